@@ -1,0 +1,49 @@
+/** Stable across releases. Later releases may add codes. */
+export type ErrorCode =
+  // Misuse: thrown.
+  | 'invalid_option'
+  | 'unknown_price'
+  | 'run_not_found'
+  | 'run_busy'
+  | 'missing_peer'
+  // A broken store: thrown.
+  | 'run_lost'
+  | 'store_failed'
+  | 'journal_damaged'
+  | 'journal_too_new'
+  // Thrown by `unwrap`.
+  | 'not_completed'
+  // The `error` of a `failed` outcome.
+  | 'authentication'
+  | 'permission'
+  | 'not_found'
+  | 'invalid_request'
+  | 'request_too_large'
+  | 'spend_limit'
+  | 'rate_limited'
+  | 'overloaded'
+  | 'api_error'
+  | 'connection'
+  | 'unusable_reply'
+  | 'invalid_output'
+  | 'unknown_stop_reason';
+
+/** The one error that stopwise throws or reports. Branch on `code`; the message names the remedy. */
+export class StopwiseError extends Error {
+  override readonly name = 'StopwiseError';
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+/** Throw this from a tool that cannot tell whether its effect happened, as after a lost connection. */
+export class UnknownOutcome extends Error {
+  override readonly name = 'UnknownOutcome';
+}
+
+export function invalidOption(message: string, cause?: unknown): StopwiseError {
+  return new StopwiseError('invalid_option', message, cause === undefined ? undefined : { cause });
+}

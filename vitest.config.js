@@ -1,0 +1,29 @@
+import { fileURLToPath } from 'node:url';
+import { defineConfig } from 'vitest/config';
+import manifest from './package.json' with { type: 'json' };
+
+// Tests import the public entry points by name, and get their source.
+const alias = Object.entries(manifest.exports)
+  .filter(([, target]) => target.default)
+  .map(([path, target]) => ({
+    find: new RegExp(`^stopwise${path.slice(1)}$`),
+    replacement: fileURLToPath(new URL(target.default.replace(/dist(.*)\.js$/, 'src$1.ts'), import.meta.url)),
+  }));
+
+const project = (name, test) => ({ extends: true, test: { name, include: [`test/${name}/**/*.test.ts`], ...test } });
+
+export default defineConfig({
+  resolve: { alias },
+  test: {
+    setupFiles: ['test/support/no-credentials.js'],
+    testTimeout: 60_000,
+    hookTimeout: 120_000,
+    maxWorkers: 2,
+    projects: [
+      project('unit', { include: ['test/**/*.test.ts'], exclude: ['test/{services,browser,package}/**'] }),
+      project('services', { fileParallelism: false, testTimeout: 600_000 }),
+      project('browser'),
+      project('package', { testTimeout: 600_000, hookTimeout: 600_000 }),
+    ],
+  },
+});
