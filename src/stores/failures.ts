@@ -15,3 +15,14 @@ export function runLost(id: string): StopwiseError {
     `This writer no longer owns run ${quote(id)}: it was closed or replaced. Resume the run to carry on.`,
   );
 }
+
+/** The `code` of a system or database error. */
+export function codeOf(error: unknown): string | undefined {
+  const code = typeof error === 'object' && error !== null && 'code' in error ? error.code : undefined;
+  return typeof code === 'string' ? code : undefined;
+}
+
+export function messageOf(error: unknown): string {
+  // Node reports a refusal from every address of a host as one error with a code and no message.
+  return (error instanceof Error && (error.message || codeOf(error))) || String(error);
+}

@@ -1,0 +1,61 @@
+/** The few file operations that need more than one call to be right. */
+import { type FileHandle, mkdir, open } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { StopwiseError } from '../errors.js';
+import { codeOf, messageOf } from './failures.js';
+
+/** Runs `work`, and reports any I/O error as `store_failed`. */
+export async function guard<Result>(path: string, work: () => Promise<Result>): Promise<Result> {
+  try {
+    return await work();
+  } catch (cause) {
+    if (cause instanceof StopwiseError) throw cause;
+    const remedy = 'Check its free space and permissions, then resume the run.';
+    throw new StopwiseError('store_failed', `Could not use ${path}: ${messageOf(cause)}. ${remedy}`, { cause });
+  }
+}
+
+/** The result of `work`, or undefined if its file is not there. */
+export function unlessMissing<Result>(work: Promise<Result>): Promise<Result | undefined> {
+  return work.catch((error) => (codeOf(error) === 'ENOENT' ? undefined : Promise.reject(error)));
+}
+
+/** A write to a filling disk succeeds in part, and only the next one says why. */
+export async function writeAll(file: FileHandle, bytes: Buffer, position: number): Promise<void> {
+  for (let done = 0; done < bytes.length; ) {
+    done += (await file.write(bytes, done, bytes.length - done, position + done)).bytesWritten;
+  }
+}
+
+/** Reads at least the first `count` lines of a file, or all of a shorter one. */
+export async function readLines(path: string, count: number): Promise<Buffer> {
+  const file = await open(path, 'r');
+  try {
+    for (let size = 4096; ; size *= 8) {
+      const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(size), 0, size, 0);
+      const bytes = buffer.subarray(0, bytesRead);
+      if (bytesRead < size || bytes.toString('latin1').split('\n', count + 1).length > count) return bytes;
+    }
+  } finally {
+    await file.close();
+  }
+}
+
+export async function flushFile(path: string): Promise<void> {
+  const file = await open(path, 'r+');
+  await file.datasync().finally(() => file.close());
+}
+
+/** Makes the names in a folder durable. Windows has no way to ask for that. */
+export async function flushFolder(path: string): Promise<void> {
+  if (process.platform === 'win32') return;
+  const folder = await open(path, 'r');
+  await folder.sync().finally(() => folder.close());
+}
+
+/** Creates a private folder and any missing parents, durably. */
+export async function makeFolder(path: string): Promise<void> {
+  const first = await mkdir(path, { recursive: true, mode: 0o700 });
+  if (first === undefined) return;
+  for (let made = path; made.length >= first.length; made = dirname(made)) await flushFolder(dirname(made));
+}
