@@ -1,0 +1,147 @@
+// The rules that one block can break on its own.
+import {
+  type Block,
+  isMedia,
+  type Message,
+  type ResultBlock,
+  roleOf,
+  type ToolResult,
+  type ToolUse,
+  textBlock,
+  textOf,
+} from '../util/api.js';
+import { copy, isObject, omit, parse, stringify } from '../util/json.js';
+import { isBlank } from '../util/text.js';
+import { type MediaLimits, mediaNote, usableMedia } from './media.js';
+import type { Report } from './problems.js';
+
+type Fields<Type> = Record<Exclude<keyof Extract<Block, { type: Type }>, 'type'>, true>;
+
+/** The blocks that other loops decorate, with every field that the API takes. Other kinds pass through. */
+const FIELDS: { [Type in Block['type']]?: Fields<Type> } = {
+  text: { text: true, citations: true, cache_control: true },
+  thinking: { thinking: true, signature: true },
+  redacted_thinking: { data: true },
+  image: { source: true, transformations: true, cache_control: true },
+  document: { source: true, title: true, context: true, citations: true, cache_control: true },
+  tool_use: { id: true, name: true, input: true, caller: true, toolset_name: true, cache_control: true },
+  server_tool_use: { id: true, name: true, input: true, caller: true, cache_control: true },
+  tool_result: {
+    tool_use_id: true,
+    content: true,
+    is_error: true,
+    status: true,
+    toolset_name: true,
+    cache_control: true,
+  },
+};
+
+/** Where a block stands: in a message of some role, or inside a tool result. */
+type Place = Message['role'] | 'result';
+
+const INSIDE_RESULTS = ['text', 'image', 'document', 'search_result', 'tool_reference', 'browser_state'];
+
+/** The block as the API takes it, made of anything at all, or `undefined` if nothing of it can be sent. */
+export function cleanBlock(given: unknown, place: Place, limits: MediaLimits, report: Report): Block | undefined {
+  if (!isObject(given) || typeof given.type !== 'string' || !belongs(given, place)) {
+    const kind = isObject(given) && typeof given.type === 'string' ? `a valid ${given.type} block` : 'a block';
+    report('bad_block', `This is not ${kind} for a ${place === 'result' ? 'tool result' : `${place} message`}.`);
+    return asText(given);
+  }
+  const block = withoutExtras(copy(given) as unknown as Block, place, report);
+  if (place !== 'result' && hasLoneSurrogate(given)) report('lone_surrogate', 'The text holds half of a character.');
+  switch (block.type) {
+    case 'text':
+      if (block.text !== '') return block;
+      report('empty_content', 'The text block is empty.');
+      return undefined;
+    case 'thinking':
+    case 'redacted_thinking':
+      if (block.type === 'thinking' ? block.signature : block.data) return block;
+      report('bad_thinking', 'The thinking block has no signature.');
+      return undefined;
+    case 'image':
+    case 'document': {
+      const usable = usableMedia(block, limits);
+      if (usable.why) report('bad_media', `The ${block.type} cannot be sent: ${usable.why}.`);
+      return usable.block;
+    }
+    case 'tool_use':
+      return cleanCall(block, report);
+    case 'tool_result':
+      return cleanResult(block, limits, report);
+    default:
+      return block;
+  }
+}
+
+function hasLoneSurrogate(value: unknown): boolean {
+  if (typeof value === 'string') return !value.isWellFormed();
+  if (Array.isArray(value)) return value.some(hasLoneSurrogate);
+  return isObject(value) && Object.entries(value).some(hasLoneSurrogate);
+}
+
+function belongs(block: Record<string, unknown>, place: Place): boolean {
+  const role = roleOf(block as { type: string });
+  if (role === 'text') return typeof block.text === 'string';
+  if (place === 'result') return INSIDE_RESULTS.includes(block.type as string);
+  if (role === 'call') return place === 'assistant' && typeof block.name === 'string';
+  if (role === 'thinking' || role === 'server_call') return place === 'assistant';
+  return role !== 'media' || place === 'user';
+}
+
+function asText(given: unknown): Block | undefined {
+  if (given === null || given === undefined) return undefined;
+  const block = given as Block;
+  if (isObject(given) && isMedia(block) && block.source?.type !== 'text') return mediaNote(block, 'it was misplaced');
+  const text = typeof given === 'string' ? given : stringify(given);
+  return isBlank(text) ? undefined : textBlock(text.toWellFormed());
+}
+
+function withoutExtras(block: Block, place: Place, report: Report): Block {
+  const allowed = Object.hasOwn(FIELDS, block.type) ? FIELDS[block.type] : undefined;
+  const extras = Object.keys(block).filter((key) => allowed && key !== 'type' && !Object.hasOwn(allowed, key));
+  if (block.type === 'text' && place !== 'assistant' && block.citations?.length) extras.push('citations');
+  if (extras.length > 0) report('extra_field', `This ${block.type} block cannot have ${extras.join(' or ')}.`);
+  if (place === 'result' && 'cache_control' in block && block.cache_control) {
+    report('bad_cache_marker', 'A cache marker cannot go inside the content of a tool result.');
+    extras.push('cache_control');
+  }
+  return extras.length > 0 ? (omit(block, ...extras) as Block) : block;
+}
+
+function cleanCall(call: ToolUse, report: Report): ToolUse {
+  if (isObject(call.input)) return call;
+  report('bad_call_input', `The input of the call to ${call.name} is not an object.`);
+  const decoded = typeof call.input === 'string' ? parse(call.input) : undefined;
+  if (isObject(decoded)) return { ...call, input: decoded };
+  return { ...call, input: (call.input ?? '') === '' ? {} : { value: call.input } };
+}
+
+function cleanResult(result: ToolResult, limits: MediaLimits, report: Report): ToolResult {
+  let { content } = result;
+  if (Array.isArray(content)) {
+    content = content.flatMap((inner) => cleanBlock(inner, 'result', limits, report) ?? []) as ResultBlock[];
+  } else if (content !== undefined && typeof content !== 'string') {
+    report('bad_block', 'The content of a tool result must be text or a list of blocks.');
+    content = stringify(content);
+  }
+  const media = Array.isArray(content) && content.some((inner) => inner.type !== 'text');
+  if (result.is_error && (media || isBlank(textOf(content ?? '')))) {
+    report('bad_error_result', `The error result ${media ? 'holds more than text' : 'is empty'}.`);
+    const text = flatten(content ?? '');
+    content = isBlank(text) ? 'The tool failed, and gave no reason.' : text;
+  }
+  return content === undefined ? result : { ...result, content };
+}
+
+/** For where the API takes text alone. */
+export function flatten(content: string | readonly ResultBlock[]): string {
+  if (typeof content === 'string') return content;
+  const words = (block: ResultBlock): string => {
+    if (block.type === 'text') return block.text;
+    if (block.type === 'document' && block.source.type === 'text') return block.source.data;
+    return isMedia(block) ? mediaNote(block, 'only text can be sent in this result').text : stringify(block);
+  };
+  return content.map(words).join('\n');
+}

@@ -1,0 +1,44 @@
+import { stringify } from './json.js';
+
+export const isBlank = (text: string): boolean => !/\S/.test(text);
+
+/** The first `length` code units, less the half of a character. */
+export function head(text: string, length: number): string {
+  return text.slice(0, Math.max(0, length)).replace(/[\ud800-\udbff]$/, '');
+}
+
+export function tail(text: string, length: number): string {
+  return text.slice(Math.max(0, text.length - length)).replace(/^[\udc00-\udfff]/, '');
+}
+
+export function clip(text: string, length: number): string {
+  return text.length <= length ? text : `${head(text, length - 1)}…`;
+}
+
+const encoder = new TextEncoder();
+
+export function utf8Length(text: string): number {
+  return /[\u0080-\uffff]/.test(text) ? encoder.encode(text).length : text.length;
+}
+
+/** 64 bits of FNV-1a in two lanes: enough to notice a change, and no defence against forgery. */
+export function fingerprint(text: string): string {
+  let [low, high] = [0x811c9dc5, 0x9e3779b9];
+  for (let i = 0; i < text.length; i++) {
+    low = Math.imul(low ^ text.charCodeAt(i), 0x01000193);
+    high = Math.imul(high ^ text.charCodeAt(i), 0x5bd1e995) ^ (high >>> 15);
+  }
+  return [low, high].map((lane) => (lane >>> 0).toString(16).padStart(8, '0')).join('');
+}
+
+/** Anything can be thrown. */
+export function describe(thrown: unknown): string {
+  if (thrown instanceof Error) return String(thrown.message || thrown.name);
+  return typeof thrown === 'string' ? thrown : stringify(thrown);
+}
+
+export function redact(text: string, secrets: readonly string[]): string {
+  return secrets.reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
+}
+
+export const figure = (count: number): string => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
