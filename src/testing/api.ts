@@ -1,0 +1,169 @@
+// One request from end to end: route it, check it, take a step from the script, and send the answer.
+
+import { emptyBill, Meter } from './bill.js';
+import { PromptCache } from './cache.js';
+import { compose } from './compose.js';
+import { abortable, streamBody, wholeBody } from './deliver.js';
+import { errorResponse, statusOf } from './errors.js';
+import { toEvents, toMessage } from './events.js';
+import { eventStream, sse } from './framing.js';
+import { recordedEvents } from './recording.js';
+import { answeringId, type Incoming, route } from './routes.js';
+import { type Accepted, check } from './rules/check.js';
+import { httpError, type MockRequest, type Recorded, type Reply, resolve, type Step } from './script.js';
+import { Served } from './served.js';
+import { asNumber, asObject, asString, type Json, newId, type Platform, Rejection } from './wire.js';
+
+export type Script = readonly Step[] | ((request: MockRequest) => Step | Promise<Step>);
+
+export interface MockOptions {
+  /** Whose paths, errors and limits to follow. Default: Bedrock's or Vertex's on their paths, else `anthropic`. */
+  platform?: Platform;
+  /** The context window, in tokens. Default: the model's. */
+  window?: number;
+  /** The answer to every summary request; these never use up the script. Default: a short summary. */
+  summary?: Step;
+  /** `false`, or an `httpError`, makes `count_tokens` fail. Default: it answers. */
+  count?: boolean | Step;
+  /** Characters of text in a token. Default: 4. */
+  charsPerToken?: number;
+  /** Characters in a streamed delta. Default: 20. */
+  deltaChars?: number;
+  /** `false` keeps only `model` and `max_tokens` of each request's body, to save memory. Default: true. */
+  record?: boolean;
+}
+
+const SUMMARY = 'Summary of the earlier work: the tools were called as the task asked, and the task is not finished.';
+
+export class Api {
+  readonly requests: MockRequest[] = [];
+  readonly counts: MockRequest[] = [];
+  readonly rejected: MockRequest[] = [];
+  readonly bill = emptyBill();
+  readonly #cache = new PromptCache();
+  readonly #served = new Served();
+  readonly #charsPerToken: number;
+  readonly #deltaChars: number;
+  #played = 0;
+
+  constructor(
+    private readonly script: Script,
+    private readonly options: MockOptions,
+  ) {
+    if (typeof script !== 'function' && !Array.isArray(script)) {
+      throw new TypeError('mockClaude takes an array of steps, or a function of the request.');
+    }
+    for (const name of ['window', 'charsPerToken', 'deltaChars'] as const) {
+      if (!((options[name] ?? 1) > 0))
+        throw new TypeError(`mockClaude's ${name} must be above 0, not ${options[name]}.`);
+    }
+    this.#charsPerToken = options.charsPerToken ?? 4;
+    this.#deltaChars = Math.ceil(options.deltaChars ?? 20);
+    if (typeof script !== 'function') for (const step of script) this.#served.addStep(step);
+  }
+
+  async answer(path: string, headers: Headers, raw: string, signal: AbortSignal | undefined): Promise<Response> {
+    const { platform = 'anthropic', window } = this.options;
+    const incoming = route(path, headers, raw, this.options.platform);
+    if (!incoming) return errorResponse(platform, 404, { message: `mockClaude: ${platform} does not serve ${path}.` });
+    const kept = this.#keep(incoming.request);
+    try {
+      const accepted = check(incoming, { window, charsPerToken: this.#charsPerToken, served: this.#served });
+      return await this.#play(incoming, accepted, signal);
+    } catch (error) {
+      if (!(error instanceof Rejection)) throw error;
+      kept.rejection = error.message;
+      this.rejected.push(kept);
+      return errorResponse(incoming.platform, error.status, { message: error.message });
+    }
+  }
+
+  #keep(request: MockRequest): MockRequest {
+    const { model, max_tokens } = request.body;
+    const kept = this.options.record === false ? { ...request, body: { model, max_tokens, messages: [] } } : request;
+    (request.kind === 'count' ? this.counts : this.requests).push(kept);
+    return kept;
+  }
+
+  #nextStep({ kind }: MockRequest): Step {
+    const { summary = SUMMARY, count = true } = this.options;
+    if (kind === 'summary') return summary;
+    if (kind === 'count') {
+      if (count === false) return httpError(404, { message: 'Token counting is not supported here.' });
+      return count === true ? [] : count;
+    }
+    if (typeof this.script === 'function') return this.script;
+    if (this.#played < this.script.length) return this.script[this.#played++] as Step;
+    const message = `mockClaude: the script has run out after ${this.#played} step${this.#played === 1 ? '' : 's'}.`;
+    return httpError(400, { message });
+  }
+
+  async #play(incoming: Incoming, accepted: Accepted, signal: AbortSignal | undefined): Promise<Response> {
+    const { request, platform } = incoming;
+    const { body, prompt } = accepted;
+    // A 400 is never retried, so a mistake in the script, or a failed assertion there, shows at once.
+    const failed = (error: unknown): Response => {
+      signal?.throwIfAborted();
+      const reason = error instanceof Error ? error.message : String(error);
+      return errorResponse(platform, 400, { message: `mockClaude: the script failed: ${reason}` });
+    };
+    const resolved = await abortable(resolve(this.#nextStep(request), request), signal).catch(failed);
+    if (resolved instanceof Response) return resolved;
+
+    const { answer, fault } = resolved;
+    if (answer.step === 'error') return errorResponse(platform, answer.status, answer);
+    if (answer.step === 'recorded' && answer.status !== 200)
+      return Response.json(answer.json, { status: answer.status });
+    if (request.kind === 'count') {
+      return Response.json({ [platform === 'bedrock' ? 'inputTokens' : 'input_tokens']: prompt.tokens });
+    }
+
+    let events: Json[];
+    try {
+      events = this.#eventsOf(answer, accepted);
+    } catch (error) {
+      return failed(error);
+    }
+    const premium = incoming.regional || body.inference_geo === 'us';
+    const meter = new Meter(this.bill, { model: body.model, premium, charsPerToken: this.#charsPerToken });
+    const { delayMs, pingMs } = answer.step === 'reply' ? answer : {};
+    const delivery = { events, fault, delayMs, pingMs, meter, signal };
+    const headers = (type: string): HeadersInit => ({ 'content-type': type, 'request-id': newId('req') });
+    if (body.stream) {
+      const framing = platform === 'bedrock' ? eventStream : sse;
+      return new Response(streamBody(delivery, framing), { headers: headers(framing.contentType) });
+    }
+
+    // Without a stream to carry it, an error event is an HTTP error.
+    const error = fault?.how === 'error' ? fault : events.find(({ type }) => type === 'error')?.error;
+    const type = asString(asObject(error).type) || 'overloaded_error';
+    if (error) return errorResponse(platform, statusOf(type), { type });
+    const message = (answer.step === 'recorded' && answer.json) || toMessage(events);
+    return new Response(await wholeBody(delivery, message), { headers: headers('application/json') });
+  }
+
+  #eventsOf(answer: Reply | Recorded, { body, model, window, prompt, thinking }: Accepted): Json[] {
+    this.#served.addStep(answer);
+    if (answer.step === 'recorded') {
+      const events = recordedEvents(answer, this.#deltaChars);
+      const { content, stop_reason } = toMessage(events);
+      this.#served.add(content, stop_reason);
+      return events;
+    }
+    const maxTokens = asNumber(body.max_tokens);
+    const left = window - prompt.tokens;
+    const message = compose(answer, {
+      model: answeringId(body.model),
+      usage: { ...this.#cache.use(prompt, model.cacheMinimum), inference_geo: body.inference_geo ?? 'global' },
+      room: {
+        tokens: Math.min(left, maxTokens),
+        stop: left < maxTokens ? 'model_context_window_exceeded' : 'max_tokens',
+      },
+      seal: thinking.seal,
+      charsPerToken: this.#charsPerToken,
+    });
+    if (thinking.dropped.length) message.input_transformations = thinking.dropped;
+    this.#served.add(message.content, message.stop_reason);
+    return toEvents(message, this.#deltaChars);
+  }
+}

@@ -1,0 +1,57 @@
+import { asNumber, asObject, reject } from '../wire.js';
+import type { Subject } from './subject.js';
+
+const names = (list: string): Set<string> => new Set(list.split(' '));
+
+const COUNTABLE = names(
+  'model messages system tools tool_choice thinking cache_control output_config output_format context_management ' +
+    'compaction resumption mcp_servers speed billing_policy',
+);
+const GENERATION = names(
+  'max_tokens stream stop_sequences metadata container service_tier inference_geo diagnostics fallbacks ' +
+    'fallback_credit_token server_timeout_minutes thread user_profile_id',
+);
+const SAMPLING = names('temperature top_p top_k');
+
+const TASK_BUDGET_BETA = 'task-budgets-2026-03-13';
+const MIN_TASK_BUDGET = 20_000;
+
+export function checkParams(subject: Subject): void {
+  const { body, model, counting, modern } = subject;
+  for (const name of Object.keys(body)) {
+    if (SAMPLING.has(name) && modern) reject(`\`${name}\` is deprecated for this model.`);
+    const known = COUNTABLE.has(name) || (!counting && (GENERATION.has(name) || SAMPLING.has(name)));
+    if (!known) reject(`${name}: Extra inputs are not permitted`);
+  }
+  if (!counting) checkMaxTokens(subject);
+  if (asObject(body.output_config).effort === 'xhigh' && model.lacks.has('xhigh')) {
+    reject("This model does not support effort level 'xhigh'. Supported levels: high, low, max, medium.");
+  }
+  checkTaskBudget(subject);
+}
+
+function checkMaxTokens({ body: { max_tokens, model: id }, model, betas }: Subject): void {
+  if (max_tokens === undefined) reject('max_tokens: Field required');
+  if (!Number.isInteger(max_tokens)) reject('max_tokens: Input should be a valid integer');
+  if (asNumber(max_tokens) < 1) reject('max_tokens: Input should be greater than or equal to 1');
+  const cap = betas.includes('output-128k-2025-02-19') ? 128_000 : model.maxOutput;
+  if (asNumber(max_tokens) > cap) {
+    reject(`max_tokens: ${max_tokens} > ${cap}, which is the maximum allowed number of output tokens for ${id}`);
+  }
+}
+
+function checkTaskBudget({ body, model, betas }: Subject): void {
+  const budget = asObject(body.output_config).task_budget;
+  if (!budget) return;
+  const path = 'output_config.task_budget';
+  if (!betas.includes(TASK_BUDGET_BETA)) reject(`${path}: Extra inputs are not permitted`);
+  if (model.lacks.has('taskBudget')) reject(`${path}: This model does not support user-configurable task budgets.`);
+  const { type, total, remaining } = asObject(budget);
+  if (type !== 'tokens') reject(`${path}.type: Input should be 'tokens'`);
+  if (!Number.isInteger(total)) reject(`${path}.total: Input should be a valid integer`);
+  if (asNumber(total) < MIN_TASK_BUDGET) {
+    reject(`${path}.total: Input should be greater than or equal to ${MIN_TASK_BUDGET}`);
+  }
+  if (!Number.isInteger(remaining ?? 0)) reject(`${path}.remaining: Input should be a valid integer`);
+  if (asNumber(remaining) < 0) reject(`${path}.remaining: Input should be greater than or equal to 0`);
+}

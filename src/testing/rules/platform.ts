@@ -1,0 +1,79 @@
+// What the cloud platforms lack. Foundry is taken to be a deployment hosted on Anthropic.
+
+import { asArray, asObject, asString, blocksOf, type Platform, reject } from '../wire.js';
+import type { Subject } from './subject.js';
+
+const BEDROCK: Platform[] = ['bedrock', 'mantle'];
+const RESELLERS: Platform[] = [...BEDROCK, 'vertex'];
+const NOT_RUN_BY_ANTHROPIC: Platform[] = [...RESELLERS, 'foundry'];
+
+const MISSING_PARAMS: Record<string, Platform[]> = {
+  cache_control: ['bedrock'],
+  compaction: BEDROCK,
+  container: RESELLERS,
+  mcp_servers: RESELLERS,
+  inference_geo: RESELLERS,
+  fallbacks: [...NOT_RUN_BY_ANTHROPIC, 'aws'],
+  output_format: ['mantle'],
+  'output_config.format': ['mantle'],
+  'output_config.task_budget': NOT_RUN_BY_ANTHROPIC,
+};
+
+const MISSING_TOOLS: [RegExp, Platform[]][] = [
+  [/^web_search_/, BEDROCK],
+  [/^(web_fetch_|code_execution_|mcp_toolset)/, RESELLERS],
+];
+
+const MISSING_BETAS: [RegExp, Platform[]][] = [
+  [/^task-budgets-/, NOT_RUN_BY_ANTHROPIC],
+  [/^server-side-fallback-/, [...NOT_RUN_BY_ANTHROPIC, 'aws']],
+  [/^compact-2026-09-04/, BEDROCK],
+  [/^structured-outputs-/, ['mantle']],
+];
+
+/** Bedrock and Vertex take only the betas on a list of their own. */
+const RESOLD_BETAS =
+  /^(compact|computer-use|context-1m|context-management|effort|fine-grained-tool-streaming|interleaved-thinking|mid-conversation-.+|model-context-window-exceeded|output-128k|structured-outputs|thinking-.+|token-efficient-tools|tool-examples|tool-search-tool|web-search)-\d{4}/;
+
+const BEDROCK_TEXT_BYTES = 9_000_000;
+
+export function checkPlatform(subject: Subject): void {
+  const { body, platform } = subject;
+  for (const [path, platforms] of Object.entries(MISSING_PARAMS)) {
+    const value = path.split('.').reduce<unknown>((parent, name) => asObject(parent)[name], body);
+    if (value && platforms.includes(platform)) reject(`${path}: Extra inputs are not permitted`);
+  }
+  body.tools?.forEach((tool, index) => {
+    if (isMissing(MISSING_TOOLS, asString(tool.type), platform)) {
+      reject(`tools.${index}: Input tag '${tool.type}' found using 'type' does not match any of the expected tags`);
+    }
+    if (tool.strict && platform === 'mantle') reject(`tools.${index}.custom.strict: Extra inputs are not permitted`);
+    if (RESELLERS.includes(platform) && asArray(tool.allowed_callers).some((caller) => caller !== 'direct')) {
+      reject(`tools.${index}.custom.allowed_callers: Extra inputs are not permitted`);
+    }
+  });
+  checkBetas(subject);
+  if (platform === 'bedrock') checkTextBytes(subject);
+}
+
+const isMissing = (table: [RegExp, Platform[]][], name: string, platform: Platform): boolean =>
+  table.some(([pattern, platforms]) => pattern.test(name) && platforms.includes(platform));
+
+function checkBetas({ betas, platform }: Subject): void {
+  // Elsewhere any name of the right form passes, so that a new beta does not have to wait for the mock.
+  const known = RESELLERS.includes(platform) ? RESOLD_BETAS : /^[a-z0-9-]+-\d{4}-?\d\d-?\d\d$/;
+  const unknown = betas.filter((beta) => !known.test(beta) || isMissing(MISSING_BETAS, beta, platform));
+  if (!unknown.length) return;
+  if (platform === 'bedrock') reject('invalid beta flag');
+  reject(`Unexpected value(s) ${unknown.map((beta) => `\`${beta}\``).join(', ')} for the \`anthropic-beta\` header.`);
+}
+
+function checkTextBytes({ turns }: Subject): void {
+  const texts = turns
+    .flatMap(({ blocks }) =>
+      blocks.flatMap(({ block }) => (block.type === 'tool_result' ? blocksOf(block.content) : block)),
+    )
+    .map(({ text }) => asString(text));
+  const bytes = new TextEncoder().encode(texts.join('')).length;
+  if (bytes > BEDROCK_TEXT_BYTES) reject(`too many total text bytes: ${bytes} > ${BEDROCK_TEXT_BYTES}`);
+}

@@ -1,0 +1,17 @@
+import type { Model } from '../models.js';
+import type { Served } from '../served.js';
+import type { Body, Platform, Turn } from '../wire.js';
+
+/** What a rule may look at. */
+export interface Subject {
+  body: Body;
+  turns: Turn[];
+  model: Model;
+  platform: Platform;
+  betas: string[];
+  /** Whether it is a `count_tokens` request. */
+  counting: boolean;
+  /** Whether it asks for API version 2026-10-21 or later, which is stricter than the ones before. */
+  modern: boolean;
+  served: Served;
+}

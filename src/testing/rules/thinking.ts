@@ -1,0 +1,92 @@
+import { hash } from '../hash.js';
+import type { Prompt } from '../prompt.js';
+import { type Seal, signatureOf, unseal } from '../signatures.js';
+import { asNumber, asObject, isThinking, type Json, type Located, reject } from '../wire.js';
+import type { Subject } from './subject.js';
+
+const MIN_BUDGET = 1024;
+const BINDING_BETA = 'thinking-binding-controls-2026-08-01';
+const INVALID = 'Invalid `signature` in `thinking` block';
+
+export function checkThinking(subject: Subject): void {
+  const { body, model, betas, counting } = subject;
+  const { type, budget_tokens, block_binding } = asObject(body.thinking);
+  if (model.lacks.has(`thinking.${type}`)) reject(`"thinking.type.${type}" is not supported for this model.`);
+  if (block_binding && !betas.includes(BINDING_BETA))
+    reject(`thinking.${type}.block_binding: Extra inputs are not permitted`);
+  if (type !== 'enabled') return;
+
+  const choice = asObject(body.tool_choice).type;
+  if (choice === 'any' || choice === 'tool') reject('Thinking may not be enabled when tool_choice forces tool use.');
+  if (asNumber(budget_tokens) < MIN_BUDGET) {
+    reject(`thinking.enabled.budget_tokens: Input should be greater than or equal to ${MIN_BUDGET}`);
+  }
+  if (!counting && asNumber(budget_tokens) >= asNumber(body.max_tokens)) {
+    reject('`max_tokens` must be greater than `thinking.budget_tokens`.');
+  }
+  checkOpenTurn(subject);
+}
+
+/** To the model, a run of tool rounds is one turn, and with manual thinking that turn has to open with some. */
+function checkOpenTurn({ turns }: Subject): void {
+  const asked = turns.findLastIndex(({ role, blocks }) => role === 'user' && blocks[0]?.block.type !== 'tool_result');
+  const first = turns.slice(asked + 1).find(({ role }) => role === 'assistant')?.blocks[0];
+  if (!first || isThinking(first.block) || first.block.type === 'compaction') return;
+  reject(
+    `${first.path}.type: Expected \`thinking\` or \`redacted_thinking\`, but found \`${first.block.type}\`. When \`thinking\` is enabled, a final \`assistant\` message must start with a thinking block.`,
+  );
+}
+
+export interface Thinking {
+  /** What the reply's first thinking block is signed with. */
+  seal: Omit<Seal, 'text'>;
+  /** The blocks dropped at the request's wish, as `input_transformations`. */
+  dropped: Json[];
+}
+
+export function checkSignatures(subject: Subject, prompt: Prompt): Thinking {
+  const { body, turns } = subject;
+  const model = hash(subject.model.name);
+  // The server's own compaction keeps thinking valid, whatever it replaces.
+  const binds = subject.model.bindsThinking && !prompt.compacted;
+  const drops = asObject(asObject(body.thinking).block_binding).prefix_mismatch_behavior === 'drop_block';
+  const prefixes = new Map(prompt.segments.map(({ block, prefix }) => [block, prefix]));
+  const latest = turns.findLast(({ role }) => role === 'assistant');
+  const dropped: Json[] = [];
+  let previous = '';
+  for (const turn of turns) {
+    // A paused turn is made of several replies, and any of its blocks could have opened one.
+    const starts = new Set<string | undefined>();
+    for (const located of turn.blocks) {
+      const { block, path } = located;
+      starts.add(prefixes.get(block));
+      if (!isThinking(block)) continue;
+      const seal = verify(located, turn === latest, subject);
+      // Another model's thinking is dropped without an error.
+      if (seal?.model !== model) continue;
+      if (!binds || (starts.has(seal.prefix) && (!previous || seal.previous === previous))) {
+        previous = hash(block.signature);
+      } else if (drops) {
+        dropped.push({ type: 'thinking_dropped', path, reason: 'prefix_binding_mismatch' });
+      } else {
+        reject(
+          `${path}: ${INVALID}. The block is bound to a different conversation. Remove the block, or set \`thinking.block_binding.prefix_mismatch_behavior\` to "drop_block".`,
+        );
+      }
+    }
+  }
+  return { seal: { model, prefix: prompt.prefix, previous }, dropped };
+}
+
+/** Rejects a block that is not as it was served. One that the script gave literally has no seal. */
+function verify({ block, path }: Located, latest: boolean, { served }: Subject): Seal | undefined {
+  const seal = unseal(signatureOf(block));
+  if (seal ? seal.text === hash(block.thinking) : served.hasThinking(block)) return seal;
+  if (block.type === 'redacted_thinking') reject(`${path}: Invalid \`data\` in \`redacted_thinking\` block`);
+  if (latest && (seal || served.hasSignature(block))) {
+    reject(
+      `${path}: \`thinking\` or \`redacted_thinking\` blocks in the latest assistant message cannot be modified. These blocks must remain as they were in the original response.`,
+    );
+  }
+  reject(`${path}: ${INVALID}`);
+}

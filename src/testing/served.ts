@@ -1,0 +1,51 @@
+import { hash } from './hash.js';
+import { isTagged, type Step } from './script.js';
+import { signatureOf } from './signatures.js';
+import { asString, type Block, isObject, isThinking } from './wire.js';
+
+/** What the script has vouched for. The API takes back what it sent, even where it would not take it from a caller. */
+export class Served {
+  readonly #facts = new Set<string>();
+
+  /** Learns from a whole script at once, since a resumed run may echo a step that this mock never got to play. */
+  addStep(step: Step): void {
+    if (!isTagged(step)) this.add([step].flat().filter(isObject) as Block[]);
+    else if (step.step === 'reply') this.addStep(step.content);
+    else if (step.step === 'broken') this.addStep(step.inner);
+    else if (step.step === 'recorded') this.addStep(step.earlier);
+  }
+
+  add(content: Block[], stop?: unknown): void {
+    const lastText = content.findLastIndex(({ type }) => type === 'text');
+    content.forEach((block, index) => {
+      for (const field of Object.keys(block)) this.#facts.add(`field ${block.type}.${field}`);
+      if (block.type === 'tool_use' && index < lastText) this.#facts.add(`text after ${block.id}`);
+      if (isThinking(block) && signatureOf(block)) {
+        this.#facts.add(`signature ${signatureOf(block)}`).add(`thinking ${hash(signatureOf(block), block.thinking)}`);
+      }
+    });
+    if (stop === 'pause_turn' || stop === 'compaction') this.#facts.add(`paused ${closingText(content)}`);
+  }
+
+  hasField(type: string, field: string): boolean {
+    return this.#facts.has(`field ${type}.${field}`);
+  }
+
+  hasSignature(block: Block): boolean {
+    return this.#facts.has(`signature ${signatureOf(block)}`);
+  }
+
+  hasThinking(block: Block): boolean {
+    return this.#facts.has(`thinking ${hash(signatureOf(block), block.thinking)}`);
+  }
+
+  hasTextAfter(call: Block): boolean {
+    return this.#facts.has(`text after ${call.id}`);
+  }
+
+  hasPaused(content: Block[]): boolean {
+    return this.#facts.has(`paused ${closingText(content)}`);
+  }
+}
+
+const closingText = (content: Block[]): string => hash(asString(content.findLast(({ text }) => text)?.text).trim());

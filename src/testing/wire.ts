@@ -1,0 +1,92 @@
+// The wire, typed loosely: the mock has to read requests that break the SDK's types.
+
+export type Json = Record<string, unknown>;
+
+export interface Block extends Json {
+  type: string;
+}
+
+export interface Message extends Json {
+  role: string;
+  content: string | Block[];
+}
+
+/** A request whose outline has been checked. */
+export interface Body extends Json {
+  model: string;
+  messages: Message[];
+  system?: string | Block[];
+  tools?: Json[];
+}
+
+export type Platform = 'anthropic' | 'aws' | 'bedrock' | 'mantle' | 'vertex' | 'foundry';
+
+/** A request that the API would turn down. Rules throw it, and the mock answers with it. */
+export class Rejection extends Error {
+  constructor(
+    message: string,
+    readonly status = 400,
+  ) {
+    super(message);
+  }
+}
+
+export function reject(message: string, status?: number): never {
+  throw new Rejection(message, status);
+}
+
+export const isObject = (value: unknown): value is Json =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+// These read a field of any value as the expected type, or as that type's empty value.
+export const asObject = (value: unknown): Json => (isObject(value) ? value : {});
+export const asArray = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+export const asString = (value: unknown): string => (typeof value === 'string' ? value : '');
+export const asNumber = (value: unknown): number => (typeof value === 'number' ? value : 0);
+
+/** Content as blocks: a string is shorthand for one text block. */
+export function blocksOf(content: unknown): Block[] {
+  if (typeof content === 'string') return content ? [{ type: 'text', text: content }] : [];
+  return asArray(content) as Block[];
+}
+
+export const isThinking = (block: Block): boolean => block.type === 'thinking' || block.type === 'redacted_thinking';
+export const isServerCall = (block: Block): boolean => block.type.endsWith('_tool_use');
+export const isServerResult = (block: Block): boolean => block.type.endsWith('_tool_result');
+export const isCall = (block: Block): boolean => block.type === 'tool_use' || isServerCall(block);
+
+/** A block and where it is: `path` is as the API writes it, and `message` indexes `messages`. */
+export interface Located {
+  block: Block;
+  path: string;
+  message: number;
+}
+
+/** Consecutive messages of one role, which the API reads as one. */
+export interface Turn {
+  role: string;
+  /** The index of its first message. */
+  message: number;
+  blocks: Located[];
+}
+
+export function turnsOf(messages: Message[]): Turn[] {
+  const turns: Turn[] = [];
+  messages.forEach(({ role, content }, message) => {
+    let turn = turns.at(-1);
+    if (turn?.role !== role) {
+      turn = { role, message, blocks: [] };
+      turns.push(turn);
+    }
+    for (const [index, block] of blocksOf(content).entries()) {
+      turn.blocks.push({ block, message, path: `messages.${message}.content.${index}` });
+    }
+  });
+  return turns;
+}
+
+/** Unique across processes, even where a test has seeded or stubbed `Math.random`. */
+export function newId(prefix: string): string {
+  const words = Array.from(crypto.getRandomValues(new Uint32Array(3)), (word) => word.toString(16).padStart(8, '0'));
+  return `${prefix}_${words.join('')}`;
+}
