@@ -21,7 +21,8 @@ const ENDLESS_PING_MS = 10;
 const EVENTS_PER_CHUNK = 128;
 
 /** What `fetch` throws when the other side hangs up. */
-const dropped = (): Error => new TypeError('terminated', { cause: new Error('other side closed') });
+const dropped = (): Error =>
+  new TypeError('terminated', { cause: Object.assign(new Error('other side closed'), { code: 'UND_ERR_SOCKET' }) });
 
 /** A body that produces nothing until it is read, so that only what was read is billed. */
 export function streamBody(delivery: Delivery, framing: Framing): ReadableStream<Uint8Array> {

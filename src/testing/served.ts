@@ -1,6 +1,6 @@
 import { hash } from './hash.js';
 import { isTagged, type Step } from './script.js';
-import { signatureOf } from './signatures.js';
+import { signatureOf, unseal } from './signatures.js';
 import { asString, type Block, isObject, isThinking } from './wire.js';
 
 /** What the script has vouched for. The API takes back what it sent, even where it would not take it from a caller. */
@@ -16,14 +16,13 @@ export class Served {
   }
 
   add(content: Block[], stop?: unknown): void {
-    const lastText = content.findLastIndex(({ type }) => type === 'text');
-    content.forEach((block, index) => {
+    for (const block of content) {
       for (const field of Object.keys(block)) this.#facts.add(`field ${block.type}.${field}`);
-      if (block.type === 'tool_use' && index < lastText) this.#facts.add(`text after ${block.id}`);
-      if (isThinking(block) && signatureOf(block)) {
+      // The mock's own signatures vouch for themselves.
+      if (isThinking(block) && signatureOf(block) && !unseal(signatureOf(block))) {
         this.#facts.add(`signature ${signatureOf(block)}`).add(`thinking ${hash(signatureOf(block), block.thinking)}`);
       }
-    });
+    }
     if (stop === 'pause_turn' || stop === 'compaction') this.#facts.add(`paused ${closingText(content)}`);
   }
 
@@ -37,10 +36,6 @@ export class Served {
 
   hasThinking(block: Block): boolean {
     return this.#facts.has(`thinking ${hash(signatureOf(block), block.thinking)}`);
-  }
-
-  hasTextAfter(call: Block): boolean {
-    return this.#facts.has(`text after ${call.id}`);
   }
 
   hasPaused(content: Block[]): boolean {

@@ -34,7 +34,7 @@ async function objection({ file, request }: (typeof exchanges)[number]): Promise
   return mock.rejected[0]?.rejection;
 }
 
-describe.skipIf(!present)('recorded traffic', () => {
+describe.skipIf(!present)('recorded traffic, which needs ../shared/recordings', () => {
   test('no request that the API accepted is refused', async () => {
     const accepted = exchanges.filter(({ request, response }) => request.body && response.status === 200);
     const refused = [];

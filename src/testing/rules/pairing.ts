@@ -16,7 +16,7 @@ const callsIn = (turn: Turn | undefined): Located[] =>
   turn?.blocks.filter(({ block }) => block.type === 'tool_use') ?? [];
 
 export function checkPairing(subject: Subject): void {
-  const { turns } = subject;
+  const turns = renumber(subject.turns);
   const ids = new Set<unknown>();
   // Calls to asynchronous tools, which may be answered again in a later turn.
   const running = new Set<unknown>();
@@ -25,24 +25,35 @@ export function checkPairing(subject: Subject): void {
       if (ids.has(block.id)) reject(`${path}: \`tool_use\` ids must be unique`);
       ids.add(block.id);
     }
-    if (turn.role === 'assistant') checkAnswered(turn, turns[index + 1], subject);
+    if (turn.role === 'assistant') checkAnswered(turn, turns[index + 1]);
     else checkResults(turn, callsIn(turns[index - 1]), running);
   });
   checkServerCalls(turns);
   checkProgrammatic(subject);
 }
 
-function checkAnswered(turn: Turn, next: Turn | undefined, { served }: Subject): void {
+/** The API pairs calls after it has merged messages of one role and made sure that a user speaks first. Its paths show it. */
+function renumber(turns: Turn[]): Turn[] {
+  const first = turns[0]?.role === 'assistant' ? 1 : 0;
+  return turns.map(({ role, blocks }, index) => {
+    const message = first + index;
+    return {
+      role,
+      message,
+      blocks: blocks.map(({ block }, at) => ({ block, message, path: `messages.${message}.content.${at}` })),
+    };
+  });
+}
+
+function checkAnswered(turn: Turn, next: Turn | undefined): void {
   const answered = new Set<unknown>();
   for (const { block } of next?.blocks ?? []) {
     if (block.type !== 'tool_result') break;
     answered.add(block.tool_use_id);
   }
-  const calls = callsIn(turn);
-  const last = calls.at(-1);
   // Text after the last call comes between the calls and their results.
-  const parted = last && turn.blocks.at(-1)?.block.type === 'text' && !served.hasTextAfter(last.block);
-  const open = calls.filter(({ block }) => parted || !answered.has(block.id));
+  const parted = turn.blocks.at(-1)?.block.type === 'text';
+  const open = callsIn(turn).filter(({ block }) => parted || !answered.has(block.id));
   if (!open[0]) return;
   reject(
     `messages.${open[0].message}: \`tool_use\` ids were found without \`tool_result\` blocks immediately after: ${open.map(({ block }) => block.id).join(', ')}. Each \`tool_use\` block must have a corresponding \`tool_result\` block in the next message.`,

@@ -1,0 +1,94 @@
+import { call, text, thinking } from 'stopwise/testing';
+import { describe, expect, test } from 'vitest';
+import { assistant, marked, refusal, result, setUp, tool, user } from './support.js';
+
+const BOUND = 'Invalid `signature` in `thinking` block. The block is bound to a different conversation.';
+const base = { system: 'Be brief.', tools: [tool('look')] };
+
+/** Three rounds, each with thinking. The assistant speaks at 1, 3 and 5. */
+async function conversation(model = 'claude-opus-5-6') {
+  const { ask } = setUp(() => [thinking('Hm'), call('look')]);
+  const messages = [user('Hi')];
+  for (let round = 0; round < 3; round++) {
+    const { content } = await ask({ ...base, model, messages });
+    messages.push(assistant(content), user([result(content[1].id)]));
+  }
+  return { ...base, model, messages };
+}
+
+const strip = (request, ...turns) => turns.map((turn) => request.messages[turn].content.shift());
+
+const allowed = {
+  'nothing has changed': () => {},
+  'all thinking is removed': (request) => strip(request, 1, 3, 5),
+  'thinking is removed from the start': (request) => strip(request, 1),
+  'thinking is removed from the end': (request) => strip(request, 5),
+  'a cache marker is added': (request) => Object.assign(request, { system: [marked(base.system)] }),
+  'tool_choice changes': (request) => Object.assign(request, { tool_choice: { type: 'none' } }),
+  'the model changes, and the system prompt with it': (request) =>
+    Object.assign(request, { model: 'claude-sonnet-5-6', system: 'Be long.' }),
+};
+
+const forbidden = {
+  'the system prompt changes': (request) => Object.assign(request, { system: 'Be long.' }),
+  'a tool is added': (request) => Object.assign(request, { tools: [...base.tools, tool('other')] }),
+  'an old result is trimmed': (request) => Object.assign(request.messages[2].content[0], { content: 'o' }),
+  'an old round is dropped': (request) => request.messages.splice(1, 2),
+  'thinking is removed from the middle': (request) => strip(request, 3),
+};
+
+describe('thinking, sent to a mock that did not sign it,', () => {
+  test.each(Object.entries(allowed))('is valid when %s', async (_, change) => {
+    const request = await conversation();
+    change(request);
+    expect((await setUp().ask(request)).content).toEqual([text('OK')]);
+  });
+
+  test.each(Object.entries(forbidden))('is invalid when %s', async (_, change) => {
+    const request = await conversation();
+    change(request);
+    await expect(setUp().ask(request)).rejects.toSatisfy(refusal(BOUND));
+  });
+
+  test.each(Object.entries(forbidden))('is valid on a model that does not bind it when %s', async (_, change) => {
+    const request = await conversation('claude-opus-5');
+    change(request);
+    expect((await setUp().ask(request)).content).toEqual([text('OK')]);
+  });
+
+  test.each([
+    [5, { thinking: 'Hmm' }, 'blocks in the latest assistant message cannot be modified'],
+    [1, { thinking: 'Hmm' }, 'messages.1.content.0: Invalid `signature` in `thinking` block'],
+    [3, { signature: 'mock/a/b/c/d/e' }, 'messages.3.content.0: Invalid `signature` in `thinking` block'],
+  ])('is invalid in message %i with %j', async (turn, edit, fragment) => {
+    const request = await conversation();
+    Object.assign(request.messages[turn].content[0], edit);
+    await expect(setUp().ask(request)).rejects.toSatisfy(refusal(fragment));
+  });
+
+  test('is dropped, not rejected, on request', async () => {
+    const { input_transformations } = await setUp().ask({
+      ...(await conversation()),
+      system: 'Be long.',
+      betas: ['thinking-binding-controls-2026-08-01'],
+      thinking: { type: 'adaptive', block_binding: { prefix_mismatch_behavior: 'drop_block' } },
+    });
+    expect(input_transformations.map(({ path }) => path)).toEqual([1, 3, 5].map((at) => `messages.${at}.content.0`));
+  });
+});
+
+test('thinking made after a removal is valid, until what was removed is restored', async () => {
+  const request = await conversation();
+  const [removed] = strip(request, 5);
+  const { ask } = setUp(() => [thinking(''), 'Done']);
+  request.messages.push(assistant((await ask(request)).content), user('Go on'));
+  expect((await ask(request)).stop_reason).toBe('end_turn');
+  request.messages[5].content.unshift(removed);
+  await expect(ask(request)).rejects.toSatisfy(refusal(BOUND));
+});
+
+test('thinking that a script gives literally is taken back', async () => {
+  const content = [{ type: 'redacted_thinking', data: 'abc' }, { ...thinking('Hm'), signature: 'def' }, text('Hello')];
+  const { ask } = setUp(['Done', content]);
+  expect((await ask({ messages: [user('Hi'), assistant(content), user('Go on')] })).content).toEqual([text('Done')]);
+});
