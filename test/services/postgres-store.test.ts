@@ -1,9 +1,9 @@
 import { inspect } from 'node:util';
 import pg from 'pg';
 import { type PostgresPool, postgresStore, schemaSql } from 'stopwise/postgres';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { storeSuite } from 'stopwise/testing';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { toLine } from '../../src/stores/line.js';
-import { storeSuite } from '../../src/testing/store-suite.js';
 import { listed, startOwner, withCode, write } from '../stores/support.js';
 import { startPgbouncer, startPostgres } from '../support/services.js';
 
@@ -89,6 +89,16 @@ describe('leases', () => {
     await expect.poll(async () => (await pool.query(renewed, [first])).rowCount, PATIENTLY).toBe(1);
     await writer.close();
     expect((await pool.query('SELECT FROM stopwise_runs')).rowCount).toBe(0);
+  });
+
+  test("run on the database's clock, whatever a worker's says", async () => {
+    const pool = poolAt(await database());
+    vi.useFakeTimers({ toFake: ['Date'], now: new Date('2001-01-01') });
+    onTestFinished(() => void vi.useRealTimers());
+    const writer = await postgresStore(pool, { leaseMs: 600_000 }).open('run');
+    vi.setSystemTime(new Date('2101-01-01'));
+    await expect(postgresStore(pool).open('run')).rejects.toMatchObject(withCode('run_busy'));
+    await writer.close();
   });
 
   test('end within eight seconds of a kill by default', async () => {

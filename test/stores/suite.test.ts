@@ -1,8 +1,8 @@
 import { fileStore } from 'stopwise/node';
+import { storeSuite } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { memoryStore } from '../../src/stores/memory.js';
 import type { RunWriter, Store } from '../../src/stores/store.js';
-import { storeSuite } from '../../src/testing/store-suite.js';
 import { expireOwners, tempDir } from './support.js';
 
 describe('memoryStore', () => {
