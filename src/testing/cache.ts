@@ -5,15 +5,17 @@ const LIFETIME_MS = { '5m': 300_000, '1h': 3_600_000 };
 /** The positions that a marker searches for an earlier write, its own included. */
 const LOOKBACK = 20;
 
+type Marked = Segment & { ttl: string };
+
 /** The prompt cache. Entries expire by `Date.now()`, so fake timers can age them. */
 export class PromptCache {
-  readonly #entries = new Map<string, { lifetimeMs: number; usedAt: number }>();
+  readonly #entries = new Map<number, { lifetimeMs: number; usedAt: number }>();
 
   /** Reads and writes the cache as this prompt's markers ask, and gives the input half of `usage`. */
   use({ segments, tokens }: Prompt, minimumTokens: number): Json {
     const now = Date.now();
-    const markers = segments.flatMap(({ ttl, tokens, cacheKey }, index) =>
-      ttl && tokens >= minimumTokens ? [{ ttl, tokens, cacheKey, index }] : [],
+    const markers = segments.filter(
+      (segment): segment is Marked => Boolean(segment.ttl) && segment.tokens >= minimumTokens,
     );
     const touch = ({ cacheKey }: Segment): boolean => {
       const entry = this.#entries.get(cacheKey);
@@ -21,9 +23,10 @@ export class PromptCache {
       entry.usedAt = now;
       return true;
     };
-    const hits = markers.map(({ index }) =>
-      segments.slice(Math.max(0, index + 1 - LOOKBACK), index + 1).findLast(touch),
-    );
+    const hits = markers.map((marker) => {
+      const end = segments.lastIndexOf(marker) + 1;
+      return segments.slice(Math.max(0, end - LOOKBACK), end).findLast(touch);
+    });
     const read = Math.max(0, ...hits.map((hit) => hit?.tokens ?? 0));
 
     const written = { '5m': 0, '1h': 0 };

@@ -97,10 +97,10 @@ function shorten(block: Block, chars: number): Block[] {
 }
 
 function signAll(content: Block[], seal: Setting['seal']): Block[] {
-  let previous = seal.previous;
+  let { previous, earlier } = seal;
   return content.map((block) => {
     if (block.type !== 'thinking' || block.signature !== undefined) return block;
-    const signature = sign({ ...seal, previous, text: hash(block.thinking) });
+    const signature = sign({ ...seal, previous, earlier: earlier++, text: hash(block.thinking) });
     previous = hash(signature);
     return { ...block, signature };
   });

@@ -31,21 +31,24 @@ const EXCEPTIONS: Record<string, string> = {
   invalid_request_error: 'validationException',
 };
 
+const CHUNK = encodeHeaders({ ':message-type': 'event', ':event-type': 'chunk' });
+
 function toFrame(event: Json): Uint8Array {
   if (event.type !== 'error') {
-    const binary = Array.from(utf8.encode(JSON.stringify(event)), (byte) => String.fromCharCode(byte)).join('');
-    return frame({ ':message-type': 'event', ':event-type': 'chunk' }, { bytes: btoa(binary) });
+    let binary = '';
+    for (const byte of utf8.encode(JSON.stringify(event))) binary += String.fromCharCode(byte);
+    return frame(CHUNK, { bytes: btoa(binary) });
   }
   const error = asObject(event.error);
   const type = asString(error.type);
   const exception = type.endsWith('Exception') ? type : (EXCEPTIONS[type] ?? 'modelStreamErrorException');
-  return frame({ ':message-type': 'exception', ':exception-type': exception }, { message: error.message });
+  const head = encodeHeaders({ ':message-type': 'exception', ':exception-type': exception });
+  return frame(head, { message: error.message });
 }
 
-/** Total length, header length, their checksum, the headers, the payload, and a checksum of it all. */
-function frame(headers: Record<string, string>, payload: Json): Uint8Array {
+function encodeHeaders(headers: Record<string, string>): Uint8Array {
   const STRING = 7;
-  const head = concat(
+  return concat(
     Object.entries({ ...headers, ':content-type': 'application/json' }).flatMap(([name, value]) => [
       Uint8Array.of(name.length),
       utf8.encode(name),
@@ -53,6 +56,10 @@ function frame(headers: Record<string, string>, payload: Json): Uint8Array {
       utf8.encode(value),
     ]),
   );
+}
+
+/** Total length, header length, their checksum, the headers, the payload, and a checksum of it all. */
+function frame(head: Uint8Array, payload: Json): Uint8Array {
   const bytes = concat([new Uint8Array(12), head, utf8.encode(JSON.stringify(payload)), new Uint8Array(4)]);
   const view = new DataView(bytes.buffer);
   view.setUint32(0, bytes.length);

@@ -11,7 +11,7 @@ import {
   isCall,
   isThinking,
   type Json,
-  type Turn,
+  type Located,
 } from './wire.js';
 
 /** The system prompt that the API adds to a request with tools. */
@@ -26,9 +26,9 @@ export interface Segment {
   /** The size of the prompt up to the end of this block. */
   tokens: number;
   /** Names the prompt up to the end of this block, for the cache. */
-  cacheKey: string;
+  cacheKey: number;
   /** Names what comes before this block, thinking aside, for signatures. */
-  prefix: string;
+  prefix: number;
   ttl: '5m' | '1h' | undefined;
 }
 
@@ -36,21 +36,22 @@ export interface Prompt {
   segments: Segment[];
   tokens: number;
   /** What the reply's thinking is bound to. */
-  prefix: string;
+  prefix: number;
   /** Whether a compaction block stands in for earlier messages. */
   compacted: boolean;
 }
 
-export function readPrompt(body: Body, turns: Turn[], charsPerToken: number): Prompt {
+export function readPrompt(body: Body, blocks: Located[], charsPerToken: number): Prompt {
   const segments: Segment[] = [];
   let tokens = body.tools?.length ? TOOL_PROMPT_TOKENS : 0;
   let cacheKey = hash(body.model);
-  let prefix = '';
+  let prefix = 0;
 
   const add = (role: string, block: Json, size: number): void => {
     const print = hash(role, essence(block));
     // The model reads inputs and schemas as text, so to the cache their key order matters.
-    cacheKey = hash(cacheKey, print, JSON.stringify(block.input ?? block.input_schema));
+    const ordered = block.input ?? block.input_schema;
+    cacheKey = hash(cacheKey, print, ordered && JSON.stringify(ordered));
     tokens += size;
     segments.push({ block, tokens, cacheKey, prefix, ttl: ttlOf(block.cache_control) });
     if (!isThinking(block as Block)) prefix = hash(prefix, print);
@@ -64,7 +65,6 @@ export function readPrompt(body: Body, turns: Turn[], charsPerToken: number): Pr
 
   const { effort, format } = asObject(body.output_config);
   cacheKey = hash(cacheKey, body.tool_choice ?? { type: 'auto' }, body.thinking, effort);
-  const blocks = turns.flatMap(({ role, blocks }) => blocks.map(({ block }) => ({ role, block })));
   // The API ignores everything before a compaction block.
   const start = blocks.findLastIndex(({ block }) => block.type === 'compaction' && block.content !== null);
   for (const { role, block } of blocks.slice(Math.max(0, start))) add(role, block, tokensOf(block, charsPerToken));
@@ -82,9 +82,8 @@ export function ttlOf(marker: unknown): Segment['ttl'] {
 
 /** A block without what the model cannot see: its cache marker, null fields, and the form of a result's content. */
 function essence(block: Json): Json {
-  const kept = Object.fromEntries(
-    Object.entries(block).filter(([key, value]) => key !== 'cache_control' && value !== null),
-  );
+  const kept: Json = {};
+  for (const key in block) if (key !== 'cache_control' && block[key] !== null) kept[key] = block[key];
   if (block.type === 'tool_result') kept.content = blocksOf(block.content).map(essence);
   return kept;
 }

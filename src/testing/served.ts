@@ -1,16 +1,23 @@
 import { hash } from './hash.js';
 import { isTagged, type Step } from './script.js';
 import { signatureOf, unseal } from './signatures.js';
-import { asString, type Block, isObject, isThinking } from './wire.js';
+import { asString, type Block, blocksOf, isObject, isThinking } from './wire.js';
 
 /** What the script has vouched for. The API takes back what it sent, even where it would not take it from a caller. */
 export class Served {
   readonly #facts = new Set<string>();
 
   /** Learns from a whole script at once, since a resumed run may echo a step that this mock never got to play. */
-  addStep(step: Step): void {
-    if (!isTagged(step)) this.add([step].flat().filter(isObject) as Block[]);
-    else if (step.step === 'reply') this.addStep(step.content);
+  addStep(step: Step, stop?: unknown): void {
+    if (!isTagged(step))
+      this.add(
+        [step]
+          .flat()
+          .flatMap((item) => (isObject(item) ? (item as Block) : blocksOf(item)))
+          .filter(isObject),
+        stop,
+      );
+    else if (step.step === 'reply') this.addStep(step.content, step.stop);
     else if (step.step === 'broken') this.addStep(step.inner);
     else if (step.step === 'recorded') this.addStep(step.earlier);
   }
@@ -43,4 +50,4 @@ export class Served {
   }
 }
 
-const closingText = (content: Block[]): string => hash(asString(content.findLast(({ text }) => text)?.text).trim());
+const closingText = (content: Block[]): number => hash(asString(content.findLast(({ text }) => text)?.text).trim());

@@ -5,25 +5,28 @@ import { asString, type Block } from './wire.js';
 
 export interface Seal {
   /** A fingerprint of the model's name. */
-  model: string;
+  model: number;
   /** A fingerprint of the prompt that the block answered, thinking aside. */
-  prefix: string;
-  /** A fingerprint of the signature before it, if any. A gap in this chain shows a removal. */
-  previous: string;
+  prefix: number;
+  /** A fingerprint of the signature before it, or 0. A gap in this chain shows a removal. */
+  previous: number;
+  /** The number of thinking blocks before it. Any more shows that a removed one was put back. */
+  earlier: number;
   /** A fingerprint of the block's text. */
-  text: string;
+  text: number;
 }
 
-export function sign({ model, prefix, previous, text }: Seal): string {
-  const fields = [model, prefix, previous, text];
+export function sign({ model, prefix, previous, earlier, text }: Seal): string {
+  const fields = [model, prefix, previous, earlier, text];
   return ['mock', ...fields, hash(fields)].join('/');
 }
 
 /** What a signature says, or nothing if a mock did not make it. */
 export function unseal(signature: string): Seal | undefined {
-  const [, model = '', prefix = '', previous = '', text = ''] = signature.split('/', 5);
-  const seal = { model, prefix, previous, text };
-  return sign(seal) === signature ? seal : undefined;
+  if (!/^mock(?:\/\d+){6}$/.test(signature)) return undefined;
+  const [, model = 0, prefix = 0, previous = 0, earlier = 0, text = 0, sum] = signature.split('/').map(Number);
+  if (hash([model, prefix, previous, earlier, text]) !== sum) return undefined;
+  return { model, prefix, previous, earlier, text };
 }
 
 export const signatureOf = (block: Block): string => asString(block.type === 'thinking' ? block.signature : block.data);

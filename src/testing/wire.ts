@@ -55,11 +55,12 @@ export const isServerCall = (block: Block): boolean => block.type.endsWith('_too
 export const isServerResult = (block: Block): boolean => block.type.endsWith('_tool_result');
 export const isCall = (block: Block): boolean => block.type === 'tool_use' || isServerCall(block);
 
-/** A block and where it is: `path` is as the API writes it, and `message` indexes `messages`. */
+/** A block and where it is. */
 export interface Located {
   block: Block;
+  role: string;
+  /** Its place in the request as sent, such as `messages.2.content.0`. */
   path: string;
-  message: number;
 }
 
 /** Consecutive messages of one role, which the API reads as one. */
@@ -70,7 +71,9 @@ export interface Turn {
   blocks: Located[];
 }
 
-export function turnsOf(messages: Message[]): Turn[] {
+/** The blocks of the messages, in one row and by turn. */
+export function locate(messages: Message[]): { blocks: Located[]; turns: Turn[] } {
+  const blocks: Located[] = [];
   const turns: Turn[] = [];
   messages.forEach(({ role, content }, message) => {
     let turn = turns.at(-1);
@@ -79,10 +82,12 @@ export function turnsOf(messages: Message[]): Turn[] {
       turns.push(turn);
     }
     for (const [index, block] of blocksOf(content).entries()) {
-      turn.blocks.push({ block, message, path: `messages.${message}.content.${index}` });
+      const located = { block, role, path: `messages.${message}.content.${index}` };
+      blocks.push(located);
+      turn.blocks.push(located);
     }
   });
-  return turns;
+  return { blocks, turns };
 }
 
 /** Unique across processes, even where a test has seeded or stubbed `Math.random`. */

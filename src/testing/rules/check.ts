@@ -4,7 +4,7 @@ import { findModel, type Model } from '../models.js';
 import { type Prompt, readPrompt } from '../prompt.js';
 import type { Incoming } from '../routes.js';
 import type { Served } from '../served.js';
-import { asNumber, type Body, reject, turnsOf } from '../wire.js';
+import { asNumber, type Body, locate, reject } from '../wire.js';
 import { checkBlocks } from './blocks.js';
 import { checkMarkers } from './markers.js';
 import { checkMedia } from './media.js';
@@ -50,7 +50,7 @@ export function check(
   const model = findModel(body.model);
   const subject: Subject = {
     body,
-    turns: turnsOf(body.messages),
+    ...locate(body.messages),
     model,
     platform,
     betas: request.betas,
@@ -60,7 +60,7 @@ export function check(
   };
   for (const rule of RULES) rule(subject);
 
-  const prompt = readPrompt(body, subject.turns, options.charsPerToken);
+  const prompt = readPrompt(body, subject.blocks, options.charsPerToken);
   const window = options.window ?? model.window;
   if (!subject.counting) checkSize(subject, prompt.tokens, window);
   return { body, model, window, prompt, thinking: checkSignatures(subject, prompt) };

@@ -4,11 +4,11 @@ import type { Subject } from './subject.js';
 
 const MAX_MARKERS = 4;
 
-export function checkMarkers({ body, turns }: Subject): void {
+export function checkMarkers({ body, blocks }: Subject): void {
   const places: { block: Json; path: string }[] = [
     ...(body.tools ?? []).map((block, index) => ({ block, path: `tools.${index}` })),
     ...blocksOf(body.system).map((block, index) => ({ block, path: `system.${index}` })),
-    ...turns.flatMap(({ blocks }) => blocks),
+    ...blocks,
   ];
   const markers = places
     .filter(({ block }) => block.cache_control)

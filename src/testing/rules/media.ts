@@ -14,8 +14,10 @@ interface Source {
   path: string;
 }
 
-export function checkMedia({ turns, model, platform }: Subject): void {
-  const sources = turns.flatMap(({ blocks }) => blocks.flatMap(({ block, path }) => sourcesIn(block, path)));
+export function checkMedia({ blocks, model, platform }: Subject): void {
+  const sources = blocks
+    .filter(({ block }) => mayHoldMedia(block))
+    .flatMap(({ block, path }) => sourcesIn(block, path));
   const images = sources.filter(({ type }) => type === 'image').length;
   const resold = platform === 'bedrock' || platform === 'mantle' || platform === 'vertex';
   const most = model.window > 200_000 ? 600 : 100;
@@ -36,6 +38,9 @@ export function checkMedia({ turns, model, platform }: Subject): void {
     if (pages > most) reject(`${path}.base64.data: A maximum of ${most} PDF pages may be provided.`);
   }
 }
+
+const mayHoldMedia = ({ type, content }: Block): boolean =>
+  type === 'image' || type === 'document' || Array.isArray(content);
 
 function sourcesIn(block: Block, path: string): Source[] {
   const { type } = block;

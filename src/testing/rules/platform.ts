@@ -68,11 +68,9 @@ function checkBetas({ betas, platform }: Subject): void {
   reject(`Unexpected value(s) ${unknown.map((beta) => `\`${beta}\``).join(', ')} for the \`anthropic-beta\` header.`);
 }
 
-function checkTextBytes({ turns }: Subject): void {
-  const texts = turns
-    .flatMap(({ blocks }) =>
-      blocks.flatMap(({ block }) => (block.type === 'tool_result' ? blocksOf(block.content) : block)),
-    )
+function checkTextBytes({ blocks }: Subject): void {
+  const texts = blocks
+    .flatMap(({ block }) => (block.type === 'tool_result' ? blocksOf(block.content) : block))
     .map(({ text }) => asString(text));
   const bytes = new TextEncoder().encode(texts.join('')).length;
   if (bytes > BEDROCK_TEXT_BYTES) reject(`too many total text bytes: ${bytes} > ${BEDROCK_TEXT_BYTES}`);

@@ -16,7 +16,7 @@ const KEYWORDS = new Set(
   ).split(' '),
 );
 
-export function checkSchemas({ body, model, turns }: Subject): void {
+export function checkSchemas({ body, model, blocks }: Subject): void {
   const roots = (body.tools ?? []).flatMap((tool, index): [string, Json][] =>
     tool.strict && tool.input_schema ? [[`tools.${index}.custom`, asObject(tool.input_schema)]] : [],
   );
@@ -30,7 +30,7 @@ export function checkSchemas({ body, model, turns }: Subject): void {
     const { schema } = asObject(format);
     if (!isObject(schema)) reject('output_config.format.schema: Field required');
     roots.push(['output_config.format.schema', schema]);
-    if (turns.some(({ blocks }) => blocks.some(({ block }) => asObject(block.citations).enabled))) {
+    if (blocks.some(({ block }) => asObject(block.citations).enabled)) {
       reject('Citations cannot be enabled when output format is set.');
     }
   }

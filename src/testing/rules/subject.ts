@@ -1,10 +1,12 @@
 import type { Model } from '../models.js';
 import type { Served } from '../served.js';
-import type { Body, Platform, Turn } from '../wire.js';
+import type { Body, Located, Platform, Turn } from '../wire.js';
 
 /** What a rule may look at. */
 export interface Subject {
   body: Body;
+  /** Every block of every message, in order. */
+  blocks: Located[];
   turns: Turn[];
   model: Model;
   platform: Platform;

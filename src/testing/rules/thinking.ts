@@ -45,27 +45,35 @@ export interface Thinking {
 }
 
 export function checkSignatures(subject: Subject, prompt: Prompt): Thinking {
-  const { body, turns } = subject;
+  const { body, turns, blocks } = subject;
   const model = hash(subject.model.name);
   // The server's own compaction keeps thinking valid, whatever it replaces.
   const binds = subject.model.bindsThinking && !prompt.compacted;
   const drops = asObject(asObject(body.thinking).block_binding).prefix_mismatch_behavior === 'drop_block';
-  const prefixes = new Map(prompt.segments.map(({ block, prefix }) => [block, prefix]));
+  // Unless the server compacted, the prompt ends with one segment for each block of the messages.
+  let position = prompt.segments.length - blocks.length;
   const latest = turns.findLast(({ role }) => role === 'assistant');
   const dropped: Json[] = [];
-  let previous = '';
+  let previous = 0;
+  let earlier = 0;
   for (const turn of turns) {
+    if (turn.role !== 'assistant') {
+      position += turn.blocks.length;
+      continue;
+    }
     // A paused turn is made of several replies, and any of its blocks could have opened one.
-    const starts = new Set<string | undefined>();
+    const starts = new Set<number | undefined>();
     for (const located of turn.blocks) {
       const { block, path } = located;
-      starts.add(prefixes.get(block));
+      starts.add(prompt.segments[position++]?.prefix);
       if (!isThinking(block)) continue;
       const seal = verify(located, turn === latest, subject);
       // Another model's thinking is dropped without an error.
       if (seal?.model !== model) continue;
-      if (!binds || (starts.has(seal.prefix) && (!previous || seal.previous === previous))) {
+      const inSequence = !earlier || (seal.previous === previous && earlier <= seal.earlier);
+      if (!binds || (starts.has(seal.prefix) && inSequence)) {
         previous = hash(block.signature);
+        earlier++;
       } else if (drops) {
         dropped.push({ type: 'thinking_dropped', path, reason: 'prefix_binding_mismatch' });
       } else {
@@ -75,7 +83,7 @@ export function checkSignatures(subject: Subject, prompt: Prompt): Thinking {
       }
     }
   }
-  return { seal: { model, prefix: prompt.prefix, previous }, dropped };
+  return { seal: { model, prefix: prompt.prefix, previous, earlier }, dropped };
 }
 
 /** Rejects a block that is not as it was served. One that the script gave literally has no seal. */

@@ -1,4 +1,4 @@
-import { asArray, asObject, asString, blocksOf, isObject, type Json, reject } from '../wire.js';
+import { asArray, asObject, asString, isObject, type Json, reject } from '../wire.js';
 import type { Subject } from './subject.js';
 
 const NAME = /^[a-zA-Z0-9_-]{1,128}$/;
@@ -68,12 +68,13 @@ function checkChoice({ body, model }: Subject, names: Set<unknown>): void {
 }
 
 /** A call may name a tool that is gone, but a reference may not: the API has to expand it. */
-function checkReferences({ body, turns }: Subject, names: Set<unknown>): void {
+function checkReferences({ body, blocks }: Subject, names: Set<unknown>): void {
   // The tools of an MCP server are not listed in the request.
   if (body.tools?.some(({ type }) => type === 'mcp_toolset')) return;
-  for (const { block } of turns.flatMap(({ blocks }) => blocks)) {
+  for (const { block } of blocks) {
     const found = block.type === 'tool_result' ? block.content : asObject(block.content).tool_references;
-    for (const { type, tool_name } of blocksOf(found).map(asObject)) {
+    if (!Array.isArray(found)) continue;
+    for (const { type, tool_name } of found.map(asObject)) {
       if (type === 'tool_reference' && !names.has(tool_name)) {
         reject(`Tool reference '${tool_name}' not found in available tools`);
       }
