@@ -9,14 +9,7 @@ export class Served {
 
   /** Learns from a whole script at once, since a resumed run may echo a step that this mock never got to play. */
   addStep(step: Step, stop?: unknown): void {
-    if (!isTagged(step))
-      this.add(
-        [step]
-          .flat()
-          .flatMap((item) => (isObject(item) ? (item as Block) : blocksOf(item)))
-          .filter(isObject),
-        stop,
-      );
+    if (!isTagged(step)) this.add(scriptedBlocks(step), stop);
     else if (step.step === 'reply') this.addStep(step.content, step.stop);
     else if (step.step === 'broken') this.addStep(step.inner);
     else if (step.step === 'recorded') this.addStep(step.earlier);
@@ -51,3 +44,7 @@ export class Served {
 }
 
 const closingText = (content: Block[]): number => hash(asString(content.findLast(({ text }) => text)?.text).trim());
+
+/** A function's blocks are not known until it is called. */
+const scriptedBlocks = (step: Step): Block[] =>
+  [step].flat().flatMap((item) => (typeof item === 'string' ? blocksOf(item) : isObject(item) ? [item as Block] : []));

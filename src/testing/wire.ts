@@ -59,6 +59,8 @@ export const isCall = (block: Block): boolean => block.type === 'tool_use' || is
 export interface Located {
   block: Block;
   role: string;
+  /** The index of its message. */
+  message: number;
   /** Its place in the request as sent, such as `messages.2.content.0`. */
   path: string;
 }
@@ -82,7 +84,7 @@ export function locate(messages: Message[]): { blocks: Located[]; turns: Turn[] 
       turns.push(turn);
     }
     for (const [index, block] of blocksOf(content).entries()) {
-      const located = { block, role, path: `messages.${message}.content.${index}` };
+      const located = { block, role, message, path: `messages.${message}.content.${index}` };
       blocks.push(located);
       turn.blocks.push(located);
     }

@@ -275,6 +275,11 @@ describe('the mock accepts', () => {
     expect((await ask(round((await ask()).content, 'Go on'))).content).toEqual([text('Done')]);
   });
 
+  test('a paused turn of its script that another mock served', async () => {
+    const { ask } = setUp(['Done', reply('Still looking.', { stop: 'pause_turn' })]);
+    expect((await ask(talk('Hi', 'Still looking.'))).content).toEqual([text('Done')]);
+  });
+
   test('a paused turn that ends in text', async () => {
     const { ask } = setUp([reply([search, found, 'Still looking.'], { stop: 'pause_turn' }), 'Done']);
     expect((await ask(talk('Hi', (await ask()).content))).content).toEqual([text('Done')]);

@@ -77,13 +77,13 @@ describe('thinking, sent to a mock that did not sign it,', () => {
   });
 });
 
-test('thinking made after a removal is valid, until what was removed is restored', async () => {
+test.each([1, 5])('thinking made after a removal at %i is valid, until that is restored', async (turn) => {
   const request = await conversation();
-  const [removed] = strip(request, 5);
+  const [removed] = strip(request, turn);
   const { ask } = setUp(() => [thinking(''), 'Done']);
   request.messages.push(assistant((await ask(request)).content), user('Go on'));
   expect((await ask(request)).stop_reason).toBe('end_turn');
-  request.messages[5].content.unshift(removed);
+  request.messages[turn].content.unshift(removed);
   await expect(ask(request)).rejects.toSatisfy(refusal(BOUND));
 });
 

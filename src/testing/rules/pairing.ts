@@ -32,7 +32,7 @@ export function checkPairing(subject: Subject): void {
   checkProgrammatic(subject);
 }
 
-/** The API pairs calls after it has merged messages of one role and made sure that a user speaks first. Its paths show it. */
+/** The API's pairing errors number the messages after merging those of one role, and as if a user spoke first. */
 function renumber(turns: Turn[]): Turn[] {
   const first = turns[0]?.role === 'assistant' ? 1 : 0;
   return turns.map(({ role, blocks }, index) => {
@@ -40,7 +40,7 @@ function renumber(turns: Turn[]): Turn[] {
     return {
       role,
       message,
-      blocks: blocks.map(({ block }, at) => ({ block, message, path: `messages.${message}.content.${at}` })),
+      blocks: blocks.map(({ block }, at) => ({ block, role, message, path: `messages.${message}.content.${at}` })),
     };
   });
 }
