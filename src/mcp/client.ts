@@ -1,0 +1,118 @@
+// The two requests that stopwise makes of a server, through either major version of the MCP client.
+import { isObject } from '../util/json.js';
+import { describe } from '../util/text.js';
+
+/** A connected `Client` of `@modelcontextprotocol/client` 2, or of `@modelcontextprotocol/sdk` 1. */
+export interface McpClient {
+  request(...args: never[]): Promise<unknown>;
+  callTool(...args: never[]): Promise<unknown>;
+  getServerCapabilities(): { tools?: unknown } | undefined;
+  getServerVersion(): { name: string } | undefined;
+  getProtocolEra?(): string | undefined;
+}
+
+/** A tool as its server lists it. Nothing but the name has been checked. */
+export interface Listed {
+  name: string;
+  [field: string]: unknown;
+}
+
+export interface CallOptions {
+  signal: AbortSignal;
+  onprogress(progress: Record<string, unknown>): void;
+}
+
+export const MAX_DELAY_MS = 2 ** 31 - 1;
+const MAX_PAGES = 1000;
+
+/**
+ * A result schema that takes anything, in the form of each version. The clients' own checks are all or nothing: one
+ * bad schema would hide every tool of its server, and an odd result would report a finished write as a failure.
+ */
+const AS_IS = {
+  '~standard': { version: 1, vendor: 'stopwise', validate: (value: unknown) => ({ value }) },
+  safeParse: (data: unknown) => ({ success: true, data }),
+};
+
+async function request(client: McpClient, message: object, options: object): Promise<Record<string, unknown>> {
+  const result = await client.request(...([message, AS_IS, options] as never[]));
+  return isObject(result) ? result : {};
+}
+
+export interface Listing {
+  tools: Listed[];
+  /** Why some tools may be missing. */
+  flaw?: string;
+}
+
+export async function listTools(client: McpClient, options: { timeout?: number } = {}): Promise<Listing> {
+  const capabilities = client.getServerCapabilities();
+  if (capabilities && !capabilities.tools) return { tools: [] };
+  const tools = new Map<string, Listed>();
+  const cursors = new Set<unknown>();
+  let params = {};
+  let flaw: string | undefined;
+  while (true) {
+    const page = await request(client, { method: 'tools/list', params }, options);
+    if (!Array.isArray(page.tools)) throw new Error('Its answer to tools/list has no list of tools.');
+    for (const listed of page.tools) {
+      if (!isObject(listed) || typeof listed.name !== 'string' || !listed.name) flaw = 'it lists a tool with no name';
+      else if (!tools.has(listed.name)) tools.set(listed.name, listed as Listed);
+    }
+    const cursor = page.nextCursor;
+    if (cursor === undefined || cursor === null || cursor === '') break;
+    if (cursors.has(cursor) || cursors.add(cursor).size >= MAX_PAGES) {
+      flaw = cursors.size < MAX_PAGES ? 'its list repeats a cursor' : `its list runs past ${MAX_PAGES} pages`;
+      break;
+    }
+    params = { cursor };
+  }
+  return { tools: [...tools.values()], ...(flaw && { flaw }) };
+}
+
+export function callTool(client: McpClient, listed: Listed, input: unknown, given: CallOptions): Promise<unknown> {
+  const params = { name: listed.name, arguments: input };
+  // The loop owns the deadline. The client's own 60 seconds would end a call that the tool's policy still allows.
+  const options = { ...given, timeout: MAX_DELAY_MS };
+  if (client.getProtocolEra?.() !== 'modern') return request(client, { method: 'tools/call', params }, options);
+  // From protocol 2026-07-28, some arguments go in headers too, which only `callTool` arranges.
+  const toolDefinition = { name: listed.name, inputSchema: listed.inputSchema };
+  return client.callTool(...([params, { ...options, toolDefinition }] as never[]));
+}
+
+/** How the version 1 client reports a closed connection, and so how a proxy built on it passes one on. */
+export const CONNECTION_CLOSED = { code: -32000, message: 'Connection closed' };
+const TIMED_OUT = -32001;
+const UNREACHED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT', 'NOT_CONNECTED'];
+
+/**
+ * What a failed request says of its call. The server `answered` with an error, or `refused` the request unread. The
+ * request was `unsent`, for want of a connection or a session. Anything else is `lost`: the call may have happened.
+ */
+export function fateOf(error: unknown): 'answered' | 'refused' | 'unsent' | 'lost' {
+  if (!(error instanceof Error)) return 'lost';
+  const { code } = error as { code?: unknown };
+  if (error.name === 'McpError' || error.name === 'ProtocolError') {
+    const closed = code === CONNECTION_CLOSED.code && error.message.endsWith(CONNECTION_CLOSED.message);
+    return closed || code === TIMED_OUT ? 'lost' : 'answered';
+  }
+  const status = statusOf(error);
+  // The protocol answers an expired session with 404, and many servers with 400.
+  if (status === 400 || status === 404) return 'unsent';
+  if (status !== undefined) return status < 500 && status !== 408 && status !== 499 ? 'refused' : 'lost';
+  const unreached = [error, error.cause].some((each) => isObject(each) && UNREACHED.includes(String(each.code)));
+  return unreached || error.message === 'Not connected' ? 'unsent' : 'lost';
+}
+
+function statusOf(error: Error): number | undefined {
+  const { status, code } = error as { status?: unknown; code?: unknown };
+  return [status, code].find((value): value is number => typeof value === 'number' && value >= 400 && value < 600);
+}
+
+/** `fetch` keeps its reason in `cause`, and the clients leave the HTTP status out of their messages. */
+export function reasonOf(error: unknown): string {
+  if (!(error instanceof Error)) return describe(error);
+  const status = statusOf(error);
+  const detail = status ? `HTTP ${status}` : error.cause instanceof Error ? describe(error.cause) : '';
+  return detail ? `${describe(error)} (${detail})` : describe(error);
+}

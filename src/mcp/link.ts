@@ -1,0 +1,106 @@
+// One connection to one server, from its start to its end.
+import { existsSync } from 'node:fs';
+import type { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { stripVTControlCharacters } from 'node:util';
+import type { Transport } from '@modelcontextprotocol/client';
+import { loadPeer } from '../util/peer.js';
+import { CONNECTION_CLOSED, MAX_DELAY_MS, type McpClient } from './client.js';
+import type { Target } from './config.js';
+import { endFamily } from './processes.js';
+
+export interface Link {
+  client: McpClient;
+  connect(): Promise<void>;
+  /** The end of what a stdio server wrote to its standard error. */
+  log(): string;
+  /** Never rejects. Every call waits for the same end. */
+  close(): Promise<void>;
+}
+
+/** `probe` looks for protocol 2026-07-28 or later, in place of the handshake that earlier versions begin with. */
+export type NewLink = (target: Target, onClose: () => void, probe: boolean) => Link;
+
+type Sdk = typeof import('@modelcontextprotocol/client') & typeof import('@modelcontextprotocol/client/stdio');
+
+/** The client's default of 10 MiB drops the connection at a result that the loop would simply have cut. */
+const MAX_MESSAGE_BYTES = 128 * 2 ** 20;
+const MAX_LOG_CHARS = 20_000;
+const GOODBYE_MS = 2000;
+
+export async function loadLinks(): Promise<NewLink> {
+  const load = async (): Promise<Sdk> => ({
+    ...(await import('@modelcontextprotocol/client')),
+    ...(await import('@modelcontextprotocol/client/stdio')),
+  });
+  const sdk = await loadPeer(load, '@modelcontextprotocol/client', 'connectMcp()');
+  return (target, onClose, probe) => {
+    const client = new sdk.Client(
+      { name: 'stopwise', version: '1' },
+      { versionNegotiation: { mode: probe ? 'auto' : 'legacy' } },
+    );
+    client.onclose = onClose;
+    const { transport, log = () => '' } = target.type === 'stdio' ? stdio(sdk, target) : remote(sdk, target);
+    return {
+      client,
+      connect: () => client.connect(transport, { timeout: MAX_DELAY_MS }),
+      log,
+      close: () => transport.close(),
+    };
+  };
+}
+
+interface Wire {
+  transport: Transport;
+  log?: () => string;
+}
+
+/** The client closes its transport itself after a failed handshake, so a thorough end has to live on the transport. */
+function closeWith(transport: Transport, end: (close: () => Promise<void>) => Promise<void>): void {
+  const close = transport.close.bind(transport);
+  let ended: Promise<void> | undefined;
+  transport.close = () => (ended ??= end(close).catch(() => {}));
+}
+
+function stdio(sdk: Sdk, { command, args, env, cwd }: Extract<Target, { type: 'stdio' }>): Wire {
+  // Node would report this as a missing command.
+  if (cwd && !existsSync(cwd)) throw new Error(`Its cwd, ${cwd}, does not exist.`);
+  const transport = new sdk.StdioClientTransport({
+    command,
+    args,
+    env,
+    cwd,
+    stderr: 'pipe',
+    maxBufferSize: MAX_MESSAGE_BYTES,
+  });
+  let log = '';
+  (transport.stderr as Readable).setEncoding('utf8').on('data', (text: string) => {
+    log = (log + text).slice(-MAX_LOG_CHARS);
+  });
+  closeWith(transport, (close) => (transport.pid ? endFamily(transport.pid, close) : close()));
+  return { transport, log: () => stripVTControlCharacters(log) };
+}
+
+function remote(sdk: Sdk, { type, url, headers }: Exclude<Target, { type: 'stdio' }>): Wire {
+  if (type === 'sse') {
+    const transport = new sdk.SSEClientTransport(url, { requestInit: { headers } });
+    closeWith(transport, (close) => close());
+    // The session ends with its stream. Left alone, the stream would reopen on one that has had no handshake.
+    transport.onerror = (error) => void (error instanceof sdk.SseError && transport.close());
+    return { transport };
+  }
+  const transport = new sdk.StreamableHTTPClientTransport(url, { requestInit: { headers } });
+  const send = transport.send.bind(transport);
+  // When a response's stream ends with no answer, the client would wait for ever. It ignores a second answer.
+  transport.send = (message, options) => {
+    if (!sdk.isJSONRPCRequest(message)) return send(message, options);
+    const onRequestStreamEnd = (): void =>
+      transport.onmessage?.({ jsonrpc: '2.0', id: message.id, error: CONNECTION_CLOSED });
+    return send(message, { onRequestStreamEnd, ...options });
+  };
+  closeWith(transport, (close) => {
+    const goodbye = Promise.race([transport.terminateSession(), sleep(GOODBYE_MS, undefined, { ref: false })]);
+    return goodbye.then(close, close);
+  });
+  return { transport };
+}

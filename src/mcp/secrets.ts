@@ -1,0 +1,49 @@
+// Servers and HTTP clients repeat what they were given, so what they say is cleaned before anyone sees it.
+import { redact } from '../util/text.js';
+import type { Setting } from './config.js';
+
+export type Hide = (text: string) => string;
+
+const SECRET_NAME = /key|token(?!s)|secret|passw|passphrase|credential|cookie|auth(?!or(?!i))|\b(pass|pat|dsn|sig)\b/i;
+const RANDOM_RUN = /[a-z\d]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/gi;
+const PATH = /^([/~.]|[a-z]:[\\/])/i;
+/** A shorter value would match all over ordinary text. */
+const SHORTEST = 6;
+
+/**
+ * Results lose only what looks like a secret: hiding `NODE_ENV=production` or a folder's name would corrupt the files
+ * that a tool reads. The report of a failed start or connection is no such data, so it loses every value from `env`,
+ * `headers` and `url` but paths.
+ */
+export function hiders(settings: readonly Setting[]): { inResults: Hide; inFailures: Hide } {
+  const secrets = settings.flatMap(secretsIn);
+  const values = settings.flatMap(([name, value]) => (name.startsWith('-') || PATH.test(value) ? [] : value));
+  return { inResults: hider(secrets), inFailures: hider([...secrets, ...values]) };
+}
+
+function secretsIn([name, value]: Setting): string[] {
+  const credentials = Array.from(
+    value.matchAll(/\b(?:Bearer|Basic|Token) +([\w.~+/=-]+)/gi),
+    ([, token = '']) => token,
+  );
+  const named = SECRET_NAME.test(name.replaceAll('_', ' '));
+  if (!value.includes('://') || !URL.canParse(value))
+    return named || isRandom(value) ? [value, ...credentials] : credentials;
+  const { username, password, pathname, searchParams } = new URL(value);
+  const parts = [password || username, ...pathname.split('/').filter(isRandom)];
+  return [...(named ? [value] : []), ...parts, ...parts.map(decoded), ...[...searchParams].flatMap(secretsIn)];
+}
+
+function isRandom(value: string): boolean {
+  return !PATH.test(value) && (value.match(RANDOM_RUN) ?? []).some((run) => /\d/.test(run) && /[a-z]/i.test(run));
+}
+
+const decoded = (part: string): string => new URLSearchParams(`v=${part.replaceAll('+', '%2B')}`).get('v') ?? part;
+
+function hider(values: readonly string[]): Hide {
+  const long = values.map((value) => value.trim().toWellFormed()).filter((value) => value.length >= SHORTEST);
+  const forms = long.flatMap((value) => [value, JSON.stringify(value).slice(1, -1), encodeURIComponent(value)]);
+  // The longest first, or a secret inside another would leave the rest of that one showing.
+  const ordered = [...new Set(forms)].sort((a, b) => b.length - a.length);
+  return (text) => redact(text, ordered);
+}
