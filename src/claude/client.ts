@@ -1,0 +1,51 @@
+// What the loop needs of a client, and how it tells the six official ones apart.
+
+/**
+ * Any official client. The type is structural, and loose about parameters, because each cloud package may bring its
+ * own copy of the SDK.
+ */
+export interface Client {
+  beta: { messages: { create(body: never, options?: never): unknown } };
+}
+
+/** `aws` is Claude Platform on AWS; `bedrock` and `mantle` are `AnthropicBedrock` and `AnthropicBedrockMantle`. */
+export const PLATFORMS = ['anthropic', 'aws', 'bedrock', 'mantle', 'vertex', 'foundry'] as const;
+export type Platform = (typeof PLATFORMS)[number];
+
+export interface ModelInfo {
+  /** The context window, in tokens. Default: the table's, else 200,000. */
+  window?: number | undefined;
+  /** The most output in one reply, in tokens. Default: the table's, else 32,000. */
+  maxOutput?: number | undefined;
+  /** In US dollars a million tokens. `cacheRead` defaults to a tenth of `input`. Default: the table's. */
+  prices?: { input: number; output: number; cacheRead?: number | undefined } | undefined;
+}
+
+const fieldsOf = (client: Client): Record<string, unknown> => client as unknown as Record<string, unknown>;
+
+/** By fields, which survive minification where class names do not. */
+export function platformOf(client: Client): Platform {
+  if ('awsSecretKey' in client) return 'bedrock';
+  if ('projectId' in client && 'region' in client) return 'vertex';
+  if ('awsRegion' in client) return 'workspaceId' in client ? 'aws' : 'mantle';
+  return 'resource' in client ? 'foundry' : 'anthropic';
+}
+
+export const regionOf = (client: Client): unknown => fieldsOf(client).region;
+
+export function idleTimeoutOf(client: Client): number {
+  const { streamIdleTimeout = 300_000 } = fieldsOf(client);
+  return typeof streamIdleTimeout === 'number' && streamIdleTimeout > 0 ? streamIdleTimeout : Infinity;
+}
+
+/** Whether the client fetches its own tokens, so that a 401 may only mean that one has expired. */
+export const renewsCredentials = (client: Client): boolean => Boolean(fieldsOf(client).credentials);
+
+const SECRET_FIELDS = ['apiKey', 'authToken', 'accessToken', 'awsSecretKey', 'awsSecretAccessKey', 'awsSessionToken'];
+/** A shorter value is a placeholder, and would match ordinary words. */
+const SHORTEST_SECRET = 10;
+
+export function secretsOf(client: Client): string[] {
+  const values = SECRET_FIELDS.map((name) => fieldsOf(client)[name]);
+  return values.filter((value): value is string => typeof value === 'string' && value.length >= SHORTEST_SECRET);
+}

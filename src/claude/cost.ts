@@ -1,0 +1,91 @@
+// From the API's usage to tokens and dollars.
+import type { BetaUsage } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type { Params } from '../util/api.js';
+import { findModel, type Prices } from './models.js';
+import type { Target } from './target.js';
+
+export interface Spend {
+  input: number;
+  output: number;
+  read: number;
+  write: number;
+  /** Dollars, in parts. Absent when the price is unknown. */
+  usd?: [uncached: number, cached: number, output: number];
+}
+
+export type ApiUsage = Partial<BetaUsage>;
+type Counts = Pick<
+  ApiUsage,
+  'input_tokens' | 'output_tokens' | 'cache_read_input_tokens' | 'cache_creation_input_tokens' | 'cache_creation'
+> & { type?: string; model?: string | null };
+
+const WRITE_FACTOR = { '5m': 1.25, '1h': 2 };
+const SEARCH_USD = 0.01;
+
+const count = (value: unknown): number => (typeof value === 'number' && value > 0 ? value : 0);
+
+export const promptOf = (usage: Counts): number =>
+  count(usage.input_tokens) + count(usage.cache_read_input_tokens) + count(usage.cache_creation_input_tokens);
+
+/** Prices are whole picodollars, so this removes the drift of floating point and nothing else. */
+export const roundUsd = (usd: number): number => Math.round(usd * 1e12) / 1e12;
+
+/** The model calls that read the conversation itself, as opposed to compacting it or advising on it. */
+export function callsOf(usage: ApiUsage): Counts[] {
+  const calls = (usage.iterations ?? []).filter(({ type }) => type === 'message' || type === 'fallback_message');
+  return calls.length > 0 ? calls : [usage];
+}
+
+/** What was asked for, which bears on the price. */
+export interface Tariff {
+  target: Target;
+  params: Params;
+  /** The longest lifetime among the request's cache markers. */
+  ttl: '5m' | '1h' | undefined;
+}
+
+/** Dollars a token, for a prompt of this size, answered by this model. */
+function pricesOf({ target, params }: Tariff, prompt: number, model?: string | null): Prices | undefined {
+  const other = model && model !== target.model ? findModel(model) : undefined;
+  const priced = other?.prices ? other : target;
+  // The price of fast mode is not in the table.
+  const listed = params.speed === 'fast' ? undefined : priced.prices;
+  const prices = target.ownPrices ?? listed;
+  if (!prices) return undefined;
+  const premium = (target.regional || params.inference_geo === 'us' ? 1.1 : 1) * (prompt > priced.dearAbove ? 5 : 1);
+  const scale = (target.ownPrices ? 1 : premium) / 1e6;
+  return { input: prices.input * scale, output: prices.output * scale, cacheRead: prices.cacheRead * scale };
+}
+
+/** The most that a token can cost: any input may have to be written to the cache. */
+export function worstPrices(tariff: Tariff, prompt: number): { input: number; output: number } | undefined {
+  const prices = pricesOf(tariff, prompt);
+  return prices && { input: prices.input * (tariff.ttl ? WRITE_FACTOR[tariff.ttl] : 1), output: prices.output };
+}
+
+export function spendOf(usage: ApiUsage, model: string | undefined, asked: Tariff): Spend {
+  // A workspace can make US-only inference its default, which shows in the usage alone.
+  const tariff = usage.inference_geo === 'us' ? { ...asked, params: { ...asked.params, inference_geo: 'us' } } : asked;
+  // Top-level usage leaves out compaction, advisors and declined attempts.
+  const entries: Counts[] = usage.iterations?.length ? usage.iterations : [usage];
+  const fellBack = entries.some(({ type }) => type === 'fallback_message');
+  const spend: Spend = { input: 0, output: 0, read: 0, write: 0 };
+  let [uncached, cached, output] = [count(usage.server_tool_use?.web_search_requests) * SEARCH_USD, 0, 0];
+  for (const entry of entries) {
+    if (fellBack && entry.type === 'message' && !entry.output_tokens) continue;
+    const [input, read] = [count(entry.input_tokens), count(entry.cache_read_input_tokens)];
+    const write = count(entry.cache_creation_input_tokens);
+    const split = entry.cache_creation?.ephemeral_1h_input_tokens;
+    const long = Math.min(write, split ?? (tariff.ttl === '1h' ? write : 0));
+    const prices = pricesOf(tariff, promptOf(entry), entry.model ?? model);
+    uncached += (input + (write - long) * WRITE_FACTOR['5m'] + long * WRITE_FACTOR['1h']) * (prices?.input ?? NaN);
+    cached += read * (prices?.cacheRead ?? NaN);
+    output += count(entry.output_tokens) * (prices?.output ?? NaN);
+    spend.input += input;
+    spend.output += count(entry.output_tokens);
+    spend.read += read;
+    spend.write += write;
+  }
+  if (!Number.isNaN(uncached)) spend.usd = [roundUsd(uncached), roundUsd(cached), roundUsd(output)];
+  return spend;
+}

@@ -1,0 +1,102 @@
+import type { ErrorCode } from './errors.js';
+import type { Decision, LimitName, Outcome, Pending, Status, Usage } from './outcome.js';
+import type { Block, ResultContent, StopReason } from './util/api.js';
+import type { Json } from './util/json.js';
+
+interface Source {
+  /** The run's id. A sub-agent's is its parent's, a slash, and the id of the call that started it. */
+  runId: string;
+  /** On a sub-agent's events alone: the call that started it. */
+  parentCallId?: string;
+}
+
+/** Later releases may add codes. */
+export type NoticeCode =
+  | 'history_repaired'
+  | 'thinking_dropped'
+  | 'media_dropped'
+  | 'result_cut'
+  | 'call_cut'
+  | 'nudged'
+  | 'repeating'
+  | 'setup_changed'
+  | 'unknown_model'
+  | 'unsupported'
+  | 'failover'
+  | 'cache_miss'
+  | 'count_failed'
+  | 'summary_failed'
+  | 'recover_failed'
+  | 'listener_failed';
+
+/** What one request cost. */
+interface Charge {
+  usage: Omit<Usage, 'turns'>;
+  /** `usage.usd` in its parts. `input` is all that was not read from the cache, server tool fees included. */
+  cost?: { input: number; cached: number; output: number };
+}
+
+/** What is both emitted live and read back from a journal. */
+type Shared =
+  /** A request is on its way. A retry repeats `turn`. Sizes are in tokens; `contextTokens` is an estimate. */
+  | { type: 'turn_start'; turn: number; model: string; contextTokens: number; window: number; threshold: number }
+  /** The model asked for a call. It comes again when a resumed run takes that call up. */
+  | { type: 'tool_call'; callId: string; name: string; input: unknown }
+  | { type: 'tool_result'; callId: string; name: string; content: ResultContent; isError: boolean }
+  /** A reply is complete, and its calls are still to be answered. */
+  | (Charge & {
+      type: 'turn_end';
+      turn: number;
+      content: Block[];
+      stopReason: StopReason;
+      /** The measured size of the context, this reply included. */
+      contextTokens: number;
+      /** False when the reply stays out of the history, as a refusal does. */
+      kept: boolean;
+      /** The id of a call whose input was cut short. */
+      cutCallId?: string;
+    })
+  /** The turn is asked for again: discard its deltas and its calls. */
+  | { type: 'retry'; attempt: number; waitMs: number; reason: string }
+  /** Older rounds were replaced by `summary`. Sizes are in tokens. */
+  | { type: 'distilled'; before: number; after: number; summary: string; by: 'model' | 'summarize' | 'digest' }
+  /** Something was repaired, capped or degraded. */
+  | { type: 'notice'; code: NoticeCode; message: string };
+
+/** What a run emits as it goes. Later releases may add types. */
+export type RunEvent<Output = unknown> = Source &
+  (
+    | Shared
+    | { type: 'text'; text: string }
+    | { type: 'thinking'; text: string }
+    /** The next piece of a call's input, as raw JSON. */
+    | { type: 'tool_input'; callId: string; name: string; json: string }
+    /** What a tool passed to `progress`. */
+    | { type: 'tool_progress'; callId: string; name: string; data: unknown }
+    /** Once, last, and for the run itself alone: a sub-agent ends in its call's `tool_result`. */
+    | { type: 'end'; status: Status; outcome: Outcome<Output> }
+  );
+
+/** What `readRun` gives, in order. Deltas and progress are not stored. Later releases may add types. */
+export type StoredEvent = Source & { /** In milliseconds since 1970. */ at: number } & (
+    | Shared
+    /** User content: a task, steering, or the loop's own words such as a nudge. */
+    | {
+        type: 'input';
+        from: 'task' | 'steer' | 'loop';
+        content: Block[];
+        /** As given to `run` with this task. For steering, the id given to `steer`. */
+        inputId?: string;
+        metadata?: Json;
+      }
+    | { type: 'resume' }
+    /** A tool began to run. A read can begin before the `turn_end` that comes ahead of it here. */
+    | { type: 'tool_start'; callId: string; name: string }
+    | ({ type: 'waiting' } & Pending)
+    | { type: 'decision'; callId: string; decision: Decision['type'] }
+    /** A request failed, or was abandoned. `status` is absent unless the failure was an HTTP error. */
+    | (Charge & { type: 'failure'; code: ErrorCode | 'abandoned'; message: string; status?: number })
+    /** A request for a summary, which began at `since`, is over. */
+    | (Charge & { type: 'summary'; since: number })
+    | { type: 'end'; status: Status; limit?: LimitName; error?: { code: ErrorCode; message: string } }
+  );

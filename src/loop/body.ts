@@ -1,0 +1,101 @@
+// The request for a state. Nothing is sent that the caller or the loop did not ask for.
+import { markCache, type Ttl } from '../claude/cache.js';
+import type { Tariff } from '../claude/cost.js';
+import { isServerTool } from '../tools/toolbox.js';
+import { type Body, blocksOf, isThinking, type Message, type Params } from '../util/api.js';
+import { defined, isObject, omit } from '../util/json.js';
+import { lacks, type Plan, usesGrammar } from './plan.js';
+import type { Thread } from './state.js';
+
+const DEFAULT_MAX_TOKENS = 32_000;
+const TASK_BUDGET = { beta: 'task-budgets-2026-03-13', least: 20_000 };
+
+export interface Request {
+  body: Body;
+  tariff: Tariff;
+}
+
+/** `max_tokens` must be above this. */
+export const thinkingBudgetOf = ({ thinking }: Params): number =>
+  thinking?.type === 'enabled' ? thinking.budget_tokens : 0;
+
+function baseOf(thread: Thread, plan: Plan, params: Params, messages: Message[]): Body {
+  const { task, container } = thread;
+  const { model, system, tools, maxOutput } = plan.target;
+  const usual = Math.min(maxOutput, Math.max(DEFAULT_MAX_TOKENS, 2 * thinkingBudgetOf(params)));
+  const max_tokens = Math.min(params.max_tokens ?? usual, task.learned.maxOutput ?? Infinity);
+  const body: Body = {
+    model,
+    ...params,
+    max_tokens,
+    ...(system && { system }),
+    ...(tools.length > 0 && { tools }),
+    messages,
+  };
+  if (container) body.container = isObject(params.container) ? { ...params.container, id: container.id } : container.id;
+  if (params.thinking?.type === 'enabled' && !opensWithThinking(messages)) delete body.thinking;
+
+  const total = Math.floor(plan.budgets[0].limits.taskTokens);
+  if (total >= TASK_BUDGET.least && total < Infinity && !lacks(thread, plan, 'task_budget')) {
+    // The API counts down by itself from the history, and so needs telling only once that has been distilled.
+    const remaining =
+      task.taskTokensAtDistill === undefined ? undefined : Math.max(0, total - task.taskTokensAtDistill);
+    body.output_config = { ...body.output_config, task_budget: { type: 'tokens', total, ...defined({ remaining }) } };
+    body.betas = [...new Set([...(body.betas ?? []), TASK_BUDGET.beta])];
+  }
+  return body;
+}
+
+/** Manual thinking cannot be on in a run of tool rounds that did not begin with some. */
+function opensWithThinking(messages: readonly Message[]): boolean {
+  const asked = messages.findLastIndex(
+    (message) => message.role === 'user' && blocksOf(message)[0]?.type !== 'tool_result',
+  );
+  const first = messages.slice(asked + 1).find(({ role }) => role === 'assistant');
+  return !first || blocksOf(first).slice(0, 1).every(isThinking);
+}
+
+function cached(thread: Thread, plan: Plan, body: Body, ttl: Ttl | false, readOnly: boolean): Request {
+  // Legacy Bedrock rejects a top-level marker, and on a summary it would pay for a write that is never read.
+  const top = (readOnly || plan.target.platform === 'bedrock') && body.cache_control;
+  if (top) delete body.cache_control;
+  const wanted = top && !readOnly ? (top.ttl ?? '5m') : ttl;
+  const longest = markCache(body, !lacks(thread, plan, 'cache') && wanted, readOnly);
+  return { body, tariff: { target: plan.target, params: body, ttl: longest } };
+}
+
+export function turnRequest(thread: Thread, plan: Plan, params: Params): Request {
+  const body = baseOf(thread, plan, params, thread.messages);
+  const schema = usesGrammar(thread, plan) && plan.output?.grammar;
+  if (schema) body.output_config = { ...body.output_config, format: { type: 'json_schema', schema } };
+  // Removing the tools instead would cost the cache, and all bound thinking.
+  if (thread.task.wrapUp && body.tools) body.tool_choice = { type: 'none' };
+  return cached(thread, plan, body, plan.cache, false);
+}
+
+/** The usual request as far as can be, so that it reads the cache. */
+export function summaryRequest(thread: Thread, plan: Plan, messages: Message[], whole: boolean): Request {
+  const { output_config, ...rest } = omit(plan.target.params, 'stop_sequences', 'output_format');
+  const config = omit(output_config ?? {}, 'format');
+  const body = baseOf(
+    thread,
+    plan,
+    { ...rest, ...(Object.keys(config).length > 0 && { output_config: config }) },
+    messages,
+  );
+  const forced = body.tool_choice?.type === 'any' || body.tool_choice?.type === 'tool';
+  const silenced = forced || (body.tools?.some(isServerTool) ?? false);
+  if (silenced) body.tool_choice = { type: 'none' };
+  const readable = whole && !silenced && Boolean(thread.cached?.tokens);
+  return cached(thread, plan, body, readable && plan.cache, true);
+}
+
+/** `count_tokens` takes fewer parameters than a turn, and no server tools. */
+export function countRequest(thread: Thread, plan: Plan): object {
+  const { body } = turnRequest(thread, { ...plan, cache: false }, plan.target.params);
+  const { model, messages, system, thinking, context_management, betas, output_config } = body;
+  const tools = body.tools?.filter((definition) => !isServerTool(definition));
+  const toolFields = tools?.length ? { tools, tool_choice: body.tool_choice } : {};
+  const format = output_config?.format && { output_config: { format: output_config.format } };
+  return defined({ model, messages, system, thinking, context_management, betas, ...toolFields, ...format });
+}

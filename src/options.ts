@@ -1,0 +1,159 @@
+// The options that users pass. `run/config.ts` checks them and fills in the defaults.
+import type { Client, ModelInfo, Platform } from './claude/client.js';
+import type { RunEvent } from './events.js';
+import type { History } from './history/repair.js';
+import type { Decision, Pending, Usage } from './outcome.js';
+import type { Store } from './stores/store.js';
+import type { Schema } from './tools/schema.js';
+import type { Effect } from './tools/tool.js';
+import type { AnyTool } from './tools/toolbox.js';
+import type { Block, Message, Params, TextBlock } from './util/api.js';
+
+type Maybe<T> = T | undefined | PromiseLike<T | undefined>;
+/** A hook may also be written with no `return` at all. */
+type Answer<T> = Maybe<T> | void | PromiseLike<void>;
+
+/** Ceilings for one task, shared with its sub-agents. `Infinity` lifts one. */
+export interface Limits {
+  /** Replies from the model. Default: 50. */
+  turns?: number | undefined;
+  /** Running time in milliseconds, without waiting or downtime. Default: none. */
+  timeMs?: number | undefined;
+  /** All input, cached too, plus output. Default: none. */
+  tokens?: number | undefined;
+  /** Output plus tool results, as the API's task budget counts. Default: none. */
+  taskTokens?: number | undefined;
+  /** US dollars. Default: none. */
+  usd?: number | undefined;
+  /** Identical rounds in a row: the same calls with the same results. Default: 5. */
+  repeats?: number | undefined;
+  /** Spends the last allowed turn on an answer, with no tools. The status is still `limit`. Default: false. */
+  wrapUp?: boolean | undefined;
+}
+
+export interface ContextOptions {
+  /** In tokens. Default: the model's, but at most 200,000 unless the task itself needs more. */
+  window?: number | undefined;
+  /** The share of the window, above 0 and up to 1, at which older rounds are summarised. Default: 0.75. */
+  distillAt?: number | undefined;
+  /** When to ask `count_tokens`. Default: `'auto'`, which asks only when the answer could change a decision. */
+  count?: 'auto' | 'always' | 'never' | undefined;
+  /** A longer result is cut to its head and tail. Default: 100,000 characters, or half the window's figure if less. */
+  maxResultChars?: number | undefined;
+  /** Writes the summary of the older messages. Default: a request to the model. */
+  summarize?: ((messages: Message[], context: { signal: AbortSignal }) => string | PromiseLike<string>) | undefined;
+}
+
+export interface RetryOptions {
+  /** Tries for one turn on one model, the first included. Default: 5. */
+  attempts?: number | undefined;
+  /** Milliseconds without a byte, pings included, before a try fails. Default: the client's, five minutes. */
+  idleTimeoutMs?: number | undefined;
+  /** The first wait in milliseconds, where the API names none. It doubles, up to 16 times this. Default: 500. */
+  backoffMs?: number | undefined;
+}
+
+/** Where to turn next. What it leaves out comes from the agent, adapted to this model. */
+export interface Failover {
+  model: string;
+  client?: Client | undefined;
+  platform?: Platform | undefined;
+  modelInfo?: ModelInfo | undefined;
+  params?: Params | undefined;
+}
+
+interface HookContext<Deps> {
+  runId: string;
+  deps: Deps;
+  signal: AbortSignal;
+}
+
+interface TurnContext<Deps> extends HookContext<Deps> {
+  /** A copy: changing it changes nothing. */
+  readonly messages: Message[];
+  usage: Usage;
+}
+
+/** A hook that throws rejects the run's promise, and leaves a stored run resumable. */
+export interface Hooks<Output = unknown, Deps = unknown> {
+  /** Runs before each try of each turn. The parameters that it returns apply to that try alone. */
+  beforeRequest?: ((request: TurnContext<Deps> & { turn: number; params: Params }) => Answer<Params>) | undefined;
+  /**
+   * Wraps a valid, approved call. `next()` runs the tool once, however often it is called, and settles as the tool
+   * did. A value returned replaces the result; to veto, return one without calling `next`.
+   */
+  aroundTool?:
+    | ((
+        call: HookContext<Deps> & { callId: string; name: string; input: unknown; effect: Effect },
+        next: () => Promise<unknown>,
+      ) => unknown)
+    | undefined;
+  /** Runs on a valid final answer. Text that it returns goes to the model, and the task carries on. */
+  beforeFinish?: ((answer: TurnContext<Deps> & { text: string; output: Output }) => Answer<string>) | undefined;
+}
+
+export interface AgentOptions<
+  Tools extends readonly AnyTool[] = readonly AnyTool[],
+  OutputSchema extends Schema | undefined = Schema | undefined,
+  Output = unknown,
+  Deps = unknown,
+> {
+  /** Any official client: first-party, Claude Platform on AWS, Bedrock, Vertex or Foundry. */
+  client: Client;
+  model: string;
+  /** Default: none. */
+  system?: string | readonly TextBlock[] | undefined;
+  /** From `tool`, the SDK's runnable tools, and server tool definitions, mixed freely. Default: none. */
+  tools?: Tools | undefined;
+  /** The schema of the final answer. Default: none, and the output is the answer's text. */
+  output?: OutputSchema;
+  /** Other Messages parameters. Default: `max_tokens` of 32,000, or the model's cap if less. */
+  params?: Params | undefined;
+  /** Default: 50 turns and 5 repeats. */
+  limits?: Limits | undefined;
+  /** What becomes of a call that `max_tokens` cut. `'run'` runs what arrived, if it is valid. Default: `'reissue'`. */
+  onCutCall?: 'reissue' | 'run' | undefined;
+  context?: ContextOptions | undefined;
+  /** How long the API keeps the prompt cached. Default: `'5m'`. */
+  cache?: '5m' | '1h' | false | undefined;
+  retry?: RetryOptions | undefined;
+  /** Tried in order once retries are spent or on a refusal, and kept for the rest of the task. Default: none. */
+  failover?: readonly Failover[] | undefined;
+  /** Default: none, and nothing is retained. */
+  store?: Store | undefined;
+  /** Decides an approval in this process. With no answer the call waits, or without a store is denied. Default: none. */
+  approve?: ((call: Pending & HookContext<Deps>) => Answer<Decision | boolean>) | undefined;
+  hooks?: Hooks<Output, Deps> | undefined;
+  /** For gateways. Default: detected from the client. */
+  platform?: Platform | undefined;
+  /** For a model that the built-in table lacks. Default: the table's row. */
+  modelInfo?: ModelInfo | undefined;
+}
+
+export type Input = string | readonly Block[];
+
+interface CallOptions<Output, Deps> {
+  /** Ends the task as `aborted`, at once. Default: none. */
+  signal?: AbortSignal | undefined;
+  /** These override the agent's, for the rest of the task. */
+  limits?: Limits | undefined;
+  /** Reaches tools and hooks, and is never stored. */
+  deps?: Deps;
+  onEvent?: ((event: RunEvent<Output>) => void) | undefined;
+}
+
+export interface RunOptions<Output = unknown, Deps = unknown> extends CallOptions<Output, Deps> {
+  /** A stored id continues that conversation. Default: a new random one. */
+  id?: string | undefined;
+  /** Names this input. A repeat resumes its task, or returns its outcome, instead of starting another. Default: none. */
+  inputId?: string | undefined;
+  /** Any JSON, stored for `readRun`. Default: none. */
+  metadata?: unknown;
+  /** Earlier messages, from any loop, repaired on the way in. For a new conversation only. Default: none. */
+  history?: History | undefined;
+}
+
+export interface ResumeOptions<Output = unknown, Deps = unknown> extends CallOptions<Output, Deps> {
+  /** By call id. Default: none. */
+  decisions?: Readonly<Record<string, Decision>> | undefined;
+}

@@ -1,0 +1,113 @@
+// One request, for a turn or a summary: durable before it is sent, and charged however it ends.
+import { idleTimeoutOf, renewsCredentials } from '../../claude/client.js';
+import { type ApiUsage, type Spend, spendOf, worstPrices } from '../../claude/cost.js';
+import { classify, type Fault } from '../../claude/errors.js';
+import type { Reply } from '../../claude/reply.js';
+import { send } from '../../claude/send.js';
+import { type Weight, weighText } from '../../context/size.js';
+import { type Request, thinkingBudgetOf } from '../../loop/body.js';
+import type { Admission, Quote } from '../../loop/limits.js';
+import { windowOf } from '../../loop/plan.js';
+import { defined, stringify } from '../../util/json.js';
+import { describe, redact } from '../../util/text.js';
+import { unknownPrice } from '../config.js';
+import type { Session } from '../session.js';
+
+export const idleMsOf = ({ config, plan }: Session): number =>
+  config.retry.idleTimeoutMs ?? idleTimeoutOf(plan.target.client);
+
+/** `useful` is the least output, above any thinking budget, that is worth paying for the prompt. */
+export function quoteOf(
+  { plan }: Session,
+  { body, tariff }: Request,
+  prompt: number,
+  isTurn: boolean,
+  useful: number,
+): Quote {
+  const prices = worstPrices(tariff, prompt);
+  if (!prices && plan.budgets.some(({ limits }) => limits.usd < Infinity)) throw unknownPrice(body.model);
+  return { isTurn, prompt, prices, output: body.max_tokens, least: thinkingBudgetOf(body) + useful };
+}
+
+interface Attempt {
+  request: Request;
+  admission: Extract<Admission, { type: 'send' }>;
+  size: Weight;
+  summary: boolean;
+}
+
+/** Resolves to what the reply cost, or records the failure and resolves to that. */
+export async function attempt(
+  session: Session,
+  { request, admission, size, summary }: Attempt,
+  reply: Reply,
+): Promise<Spend | Fault> {
+  const { scope, plan, thread } = session;
+  const { tariff } = request;
+  const body = { ...request.body, max_tokens: admission.maxTokens };
+  // With no word from the API, the prompt is taken to have been written to the cache, which is the dearest case.
+  const guess: ApiUsage = { [tariff.ttl ? 'cache_creation_input_tokens' : 'input_tokens']: size.likely };
+  const lost = spendOf(guess, undefined, tariff);
+  const { lowered, hold } = admission;
+  session.record({
+    type: 'request',
+    size: size.likely,
+    ...windowOf(thread, plan),
+    lost,
+    ...defined({ lowered, hold }),
+    ...(summary && { summary }),
+  });
+
+  const estimate = (): Spend => {
+    const output_tokens = Math.min(
+      body.max_tokens,
+      Math.max(weighText(reply.output).likely, reply.usage?.output_tokens ?? 0),
+    );
+    return spendOf(
+      { ...(reply.usage?.input_tokens === undefined && guess), ...reply.usage, output_tokens },
+      reply.model,
+      tariff,
+    );
+  };
+  let accepted = false;
+  try {
+    await session.barrier();
+    const headers = summary ? { 'x-stopwise-request': 'summary' } : undefined;
+    const traceAs = session.trace?.recording ? session.runId : undefined;
+    const onAccepted = (): void => {
+      accepted = true;
+    };
+    await send(
+      { client: plan.target.client, body, scope, idleMs: idleMsOf(session), headers, traceAs, onAccepted },
+      reply,
+    );
+  } catch (error) {
+    // A dropped connection can take with it events that were sent, and so billed.
+    const billed =
+      reply.usage || (accepted && (error instanceof TypeError || describe(error).startsWith('Connection error')));
+    const spend = billed ? { spend: estimate() } : {};
+    if (scope.reason) {
+      session.record({ type: 'failure', code: 'abandoned', message: 'The run stopped during this request.', ...spend });
+      throw scope.reason;
+    }
+    const fault = faultOf(session, error);
+    session.record({ type: 'failure', ...fault, ...spend });
+    return fault;
+  }
+  return reply.usage?.output_tokens === undefined ? estimate() : spendOf(reply.usage, reply.model, tariff);
+}
+
+function faultOf(session: Session, error: unknown): Fault {
+  const { secrets } = session.shared;
+  const { attempts } = session.thread.task.strikes;
+  const fault = classify(error);
+  fault.message = redact(fault.message, secrets).toWellFormed();
+  // A gateway may quote the key that it refuses.
+  const shown = `${describe(error)} ${stringify((error as { error?: unknown } | undefined)?.error)}`;
+  session.cause = redact(shown, secrets) === shown ? error : new Error(fault.message);
+  if (fault.status === 401 && attempts === 0 && renewsCredentials(session.plan.target.client))
+    return { ...fault, cure: 'wait' };
+  if (fault.cure !== 'wait') return fault;
+  const backoff = session.config.retry.backoffMs * 2 ** Math.min(attempts, 4) * (1 - Math.random() / 4);
+  return { ...fault, waitMs: fault.waitMs ?? Math.round(backoff) };
+}

@@ -1,0 +1,144 @@
+// A turn: fit the request to the limits, send it, and record the reply.
+import { callsOf, promptOf, type Spend } from '../../claude/cost.js';
+import { Reply, type Watcher } from '../../claude/reply.js';
+import { checkParams } from '../../claude/target.js';
+import { weigh } from '../../context/size.js';
+import { invalidOption } from '../../errors.js';
+import { freshId } from '../../history/pairing.js';
+import { cleanTurn, trimEnd } from '../../history/turn.js';
+import { type Request, turnRequest } from '../../loop/body.js';
+import { type Fact, notice } from '../../loop/entries.js';
+import { admit, lastTurnOf, type Quote, roomIn } from '../../loop/limits.js';
+import { sizeOf } from '../../loop/plan.js';
+import { KEPT, verdictOf } from '../../loop/stops.js';
+import { WRAP_UP } from '../../loop/words.js';
+import { isCall, isServerResult, type Params, type StopReason } from '../../util/api.js';
+import { copy, defined, isObject } from '../../util/json.js';
+import { figure } from '../../util/text.js';
+import type { Session } from '../session.js';
+import { attempt, quoteOf } from './attempt.js';
+import { count } from './count.js';
+import { dropEager, startEager } from './eager.js';
+
+/** In tokens. A reply with less room than this could only be cut. */
+const LEAST_REPLY = 16;
+
+export async function takeTurn(session: Session): Promise<void> {
+  const { thread, plan, scope, shared } = session;
+  const params = session.config.hooks.beforeRequest ? await askHook(session) : plan.target.params;
+  for (;;) {
+    const request = turnRequest(thread, plan, params);
+    const size = sizeOf(thread, plan);
+    const quote = quoteOf(session, request, size.most, true, LEAST_REPLY);
+    const admission = admit(plan.budgets, quote);
+    const limit = lastTurnOf(plan.budgets[0], { ...quote, prompt: size.likely });
+    if (admission.type === 'wait') await scope.race(shared.journal.changed());
+    else if (worthCounting(session, quote, admission.type === 'send' ? admission.maxTokens : 0)) await count(session);
+    else if (admission.type === 'limit') return session.record({ type: 'end', status: 'limit', ...admission.reached });
+    else if (limit) session.record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit });
+    else {
+      const claimed: string[] = [];
+      const reply: Reply = new Reply(watcherOf(session, claimed, () => reply.stop === undefined));
+      try {
+        const spend = await attempt(session, { request, admission, size, summary: false }, reply);
+        if ('code' in spend) return;
+        session.cause = undefined;
+        recordReply(session, reply, spend, request);
+        return;
+      } finally {
+        for (const id of claimed) shared.streaming.delete(id);
+        dropEager(session);
+      }
+    }
+  }
+}
+
+async function askHook(session: Session): Promise<Params> {
+  const context = session.turnContext({
+    turn: session.thread.task.turns + 1,
+    params: copy(session.plan.target.params),
+  });
+  const changes = await session.call<unknown>(() => session.config.hooks.beforeRequest?.(context));
+  if (changes && !isObject(changes)) throw invalidOption('hooks.beforeRequest must return params, or nothing.');
+  const params = copy({ ...context.params, ...(changes as Params) });
+  checkParams(params, 'hooks.beforeRequest');
+  return params;
+}
+
+/** A budget is held to a bound on the prompt, which is several times its likely size. A count may give much of that back. */
+function worthCounting({ thread, plan }: Session, quote: Quote, room: number): boolean {
+  if (room >= quote.output || thread.counted || plan.context.count === 'never' || thread.told.has('count_failed'))
+    return false;
+  const hoped = (thread.measured ?? plan.prefix.likely / 2) + thread.fresh.likely / 2;
+  return roomIn(plan.budgets, { ...quote, prompt: hoped }, false).tokens >= Math.max(quote.least, 2 * room);
+}
+
+function watcherOf(session: Session, claimed: string[], isStreaming: () => boolean): Watcher {
+  const { journal, streaming, feed } = session.shared;
+  session.announced.clear();
+  return {
+    claim(given) {
+      const id = freshId(given, (other) => journal.state.callIds.has(other) || streaming.has(other));
+      streaming.add(id);
+      claimed.push(id);
+      return id;
+    },
+    delta(type, text, block) {
+      if (!feed.watched) return;
+      if (type !== 'tool_input') session.emit({ type, text });
+      else if (isCall(block)) session.emit({ type, callId: block.id, name: block.name, json: text });
+    },
+    whole: (use, index) => startEager(session, use, index, isStreaming),
+  };
+}
+
+function recordReply(session: Session, reply: Reply, spend: Spend, request: Request): void {
+  const { specs } = session.config.toolbox;
+  const stop = reply.stop as StopReason;
+  const { content: raw, flaws } = reply.finish();
+  const paused = stop === 'pause_turn' || stop === 'compaction';
+  const cleaned = cleanTurn(raw, paused || raw.some(isCall));
+  const verdict = verdictOf(stop, cleaned, (name) => specs.has(name));
+  const content = verdict === 'refused' ? [] : verdict === 'resend' ? trimEnd(cleaned) : cleaned;
+  // A refusal before any output is not billed.
+  if (verdict === 'refused' && raw.length === 0 && spend.usd) spend.usd = [0, 0, 0];
+
+  const calls = callsOf(reply.usage ?? {});
+  const last = calls.at(-1) ?? {};
+  let [prompt, size] = [promptOf(calls[0] ?? {}), promptOf(last) + (last.output_tokens ?? 0)];
+  // Without `iterations`, usage adds up every call that the server's tools led to, and so overstates the context.
+  if (last === reply.usage && raw.some(isServerResult)) {
+    prompt = promptOf(reply.firstUsage ?? {}) || prompt;
+    size = Math.min(size, prompt + weigh(content).likely);
+  }
+  const { stopSequence, stopDetails } = reply;
+  const extras = defined({
+    stopSequence,
+    stopDetails,
+    container: containerOf(reply),
+    flaws: Object.keys(flaws).length > 0 ? flaws : undefined,
+  });
+  const events = session.add(session.thread, [
+    ...cacheMiss(session, spend, request),
+    { type: 'reply', stop, verdict, content, ...extras, prompt, size, spend },
+  ]);
+  for (const use of KEPT[verdict] ? content.filter(isCall) : []) session.announce(use, use.input);
+  session.publish(events);
+}
+
+function containerOf({ container }: Reply): Fact<'reply'>['container'] {
+  if (!container) return undefined;
+  // A time already past says more about the two clocks than about the container.
+  const until = Date.parse(container.expires_at ?? '');
+  return { id: container.id, ...(until > Date.now() && { until }) };
+}
+
+const LIFETIME_MS = { '5m': 300_000, '1h': 3_600_000 };
+
+function cacheMiss({ thread }: Session, { read }: Spend, { tariff }: Request): Fact[] {
+  const { cached, told, task } = thread;
+  if (!cached || !tariff.ttl || read >= cached.tokens / 2 || task.wrapUp || told.has('cache_miss')) return [];
+  if (Date.now() - cached.at >= LIFETIME_MS[tariff.ttl]) return [];
+  const message = `The cache gave ${figure(read)} of the ${figure(cached.tokens)} tokens that it held. Look for params that change between turns, or a gateway that alters requests.`;
+  return [notice('cache_miss', message)];
+}

@@ -1,0 +1,194 @@
+// An agent's options, checked once and with their defaults filled in.
+import { PLATFORMS, secretsOf } from '../claude/client.js';
+import { checkParams, type Target, targetOf } from '../claude/target.js';
+import { sum, type Weight, weighText, weighTools } from '../context/size.js';
+import { invalidOption, StopwiseError } from '../errors.js';
+import type { StoredLimits } from '../loop/entries.js';
+import { type Ceilings, ceilingsOf, DEFAULT_CEILINGS } from '../loop/limits.js';
+import type { Plan } from '../loop/plan.js';
+import type { AgentOptions, ContextOptions, Failover, Hooks, Limits, RetryOptions } from '../options.js';
+import { type Check, checkerOf, jsonSchemaOf } from '../tools/schema.js';
+import { type Toolbox, toolboxOf } from '../tools/toolbox.js';
+import { grammarOf } from '../tools/wire-schema.js';
+import { type TextBlock, textOf } from '../util/api.js';
+import { copy, defined, isObject } from '../util/json.js';
+import {
+  aFunction,
+  aName,
+  anArray,
+  anObject,
+  anything,
+  check,
+  oneOf,
+  positive,
+  type Rule,
+  type Rules,
+  required,
+  whole,
+  zeroOrMore,
+} from '../util/rules.js';
+import { isBlank } from '../util/text.js';
+
+export interface Config extends Pick<AgentOptions, 'store' | 'approve'> {
+  /** The agent's own, then each failover. */
+  targets: { target: Target; prefix: Weight }[];
+  toolbox: Toolbox;
+  output: (Plan['output'] & { check: Check }) | undefined;
+  limits: Ceilings;
+  runsCutCalls: boolean;
+  context: ContextOptions & Plan['context'];
+  cache: Plan['cache'];
+  retry: RetryOptions & { attempts: number; backoffMs: number };
+  hooks: Hooks;
+  secrets: string[];
+}
+
+const hasMethods = (value: unknown, ...names: string[]): boolean =>
+  isObject(value) && names.every((name) => typeof value[name] === 'function');
+const aClient: Rule = [
+  'an official SDK client, such as new Anthropic()',
+  (value) => isObject(value) && isObject(value.beta) && hasMethods(value.beta.messages, 'create'),
+];
+
+const TARGET: Rules<Failover> = {
+  client: aClient,
+  model: required(aName),
+  params: anObject,
+  platform: oneOf(...PLATFORMS),
+  modelInfo: anObject,
+};
+const AGENT: Rules<AgentOptions> = {
+  ...TARGET,
+  client: required(aClient),
+  system: [
+    'text or text blocks',
+    (value) => typeof value === 'string' || (Array.isArray(value) && value.every(isText)),
+  ],
+  tools: anArray,
+  output: anything,
+  limits: anObject,
+  onCutCall: oneOf('reissue', 'run'),
+  context: anObject,
+  cache: oneOf('5m', '1h', false),
+  retry: anObject,
+  failover: anArray,
+  store: ['a store, such as memoryStore()', (value) => hasMethods(value, 'open')],
+  approve: aFunction,
+  hooks: anObject,
+};
+const LIMITS: Rules<Limits> = {
+  turns: whole(0),
+  timeMs: zeroOrMore,
+  tokens: zeroOrMore,
+  taskTokens: zeroOrMore,
+  usd: zeroOrMore,
+  repeats: whole(1),
+  wrapUp: oneOf(true, false),
+};
+const CONTEXT: Rules<ContextOptions> = {
+  window: ['a number of tokens', (value) => Number.isFinite(value) && Number(value) > 0],
+  distillAt: ['a share of the window, above 0 and up to 1', (value) => positive[1](value) && Number(value) <= 1],
+  count: oneOf('auto', 'always', 'never'),
+  maxResultChars: whole(1),
+  summarize: aFunction,
+};
+const RETRY: Rules<RetryOptions> = { attempts: whole(0), idleTimeoutMs: positive, backoffMs: zeroOrMore };
+const HOOKS: Rules<Hooks> = { beforeRequest: aFunction, aroundTool: aFunction, beforeFinish: aFunction };
+const PRICES = { input: required(zeroOrMore), output: required(zeroOrMore), cacheRead: zeroOrMore };
+
+const isText = (block: unknown): boolean => isObject(block) && block.type === 'text' && typeof block.text === 'string';
+
+export function configure(options: AgentOptions): Config {
+  check(options, AGENT, 'createAgent()');
+  const { context = {}, retry = {}, hooks = {}, failover = [], store, approve } = options;
+  check(context, CONTEXT, 'context');
+  check(retry, RETRY, 'retry');
+  check(hooks, HOOKS, 'hooks');
+  const toolbox = toolboxOf(options.tools ?? []);
+  const output = options.output === undefined ? undefined : outputOf(options.output);
+  const prompt = { system: systemOf(options.system), tools: toolbox.definitions };
+  const targets = [options, ...failover].map((given, i) => {
+    const owner = i === 0 ? '' : `failover[${i - 1}].`;
+    if (i > 0) check(given, TARGET, owner.slice(0, -1));
+    checkParams(given.params, `${owner}params`);
+    check(given.modelInfo ?? {}, { window: positive, maxOutput: whole(1), prices: anObject }, `${owner}modelInfo`);
+    if (given.modelInfo?.prices) check(given.modelInfo.prices, PRICES, `${owner}modelInfo.prices`);
+    const { client = options.client, platform = client === options.client ? options.platform : undefined } = given;
+    const target = targetOf(
+      { ...given, client, platform, params: copy(given.params) },
+      prompt,
+      copy(i > 0 ? options.params : {}),
+    );
+    const words = textOf(target.system ?? '') + (output?.grammar ? JSON.stringify(output.grammar) : '');
+    return { target, prefix: sum(weighText(words), weighTools(target.tools)) };
+  });
+  const config: Config = {
+    targets,
+    toolbox,
+    output,
+    limits: ceilingsOf(DEFAULT_CEILINGS, storedLimits(options.limits) ?? {}),
+    runsCutCalls: options.onCutCall === 'run',
+    context: { ...context, distillAt: context.distillAt ?? 0.75, count: context.count ?? 'auto' },
+    cache: options.cache ?? '5m',
+    retry: { ...retry, attempts: retry.attempts ?? 5, backoffMs: retry.backoffMs ?? 500 },
+    store,
+    approve,
+    hooks,
+    secrets: targets.flatMap(({ target }) => secretsOf(target.client)),
+  };
+  if (config.limits.usd < Infinity) checkPrices(config);
+  return config;
+}
+
+function systemOf(system: AgentOptions['system']): string | TextBlock[] | undefined {
+  const sendable = typeof system === 'string' ? system : system?.filter(({ text }) => !isBlank(text));
+  return sendable && !isBlank(textOf(sendable)) ? copy(sendable) : undefined;
+}
+
+function outputOf(given: NonNullable<AgentOptions['output']>): Config['output'] {
+  const schema = jsonSchemaOf(given, 'output', 'Use a schema that does, or plain JSON Schema.');
+  return { schema, grammar: grammarOf(schema), check: checkerOf(given) };
+}
+
+export function storedLimits(limits: Limits | undefined): StoredLimits | undefined {
+  if (limits === undefined) return undefined;
+  check(limits, LIMITS, 'limits');
+  return Object.fromEntries(
+    Object.entries(defined(limits)).map(([name, value]) => [name, value === Infinity ? null : value]),
+  );
+}
+
+/** The agent, then its sub-agents at every depth. */
+function familyOf(config: Config): Config[] {
+  return [
+    config,
+    ...[...config.toolbox.specs.values()].flatMap(({ agent }) => (agent ? familyOf(agent as Config) : [])),
+  ];
+}
+
+export const depthOf = ({ toolbox }: Config): number =>
+  Math.max(0, ...[...toolbox.specs.values()].map(({ agent }) => (agent ? 1 + depthOf(agent as Config) : 0)));
+
+export const secretsIn = (config: Config): string[] => [...new Set(familyOf(config).flatMap(({ secrets }) => secrets))];
+
+export function unknownPrice(model: string): StopwiseError {
+  return new StopwiseError(
+    'unknown_price',
+    `limits.usd needs the price of ${model}, which is unknown. Set modelInfo.prices.`,
+  );
+}
+
+export function checkPrices(config: Config): void {
+  for (const { target } of familyOf(config).flatMap(({ targets }) => targets)) {
+    if (!target.prices || (target.params.speed === 'fast' && !target.ownPrices)) throw unknownPrice(target.model);
+  }
+}
+
+/** Not checked when an agent is made, since a sub-agent gets its store and its `approve` from its parent. */
+export function checkApprovals({ toolbox, approve }: Config): void {
+  for (const [name, { approval, agent }] of approve ? [] : toolbox.specs) {
+    if (approval)
+      throw invalidOption(`The tool ${name} needs approval. Give the agent a store to wait in, or approve.`);
+    if (agent) checkApprovals(agent as Config);
+  }
+}

@@ -1,0 +1,67 @@
+// A run's state, and the writing of its entries. An entry counts at once, and is durable after the next flush.
+import { StopwiseError } from '../errors.js';
+import { apply } from '../loop/core.js';
+import type { Entry } from '../loop/entries.js';
+import type { State } from '../loop/state.js';
+import type { RunWriter } from '../stores/store.js';
+import { describe } from '../util/text.js';
+
+/** A store of the user's own may throw anything. */
+export function storeFailure(cause: unknown): Error {
+  if (cause instanceof Error && cause.name === 'StopwiseError') return cause;
+  return new StopwiseError('store_failed', `The store failed: ${describe(cause)}. Mend it, then resume the run.`, {
+    cause,
+  });
+}
+
+export class Journal {
+  readonly state: State;
+  readonly #writer: RunWriter | undefined;
+  readonly #onBroken: (error: Error) => void;
+  #queue: string[] = [];
+  /** The latest append. Once it has failed, every later one fails with it, unwritten. */
+  #written = Promise.resolve();
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #waiters: (() => void)[] = [];
+
+  constructor(state: State, writer: RunWriter | undefined, onBroken: (error: Error) => void) {
+    this.state = state;
+    this.#writer = writer;
+    this.#onBroken = onBroken;
+  }
+
+  add(entry: Entry): void {
+    apply(this.state, entry);
+    this.wake();
+    if (!this.#writer) return;
+    this.#queue.push(JSON.stringify(entry));
+    // Most entries share a write with a flush that is about to come. This catches the rest.
+    this.#timer ??= setTimeout(() => this.flush(), 0);
+  }
+
+  flush(): Promise<void> {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    if (this.#queue.length === 0) return this.#written;
+    this.#written = this.#written.then(() => this.#append(this.#queue.splice(0)));
+    this.#written.catch(this.#onBroken);
+    return this.#written;
+  }
+
+  /** Resolves at the next entry, or the next `wake`. */
+  changed(): Promise<void> {
+    return new Promise((resolve) => this.#waiters.push(resolve));
+  }
+
+  wake(): void {
+    if (this.#waiters.length > 0) for (const resolve of this.#waiters.splice(0)) resolve();
+  }
+
+  async #append(lines: string[]): Promise<void> {
+    try {
+      if (lines.length > 0) await this.#writer?.append(lines);
+    } catch (error) {
+      throw storeFailure(error);
+    }
+  }
+}

@@ -1,0 +1,118 @@
+// Spans for runs and tools, after OpenTelemetry's GenAI conventions. The SDK adds the `chat` spans itself.
+import {
+  type Attributes,
+  type Context,
+  context,
+  type Span,
+  SpanStatusCode,
+  type Tracer,
+  type TracerProvider,
+  trace,
+} from '@opentelemetry/api';
+import type { Target } from '../claude/target.js';
+import type { Usage } from '../outcome.js';
+import type { ToolUse } from '../util/api.js';
+import { stringify } from '../util/json.js';
+import { clip, redact } from '../util/text.js';
+
+/** The client's own settings, so that one switch governs its spans and these. */
+interface Traced {
+  _genAIProviderName?: string;
+  openTelemetry?: { tracerProvider?: TracerProvider; traces?: { contentMode?: string; maxContentBytes?: number } };
+}
+
+/** A span, with what its children need. With no provider registered there is none. */
+export class Trace {
+  readonly #span: Span;
+  readonly #context: Context;
+  readonly #tracer: Tracer;
+  /** Set when content is opted in. */
+  readonly #show: ((value: unknown) => string) | undefined;
+
+  private constructor(tracer: Tracer, span: Span, parent: Context, show: ((value: unknown) => string) | undefined) {
+    this.#tracer = tracer;
+    this.#span = span;
+    this.#context = trace.setSpan(parent, span);
+    this.#show = show;
+  }
+
+  static agent(
+    target: Target,
+    runId: string,
+    secrets: readonly string[],
+    under?: { name: string; call: Trace | undefined },
+  ): Trace | undefined {
+    const { openTelemetry, _genAIProviderName = 'anthropic' } = target.client as Traced;
+    const tracer = (openTelemetry?.tracerProvider ?? trace).getTracer('stopwise');
+    const parent = under?.call ? under.call.#context : context.active();
+    const attributes = {
+      'gen_ai.operation.name': 'invoke_agent',
+      'gen_ai.provider.name': _genAIProviderName,
+      'gen_ai.request.model': target.model,
+      'gen_ai.conversation.id': runId,
+      ...(under && { 'gen_ai.agent.name': under.name }),
+    };
+    const span = tracer.startSpan(under ? `invoke_agent ${under.name}` : 'invoke_agent', { attributes }, parent);
+    // A span that was sampled out still has to be the parent, or its children would be sampled afresh.
+    if (!trace.isSpanContextValid(span.spanContext())) return undefined;
+    const { contentMode, maxContentBytes = 100_000 } = openTelemetry?.traces ?? {};
+    const show = (value: unknown): string =>
+      clip(redact(typeof value === 'string' ? value : stringify(value), secrets), maxContentBytes);
+    return new Trace(tracer, span, parent, contentMode === 'content' ? show : undefined);
+  }
+
+  get recording(): boolean {
+    return this.#span.isRecording();
+  }
+
+  tool({ id, name }: ToolUse, input: unknown, description: string | undefined): Trace {
+    const attributes: Attributes = {
+      'gen_ai.operation.name': 'execute_tool',
+      'gen_ai.tool.name': name,
+      'gen_ai.tool.call.id': id,
+      'gen_ai.tool.type': 'function',
+      'gen_ai.tool.description': this.#show && description,
+      'gen_ai.tool.call.arguments': this.#show?.(input),
+    };
+    const span = this.#tracer.startSpan(`execute_tool ${name}`, { attributes }, this.#context);
+    return new Trace(this.#tracer, span, this.#context, this.#show);
+  }
+
+  within<T>(work: () => T): T {
+    return context.with(this.#context, work);
+  }
+
+  /** An error's message may quote content, so only its type is recorded. */
+  endTool(result: unknown, errorType: string | undefined): void {
+    this.#end({ 'gen_ai.tool.call.result': errorType ? undefined : this.#show?.(result ?? '') }, errorType);
+  }
+
+  endAgent(
+    ending: { status?: string | undefined; limit?: string | undefined; stop?: string | undefined },
+    usage: Usage,
+    errorType: string | undefined,
+  ): void {
+    const attributes = {
+      'gen_ai.usage.input_tokens': usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens,
+      'gen_ai.usage.output_tokens': usage.outputTokens,
+      'gen_ai.usage.cache_read.input_tokens': usage.cacheReadTokens,
+      'gen_ai.usage.cache_creation.input_tokens': usage.cacheWriteTokens,
+      'gen_ai.response.finish_reasons': ending.stop === undefined ? undefined : [ending.stop],
+      'stopwise.status': ending.status,
+      'stopwise.limit': ending.limit,
+      'stopwise.turns': usage.turns,
+      'stopwise.usd': usage.usd,
+    };
+    this.#end(attributes, errorType);
+  }
+
+  #end(attributes: Attributes, errorType: string | undefined): void {
+    this.#span.setAttributes({ ...attributes, 'error.type': errorType });
+    if (errorType) this.#span.setStatus({ code: SpanStatusCode.ERROR });
+    this.#span.end();
+  }
+}
+
+export const within = <T>(span: Trace | undefined, work: () => T): T => (span ? span.within(work) : work());
+
+export const typeOf = (thrown: unknown): string => (thrown instanceof Error ? thrown.name : 'Error');

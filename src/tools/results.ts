@@ -1,0 +1,117 @@
+// From whatever a tool returned or threw, to content that the API takes.
+import { cleanBlock, flatten } from '../history/blocks.js';
+import type { MediaLimits } from '../history/media.js';
+import type { ResultBlock, ResultContent } from '../util/api.js';
+import { isObject, stringify } from '../util/json.js';
+import { describe, figure, head, isBlank, redact, tail } from '../util/text.js';
+
+// Registered, so that it holds across two copies of this package.
+const CONTENT = Symbol.for('stopwise.content');
+
+export interface Content {
+  readonly blocks: readonly ResultBlock[];
+}
+
+/** Marks a tool's return value as API blocks, such as images and documents. Any other value is sent as JSON. */
+export function content(blocks: readonly ResultBlock[]): Content {
+  return { [CONTENT]: true, blocks } as Content;
+}
+
+export interface Encoding {
+  maxChars: number;
+  media: MediaLimits;
+  secrets: readonly string[];
+  /** For error results and programmatic calls. */
+  textOnly: boolean;
+  report(code: 'result_cut' | 'media_dropped', message: string): void;
+}
+
+const NO_OUTPUT = '(The tool finished, with no output.)';
+
+/** Never throws: the tool has already had its effect. */
+export function encode(value: unknown, encoding: Encoding): ResultContent {
+  const whole = asContent(value, encoding);
+  if (typeof whole === 'string' || encoding.textOnly) {
+    const text = redact(flatten(whole), encoding.secrets).toWellFormed();
+    return isBlank(text) ? NO_OUTPUT : cut(text, encoding.maxChars, encoding);
+  }
+  const blocks = whole.filter((block) => block.type !== 'text' || !isBlank(block.text));
+  return blocks.length > 0 ? cutBlocks(blocks, encoding) : NO_OUTPUT;
+}
+
+function asContent(value: unknown, { media, report }: Encoding): string | ResultBlock[] {
+  if (typeof value === 'string' || value === undefined) return value ?? '';
+  try {
+    if (!isObject(value) || !(CONTENT in value)) return stringify(value);
+    const onProblem = (rule: string, message: string): void => {
+      if (rule === 'bad_media') report('media_dropped', message);
+    };
+    return [value.blocks]
+      .flat()
+      .flatMap((block) => cleanBlock(block, 'result', media, onProblem) ?? []) as ResultBlock[];
+  } catch {
+    return stringify(value);
+  }
+}
+
+/** Text in any block counts. Short blocks stay whole, and long ones share what is left. */
+function cutBlocks(blocks: readonly ResultBlock[], encoding: Encoding): ResultBlock[] {
+  const sizes = blocks.map(charsOf).sort((a, b) => a - b);
+  let [left, share] = [encoding.maxChars, Infinity];
+  for (const [i, size] of sizes.entries()) {
+    share = size * (sizes.length - i) > left ? Math.floor(left / (sizes.length - i)) : Infinity;
+    if (share < Infinity) break;
+    left -= size;
+  }
+  const asText = (parts: readonly ResultBlock[], maxChars: number): ResultBlock => ({
+    type: 'text',
+    text: cut(redact(flatten(parts), encoding.secrets), maxChars, encoding),
+  });
+  // Among very many blocks, a marker in each would outweigh the text.
+  if (share < 1000) {
+    const wordy = blocks.filter((block) => charsOf(block) > 0);
+    return [asText(wordy, encoding.maxChars), ...blocks.filter((block) => charsOf(block) === 0)];
+  }
+  return blocks.map((block) => {
+    const leaks = charsOf(block) > 0 && encoding.secrets.some((secret) => flatten([block]).includes(secret));
+    return leaks || charsOf(block) > share ? asText([block], share) : block;
+  });
+}
+
+function charsOf(block: ResultBlock): number {
+  const opaque =
+    block.type === 'image' || (block.type === 'document' && !['text', 'content'].includes(block.source.type));
+  if (opaque || block.type === 'tool_reference') return 0;
+  return block.type === 'document' && block.source.type === 'content'
+    ? stringify(block).length
+    : flatten([block]).length;
+}
+
+export function lengthOf(content: ResultContent): number {
+  return typeof content === 'string' ? content.length : content.reduce((sum, block) => sum + charsOf(block), 0);
+}
+
+function cut(text: string, maxChars: number, { report }: Encoding): string {
+  if (text.length <= maxChars) return text;
+  const marker = (missing: number): string =>
+    `\n\n[${figure(missing)} of ${figure(text.length)} characters were cut here. To see them, ask for less at a time: a narrower query, a range or a page.]\n\n`;
+  // A tiny cap still shows something of the result, beside its marker.
+  const room = Math.max(maxChars - marker(text.length).length, maxChars / 2);
+  const [start, end] = [head(text, Math.floor(room * 0.7)), tail(text, Math.floor(room * 0.3))];
+  report('result_cut', `It was cut from ${figure(text.length)} to ${figure(start.length + end.length)} characters.`);
+  // A slice would keep the whole of a huge result alive.
+  return structuredClone(start + marker(text.length - start.length - end.length) + end);
+}
+
+/** What the model is told of a throw. The SDK's `ToolError` carries its own content. */
+export function thrownValue(thrown: unknown): unknown {
+  try {
+    const own = thrown instanceof Error && thrown.name === 'ToolError' && 'content' in thrown && thrown.content;
+    if (Array.isArray(own) && own.length > 0) return content(own);
+    if (typeof own === 'string' && !isBlank(own)) return own;
+    const reason = describe(thrown);
+    return `The tool failed: ${isBlank(reason) ? 'it gave no reason' : reason}\nFix the cause before calling it again, or try another way.`;
+  } catch {
+    return 'The tool failed, and gave no reason.';
+  }
+}
