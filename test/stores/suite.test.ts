@@ -1,8 +1,7 @@
+import { memoryStore, type RunWriter, type Store } from 'stopwise';
 import { fileStore } from 'stopwise/node';
 import { storeSuite } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
-import { memoryStore } from '../../src/stores/memory.js';
-import type { RunWriter, Store } from '../../src/stores/store.js';
 import { expireOwners, tempDir } from './support.js';
 
 describe('memoryStore', () => {

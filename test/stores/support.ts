@@ -4,9 +4,9 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, w
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import type { Store } from 'stopwise';
 import { onTestFinished } from 'vitest';
 import { encodeHeader, encodeRecords, parseBody, parseHeader } from '../../src/stores/file-segment.js';
-import type { Store } from '../../src/stores/store.js';
 
 const OWNER_SCRIPT = fileURLToPath(new URL('owner.js', import.meta.url));
 
