@@ -1,0 +1,160 @@
+// One request from `useChat`. The journal is the conversation; the browser's copy only says what it has yet to see.
+import type { Agent, Run } from '../agent.js';
+import { invalidOption } from '../errors.js';
+import type { StoredEvent } from '../events.js';
+import type { RunOptions } from '../options.js';
+import type { Decision } from '../outcome.js';
+import { readRun, type StoredRun } from '../run/read.js';
+import type { Store } from '../stores/store.js';
+import { isObject } from '../util/json.js';
+import { aFunction, aName, anArray, anObject, anything, check, type Rules, required } from '../util/rules.js';
+import { fingerprint } from '../util/text.js';
+import { type Ask, askOf, BadRequest, type HeldCall } from './request.js';
+import { errorText, respond, UI_OPTIONS, type UIOptions } from './response.js';
+import type { Translator } from './translate.js';
+
+export interface ChatOptions<Output = unknown, Deps = unknown>
+  extends UIOptions,
+    Pick<RunOptions<Output, Deps>, 'deps' | 'limits' | 'metadata' | 'history' | 'onEvent'> {
+  /** Where chats are kept. It is used in place of the agent's own. */
+  store: Store;
+  /** The run's id. Put the user's id in it, since whoever names a run can read it. Default: the chat's id. */
+  id?: string | undefined;
+}
+
+const OPTIONS: Rules<ChatOptions> = {
+  store: required(['a store, such as memoryStore()', (value) => isObject(value) && typeof value.read === 'function']),
+  id: aName,
+  deps: anything,
+  limits: anObject,
+  metadata: anything,
+  history: anArray,
+  onEvent: aFunction,
+  ...UI_OPTIONS,
+};
+
+const MAX_ID_LENGTH = 200;
+/** A message sent straight after Stop can arrive before the stopped run has been let go. */
+const BUSY_WAITS_MS = [50, 150, 300, 500, 1000];
+
+/** Answers a request from `useChat`, given its parsed JSON body. It rejects only for bad options. */
+export async function chatResponse<Output, Deps>(
+  agent: Agent<Output, Deps>,
+  body: unknown,
+  options: ChatOptions<Output, NoInfer<Deps>> & (undefined extends Deps ? unknown : { deps: NoInfer<Deps> }),
+): Promise<Response> {
+  check(options, OPTIONS, 'chatResponse()');
+  if (body instanceof Request || body instanceof Promise) {
+    throw invalidOption('chatResponse() takes the parsed body: pass await request.json().');
+  }
+  const stored = agent.with({ store: options.store }) as unknown as Agent<unknown>;
+  const refuse = (status: number, text: string | null): Response =>
+    new Response(text, { status, headers: options.headers });
+  try {
+    const ask = askOf(body);
+    const id = options.id ?? ask.chatId;
+    if (typeof id !== 'string' || !id || (!options.id && id.length > MAX_ID_LENGTH)) {
+      throw new BadRequest(`The chat's id must be 1 to ${MAX_ID_LENGTH} characters.`);
+    }
+    const run = await whenFree(options.store, id);
+    if (run?.status === 'running') return refuse(409, 'This chat is still being answered. Please try again shortly.');
+    if (ask.type === 'reconnect' && !['aborted', 'interrupted', 'waiting'].includes(String(run?.status)))
+      return refuse(204, null);
+    return answer(stored, id, run, ask, options as ChatOptions) ?? refuse(404, 'This chat has nothing to continue.');
+  } catch (error) {
+    return error instanceof BadRequest ? refuse(400, error.message) : refuse(500, errorText(options, error));
+  }
+}
+
+async function whenFree(store: Store, id: string, waits = BUSY_WAITS_MS): Promise<StoredRun | undefined> {
+  const found = await store.read(id);
+  if (found?.held && waits.length > 0) {
+    await new Promise((wake) => setTimeout(wake, waits[0]));
+    return whenFree(store, id, waits.slice(1));
+  }
+  if (!found || found.entries.length === 0) return undefined;
+  const run = await readRun({ ...store, read: async () => found }, id);
+  return found.held ? { ...run, status: 'running' } : run;
+}
+
+function answer(
+  agent: Agent<unknown>,
+  id: string,
+  run: StoredRun | undefined,
+  ask: Ask,
+  options: ChatOptions,
+): Response | undefined {
+  const { deps, limits, onEvent, metadata, history } = options;
+  const tasks = tasksOf(run?.events ?? []);
+  const task = taskFor(ask, tasks);
+  if (!run || !task) {
+    if (ask.type !== 'input') return undefined;
+    const { input, inputId } = ask;
+    const started = agent.start(input, { id, inputId, deps, limits, onEvent, metadata, ...(!run && { history }) });
+    return respond(started, options, { messageId: replyId(id, inputId) });
+  }
+
+  const held = ask.type === 'continue' ? ask.held : undefined;
+  const later = tasks.slice(tasks.indexOf(task) + 1).flatMap(({ events }) => events);
+  const decisions = decisionsOf(held?.calls ?? [], run);
+  // A task that a later one has replaced is only told again. Its open calls were answered as that one began.
+  const resumed: Run<unknown> | undefined =
+    later.length > 0 ? undefined : agent.start({ resume: id }, { decisions, deps, limits, onEvent });
+  const begin = (translator: Translator): void => {
+    translator.catchUp([...task.events, ...later.filter(({ type }) => type === 'tool_result')]);
+    if (!resumed)
+      translator.end({
+        status: task.events.some((event) => event.type === 'end' && event.status === 'completed')
+          ? 'completed'
+          : 'aborted',
+      });
+  };
+  const messageId = held ? undefined : replyId(id, task.inputId);
+  return respond(resumed, options, { held, denied: deniedOf(held?.calls ?? [], run, decisions), messageId, begin });
+}
+
+interface Task {
+  inputId: string | undefined;
+  events: StoredEvent[];
+}
+
+function tasksOf(events: readonly StoredEvent[]): Task[] {
+  const tasks: Task[] = [];
+  for (const event of events) {
+    if (event.type === 'input' && event.from === 'task' && !event.parentCallId)
+      tasks.push({ inputId: event.inputId, events: [] });
+    tasks.at(-1)?.events.push(event);
+  }
+  return tasks;
+}
+
+/** `undefined` for an input that is new. */
+function taskFor(ask: Ask, tasks: readonly Task[]): Task | undefined {
+  if (ask.type === 'input') return tasks.find(({ inputId }) => inputId === ask.inputId);
+  const lastCall = ask.type === 'continue' ? ask.held.calls.at(-1)?.callId : undefined;
+  const tells = ({ events }: Task): boolean =>
+    events.some((event) => event.type === 'tool_call' && event.callId === lastCall);
+  return tasks.find(tells) ?? tasks.at(-1);
+}
+
+/** The same on every delivery, so that a reply told again replaces the browser's copy of it. */
+const replyId = (id: string, inputId = ''): string => `reply-${fingerprint(JSON.stringify([id, inputId]))}`;
+
+/** Yes or no to a call that waits for one, and nothing else: a browser cannot edit an input, or supply a result. */
+function decisionsOf(calls: readonly HeldCall[], { pending }: StoredRun): Record<string, Decision> {
+  const asked = new Set(pending.filter(({ reason }) => reason === 'approval').map(({ callId }) => callId));
+  const decisions = calls.flatMap(({ callId, state, answer }): [string, Decision][] => {
+    if (!answer || state !== 'approval-responded' || !asked.has(callId)) return [];
+    return [[callId, answer.approved ? { type: 'approve' } : { type: 'deny', reason: answer.reason }]];
+  });
+  return Object.fromEntries(decisions);
+}
+
+/** The client can show a call as denied only if it holds that denial itself. */
+function deniedOf(calls: readonly HeldCall[], { events }: StoredRun, decisions: Record<string, Decision>): Set<string> {
+  const before = new Set(
+    events.flatMap((event) => (event.type === 'decision' && event.decision === 'deny' ? event.callId : [])),
+  );
+  const refused = calls.filter(({ answer }) => answer?.approved === false).map(({ callId }) => callId);
+  return new Set(refused.filter((callId) => before.has(callId) || decisions[callId]?.type === 'deny'));
+}

@@ -1,0 +1,2 @@
+export { type ChatOptions, chatResponse } from './chat.js';
+export { type UIOptions, uiResponse } from './response.js';
