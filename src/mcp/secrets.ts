@@ -4,7 +4,11 @@ import type { Setting } from './config.js';
 
 export type Hide = (text: string) => string;
 
-const SECRET_NAME = /key|token(?!s)|secret|passw|passphrase|credential|cookie|auth(?!or(?!i))|\b(pass|pat|dsn|sig)\b/i;
+const SECRET_NAME =
+  /key|token(?!s)|secret|passw|passphrase|credential|cookie|auth(?!or(?!i))|\b(pass|pwd|pat|dsn|sig)\b/i;
+const CREDENTIAL = /\b(?:Bearer|Basic|Token) +([\w.~+/=-]+)/gi;
+/** One field of a connection string, or of JSON, inside a single value. */
+const FIELD = /([\w-]{1,64})(?:=|": *")([^";& ]+)(?=$|[";&]| \w+=)/g;
 const RANDOM_RUN = /[a-z\d]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/gi;
 const PATH = /^([/~.]|[a-z]:[\\/])/i;
 /** A shorter value would match all over ordinary text. */
@@ -22,17 +26,23 @@ export function hiders(settings: readonly Setting[]): { inResults: Hide; inFailu
 }
 
 function secretsIn([name, value]: Setting): string[] {
-  const credentials = Array.from(
-    value.matchAll(/\b(?:Bearer|Basic|Token) +([\w.~+/=-]+)/gi),
-    ([, token = '']) => token,
+  const named = isSecretName(name);
+  if (value.includes('://') && URL.canParse(value)) return [...(named ? [value] : []), ...secretsInUrl(new URL(value))];
+  const tokens = Array.from(value.matchAll(CREDENTIAL), ([, token = '']) => token);
+  const fields = Array.from(value.matchAll(FIELD)).flatMap(([, key = '', field = '']) =>
+    isSecretName(key) ? field : [],
   );
-  const named = SECRET_NAME.test(name.replaceAll('_', ' '));
-  if (!value.includes('://') || !URL.canParse(value))
-    return named || isRandom(value) ? [value, ...credentials] : credentials;
-  const { username, password, pathname, searchParams } = new URL(value);
-  const parts = [password || username, ...pathname.split('/').filter(isRandom)];
-  return [...(named ? [value] : []), ...parts, ...parts.map(decoded), ...[...searchParams].flatMap(secretsIn)];
+  return [...(named || isRandom(value) ? [value] : []), ...tokens, ...fields];
 }
+
+function secretsInUrl({ protocol, username, password, pathname, searchParams }: URL): string[] {
+  // Web APIs take a key in the place of a user's name.
+  const login = password || (protocol.startsWith('http') ? username : '');
+  const parts = [login, ...[username, ...pathname.split('/')].filter(isRandom)];
+  return [...parts, ...parts.map(decoded), ...[...searchParams].flatMap(secretsIn)];
+}
+
+const isSecretName = (name: string): boolean => name !== 'PWD' && SECRET_NAME.test(name.replaceAll('_', ' '));
 
 function isRandom(value: string): boolean {
   return !PATH.test(value) && (value.match(RANDOM_RUN) ?? []).some((run) => /\d/.test(run) && /[a-z]/i.test(run));
