@@ -83,9 +83,10 @@ server_reset_query_always = 1
 
 /**
  * Starts Temporal's development server, in memory and with no web interface. Its namespace is `default`.
+ * @param {Record<string, unknown>} settings The server's dynamic configuration.
  * @returns {Promise<{ address: string, stop(): Promise<void> }>}
  */
-export async function startTemporal() {
+export async function startTemporal(settings = {}) {
   const install =
     'Install the Temporal CLI: micromamba install -c conda-forge temporalio-cli, or brew install temporal.';
   const temporal = find('temporal', install);
@@ -93,6 +94,9 @@ export async function startTemporal() {
   const address = `${HOST}:${port}`;
   const home = makeHome('temporal');
   const args = `server start-dev --headless --ip ${HOST} --port ${port} --log-level error`.split(' ');
+  for (const [name, value] of Object.entries(settings)) {
+    args.push('--dynamic-config-value', `${name}=${JSON.stringify(value)}`);
+  }
   const probe = `operator namespace describe --namespace default --address ${address}`.split(' ');
   const halt = await serve(temporal, args, home, 'SIGKILL', () => run(temporal, probe, home.options));
   return { address, stop: () => halt().then(home.remove) };

@@ -1,0 +1,41 @@
+// What the client asks Temporal about a run's workflow. None of it needs a worker.
+// Errors are told apart by name, since the user's client may come from another copy of the package.
+import type { ApplicationFailure, Client, WorkflowContinuedAsNewError } from '@temporalio/client';
+import { type ErrorCode, StopwiseError } from '../errors.js';
+
+const named = (error: unknown, name: string): error is Error => error instanceof Error && error.name === name;
+
+/** Undefined if there never was one, or Temporal has since forgotten it. */
+export async function latestExecution(
+  client: Client,
+  workflowId: string,
+): Promise<{ runId: string; open: boolean } | undefined> {
+  try {
+    const { runId, status } = await client.workflow.getHandle(workflowId).describe();
+    return { runId, open: status.name === 'RUNNING' || status.name === 'CONTINUED_AS_NEW' };
+  } catch (error) {
+    if (named(error, 'WorkflowNotFoundError')) return undefined;
+    throw error;
+  }
+}
+
+/** Waits for one execution to close. `next` carries on its work, and `error` is why its last command failed. */
+export async function closing(
+  client: Client,
+  workflowId: string,
+  runId: string,
+): Promise<{ next?: string; error?: Error }> {
+  try {
+    await client.workflow.result(workflowId, runId, { followRuns: false });
+    return {};
+  } catch (error) {
+    if (named(error, 'WorkflowExecutionContinuedAsNewError')) {
+      return { next: (error as WorkflowContinuedAsNewError).newExecutionRunId };
+    }
+    if (!named(error, 'WorkflowFailedError')) throw error;
+    // After a cancel or a termination, the store says what became of the run.
+    if (!named(error.cause, 'ApplicationFailure')) return {};
+    const { type, message } = error.cause as ApplicationFailure;
+    return { error: type ? new StopwiseError(type as ErrorCode, message) : new Error(message) };
+  }
+}

@@ -1,0 +1,62 @@
+// The workflow's state. It runs in Temporal's sandbox, and does no I/O.
+import { bytesOf, type Command, MAX_BYTES, type Mail, type Queued, type StepResult } from './protocol.js';
+
+/** Commands take turns, but steering goes ahead to whichever task is under way. */
+export class Inbox {
+  readonly #commands: Queued[] = [];
+  /** Only grows while a command is out, so that the activity can count its way through. */
+  readonly #steering: Queued<'steer'>[] = [];
+  #current: Queued | undefined;
+
+  constructor(carried: Queued[]) {
+    for (const command of carried) this.#push(command);
+  }
+
+  /** All that is not yet done, the current command included. */
+  get all(): Queued[] {
+    return [...this.#commands, ...this.#steering];
+  }
+
+  add(command: Command): void {
+    if (command.type === 'cancel') for (const earlier of this.all) earlier.cancelled = true;
+    const repeats = (held: Queued): boolean =>
+      'inputId' in held && 'inputId' in command && held.inputId === command.inputId && !held.cancelled;
+    if (!this.all.some(repeats)) this.#push(command);
+  }
+
+  /** Steering that no task took is a command of its own. */
+  take(): Queued | undefined {
+    this.#current = this.#commands[0] ?? this.#steering[0];
+    return this.#current;
+  }
+
+  /** The steering from index `from`, as much as fits a payload. */
+  mail(from: number): Omit<Mail, 'leave'> {
+    const cancel = this.#current?.cancelled === true || this.#current?.type === 'cancel';
+    const steering: Mail['steering'] = [];
+    let bytes = 0;
+    for (const steer of cancel ? [] : this.#steering.slice(from)) {
+      bytes += bytesOf(steer);
+      if (bytes > MAX_BYTES && steering.length > 0) return { steering, more: true, cancel };
+      steering.push(steer);
+    }
+    return { steering, more: false, cancel };
+  }
+
+  settle({ status, steered }: StepResult): void {
+    if (this.#current?.type !== 'steer') {
+      if (status !== 'moved') this.#commands.shift();
+      this.#steering.splice(0, steered);
+    } else if (status === 'moved') {
+      // The first stays, as the only command that will bring its task back.
+      this.#steering.splice(1, steered - 1);
+    } else {
+      this.#steering.splice(0, status === 'error' ? Math.max(1, steered) : steered);
+    }
+  }
+
+  #push(command: Queued): void {
+    if (command.type === 'steer') this.#steering.push(command);
+    else this.#commands.push(command);
+  }
+}

@@ -1,0 +1,61 @@
+// Temporal cannot send to a running activity. So the activity long-polls its workflow's history, and when a signal
+// appears there it asks the workflow for its mail. Neither adds to the history.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Context } from '@temporalio/activity';
+import { messageOf } from '../stores/failures.js';
+import { type Mail, QUERY } from './protocol.js';
+
+const RETRY_MS = 1000;
+
+/**
+ * Hands `onMail` each piece of mail once, until `signal` aborts. It resolves when the mail that was already there has
+ * been handed over, so that a command that was cancelled on its way starts nothing.
+ */
+export function watchMail(
+  { client, info, log }: Context,
+  seen: number | null,
+  signal: AbortSignal,
+  onMail: (mail: Mail) => void,
+): Promise<void> {
+  const execution = info.workflowExecution;
+  if (!execution) throw new Error('This activity runs only under the stopwiseRun workflow.');
+  const workflow = client.workflow.getHandle(execution.workflowId, execution.runId);
+  // A later attempt may have more history behind it than one page holds.
+  let due = seen === null || info.attempt > 1;
+  let collected = 0;
+  let nextPageToken: Uint8Array | undefined;
+
+  async function collect(): Promise<void> {
+    const mail = await workflow.query<Mail, [number]>(QUERY, collected);
+    collected += mail.steering.length;
+    due = mail.more;
+    if (!signal.aborted) onMail(mail);
+  }
+
+  async function poll(): Promise<void> {
+    const request = { namespace: info.namespace, execution, nextPageToken, waitNewEvent: true, skipArchival: true };
+    const page = await client.workflowService.getWorkflowExecutionHistory(request);
+    nextPageToken = page.nextPageToken;
+    due = (page.history?.events ?? []).some(
+      (event) =>
+        Number(event.eventId) > (seen ?? 0) &&
+        (event.workflowExecutionSignaledEventAttributes || event.workflowExecutionCancelRequestedEventAttributes),
+    );
+  }
+
+  async function watch(caughtUp: () => void): Promise<void> {
+    // An empty token means that the workflow has closed.
+    while (!signal.aborted && nextPageToken?.length !== 0) {
+      try {
+        await (due ? collect() : poll());
+        if (!due) caughtUp();
+      } catch (error) {
+        if (!signal.aborted) log.warn("Could not read the run's mail; trying again", { reason: messageOf(error) });
+        await sleep(RETRY_MS, undefined, { ref: false });
+      }
+    }
+  }
+
+  // Under a signal of its own, since the activity's aborts at shutdown while there is still mail worth reading.
+  return new Promise((resolve) => client.withAbortSignal(signal, () => watch(resolve)).then(resolve));
+}

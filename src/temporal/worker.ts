@@ -1,0 +1,44 @@
+import { fileURLToPath } from 'node:url';
+import type { Worker, WorkerOptions } from '@temporalio/worker';
+import { invalidOption } from '../errors.js';
+import { defined } from '../util/json.js';
+import { loadPeer } from '../util/peer.js';
+import { performStep, type Setup } from './activity.js';
+import { checkShared } from './options.js';
+import { ACTIVITY, type Step } from './protocol.js';
+
+type DepsOption<Deps> = undefined extends Deps ? unknown : { deps: unknown };
+
+/** Temporal's own `WorkerOptions`, with the agent and its store. */
+export type TemporalWorkerOptions<Output = unknown, Deps = unknown> = WorkerOptions &
+  Setup<Output, Deps> &
+  DepsOption<Deps>;
+
+const ENTRY = 'stopwise/temporal';
+
+/** Creates a Temporal worker that runs `agent` for the clients of its task queue. Call its `run()`. */
+export async function temporalWorker<Output, Deps>(options: TemporalWorkerOptions<Output, Deps>): Promise<Worker> {
+  checkShared('temporalWorker', options);
+  const { agent, store, deps, onEvent, drainMs = 20_000, ...temporal } = options as TemporalWorkerOptions;
+  if (!(drainMs >= 0 && drainMs < 2 ** 31)) {
+    throw invalidOption(`drainMs must be a number of milliseconds from 0 to ${2 ** 31 - 1}, not ${drainMs}.`);
+  }
+  if (deps !== undefined && typeof deps !== 'function') {
+    throw invalidOption("temporalWorker's deps must be a function of the run's id, such as () => ({ db }).");
+  }
+  // Loaded here, so that a process with only a client needs neither of them, nor the worker's native code.
+  const { Worker } = await loadPeer(() => import('@temporalio/worker'), '@temporalio/worker', ENTRY);
+  const { Context } = await loadPeer(() => import('@temporalio/activity'), '@temporalio/activity', ENTRY);
+  const { taskQueue } = temporal;
+  const setup = { agent, store, taskQueue, deps, onEvent, drainMs };
+
+  return Worker.create({
+    ...(!temporal.workflowBundle && { workflowsPath: fileURLToPath(new URL('workflow.js', import.meta.url)) }),
+    // With Temporal's defaults a heartbeat could be 6.4 of its 8 seconds late, and a dead worker's cache cost 10 more.
+    maxHeartbeatThrottleInterval: '3 seconds',
+    stickyQueueScheduleToStartTimeout: '2 seconds',
+    ...defined(temporal),
+    taskQueue,
+    activities: { ...temporal.activities, [ACTIVITY]: (step: Step) => performStep(setup, Context.current(), step) },
+  });
+}
