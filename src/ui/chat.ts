@@ -86,7 +86,7 @@ function answer(
 ): Response | undefined {
   const { deps, limits, onEvent, metadata, history } = options;
   const tasks = tasksOf(run?.events ?? []);
-  const task = taskFor(ask, tasks);
+  const task = taskFor(ask, tasks, id);
   if (!run || !task) {
     if (ask.type !== 'input') return undefined;
     const { input, inputId } = ask;
@@ -129,12 +129,10 @@ function tasksOf(events: readonly StoredEvent[]): Task[] {
 }
 
 /** `undefined` for an input that is new. */
-function taskFor(ask: Ask, tasks: readonly Task[]): Task | undefined {
+function taskFor(ask: Ask, tasks: readonly Task[], id: string): Task | undefined {
   if (ask.type === 'input') return tasks.find(({ inputId }) => inputId === ask.inputId);
-  const lastCall = ask.type === 'continue' ? ask.held.calls.at(-1)?.callId : undefined;
-  const tells = ({ events }: Task): boolean =>
-    events.some((event) => event.type === 'tool_call' && event.callId === lastCall);
-  return tasks.find(tells) ?? tasks.at(-1);
+  const messageId = ask.type === 'continue' ? ask.messageId : undefined;
+  return tasks.find(({ inputId }) => replyId(id, inputId) === messageId) ?? tasks.at(-1);
 }
 
 /** The same on every delivery, so that a reply told again replaces the browser's copy of it. */

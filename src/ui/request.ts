@@ -21,11 +21,13 @@ export interface Held {
   texts: string[];
   /** Present if the last step was cut off in the middle of a reply: the ids of its calls. */
   torn: string[] | undefined;
+  /** Whether it has a `data-outcome` part, which is now out of date. */
+  hasOutcome: boolean;
 }
 
 export type Ask = { chatId: unknown } & (
   | { type: 'input'; input: Block[]; inputId: string }
-  | { type: 'continue'; held: Held }
+  | { type: 'continue'; messageId: unknown; held: Held }
   | { type: 'reconnect' }
 );
 
@@ -41,11 +43,11 @@ export function askOf(body: unknown): Ask {
   if (body.trigger === 'resume-stream') return { chatId, type: 'reconnect' };
   const messages = [body.messages ?? body.message].flat().filter(isObject);
   // An approval can belong to an earlier message than the last, and the client then writes to that one.
-  const named = messages.find(({ id, role }) => id === body.messageId && role === 'assistant');
+  const named = messages.find(({ id, role }) => id && id === body.messageId && role === 'assistant');
   const message = named ?? messages.at(-1);
   if (!message || !Array.isArray(message.parts)) throw new BadRequest('The request has no message with parts.');
   const parts = message.parts.filter(isObject);
-  if (message.role === 'assistant') return { chatId, type: 'continue', held: heldOf(parts) };
+  if (message.role === 'assistant') return { chatId, type: 'continue', messageId: message.id, held: heldOf(parts) };
   if (message.role !== 'user') throw new BadRequest("The last message must be the user's or the assistant's.");
   if (typeof message.id !== 'string' || !message.id) throw new BadRequest('The message has no id.');
   const input = parts.flatMap(blocksOf);
@@ -106,6 +108,7 @@ function heldOf(parts: readonly Part[]): Held {
   const whole = standing.filter((step) => !isTorn(step));
   const last = standing.find((step) => step === steps.at(-1));
   return {
+    hasOutcome: parts.some(({ type }) => type === 'data-outcome'),
     calls: whole.flat().flatMap(callOf),
     texts: whole.map((step) =>
       step.map((part) => (part.type === 'text' && typeof part.text === 'string' ? part.text : '')).join(''),

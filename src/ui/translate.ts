@@ -107,7 +107,7 @@ export class Translator {
     for (const { callId } of this.#message.unsettled()) this.#fail(callId, status === 'waiting' ? PAUSED : UNFINISHED);
     this.#message.endStep();
     const unknown = pending.filter(({ reason }) => reason === 'unknown_outcome').map(({ callId }) => callId);
-    if (['truncated', 'limit', 'refused'].includes(status) || unknown.length > 0) {
+    if (['truncated', 'limit', 'refused'].includes(status) || unknown.length > 0 || this.#setup.held?.hasOutcome) {
       const data = { status, ...defined({ limit }), ...(unknown.length > 0 && { unknown }) };
       this.#send({ type: 'data-outcome', id: 'outcome', data });
     }

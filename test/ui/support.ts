@@ -1,0 +1,86 @@
+import {
+  AbstractChat,
+  DefaultChatTransport,
+  lastAssistantMessageIsCompleteWithApprovalResponses,
+  validateUIMessages,
+} from 'ai';
+import { memoryStore, readRun } from 'stopwise';
+import { chatResponse } from 'stopwise/ui';
+import { expect, onTestFinished, vi } from 'vitest';
+import { setup } from '../support/agents.js';
+
+/** What `useChat` is made of, with plain state in place of React's. */
+export class Chat extends AbstractChat {
+  constructor({ messages = [], api, fetch, ...init }) {
+    const state = {
+      status: 'ready',
+      error: undefined,
+      messages,
+      pushMessage: (message) => Object.assign(state, { messages: [...state.messages, structuredClone(message)] }),
+      popMessage: () => Object.assign(state, { messages: state.messages.slice(0, -1) }),
+      replaceMessage: (index, message) =>
+        Object.assign(state, { messages: state.messages.with(index, structuredClone(message)) }),
+      snapshot: (value) => structuredClone(value),
+    };
+    const transport = new DefaultChatTransport({ api, fetch });
+    super({
+      id: 'chat',
+      state,
+      transport,
+      sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
+      ...init,
+    });
+  }
+
+  /** The last message in brief, with `|` for the start of a step. */
+  get shown() {
+    return this.lastMessage.parts.map((part) => {
+      if (part.type === 'step-start') return '|';
+      if (part.type === 'text') return part.text;
+      return part.toolCallId ? `${part.type.slice(5)}: ${part.state}` : part.type;
+    });
+  }
+
+  part(type) {
+    return this.messages.flatMap(({ parts }) => parts).findLast((part) => part.type === type);
+  }
+
+  /** Clicks a button on the call to `name`, and waits for whatever the client then sends. */
+  async decide(name, approved, reason) {
+    await this.addToolApprovalResponse({ id: this.part(`tool-${name}`).approval.id, approved, reason });
+    await new Promise((resolve) => setTimeout(resolve));
+    await until(() => expect(['ready', 'error']).toContain(this.status));
+  }
+}
+
+export const until = (check) => vi.waitFor(check, { timeout: 20_000, interval: 5 });
+
+/** An agent behind `chatResponse`, and a chat that talks to it. Every message must stay one that the AI SDK accepts. */
+export function chatWith(script, { ui = {}, init = {}, store = memoryStore(), ...options } = {}) {
+  const test = setup(script, { store, ...options });
+  const [bodies, errors, network] = [[], [], { loseNext: false }];
+  const post = (body) => chatResponse(test.agent, body, { store, onError: (error) => void errors.push(error), ...ui });
+  async function fetch(url, { body }) {
+    bodies.push(body ? JSON.parse(body) : { id: url.split('/').at(-2), trigger: 'resume-stream' });
+    const response = await post(bodies.at(-1));
+    if (!network.loseNext) return response;
+    network.loseNext = false;
+    await response.text();
+    throw new TypeError('Failed to fetch');
+  }
+  const open = (more = {}) => {
+    const chat = new Chat({ fetch, ...init, ...more });
+    onTestFinished(async () => {
+      const messages = chat.messages.filter(({ parts }) => parts.length > 0);
+      if (messages.length > 0) await validateUIMessages({ messages });
+    });
+    return chat;
+  };
+  const status = async () => (await readRun(store, 'chat')).status;
+  return { ...test, chat: open(), open, post, bodies, errors, network, store, status };
+}
+
+export async function chunksOf(response) {
+  const lines = (await response.text()).split('\n').filter((line) => line.startsWith('data: {'));
+  return lines.map((line) => JSON.parse(line.slice('data: '.length)));
+}
