@@ -108,6 +108,13 @@ describe('a stdio server that drops', () => {
     expect([server.got('tools/call').length, server.pids().length]).toEqual([3, 2]);
   });
 
+  test('in an idempotent call gets it once more, and no more than that', async () => {
+    const server = fake();
+    const { tools } = await connect({ s: server.config }, { override: () => ({ effect: 'idempotent' }) });
+    expect((await use(tools, 's__act', { act: 'crash' }, stored())).outcome).toMatchObject(UNKNOWN);
+    expect(server.got('tools/call')).toHaveLength(2);
+  });
+
   test('and cannot restart says that the call did not run, until it can', async () => {
     const refuseIf = join(folder(), 'broken');
     const { tools } = await connect({ s: fake([listed('act')], { refuseIf }).config });
