@@ -1,0 +1,35 @@
+// One contender does one job, in a process of its own.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { load } from '../contenders/index.js';
+import { TASK, workOf } from '../workloads.js';
+
+export async function measure(work) {
+  const cpu = process.cpuUsage();
+  const start = performance.now();
+  const value = await work();
+  const wallMs = performance.now() - start;
+  const { user, system } = process.cpuUsage(cpu);
+  return { value, wallMs, cpuMs: (user + system) / 1000 };
+}
+
+/** Node loads and compiles its HTTP client on first use. That is no loop's work, and would pull every ratio to 1. */
+export async function settle(url) {
+  await (await fetch(url)).text();
+  for (let tries = 0; tries < 50; tries++) if ((await measure(() => sleep(20))).cpuMs < 2) return;
+}
+
+export async function trial({ contender, job, url, options, profile }) {
+  const { define } = await load(contender);
+  const { setup, check } = workOf(job);
+  const store = options?.storeDir && (await import('stopwise/node')).fileStore(options.storeDir);
+  const converse = define({ url, ...setup, ...options, store });
+  await settle(url);
+  const stop = profile && (await (await import('./profile.js')).startProfile(profile));
+  const { value, ...times } = await measure(() =>
+    Promise.all(Array.from({ length: job.runs }, () => converse().send(TASK))),
+  );
+  const peakMb = process.resourceUsage().maxRSS / 1024;
+  if (stop) await stop();
+  check(value);
+  return { ...times, peakMb };
+}
