@@ -34,6 +34,12 @@ export function markCache(body: Body, ttl: Ttl | false, readOnly: boolean): Ttl 
     if (oldest < 0) break;
     setMarker(body, markers.splice(oldest, 1)[0] as Marker, undefined);
   }
+  // They can also break the rule that every 1h marker comes before every 5m one.
+  markers.forEach((marker, i) => {
+    if (marker.ttl === '5m' || markers[i - 1]?.ttl !== '5m' || marker.message === Infinity) return;
+    marker.ttl = '5m';
+    setMarker(body, marker, '5m');
+  });
   const last = body.messages.length - 1;
   const previous = body.messages.findLastIndex(({ role }) => role === 'assistant') - 1;
   const wanted = [...(readOnly || top ? [] : [last]), ...(previous < 0 ? [] : [previous]), body.system ? -1 : -2];
@@ -41,7 +47,6 @@ export function markCache(body: Body, ttl: Ttl | false, readOnly: boolean): Ttl 
     const block = blocksAt(body, message).findLastIndex((item) => isMarkable(item, message));
     const order = (other: Marker): number => other.message - message || other.block - block;
     if (block < 0 || markers.length >= MAX_MARKERS || markers.some((other) => order(other) === 0)) continue;
-    // Every 1h marker must come before every 5m one.
     const short = markers.some((other) => order(other) < 0 && other.ttl === '5m');
     const long = markers.some((other) => order(other) > 0 && other.ttl === '1h');
     const marker = { message, block, ttl: long ? '1h' : short ? '5m' : ttl } as Marker;

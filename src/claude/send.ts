@@ -23,8 +23,6 @@ export interface Sending {
 const PATIENCE = 12;
 const COUNT_TIMEOUT_MS = 15_000;
 
-const messagesOf = (client: Client): Anthropic['beta']['messages'] => (client as Anthropic).beta.messages;
-
 /** Resolves once `reply` has a stop reason. */
 export async function send(sending: Sending, reply: Reply): Promise<void> {
   const scope = new Scope(sending.scope);
@@ -44,7 +42,7 @@ export async function send(sending: Sending, reply: Reply): Promise<void> {
 
 async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply: Reply): Promise<void> {
   const { client, body, idleMs, headers, traceAs } = sending;
-  const request = messagesOf(client).create(
+  const request = (client as Anthropic).beta.messages.create(
     { ...body, stream: true },
     {
       maxRetries: 0,
@@ -113,7 +111,14 @@ class Watchdog {
 export async function countTokens(client: Client, body: object, parent: Scope, idleMs: number): Promise<number> {
   const scope = new Scope(parent).expireIn(Math.min(idleMs, COUNT_TIMEOUT_MS));
   try {
-    const request = messagesOf(client).countTokens(body as never, { maxRetries: 0, signal: scope.signal });
+    // The SDK's beta method adds a beta of its own, which a cloud platform may not know.
+    const { betas, ...rest } = body as Body;
+    const headers = betas?.length ? { 'anthropic-beta': betas.join(',') } : {};
+    const request = (client as Anthropic).messages.countTokens(rest as never, {
+      maxRetries: 0,
+      signal: scope.signal,
+      headers,
+    });
     const { input_tokens } = await scope.race(request);
     if (!(input_tokens > 0)) throw new Error('The answer holds no count.');
     return input_tokens;

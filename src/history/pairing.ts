@@ -1,5 +1,5 @@
 // The rules between blocks: every call has one result, at the start of the very next turn.
-import { type Block, isCall, isMedia, type ToolResult, type ToolUse, textBlock } from '../util/api.js';
+import { type Block, isCall, isMedia, isThinking, type ToolResult, type ToolUse, textBlock } from '../util/api.js';
 import { isBlank } from '../util/text.js';
 import { flatten } from './blocks.js';
 import { type Draft, type Piece, type ReportAt, turnsOf } from './draft.js';
@@ -106,7 +106,7 @@ function asPlain({ tool_use_id, content = '' }: ToolResult, keepMedia: boolean):
 /** The API rejects a turn that ends in text after a call, as if the call had no result. */
 export function textBeforeCalls<T>(items: readonly T[], blockOf: (item: T) => Block): readonly T[] {
   const firstCall = items.findIndex((item) => isCall(blockOf(item)));
-  const end = items.findLastIndex((item) => blockOf(item).type !== 'text') + 1;
+  const end = items.findLastIndex((item) => blockOf(item).type !== 'text' && !isThinking(blockOf(item))) + 1;
   if (firstCall < 0 || end === items.length) return items;
   return [...items.slice(0, firstCall), ...items.slice(end), ...items.slice(firstCall, end)];
 }

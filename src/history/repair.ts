@@ -41,6 +41,7 @@ export function repairWithin(given: readonly unknown[], limits: MediaLimits): Re
     drafts = pairCalls(drafts, report).filter(hasContent);
     pairServerCalls(drafts, report);
     for (const turn of turnsOf(drafts)) orderTurn(turn, report);
+    for (const draft of drafts) dropBlank(draft, report);
     drafts = drafts.filter(hasContent);
     placeSystem(drafts, report);
   }
@@ -76,7 +77,7 @@ function draftOf(given: unknown, message: number, limits: MediaLimits, report: R
     report('bad_message', 'The content must be text or a list of blocks.', { message });
   }
   const blocks = Array.isArray(content) ? content : [typeof content === 'string' ? textBlock(content) : content];
-  let pieces = (content ? blocks : []).flatMap((raw, i): Piece[] => {
+  const pieces = (content ? blocks : []).flatMap((raw, i): Piece[] => {
     const at = { message, index: Array.isArray(content) ? i : undefined };
     const block = cleanBlock(raw, role, limits, (rule, text) => report(rule, text, at));
     return block ? [{ block, ...at }] : [];
@@ -84,12 +85,19 @@ function draftOf(given: unknown, message: number, limits: MediaLimits, report: R
   // Another provider's calls have no place in this API, but what they say is worth keeping.
   if (extras.tool_calls) pieces.push({ block: textBlock(stringify(extras.tool_calls)), message, index: undefined });
 
-  const blank = pieces.every(({ block }) => block.type === 'text' && isBlank(block.text));
-  if (blank && (pieces.length > 0 || ((!content || blocks.length === 0) && !rest.rest))) {
+  if (pieces.length === 0 && (!content || blocks.length === 0) && !rest.rest) {
     report('empty_content', 'The message is empty.', { message });
-    pieces = [];
   }
-  return [{ role, pieces, message, ...rest }];
+  const draft = { role, pieces, message, ...rest };
+  dropBlank(draft, report);
+  return [draft];
+}
+
+function dropBlank(draft: Draft, report: ReportAt): void {
+  const { pieces, message } = draft;
+  if (pieces.length === 0 || !pieces.every(({ block }) => block.type === 'text' && isBlank(block.text))) return;
+  report('empty_content', 'The message holds nothing but whitespace.', { message });
+  draft.pieces = [];
 }
 
 function orderTurn(turn: [Draft, ...Draft[]], report: ReportAt): void {

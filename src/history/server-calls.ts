@@ -17,7 +17,8 @@ import type { Draft, Piece, ReportAt } from './draft.js';
 export function trackServerCalls(open: Set<string>, blocks: readonly Block[]): void {
   for (const block of blocks) {
     if (isServerCall(block)) open.add(block.id);
-    else if (isServerResult(block)) open.delete(block.tool_use_id);
+    // Where something has rewritten the ids, results are paired by position, and the turn is left as it came.
+    else if (isServerResult(block) && !open.delete(block.tool_use_id)) open.delete([...open][0] ?? '');
   }
 }
 

@@ -1,19 +1,21 @@
 // A reply goes back unchanged, but for what the API itself would reject when it is echoed.
-import { type Block, isCall, isServerCall, isServerResult, isThinking } from '../util/api.js';
+import { type Block, isCall, isServerCall, isThinking } from '../util/api.js';
 import { omit } from '../util/json.js';
 import { isBlank } from '../util/text.js';
 import { textBeforeCalls } from './pairing.js';
+import { trackServerCalls } from './server-calls.js';
 
 /** Added by the SDK's helpers or by gateways, and never accepted in a request. */
 const OUTPUT_ONLY = ['parsed', 'parsed_output'];
 
 /** `goesOn` says that the next request carries this turn on, so that a server call may stay open. */
 export function cleanTurn(content: readonly Block[], goesOn: boolean): Block[] {
-  const answered = new Set(content.filter(isServerResult).map((block) => block.tool_use_id));
+  const open = new Set<string>();
+  trackServerCalls(open, content);
   // What a model did before it declined, and the server fell back to another, must not be echoed.
   const fallback = content.findLastIndex((block) => block.type === 'fallback');
   const kept = content.filter((block, i) => {
-    if (isServerCall(block)) return answered.has(block.id) || (goesOn && i > fallback);
+    if (isServerCall(block)) return !open.has(block.id) || (goesOn && i > fallback);
     if (i < fallback && (isCall(block) || isThinking(block))) return false;
     if (block.type === 'thinking') return Boolean(block.signature);
     return block.type !== 'text' || block.text !== '';

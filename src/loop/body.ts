@@ -1,6 +1,8 @@
 // The request for a state. Nothing is sent that the caller or the loop did not ask for.
 import { markCache, type Ttl } from '../claude/cache.js';
 import type { Tariff } from '../claude/cost.js';
+import { weighMessages, weighTools } from '../context/size.js';
+import { withoutThinking } from '../history/edits.js';
 import { isServerTool } from '../tools/toolbox.js';
 import { type Body, blocksOf, isThinking, type Message, type Params } from '../util/api.js';
 import { defined, isObject, omit } from '../util/json.js';
@@ -90,12 +92,18 @@ export function summaryRequest(thread: Thread, plan: Plan, messages: Message[], 
   return cached(thread, plan, body, readable && plan.cache, true);
 }
 
-/** `count_tokens` takes fewer parameters than a turn, and no server tools. */
-export function countRequest(thread: Thread, plan: Plan): object {
+/** `count_tokens` takes fewer parameters than a turn, and no server tools. `uncounted` estimates what is left out. */
+export function countRequest(thread: Thread, plan: Plan): { body: object; uncounted: number } {
   const { body } = turnRequest(thread, { ...plan, cache: false }, plan.target.params);
-  const { model, messages, system, thinking, context_management, betas, output_config } = body;
+  const { model, system, thinking, context_management, betas, output_config } = body;
+  const server = body.tools?.filter(isServerTool) ?? [];
   const tools = body.tools?.filter((definition) => !isServerTool(definition));
+  // Thinking that was bound to the full set of tools would be rejected without them.
+  const messages = server.length > 0 && plan.target.binds ? withoutThinking(body.messages) : body.messages;
   const toolFields = tools?.length ? { tools, tool_choice: body.tool_choice } : {};
   const format = output_config?.format && { output_config: { format: output_config.format } };
-  return defined({ model, messages, system, thinking, context_management, betas, ...toolFields, ...format });
+  return {
+    body: defined({ model, messages, system, thinking, context_management, betas, ...toolFields, ...format }),
+    uncounted: weighTools(server).likely + weighMessages(body.messages).likely - weighMessages(messages).likely,
+  };
 }

@@ -96,7 +96,10 @@ export function settleCalls(session: Session, decisions: ResumeOptions['decision
       const facts = call.declined
         ? answerFacts(session, thread, call, { kind: 'skipped', value: DECLINED })
         : decision && decisionFacts(session, thread, call, decision);
-      session.publish(session.add(thread, facts || []));
+      if (!facts || facts.length === 0) continue;
+      const events = session.add(thread, facts);
+      if (call.result && !call.declined) session.announce(call.use, call.input, thread);
+      session.publish(events);
     }
   }
 }

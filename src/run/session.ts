@@ -70,6 +70,7 @@ export class Session {
   /** The error behind the latest failure, and the validated answer. Neither can be stored. */
   cause: unknown;
   output: { value: unknown } | undefined;
+  readonly #source: ReturnType<typeof sourceOf>;
   #plan: Plan | undefined;
   readonly #calls = { running: 0, asking: 0, paused: false };
 
@@ -79,7 +80,8 @@ export class Session {
     this.thread = thread;
     this.parent = parent;
     this.scope = new Scope(scope);
-    this.runId = sourceOf(thread, shared.id).runId;
+    this.#source = sourceOf(thread, shared.id);
+    this.runId = this.#source.runId;
   }
 
   get plan(): Plan {
@@ -119,14 +121,15 @@ export class Session {
   }
 
   emit(event: Bare<RunEvent>): void {
-    const { callId } = this.thread;
-    this.shared.feed.emit({ ...event, runId: this.runId, ...(callId !== undefined && { parentCallId: callId }) });
+    this.shared.feed.emit({ ...event, ...this.#source });
   }
 
-  announce({ id, name }: ToolUse, input: unknown): void {
-    if (!this.shared.feed.watched || this.announced.has(id)) return;
+  /** Emits `tool_call`, unless this process already has. */
+  announce({ id, name }: ToolUse, input: unknown, thread = this.thread): void {
+    const { feed } = this.shared;
+    if (!feed.watched || this.announced.has(id)) return;
     this.announced.add(id);
-    this.emit({ type: 'tool_call', callId: id, name, input: copy(input) });
+    feed.emit({ type: 'tool_call', callId: id, name, input: copy(input), ...sourceOf(thread, this.shared.id) });
   }
 
   /** Waits until all that is recorded is durable. Nothing costly or irreversible comes before one of these. */

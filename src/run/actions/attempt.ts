@@ -29,7 +29,7 @@ export function quoteOf(
   return { isTurn, prompt, prices, output: body.max_tokens, least: thinkingBudgetOf(body) + useful };
 }
 
-interface Attempt {
+export interface Attempt {
   request: Request;
   admission: Extract<Admission, { type: 'send' }>;
   size: Weight;

@@ -20,6 +20,7 @@ type Ready = Exclude<Vetted, { refusal: string }>;
 /** Resolves with the call open and not waiting only when its sub-agent has reached a shared limit. */
 export async function runCall(session: Session, call: Call): Promise<void> {
   const spec = specFor(session.config.toolbox, call.use);
+  session.announce(call.use, call.input);
   const eager = session.eager.get(call.use.id);
   if (eager) {
     session.record({ type: 'start', call: call.use.id, effect: 'read', since: eager.since });
@@ -62,7 +63,6 @@ async function pass(session: Session, call: Call, job: Ready): Promise<void> {
     return answer(session, call, kind === 'ok' ? { kind, value, note: SAME_KEY } : { kind: 'skipped', value });
   }
   try {
-    session.announce(call.use, call.input);
     if (job.needsApproval) {
       const decision = (await askApprover(session, call)) ?? (stored ? undefined : { type: 'deny' });
       if (decision) return await commit(session, decisionFacts(session, session.thread, call, decision));

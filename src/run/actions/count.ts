@@ -1,9 +1,7 @@
 import { classify } from '../../claude/errors.js';
 import { countTokens } from '../../claude/send.js';
-import { weighTools } from '../../context/size.js';
 import { countRequest } from '../../loop/body.js';
 import { notice } from '../../loop/entries.js';
-import { isServerTool } from '../../tools/toolbox.js';
 import { redact } from '../../util/text.js';
 import type { Session } from '../session.js';
 import { idleMsOf } from './attempt.js';
@@ -13,8 +11,8 @@ export async function count(session: Session): Promise<void> {
   const { thread, plan, scope } = session;
   const before = thread.fresh;
   try {
-    const counted = await countTokens(plan.target.client, countRequest(thread, plan), scope, idleMsOf(session));
-    const uncounted = weighTools(plan.target.tools.filter(isServerTool)).likely;
+    const { body, uncounted } = countRequest(thread, plan);
+    const counted = await countTokens(plan.target.client, body, scope, idleMsOf(session));
     // Steering may have arrived meanwhile.
     session.record({ type: 'count', tokens: counted + uncounted + Math.max(0, thread.fresh.most - before.most) });
   } catch (error) {

@@ -56,12 +56,12 @@ function followsFailure({ thread: { round = [] } }: Session, call: Call): boolea
 /** The earlier call that holds this key, once that has a result or is waiting. If there is none, this call takes it. */
 export async function holderOf({ shared, scope }: Session, call: Call, key: string): Promise<Call | undefined> {
   for (;;) {
-    const holder = shared.journal.state.keys.get(key) ?? shared.claims.get(key) ?? call;
-    if (holder === call) {
+    const holder = shared.journal.state.keys.get(key);
+    if ((holder ?? shared.claims.get(key) ?? call) === call) {
       shared.claims.set(key, call);
       return undefined;
     }
-    if (holder.start && (holder.result || holder.parked)) return holder;
+    if (holder?.result || holder?.parked) return holder;
     await scope.race(shared.journal.changed());
   }
 }

@@ -16,9 +16,9 @@ import { isCall, isServerResult, type Params, type StopReason } from '../../util
 import { copy, defined, isObject } from '../../util/json.js';
 import { figure } from '../../util/text.js';
 import type { Session } from '../session.js';
-import { attempt, quoteOf } from './attempt.js';
+import { type Attempt, attempt, quoteOf } from './attempt.js';
 import { count } from './count.js';
-import { dropEager, startEager } from './eager.js';
+import { EarlyReads } from './eager.js';
 
 /** In tokens. A reply with less room than this could only be cut. */
 const LEAST_REPLY = 16;
@@ -36,20 +36,22 @@ export async function takeTurn(session: Session): Promise<void> {
     else if (worthCounting(session, quote, admission.type === 'send' ? admission.maxTokens : 0)) await count(session);
     else if (admission.type === 'limit') return session.record({ type: 'end', status: 'limit', ...admission.reached });
     else if (limit) session.record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit });
-    else {
-      const claimed: string[] = [];
-      const reply: Reply = new Reply(watcherOf(session, claimed, () => reply.stop === undefined));
-      try {
-        const spend = await attempt(session, { request, admission, size, summary: false }, reply);
-        if ('code' in spend) return;
-        session.cause = undefined;
-        recordReply(session, reply, spend, request);
-        return;
-      } finally {
-        for (const id of claimed) shared.streaming.delete(id);
-        dropEager(session);
-      }
-    }
+    else return ask(session, { request, admission, size, summary: false });
+  }
+}
+
+async function ask(session: Session, planned: Attempt): Promise<void> {
+  const claimed: string[] = [];
+  const reads = new EarlyReads(session, () => reply.stop === undefined);
+  const reply: Reply = new Reply(watcherOf(session, claimed, reads));
+  try {
+    const spend = await attempt(session, planned, reply);
+    if ('code' in spend) return;
+    session.cause = undefined;
+    recordReply(session, reply, spend, planned.request);
+  } finally {
+    for (const id of claimed) session.shared.streaming.delete(id);
+    reads.end();
   }
 }
 
@@ -73,7 +75,7 @@ function worthCounting({ thread, plan }: Session, quote: Quote, room: number): b
   return roomIn(plan.budgets, { ...quote, prompt: hoped }, false).tokens >= Math.max(quote.least, 2 * room);
 }
 
-function watcherOf(session: Session, claimed: string[], isStreaming: () => boolean): Watcher {
+function watcherOf(session: Session, claimed: string[], reads: EarlyReads): Watcher {
   const { journal, streaming, feed } = session.shared;
   session.announced.clear();
   return {
@@ -88,7 +90,7 @@ function watcherOf(session: Session, claimed: string[], isStreaming: () => boole
       if (type !== 'tool_input') session.emit({ type, text });
       else if (isCall(block)) session.emit({ type, callId: block.id, name: block.name, json: text });
     },
-    whole: (use, index) => startEager(session, use, index, isStreaming),
+    whole: (use, index) => reads.offer(use, index),
   };
 }
 

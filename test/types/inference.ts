@@ -1,0 +1,118 @@
+// Compiled, never run. Each `@ts-expect-error` fails the build if its line stops being an error.
+import type { AnthropicAws } from '@anthropic-ai/aws-sdk';
+import type { AnthropicBedrock, AnthropicBedrockMantle } from '@anthropic-ai/bedrock-sdk';
+import type { AnthropicFoundry } from '@anthropic-ai/foundry-sdk';
+import type Anthropic from '@anthropic-ai/sdk';
+import { betaTool } from '@anthropic-ai/sdk/helpers/beta/json-schema';
+import { betaZodTool } from '@anthropic-ai/sdk/helpers/beta/zod';
+import type { AnthropicVertex } from '@anthropic-ai/vertex-sdk';
+import { type } from 'arktype';
+import { type Agent, createAgent, type Outcome, type Tool, type ToolContext, tool, unwrap } from 'stopwise';
+import * as v from 'valibot';
+import { z } from 'zod';
+
+type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
+declare function is<Expected>(): <Actual>(
+  value: Actual,
+  ...proof: Same<Actual, Expected> extends true ? [] : [never]
+) => void;
+
+declare const client: Anthropic;
+const model = 'claude-sonnet-5-6';
+const about = { name: 't', description: 'd' };
+
+// Input, from each kind of schema.
+tool({ ...about, input: z.object({ n: z.string().transform(Number) }), run: ({ n }) => is<number>()(n) });
+tool({ ...about, input: v.object({ n: v.number() }), jsonSchema: {}, run: ({ n }) => is<number>()(n) });
+tool({ ...about, input: type({ n: 'number' }), run: ({ n }) => is<number>()(n) });
+tool({
+  ...about,
+  input: { type: 'object', properties: { n: { type: 'number' }, s: { enum: ['a', 'b'] } }, required: ['n'] },
+  approval: ({ n }) => n > 1,
+  key: ({ s }) => s,
+  recover: ({ n }) => (n > 1 ? { type: 'not_run' } : undefined),
+  run: ({ n, s }) => [is<number>()(n), is<'a' | 'b' | undefined>()(s)],
+});
+declare const loaded: Record<string, unknown>;
+tool({ ...about, input: loaded, run: (input) => is<Record<string, unknown>>()(input) });
+// @ts-expect-error The schema has no such property.
+tool({ ...about, input: z.object({ n: z.number() }), run: ({ m }) => m });
+
+const runnable = betaZodTool({ ...about, inputSchema: z.object({ n: z.number() }), run: () => 'ok' });
+const plain = tool(runnable, { effect: 'read', approval: ({ n }) => Boolean(is<number>()(n)) });
+const other = betaTool({ ...about, inputSchema: { type: 'object' }, run: () => 'ok' });
+
+// Deps are what all the tools need, and are required exactly when some tool needs them.
+const input = z.object({});
+const needsDb = tool({ ...about, input, run: (_, { deps }: ToolContext<{ db: string }>) => deps.db });
+const needsUser = tool({ ...about, input, run: (_, { deps }: ToolContext<{ user: number }>) => deps.user });
+const mixed = createAgent({
+  client,
+  model,
+  tools: [needsDb, needsUser, plain, runnable, other, { type: 'web_search_20250305', name: 'web_search' }],
+  hooks: { beforeRequest: ({ deps }) => is<string>()(deps.db), aroundTool: (_, next) => next() },
+  approve: ({ deps }) => deps.user === 1,
+});
+mixed.run('Hi', { deps: { db: '', user: 1 } });
+// @ts-expect-error No deps.
+mixed.run('Hi');
+// @ts-expect-error Half of them.
+mixed.resume('id', { deps: { db: '' } });
+// @ts-expect-error A sub-agent's needs are its parent's.
+createAgent({ client, model, tools: [mixed.asTool(about)] }).run('Hi');
+declare const list: Tool[];
+createAgent({ client, model, tools: list }).run('Hi');
+createAgent({ client, model, tools: [...list, plain] }).start({ resume: 'id' }, { decisions: { c: { type: 'deny' } } });
+// @ts-expect-error Spreading a list hides no need.
+createAgent({ client, model, tools: [...list, needsDb] }).run('Hi');
+
+// Output.
+const simple: Agent = createAgent({ client, model });
+is<string>()(unwrap(await simple.run('Hi')));
+const typed = createAgent({
+  client,
+  model,
+  output: z.object({ total: z.number() }),
+  hooks: { beforeFinish: async ({ output }) => (output.total < 0 ? 'Again.' : undefined) },
+});
+is<{ total: number }>()(unwrap(await typed.start('Hi').outcome));
+const fromJson = createAgent({
+  client,
+  model,
+  output: { type: 'object', properties: { n: { type: 'number' } }, required: ['n'] },
+});
+is<number>()(unwrap(await fromJson.run('Hi')).n);
+
+// A switch on status is exhaustive, and only a completed outcome has output.
+export function describe(outcome: Outcome<number>): unknown {
+  switch (outcome.status) {
+    case 'completed':
+      return is<number>()(outcome.output);
+    case 'truncated':
+    case 'aborted':
+      // @ts-expect-error Not completed.
+      return outcome.output;
+    case 'refused':
+      return outcome.stopDetails;
+    case 'limit':
+      return outcome.limit;
+    case 'waiting':
+      return outcome.pending[0]?.callId;
+    case 'failed':
+      return outcome.error.code;
+    default:
+      return outcome satisfies never;
+  }
+}
+
+// Every official client, and either kind of history, with no cast.
+declare const clients: [AnthropicAws, AnthropicBedrock, AnthropicBedrockMantle, AnthropicVertex, AnthropicFoundry];
+for (const each of clients) createAgent({ client: each, model, failover: [{ client, model }] });
+declare const history: Anthropic.MessageParam[];
+const { messages } = await simple.run('Hi', { history });
+simple.run([{ type: 'text', text: 'Hi' }], { history: messages });
+client.beta.messages.create({ model, max_tokens: 1, messages });
+// @ts-expect-error The loop owns the history.
+createAgent({ client, model, params: { thread: null } });
+// @ts-expect-error Not a client.
+createAgent({ client: {}, model });
