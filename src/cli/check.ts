@@ -1,0 +1,65 @@
+import type { HistoryProblem } from '../history/problems.js';
+import { repairHistory } from '../history/repair.js';
+import type { Message } from '../util/api.js';
+import { EXIT, UsageError } from './exit.js';
+import { count } from './format.js';
+import { parseHistoryFile } from './history-file.js';
+import { nameOf, readText } from './input.js';
+import { brief, err, out, type Screen, toJson } from './terminal.js';
+
+export interface CheckFlags {
+  fix?: boolean;
+  json?: boolean;
+}
+
+/** `history` counts from 1, in a file that has several. */
+type Problem = Pick<HistoryProblem, 'path' | 'message' | 'remedy'> & { rule: string; history?: number };
+
+const REQUEST_BYTES = 32 * 2 ** 20;
+
+export async function check(given: string | undefined, { fix, json }: CheckFlags): Promise<number> {
+  if (given === undefined && process.stdin.isTTY) throw new UsageError('Name a file to check, or pipe one in.');
+  const path = given ?? '-';
+  const name = nameOf(path);
+  const file = parseHistoryFile(await readText(path), name);
+  const results = file.histories.map((messages) => repairHistory(messages));
+  const gather = (pick: (result: (typeof results)[number]) => Problem[]): Problem[] =>
+    results.flatMap((result, i) =>
+      pick(result).map((found) => (results.length > 1 ? { history: i + 1, ...found } : found)),
+    );
+  const lasting = gather(({ messages }) => beyondRepair(messages));
+  const problems = [...gather(({ repairs }) => repairs), ...lasting];
+
+  if (fix) out.write(file.write(results.map(({ messages }) => messages)));
+  const screen = fix ? err : out;
+  if (json) screen.line(toJson(problems, 2));
+  else {
+    screen.write(problems.map((problem) => describe(problem, screen)).join(''));
+    const size = count(file.histories.flat().length, 'message');
+    screen.line(`${brief(name)}: ${verdict(size, problems.length, lasting.length, fix)}`);
+  }
+  return (fix ? lasting : problems).length > 0 ? EXIT.failed : EXIT.completed;
+}
+
+function beyondRepair(messages: Message[]): Problem[] {
+  const path = 'messages';
+  if (messages.length === 0) {
+    return [{ rule: 'no_messages', path, message: 'No message has any content.', remedy: 'Add a user message.' }];
+  }
+  if (Buffer.byteLength(JSON.stringify(messages)) <= REQUEST_BYTES) return [];
+  const remedy = 'Shorten the longest results, or summarise the oldest messages.';
+  return [{ rule: 'too_large', path, message: 'The history is over the 32 MB that a request takes.', remedy }];
+}
+
+function describe({ history, path, rule, message, remedy }: Problem, { paint }: Screen): string {
+  const place = history ? `history ${history}, ${path}` : path;
+  return `${paint('bold', place)}  ${paint('red', rule)}\n  ${brief(message, 500)}\n  ${paint('dim', `Remedy: ${remedy}`)}\n\n`;
+}
+
+function verdict(size: string, problems: number, lasting: number, fix?: boolean): string {
+  if (problems === 0) return `no problems in ${size}.`;
+  const mendable = problems - lasting;
+  if (fix)
+    return `made ${count(mendable, 'repair')}${lasting ? `, and left ${count(lasting, 'problem')} to you` : ''}.`;
+  return `${count(problems, 'problem')} in ${size}.${mendable ? ' Add --fix to print a repaired copy.' : ''}`;
+}

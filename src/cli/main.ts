@@ -1,0 +1,41 @@
+#!/usr/bin/env node
+import { CommanderError } from 'commander';
+import { describe } from '../util/text.js';
+import { EXIT, UsageError } from './exit.js';
+import { program } from './program.js';
+import { brief, err, withoutPasswords } from './terminal.js';
+
+/** The library's errors that mean a command was wrong, and not that something broke. */
+const MISUSE = ['invalid_option', 'unknown_price', 'run_not_found', 'run_busy', 'missing_peer'];
+
+function explain(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.usage;
+  err.line(`${err.paint('red', 'stopwise:')} ${brief(withoutPasswords(describe(error)))}`);
+  if (!(error instanceof UsageError))
+    return MISUSE.includes((error as { code: string })?.code) ? EXIT.usage : EXIT.failed;
+  for (const line of error.advice) err.line(line);
+  return EXIT.usage;
+}
+
+let code = 0;
+// A reader that has seen enough, such as `head`, is no fault. A full disk is.
+process.stdout.on('error', (error) => {
+  if (error.code !== 'EPIPE') process.exitCode ??= explain(new Error(`Cannot write the output: ${error.message}`));
+});
+process.stderr.on('error', () => {});
+// Google's client looks for credentials in its constructor, where nothing can catch the failure.
+process.on('unhandledRejection', (error) => process.exit(explain(error)));
+
+try {
+  await program((result) => {
+    code = result;
+  }).parseAsync();
+} catch (error) {
+  code = explain(error);
+}
+
+// A user's agent, or a tool that ignored its signal, may hold the process open, so it ends once its output is out.
+await Promise.all(
+  [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))),
+);
+setImmediate(() => process.exit(process.exitCode ?? code));

@@ -1,0 +1,42 @@
+// How a run ended, and the commands that carry it on.
+import type { LimitName, Usage } from '../outcome.js';
+import { wholeInput } from './approve.js';
+import { type Ending, needOf, reasonOf, toneOf, usageLine } from './format.js';
+import { brief, type Screen, shellWord } from './terminal.js';
+
+const LIMIT_FLAGS: Partial<Record<LimitName, string>> = {
+  turns: '--max-turns N',
+  tokens: '--max-tokens N',
+  usd: '--max-usd DOLLARS',
+  timeMs: '--timeout TIME',
+};
+
+/** `flags` are those that another command would need again. */
+export function printEnding(screen: Screen, id: string, ending: Ending & { usage: Usage }, flags: string[]): void {
+  const { status, usage, limit, pending = [] } = ending;
+  const { line, paint } = screen;
+  const more = flags.map((flag) => ` ${shellWord(flag)}`).join('');
+  const resume = (label: string, extra = ''): void => {
+    const words = `${extra && ` ${extra}`}${more}`;
+    const command = id.startsWith('-') ? `${words} -- ${shellWord(id)}` : ` ${shellWord(id)}${words}`;
+    line(`  ${paint('dim', label.padEnd(19))}stopwise resume${command}`);
+  };
+
+  line(`${paint(toneOf(status), status)} ${paint('dim', `· ${usageLine(usage)} · run ${brief(id)}`)}`);
+  if (status === 'completed') return;
+  if (pending.length === 0 || status !== 'waiting') line(brief(reasonOf(ending)));
+  for (const call of pending) {
+    const callId = shellWord(call.callId);
+    line(`${brief(call.name)} ${needOf(call)}:\n${wholeInput(call.input)}`);
+    if (call.reason === 'approval') {
+      resume('To run it:', `--approve ${callId}`);
+      resume('To refuse it:', `--deny ${callId}`);
+    } else {
+      resume('If it did:', `--result ${callId}=VALUE`);
+      resume('If it did not:', `--not-run ${callId}`);
+    }
+  }
+  if (status === 'truncated' || status === 'refused') {
+    line(`  ${paint('dim', 'To ask differently:')} stopwise run --id ${shellWord(id)}${more} TASK`);
+  } else if (status !== 'running' && pending.length === 0) resume('To carry on:', limit && LIMIT_FLAGS[limit]);
+}

@@ -1,0 +1,166 @@
+// The commands, their flags and their help. Each command is loaded only when it is run.
+import { createRequire } from 'node:module';
+import { Command, Option } from 'commander';
+import { PLATFORMS } from '../claude/client.js';
+import { brief, withoutPasswords } from './terminal.js';
+import { collect, notBlank, period, statuses, timeout, usd, wholeNumber } from './values.js';
+
+const STORE = 'where runs are kept: a folder or a postgres:// URL (default: $STOPWISE_STORE, or .stopwise)';
+
+const EXIT_CODES = `
+Exit codes:
+  0 completed   1 failed      2 bad usage or input   3 waiting
+  4 limit       5 truncated   6 refused              130 aborted`;
+
+const examples = (...lines: string[]): string => `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+
+function withTaskOptions(command: Command): Command {
+  return command
+    .optionsGroup('Model:')
+    .option('-m, --model <id>', 'the model (default: claude-sonnet-5-6)', notBlank)
+    .option('--system <text>', 'the system prompt', notBlank)
+    .addOption(new Option('--platform <name>', 'whose client to use').choices(PLATFORMS))
+    .optionsGroup('Tools:')
+    .option('--dir <dir>', 'the folder that the file tools are confined to (default: here)', notBlank)
+    .option('--write', 'add write and edit; each call needs approval')
+    .option('--shell', 'add bash, which is not confined; each call needs approval')
+    .option('--mcp <file>', 'add the tools of the servers in this mcpServers file', notBlank)
+    .option('--agent <module>', 'use the agent that this module exports, with its own tools', notBlank)
+    .option('-y, --yes', 'approve every call without asking')
+    .optionsGroup('Limits, for the whole task:')
+    .option('--max-turns <n>', 'replies from the model (default: 50)', wholeNumber)
+    .option('--max-tokens <n>', 'input and output tokens, such as 500k', wholeNumber)
+    .option('--max-usd <dollars>', 'cost in US dollars', usd)
+    .option('--timeout <time>', 'running time, such as 90s or 10m', timeout)
+    .optionsGroup('Options:')
+    .option('--store <where>', STORE, notBlank)
+    .option('--json', 'print one event a line, as JSON');
+}
+
+/** `done` is given the command's exit code. */
+export function program(done: (code: number) => void): Command {
+  const { version } = createRequire(import.meta.url)('../../package.json');
+  const root = new Command('stopwise')
+    .description("Runs Claude's tool loop, and says why it stopped.")
+    .version(version)
+    .exitOverride()
+    .configureOutput({
+      outputError(text, write) {
+        const message = brief(withoutPasswords(text.replace(/^error: /, '')));
+        write(`stopwise: ${message}${/[.)]$/.test(message) ? '' : '. See --help.'}\n`);
+      },
+    })
+    .addHelpText(
+      'after',
+      examples(
+        'stopwise demo',
+        'stopwise run "What does note.txt say?" --dir notes',
+        'stopwise show 3f9a1c07b2de --html report.html',
+        'stopwise check request.json --fix > fixed.json',
+      ),
+    )
+    .addHelpText('after', EXIT_CODES);
+
+  withTaskOptions(root.command('run'))
+    .summary('run a task')
+    .description(
+      'Runs a task. The answer goes to standard output, and progress to standard error. Unless you add more, the tools are read, glob and grep.',
+    )
+    .argument('[task...]', 'what to do (default: standard input)')
+    .option('--id <id>', 'name the run, or continue the conversation of that name', notBlank)
+    .addHelpText(
+      'after',
+      examples(
+        'stopwise run "What does note.txt say?" --dir notes',
+        'stopwise run "Fix the failing test" --write --shell --max-usd 2',
+        'stopwise run "And the second one?" --id 3f9a1c07b2de',
+        'stopwise run --agent ./support.js --json < ticket.txt',
+      ),
+    )
+    .addHelpText('after', EXIT_CODES)
+    .action(async (words, flags) => done(await (await import('./run.js')).run(words, flags)));
+
+  const resume = root
+    .command('resume')
+    .summary('carry on a run that stopped')
+    .description('Carries on an unfinished task, set up as it was before. Flags given now replace those given then.')
+    .argument('<id>', 'the run')
+    .optionsGroup('Decisions, each of which can be repeated:')
+    .option('--approve <call>', 'run a call that waits for approval', collect)
+    .option('--deny <call>', 'refuse it', collect)
+    .option('--reason <text>', 'tell the model why it was refused')
+    .option('--result <call=value>', 'an interrupted call did take effect, with this result', collect)
+    .option('--not-run <call>', 'an interrupted call did not take effect', collect);
+  withTaskOptions(resume)
+    .addOption(new Option('--no-yes', 'ask again, in a task that began with --yes').helpGroup('Tools:'))
+    .addHelpText(
+      'after',
+      examples(
+        'stopwise resume 3f9a1c07b2de --approve toolu_01A',
+        'stopwise resume 3f9a1c07b2de --result toolu_01A="Refund 881 was paid"',
+        'stopwise resume 3f9a1c07b2de --max-turns 100',
+      ),
+    )
+    .addHelpText('after', EXIT_CODES)
+    .action(async (id, flags) => done(await (await import('./run.js')).resume(id, flags)));
+
+  root
+    .command('runs')
+    .summary('list or delete stored runs')
+    .description('Lists stored runs, the latest first, or deletes them.')
+    .argument('[id...]', 'only these runs')
+    .option('--status <list>', 'only these statuses, such as waiting,failed', statuses)
+    .option('--search <text>', 'only those with this in their id or task', notBlank)
+    .option('--older-than <time>', 'only those last active before this, such as 30d', period)
+    .option('--newer-than <time>', 'only those active since, such as 2h', period)
+    .option('-n, --limit <n>', 'at most this many', wholeNumber)
+    .option('--delete', 'delete them; one that waits or was interrupted needs its id or --status')
+    .option('--store <where>', STORE, notBlank)
+    .option('--json', 'print one run a line, as JSON')
+    .addHelpText('after', examples('stopwise runs --status waiting', 'stopwise runs --older-than 30d --delete'))
+    .action(async (ids, flags) => done(await (await import('./runs.js')).runs(ids, flags)));
+
+  root
+    .command('show')
+    .summary("print a run's transcript, report or replay script")
+    .description("Prints a run's transcript, and why it stopped.")
+    .argument('<id>', 'the run')
+    .option('--full', 'shorten no input, result or thinking')
+    .addOption(new Option('--html <file>', 'write a self-contained report; - is standard output').argParser(notBlank))
+    .addOption(new Option('--script', 'print a mockClaude script that replays the run').conflicts('html'))
+    .addOption(new Option('--json', 'print the run as readRun gives it').conflicts(['html', 'script']))
+    .option('--store <where>', STORE, notBlank)
+    .addHelpText(
+      'after',
+      examples('stopwise show 3f9a1c07b2de --html report.html', 'stopwise show 3f9a1c07b2de --script > incident.js'),
+    )
+    .action(async (id, flags) => done(await (await import('./show.js')).show(id, flags)));
+
+  root
+    .command('check')
+    .summary('say why the API would reject a history')
+    .description(
+      'Says why the API would reject a history, from any loop. It reads a JSON array of messages, a request body or JSON Lines, and never changes the file.',
+    )
+    .argument('[file]', 'the history (default: standard input)')
+    .option('--fix', 'print the repaired history, and the repairs to standard error')
+    .option('--json', 'list the problems as JSON')
+    .addHelpText(
+      'after',
+      `${examples('stopwise check request.json', 'stopwise check --fix < history.jsonl > fixed.jsonl')}
+
+Exit codes:
+  0 sound, or made sound by --fix   1 has problems   2 cannot be read`,
+    )
+    .action(async (file, flags) => done(await (await import('./check.js')).check(file, flags)));
+
+  root
+    .command('demo')
+    .summary('watch the loop at work, with no key')
+    .description('Runs a short task with a scripted model, and real tools on temporary files.')
+    .option('--html <file>', 'write its report too', notBlank)
+    .addHelpText('after', examples('stopwise demo --html report.html'))
+    .action(async (flags) => done(await (await import('./demo.js')).demo(flags)));
+
+  return root;
+}

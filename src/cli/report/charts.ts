@@ -1,0 +1,164 @@
+// Context and cost by turn. Marks are SVG, stretched to the box; labels are HTML, so they keep their size on a phone.
+import { count, dollars, tokens } from '../format.js';
+import { type EventOf, type Story, type Turn, total } from '../story.js';
+import { sizeOf } from '../wording.js';
+import { type Html, html, legend, type Part, percent } from './html.js';
+
+/** A value's height, from 0 to 1. */
+type Scale = (value: number) => number;
+
+const most = (values: number[]): number => values.reduce((a, b) => Math.max(a, b), 0);
+const yOf = (height: number): number => Number((100 - height * 100).toFixed(2));
+
+/** The smallest round step that covers `range` in `steps`. */
+function stepFor(range: number, steps: number): number {
+  const power = 10 ** Math.floor(Math.log10(range / steps));
+  return power * ([1, 2, 5, 10].find((each) => each * power * steps >= range) ?? 10);
+}
+
+function ticksTo(top: number, steps: number): number[] {
+  const step = stepFor(top, steps);
+  return Array.from({ length: Math.ceil(top / step - 1e-9) + 1 }, (_, i) => Number((i * step).toPrecision(6)));
+}
+
+interface Chart {
+  name: string;
+  title: string;
+  keys: Html;
+  /** What it says until a turn is pointed at. */
+  gist: string;
+  /** What it says of each turn. */
+  readings: string[];
+  grid: [height: number, label: string][];
+  marks: Part;
+  over?: Part;
+}
+
+function chart({ name, title, keys, gist, readings, grid, marks, over }: Chart): Html {
+  const n = readings.length;
+  const numbers =
+    n <= 12 ? readings.map((_, i) => i + 1) : [1, ...ticksTo(n, 6).filter((tick) => tick > 1 && tick <= n)];
+  return html`<section class="card chart" id="${name}"><header><h2>${title}</h2>${keys}</header>
+<div class="plot" tabindex="0" role="group" aria-label="${title}. Arrow keys choose a turn, and Enter opens it." data-readings="${readings.join('|')}">
+${grid.map(([height, label]) => html`<div class="rule" style="bottom:${percent(height)}"><span>${label}</span></div>`)}
+<svg viewBox="0 0 ${n} 100" preserveAspectRatio="none" aria-hidden="true">${marks}</svg>${over}
+${numbers.map((number) => html`<span class="x" style="left:${percent((number - 0.5) / n)}">${number}</span>`)}
+<div class="cursor" style="width:${percent(1 / n)}" hidden></div></div>
+<p class="reading" aria-live="polite">${gist}</p></section>`;
+}
+
+export function contextChart({ turns, thread }: Story): Html {
+  const n = turns.length;
+  const distilled = distillations(thread);
+  const sizes = turns.map(sizeOf);
+  const peak = most([1, ...sizes, ...distilled.map(({ note }) => note.before)]);
+  const { window, threshold } = (turns.at(-1) as Turn).request;
+  const ceiling = most([peak, ...turns.map(({ request }) => request.window)]);
+
+  // A small run would lie flat under its window, so the axis breaks between the two.
+  const low = ticksTo(peak, 3);
+  const top = low.at(-1) as number;
+  const broken = turns.every(({ request }) => top < request.threshold / 4);
+  const floor = Math.min(...turns.map(({ request }) => request.threshold));
+  const scale: Scale = (value) => {
+    if (!broken) return value / ceiling;
+    return value <= top ? (value / top) * 0.64 : 1 - (0.16 * (ceiling - value)) / (ceiling - floor || 1);
+  };
+  const ticks = broken ? low : ticksTo(ceiling, 4).filter((tick) => tick <= ceiling);
+
+  const points = sizes.flatMap((size, i) => [
+    ...distilled
+      .filter(({ after }) => after === i)
+      .flatMap(({ note }) => [`${i},${yOf(scale(note.before))}`, `${i},${yOf(scale(note.after))}`]),
+    `${i + 0.5},${yOf(scale(size))}`,
+  ]);
+  const level = (field: 'window' | 'threshold'): Html => {
+    const path = turns.map(({ request }, i) => {
+      const y = yOf(scale(request[field]));
+      return i === 0 ? `M0,${y}` : request[field] === turns[i - 1]?.request[field] ? '' : `H${i}V${y}`;
+    });
+    return html`<path class="${field}" d="${path.join('')}H${n}"/>`;
+  };
+  const dot = (kind: string, x: number, value: number): Html =>
+    html`<i class="dot ${kind}" style="left:${percent(x / n)};bottom:${percent(scale(value))}"></i>`;
+
+  return chart({
+    name: 'context',
+    title: 'Context by turn',
+    keys: legend(
+      ['window', `Window ${tokens(window)}`],
+      ['threshold', `Threshold ${tokens(threshold)}`],
+      ...(distilled.length > 0 ? [['distilled', 'Distilled'] as [string, string]] : []),
+    ),
+    gist: `At most ${tokens(peak)} tokens, ${Math.ceil((peak / ceiling) * 100)}% of the window${distilled.length > 0 ? `, with ${count(distilled.length, 'distillation')}` : ''}.`,
+    readings: sizes.map((size, i) => {
+      const note = distilled.find(({ after }) => after === i)?.note;
+      return `Turn ${i + 1}: ${tokens(size)} tokens${note ? `, after distilling ${tokens(note.before)} to ${tokens(note.after)}` : ''}`;
+    }),
+    grid: [...ticks, ...(broken ? new Set([floor, ceiling]) : [])].map((tick) => [scale(tick), tokens(tick)]),
+    marks: html`<path class="area" d="M${points[0]?.split(',')[0]},100L${points.join(' ')}V100Z"/><polyline class="size" points="${points.join(' ')}"/>${level('window')}${level('threshold')}`,
+    over: [
+      broken && html`<i class="gap" title="The axis is not to scale here."></i>`,
+      n <= 30 && sizes.map((size, i) => dot('size', i + 0.5, size)),
+      distilled.map(({ note, after }) => dot('distilled', after, note.before)),
+    ],
+  });
+}
+
+/** Each with the number of turns that had their reply before it. */
+function distillations(thread: Story['thread']): { note: EventOf<'distilled'>; after: number }[] {
+  let after = 0;
+  return thread.flatMap((item) => {
+    const notes = (item.type === 'turn' ? item.notes : [item]).filter((note) => note.type === 'distilled');
+    const found = notes.map((note) => ({ note, after }));
+    if (item.type === 'turn') after++;
+    return found;
+  });
+}
+
+const PARTS = [
+  ['cached', 'Cached'],
+  ['input', 'Uncached'],
+  ['output', 'Output'],
+] as const;
+
+/** In tokens, where the model's price is unknown. */
+export function costChart({ turns, usage }: Story): Html {
+  const priced = usage.usd !== undefined;
+  const spends = turns.map(({ spend }) => spend[priced ? 'usd' : 'tokens']);
+  const say = priced ? dollars : tokens;
+  const totals = spends.map(total);
+  const peak = most(totals);
+  const ticks = ticksTo(peak || (priced ? 0.01 : 1000), 4);
+  const top = ticks.at(-1) as number;
+  const digits = Math.min(8, Math.max(2, -Math.floor(Math.log10(ticks[1] as number))));
+  const width = turns.length > 100 ? 1 : Math.min(0.7, turns.length * 0.12);
+
+  const bars = PARTS.map(([part], p) => {
+    const path = spends.map((spend, i) => {
+      const base = PARTS.slice(0, p).reduce((sum, [lower]) => sum + spend[lower], 0);
+      const x = Number((i + (1 - width) / 2).toFixed(3));
+      return spend[part] > 0
+        ? `M${x},${yOf(base / top)}V${yOf((base + spend[part]) / top)}h${width}V${yOf(base / top)}Z`
+        : '';
+    });
+    return html`<path class="${part}" d="${path.join('')}"/>`;
+  });
+  const sum = (part: (typeof PARTS)[number][0]): number => spends.reduce((all, spend) => all + spend[part], 0);
+
+  return chart({
+    name: 'cost',
+    title: priced ? 'Cost by turn' : 'Tokens by turn',
+    keys: legend(...PARTS.map(([part, label]): [string, string] => [part, `${label} ${say(sum(part))}`])),
+    gist:
+      peak > 0
+        ? `Turn ${totals.indexOf(peak) + 1} ${priced ? 'cost' : 'took'} the most, ${say(peak)}.`
+        : 'Nothing was charged.',
+    readings: spends.map((spend, i) => {
+      const parts = PARTS.map(([part, label]) => `${say(spend[part])} ${label.toLowerCase()}`);
+      return `Turn ${i + 1}: ${say(total(spend))} (${parts.join(', ')})`;
+    }),
+    grid: ticks.map((tick) => [tick / top, priced ? `$${tick.toFixed(tick ? digits : 0)}` : tokens(tick)]),
+    marks: bars,
+  });
+}

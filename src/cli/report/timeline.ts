@@ -1,0 +1,72 @@
+import type { StoredRun } from '../../index.js';
+import { clip } from '../../util/text.js';
+import { duration } from '../format.js';
+import type { Story } from '../story.js';
+import { type Html, html, legend, percent } from './html.js';
+import { type Clock, clockOf, LANES, type Span, spansOf } from './spans.js';
+
+const ZOOMS = [1, 4, 16, 64];
+/** On the screen at once, at any zoom. */
+const TICKS = 4;
+const READABLE_TURNS = 8;
+const DENSE_TURNS = 100;
+
+const KEYS: [Span['kind'], string][] = [
+  ['model', 'Model'],
+  ['tool', 'Tool'],
+  ['error', 'Failed'],
+  ['wait', 'Wait'],
+  ['distilled', 'Distilled'],
+  ['notice', 'Repair or notice'],
+];
+
+export function timeline(run: StoredRun, story: Story): Html {
+  const spans = spansOf(run, story);
+  const clock = clockOf(spans, run.createdAt, run.updatedAt);
+  const lanes = LANES.map((name) => ({ name, rows: rowsOf(spans.filter(({ lane }) => lane === name)) })).filter(
+    ({ rows }) => rows.length > 0,
+  );
+  const zooms = ZOOMS.filter((zoom) => zoom <= 4 || zoom / 4 < story.turns.length / READABLE_TURNS);
+  const finest = zooms.at(-1) as number;
+  const ticks = Array.from({ length: TICKS * finest }, (_, i) => {
+    const [zoom, place] = [zooms.find((each) => (i * each) % finest === 0), i / (TICKS * finest)];
+    return html`<span class="tick z${zoom}" style="left:${percent(place)}">${i === 0 ? '0' : clock.label(place)}</span>`;
+  });
+  const breaks = clock.shortened.map(
+    ([from, to]) =>
+      html`<i class="break" style="${extent(clock, from, to)}" title="${duration(to - from)}, not to scale"></i>`,
+  );
+  const buttons = zooms.map(
+    (zoom) => html`<button data-zoom="${zoom}" aria-pressed="${String(zoom === 1)}">${zoom}×</button>`,
+  );
+
+  return html`<section class="card" id="timeline"><header><h2>Timeline</h2>
+${legend(...KEYS.filter(([kind]) => spans.some((span) => span.kind === kind)))}
+<div class="buttons" role="group" aria-label="Zoom">${buttons}</div></header>
+<div class="lanes"><div class="names">${lanes.map(({ name, rows }) => html`<div class="lane" style="--rows:${rows.length}">${name}</div>`)}</div>
+<div class="scroll" tabindex="0" role="group" aria-label="Timeline. The transcript tells the same in words."><div class="track${story.turns.length > DENSE_TURNS && ' dense'}" data-zoom="1">${ticks}${breaks}
+${lanes.map(({ rows }) => html`<div class="lane" style="--rows:${rows.length}">${rows.map((row) => html`<div class="row">${row.map((span) => bar(span, clock, run.createdAt))}</div>`)}</div>`)}
+</div></div></div>${breaks.length > 0 && html`<p class="reading">Hatched waits are not to scale.</p>`}</section>`;
+}
+
+const extent = ({ place }: Clock, from: number, to: number): string =>
+  `left:${percent(place(from))};width:${percent(place(to) - place(from))}`;
+
+function bar({ lane, kind, from, to, label, detail, turn }: Span, clock: Clock, start: number): Html {
+  const took = to > from ? duration(to - from) : '';
+  const title = [label, took, `at ${duration(from - start)}`, detail && clip(detail, 200)].filter(Boolean).join(' · ');
+  const text = lane === 'Waits' ? `${label} ${took}` : label;
+  const wide = clock.place(to) - clock.place(from) > 0.04;
+  return html`<a class="bar ${kind}${wide && ' wide'}" href="#turn-${turn}" tabindex="-1" style="${extent(clock, from, to)}" title="${title}"><b>${text}</b></a>`;
+}
+
+/** Spans that overlap go on rows of their own. */
+function rowsOf(spans: readonly Span[]): Span[][] {
+  const rows: Span[][] = [];
+  for (const span of spans) {
+    const free = rows.find((row) => (row.at(-1) as Span).to <= span.from);
+    if (free) free.push(span);
+    else rows.push([span]);
+  }
+  return rows;
+}

@@ -1,0 +1,135 @@
+// How a run is set up: what the flags say, what the store remembers of it, and the agent that results.
+import { realpath, stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { type Agent, createAgent, type Platform, type StoredRun } from '../index.js';
+import type { McpConfig } from '../mcp/index.js';
+import { defined, isObject, omit } from '../util/json.js';
+import { describe } from '../util/text.js';
+import { clientFor, defaultModel } from './client.js';
+import { cannot, UsageError } from './exit.js';
+import { placeOf, readText } from './input.js';
+import { scanJson } from './json-scan.js';
+import { prepareFolder, type Runs } from './store.js';
+import { brief, err } from './terminal.js';
+import { type Tools, toolset } from './toolset.js';
+
+/** It is stored with each task, so it names files and never holds what is in them. Paths are absolute. */
+export interface Setup {
+  model?: string;
+  system?: string;
+  platform?: Platform;
+  dir?: string;
+  write?: boolean;
+  shell?: boolean;
+  mcp?: string;
+  agent?: string;
+  yes?: boolean;
+}
+
+const TOOL_FLAGS = ['dir', 'write', 'shell', 'mcp'] as const;
+
+export function setupOf({ model, system, platform, dir, write, shell, mcp, agent, yes }: Setup): Setup {
+  const paths = { dir: dir && resolve(dir), mcp: mcp && resolve(mcp), agent: agent && resolve(agent) };
+  return defined({ model, system, platform, write, shell, yes, ...paths });
+}
+
+export const metadataOf = (setup: Setup): unknown => ({ stopwise: setup });
+
+/** That of the latest task, if the command line started it. */
+export function storedSetup({ events }: StoredRun): Setup | undefined {
+  const task = events.findLast((event) => event.type === 'input' && event.from === 'task' && !event.parentCallId);
+  const metadata = task?.type === 'input' ? task.metadata : undefined;
+  return isObject(metadata) && isObject(metadata.stopwise) ? setupOf(metadata.stopwise) : undefined;
+}
+
+/** The flags given now, over those that are remembered, with the defaults written out. */
+export function combine(remembered: Setup, given: Setup): Setup {
+  const kept: Setup = given.agent && !remembered.agent ? defined({ yes: remembered.yes }) : remembered;
+  // Each platform has its own names for models.
+  const moved = given.platform && given.platform !== (kept.platform ?? 'anthropic');
+  const setup: Setup = { ...(moved ? omit(kept, 'model') : kept), ...given };
+  if (!setup.agent) return { dir: process.cwd(), model: defaultModel(setup.platform ?? 'anthropic'), ...setup };
+  const clash = TOOL_FLAGS.find((name) => setup[name]);
+  if (clash) throw new UsageError(`--${clash} cannot go with --agent, which brings its own tools. Remove one.`);
+  return setup;
+}
+
+export function flagsOf(setup: Setup): string[] {
+  return Object.entries(setup).flatMap(([name, value]) =>
+    typeof value === 'string' ? [`--${name}`, value] : [value ? `--${name}` : `--no-${name}`],
+  );
+}
+
+export interface Ready {
+  agent: Agent<unknown>;
+  deps?: unknown;
+  close(): Promise<void>;
+}
+
+export async function prepare(setup: Setup, runs: Runs, signal: AbortSignal): Promise<Ready> {
+  const { model = '', system, platform } = setup;
+  if (setup.agent) {
+    const { agent, deps } = await loadAgent(setup.agent);
+    const overrides = defined({
+      model: setup.model,
+      system,
+      platform,
+      client: platform && (await clientFor(platform)),
+    });
+    await prepareFolder(runs);
+    return { agent: agent.with({ ...overrides, store: runs.store }), deps, close: async () => {} };
+  }
+
+  const dir = await realpath(setup.dir ?? '.').catch(cannot(`work in ${setup.dir}`));
+  if (!(await stat(dir)).isDirectory()) throw new UsageError(`--dir takes a folder, and ${dir} is a file.`);
+  const servers = setup.mcp ? await readServers(setup.mcp) : undefined;
+  const client = await clientFor(platform ?? 'anthropic');
+  await prepareFolder(runs);
+  const sets = [await toolset({ ...setup, dir }, runs.folder), ...(servers ? [await connect(servers, signal)] : [])];
+  const close = async (): Promise<void> => void (await Promise.all(sets.map((set) => set.close())));
+  try {
+    const tools = sets.flatMap((set) => set.tools);
+    return { agent: createAgent({ client, model, system, tools, store: runs.store }), close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+async function loadAgent(path: string): Promise<Omit<Ready, 'close'>> {
+  await stat(path).catch(cannot(`load ${path}`));
+  const exported: Record<string, unknown> = await import(pathToFileURL(path).href).catch((error) => {
+    const typed = error?.code === 'ERR_UNKNOWN_FILE_EXTENSION';
+    const reason = typed
+      ? 'this Node runs only JavaScript. Compile it, or set NODE_OPTIONS="--import tsx".'
+      : describe(error);
+    throw new UsageError(`Cannot load ${path}: ${reason}`);
+  });
+  // By shape, since the module may have its own copy of stopwise.
+  const agent = [exported.default, exported.agent].find(
+    (value) => isObject(value) && 'with' in value && 'start' in value,
+  );
+  if (!agent) throw new UsageError(`${path} exports no agent. End it with: export default createAgent({ ... })`);
+  return { agent: agent as Agent<unknown>, deps: exported.deps };
+}
+
+async function readServers(path: string): Promise<McpConfig> {
+  const text = await readText(path);
+  const [, second] = scanJson(text, path);
+  if (second) throw new UsageError(`${placeOf(path, text, second.span[0])}: A second value starts here. Keep one.`);
+  const config: unknown = JSON.parse(text.trim());
+  if (isObject(config) && isObject(config.mcpServers)) return { mcpServers: config.mcpServers } as McpConfig;
+  throw new UsageError(`${path} has no "mcpServers". It should read: { "mcpServers": { "name": { "command": ... } } }`);
+}
+
+async function connect(config: McpConfig, signal: AbortSignal): Promise<Tools> {
+  const { connectMcp } = await import('../mcp/index.js');
+  return connectMcp(config, {
+    // The user chose these servers. What one does not call read-only still needs approval.
+    trust: true,
+    approval: (tool) => tool.effect !== 'read',
+    signal,
+    onProblem: ({ message }) => err.line(`${err.paint('yellow', '!')} ${brief(message)}`),
+  });
+}

@@ -1,0 +1,76 @@
+// Where runs are kept, and how one is found.
+import { mkdir, readdir, writeFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { readRun, type Store, type StoredRun } from '../index.js';
+import { fileStore } from '../node.js';
+import { loadPeer } from '../util/peer.js';
+import { cannot, UsageError } from './exit.js';
+import { nearest } from './near.js';
+import { brief, withoutPasswords } from './terminal.js';
+
+const DEFAULT_FOLDER = '.stopwise';
+const CONNECT_MS = 5000;
+
+export interface Runs {
+  store: Store;
+  /** For messages. It has no password. */
+  label: string;
+  /** Absent for a database. */
+  folder?: string;
+  /** What another command needs to find the same runs. */
+  flags: string[];
+}
+
+/** `flag` is the value of `--store`. */
+export async function withRuns<T>(flag: string | undefined, use: (runs: Runs) => Promise<T>): Promise<T> {
+  const where = flag ?? (process.env.STOPWISE_STORE || DEFAULT_FOLDER);
+  if (!/:\/\/|password=/i.test(where)) {
+    return use({ store: fileStore(where), label: where, folder: resolve(where), flags: flag ? ['--store', flag] : [] });
+  }
+  // Anything else would become a folder, with the password in its name.
+  if (!/^postgres(ql)?:\/\//i.test(where)) throw new UsageError('--store takes a folder or a postgres:// URL.');
+  const { default: pg } = await loadPeer(() => import('pg'), 'pg', '--store postgres://');
+  const { postgresStore } = await import('../postgres.js');
+  const pool = new pg.Pool({ connectionString: where, connectionTimeoutMillis: CONNECT_MS });
+  const label = withoutPasswords(where).replace(/(?<=[?&])\w*password=\*\*\*&?/gi, '');
+  try {
+    // The store rides out an outage, which is right for a run but slow for a mistyped address.
+    await postgresStore(pool, { retryMs: 0 }).read('');
+    return await use({ store: postgresStore(pool), label, flags: flag ? ['--store', label] : [] });
+  } finally {
+    await pool.end();
+  }
+}
+
+/** Transcripts do not belong in git. A folder that has other uses is left alone, or git would lose sight of them. */
+export async function prepareFolder({ folder, label }: Runs): Promise<void> {
+  if (!folder) return;
+  const failed = cannot(`keep runs in ${label}`);
+  await mkdir(folder, { recursive: true, mode: 0o700 }).catch(failed);
+  const names = await readdir(folder).catch(failed);
+  if (names.every((name) => /^[0-9a-f]{32}/.test(name)))
+    await writeFile(join(folder, '.gitignore'), '*\n').catch(failed);
+}
+
+export async function idsOf({ store }: Runs): Promise<string[]> {
+  const ids: string[] = [];
+  for await (const id of store.list()) ids.push(id);
+  return ids;
+}
+
+export function readIfThere({ store }: Runs, id: string): Promise<StoredRun | undefined> {
+  return readRun(store, id).catch((error) => (error?.code === 'run_not_found' ? undefined : Promise.reject(error)));
+}
+
+export async function findRun(runs: Runs, id: string): Promise<StoredRun> {
+  const run = await readIfThere(runs, id);
+  if (run) return run;
+  throw notFound(runs, id, await idsOf(runs));
+}
+
+export function notFound({ label }: Runs, id: string, ids: readonly string[]): UsageError {
+  const near = nearest(id, ids).map((other) => brief(other, 100));
+  const otherwise = ids.length > 0 ? 'List them with: stopwise runs' : 'It has no runs; name another with --store.';
+  const remedy = near.length > 0 ? `Did you mean ${near.join(' or ')}?` : otherwise;
+  return new UsageError(`There is no run "${brief(id, 100)}" in ${label}. ${remedy}`);
+}

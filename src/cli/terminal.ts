@@ -1,0 +1,61 @@
+// Whatever a model, tool or file wrote passes through one of these on its way to a terminal.
+import { clip } from '../util/text.js';
+
+const spell = (character: string): string =>
+  character
+    .split('')
+    .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
+    .join('');
+
+/** Prose. Control characters are spelt out, one by one, so a sequence split over two deltas is as harmless. */
+export const plain = (text: string): string => text.replaceAll('\r', '').replace(/[^\P{Cc}\n\t]/gu, spell);
+
+/** What a person must judge. Characters that are invisible, or reorder their neighbours, are spelt out too. */
+export const exact = (text: string): string =>
+  text.replace(/[^\P{Cc}\n\t]|[\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu, spell);
+
+/** Text as part of one line. */
+export function brief(text: string, length = Infinity): string {
+  const flat = text.slice(0, length * 8).replace(/\s+/g, ' ');
+  return clip(plain(flat.trim()).replace(/[\u202a-\u202e\u2066-\u2069]/g, spell), length);
+}
+
+/** JSON leaves some controls as they are, and terminals obey them. Escaped, they parse to the same value. */
+export const safeJson = (json: string): string => json.replace(/[\u007f-\u009f\u2028\u2029]/g, spell);
+
+export const toJson = (value: unknown, indent?: number | string): string =>
+  safeJson(JSON.stringify(value, null, indent) ?? 'null');
+
+export const indent = (text: string, margin: string): string => margin + text.replaceAll('\n', `\n${margin}`);
+
+export const withoutPasswords = (text: string): string =>
+  text.replace(/(:\/\/[^\s:/]*):.*@/g, '$1@').replace(/(password=)[^&\s]*/gi, '$1***');
+
+/** One argument of a command that is printed for the user to paste. */
+export const shellWord = (word: string): string =>
+  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${exact(word).replaceAll("'", "'\\''")}'`;
+
+const COLOURS = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 } as const;
+export type Colour = keyof typeof COLOURS;
+
+export interface Screen {
+  readonly isTerminal: boolean;
+  write(text: string): void;
+  line(text?: string): void;
+  paint(colour: Colour, text: string): string;
+}
+
+function screen(stream: NodeJS.WriteStream): Screen {
+  const coloured = stream.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
+  return {
+    isTerminal: Boolean(stream.isTTY),
+    write: (text) => void stream.write(text),
+    line: (text = '') => void stream.write(`${text}\n`),
+    paint: (colour, text) => (coloured ? `\x1b[${COLOURS[colour]}m${text}\x1b[0m` : text),
+  };
+}
+
+/** Results. */
+export const out = screen(process.stdout);
+/** Progress, prompts and errors. */
+export const err = screen(process.stderr);

@@ -1,0 +1,50 @@
+// The values of flags, as people type them.
+import { InvalidArgumentError } from 'commander';
+
+const NUMBER = String.raw`(\d+(?:\.\d+)?|\.\d+)`;
+const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
+
+function positive(value: number, expected: string): number {
+  if (value > 0) return value;
+  throw new InvalidArgumentError(`Give ${expected}.`);
+}
+
+/** `50000`, `50,000`, `50_000` or `50k`. */
+export function wholeNumber(text: string): number {
+  const bare = /^\d{1,3}([,_]\d{3})+$/.test(text) ? text.replace(/[,_]/g, '') : text;
+  const [, digits, suffix = ''] = new RegExp(`^${NUMBER}([km]?)$`).exec(bare.trim().toLowerCase()) ?? [];
+  const whole = suffix !== '' || !digits?.includes('.');
+  const value = Number(`${digits}e${{ k: 3, m: 6 }[suffix] ?? 0}`);
+  return positive(whole && Number.isSafeInteger(value) ? value : 0, 'a whole number above 0, such as 20 or 500k');
+}
+
+export function usd(text: string): number {
+  const [, digits] = new RegExp(`^\\$?${NUMBER}$`).exec(text.trim()) ?? [];
+  return positive(Number(digits), 'US dollars above 0, such as 2 or 0.50');
+}
+
+/** In milliseconds: `90s`, `5m`, `1h30m`, `30d`. */
+export function period(text: string): number {
+  const part = new RegExp(`${NUMBER}\\s*(ms|[smhdw])\\s*`, 'g');
+  const parts = text.trim().replace(part, '') === '' ? [...text.matchAll(part)] : [];
+  const ms = parts.reduce((sum, [, digits, unit = '']) => sum + Number(digits) * (UNITS[unit] ?? 0), 0);
+  return positive(Math.ceil(ms), 'a time above 0 with its unit (ms, s, m, h, d or w), such as 90s or 30d');
+}
+
+/** A bare number is seconds, as for `timeout` and `sleep`. */
+export const timeout = (text: string): number => period(/^[\d.]+$/.test(text) ? `${text}s` : text);
+
+export function notBlank(text: string): string {
+  if (text.trim() !== '') return text;
+  throw new InvalidArgumentError('It cannot be empty.');
+}
+
+export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+const STATUSES = 'completed failed waiting limit truncated refused aborted running interrupted damaged'.split(' ');
+
+export function statuses(text: string, earlier: string[] = []): string[] {
+  const given = text.split(',').map((status) => status.trim().toLowerCase());
+  if (given.every((status) => STATUSES.includes(status))) return [...earlier, ...given];
+  throw new InvalidArgumentError(`Give any of ${STATUSES.join(', ')}.`);
+}
