@@ -49,7 +49,7 @@ type OutputOf<S> = [S] extends [undefined] ? string : Infer<NonNullable<S>>;
 export function createAgent<
   const Tools extends readonly AnyTool[] = [],
   const S extends Schema | undefined = undefined,
->(options: AgentOptions<Tools, S, NoInfer<OutputOf<S>>, NoInfer<DepsOf<Tools>>>): Agent<OutputOf<S>, DepsOf<Tools>>;
+>(options: AgentOptions<Tools, S, OutputOf<S>, DepsOf<Tools>>): Agent<OutputOf<S>, DepsOf<Tools>>;
 export function createAgent(given: AgentOptions<readonly AnyTool[], Schema | undefined, never, never>): unknown {
   const config = configure(given as AgentOptions);
   const options = { ...given };

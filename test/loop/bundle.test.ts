@@ -10,7 +10,7 @@ test('the root entry bundles for the browser, loads no other entry, and complete
   ).toEqual([]);
   expect(externals).toEqual([]);
   const names =
-    'AbortController AbortSignal Blob FormData Headers ReadableStream Request Response TextDecoder TextEncoder URL URLSearchParams atob btoa clearTimeout console crypto setTimeout structuredClone';
+    'AbortController AbortSignal Blob FormData Headers ReadableStream Request Response TextDecoder TextEncoder URL URLSearchParams atob btoa clearTimeout console crypto performance setTimeout structuredClone';
   const page = Object.fromEntries(names.split(' ').map((name) => [name, globalThis[name]]));
   runInNewContext(code, Object.assign(page, { fetch: mockClaude(SCRIPT).fetch }));
   expect(await page.runTask('https://mock.invalid')).toBe('completed: The sum is 5.');

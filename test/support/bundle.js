@@ -10,8 +10,8 @@ const contents = `
   const add = tool({ name: 'add', description: 'Adds.', input: { type: 'object' }, run: ({ a, b }) => a + b });
   globalThis.runTask = async (baseURL) => {
     const client = new Anthropic({ apiKey: 'dummy', baseURL, dangerouslyAllowBrowser: true });
-    const { status, text } = await createAgent({ client, model: 'claude-sonnet-5-6', tools: [add], store: memoryStore() }).run('2 + 3');
-    return status + ': ' + text;
+    const { status, text, error } = await createAgent({ client, model: 'claude-sonnet-5-6', tools: [add], store: memoryStore() }).run('2 + 3');
+    return status + ': ' + (error?.message ?? text);
   };`;
 
 /** A minified page script, from the built package, that defines `runTask(baseURL)`. */

@@ -1,0 +1,82 @@
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { call } from 'stopwise/testing';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { exec, README_SCRIPT, ROOT, sandbox } from '../support/programs.js';
+
+const temp = mkdtempSync(`${tmpdir()}/stopwise-package-`);
+const example = /```ts\n([\s\S]*?)```/.exec(readFileSync(`${ROOT}README.md`, 'utf8'))[1];
+const tarball = `${temp}/stopwise-${JSON.parse(readFileSync(`${ROOT}package.json`, 'utf8')).version}.tgz`;
+
+async function succeed(file, args, cwd) {
+  const { code, stdout, stderr } = await exec(file, args, { cwd });
+  expect(code, `${file} ${args.join(' ')}\n${stdout}${stderr}`).toBe(0);
+  return stdout;
+}
+const install = (dir, ...packages) =>
+  succeed('npm', ['install', '--no-audit', '--no-fund', '--prefer-offline', ...packages], dir);
+const bytesIn = (dir) =>
+  readdirSync(dir, { recursive: true }).reduce((sum, path) => sum + statSync(`${dir}/${path}`).size, 0);
+
+beforeAll(() => succeed('npm', ['pack', '--pack-destination', temp], ROOT));
+afterAll(() => rmSync(temp, { recursive: true }));
+
+test('publint and attw find nothing', async () => {
+  await succeed('npx', ['publint', '--strict', tarball], ROOT);
+  await succeed('npx', ['attw', tarball, '--profile', 'esm-only'], ROOT);
+});
+
+describe.each([
+  ['the tarball', tarball],
+  ['a git URL', `git+file://${ROOT}`],
+])('installed from %s', (way, source) => {
+  const dir = `${temp}/${way.replaceAll(' ', '-')}`;
+  let added;
+  beforeAll(async () => {
+    mkdirSync(dir);
+    writeFileSync(`${dir}/package.json`, '{"type":"module"}');
+    await install(dir, '@anthropic-ai/sdk@1.25', 'zod@4');
+    const before = bytesIn(`${dir}/node_modules`);
+    await install(dir, source);
+    added = bytesIn(`${dir}/node_modules`) - before;
+  });
+
+  test('adds under 15 MB to the SDK', () => {
+    expect([added > 100_000, added < 15e6]).toEqual([true, true]);
+  });
+
+  test("runs the README's example, and the binary", async () => {
+    const { node, cwd, env } = await sandbox([
+      ...README_SCRIPT,
+      call('read', { file_path: 'note.txt' }),
+      ({ body }) => JSON.stringify(body.messages[2]),
+    ]);
+    writeFileSync(`${dir}/example.js`, example);
+    expect((await node([`${dir}/example.js`])).stdout).toBe('It shipped on 2026-12-01.\n');
+    writeFileSync(`${cwd}/note.txt`, 'Buy a kettle.');
+    const ran = await exec(`${dir}/node_modules/.bin/stopwise`, ['run', 'What does note.txt say?'], { cwd, env });
+    expect(ran).toMatchObject({ code: 0, stdout: expect.stringContaining('Buy a kettle.') });
+  });
+
+  test('has every entry point, and says which peer one lacks', async () => {
+    const load = (entry) =>
+      exec(process.execPath, ['--input-type=module', '-e', `import 'stopwise/${entry}'`], { cwd: dir });
+    for (const entry of ['testing', 'node', 'ui', 'mcp']) expect(await load(entry)).toMatchObject({ code: 0 });
+    expect((await load('postgres')).stderr).toContain('npm install pg');
+    expect((await load('temporal')).stderr).toContain('npm install @temporalio/client');
+  });
+
+  test.runIf(source === tarball)('compiles in a strict TypeScript 5 project, under nodenext and bundler', async () => {
+    await install(dir, 'typescript@5', '@types/node@20');
+    const entries = ['testing', 'node', 'ui', 'mcp', 'postgres'].map(
+      (entry) => `export * as ${entry} from 'stopwise/${entry}';\n`,
+    );
+    const misuse = '// @ts-expect-error\noutcome.output;\n';
+    writeFileSync(`${dir}/example.ts`, example + misuse + entries.join(''));
+    const strict =
+      '--noEmit --strict --exactOptionalPropertyTypes --noUncheckedIndexedAccess --target es2022 example.ts';
+    for (const resolution of ['--module nodenext', '--module esnext --moduleResolution bundler']) {
+      await succeed('npx', ['tsc', ...`${strict} ${resolution}`.split(' ')], dir);
+    }
+  });
+});
