@@ -71,11 +71,12 @@ async function own(store: Store, id: string, gone: AbortSignal): Promise<RunWrit
 async function drive(
   { agent, deps, onEvent }: Setup,
   context: Context,
-  { id, command, seen }: Step,
+  step: Step,
   store: Store,
   handover: Handover,
   done: AbortSignal,
 ): Promise<StepResult> {
+  const { id, command } = step;
   const stored = (await store.read(id)) && (await readRun(store, id));
   const next = plan(id, command, stored);
   if ('ended' in next) return { status: next.ended, steered: command.type === 'steer' ? 1 : 0 };
@@ -88,7 +89,7 @@ async function drive(
   const sent: (boolean | Promise<boolean>)[] = [];
   let run: Run<unknown> | undefined;
   function deliver(): void {
-    if (!run) return;
+    if (!run || stop.signal.aborted) return;
     for (const { text, inputId } of steering.splice(0)) sent.push(known.has(inputId) || run.steer(text, inputId));
   }
   /** Steering is taken in order, so what is safe to forget is all before the first that was not. */
@@ -98,15 +99,14 @@ async function drive(
   }
 
   const gone = new Promise((resolve) => handover.signal.addEventListener('abort', resolve));
-  if (!stop.signal.aborted && !handover.signal.aborted) {
-    const caughtUp = watchMail(context, seen, done, (mail) => {
-      steering.push(...mail.steering);
-      deliver();
-      if (mail.cancel) stop.abort();
-      else if (mail.leave) handover.begin();
-    });
-    await Promise.race([caughtUp, gone]);
-  }
+  if (handover.signal.aborted) return MOVED;
+  const caughtUp = watchMail(context, step, done, (mail) => {
+    steering.push(...mail.steering);
+    deliver();
+    if (mail.cancel) stop.abort();
+    else if (mail.leave) handover.begin();
+  });
+  await Promise.race([caughtUp, gone]);
   const options = { ...next.options, deps: await deps?.(id), signal: stop.signal };
   if (handover.signal.aborted) return MOVED;
 

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@temporalio/activity';
 import { messageOf } from '../stores/failures.js';
-import { type Mail, QUERY } from './protocol.js';
+import { DISMISSAL, type Mail, QUERY, type Step } from './protocol.js';
 
 const RETRY_MS = 1000;
 
@@ -13,7 +13,7 @@ const RETRY_MS = 1000;
  */
 export function watchMail(
   { client, info, log }: Context,
-  seen: number | null,
+  { seen, hasMail }: Step,
   signal: AbortSignal,
   onMail: (mail: Mail) => void,
 ): Promise<void> {
@@ -21,12 +21,12 @@ export function watchMail(
   if (!execution) throw new Error('This activity runs only under the stopwiseRun workflow.');
   const workflow = client.workflow.getHandle(execution.workflowId, execution.runId);
   // A later attempt may have more history behind it than one page holds.
-  let due = seen === null || info.attempt > 1;
+  let due = hasMail || info.attempt > 1;
   let collected = 0;
   let nextPageToken: Uint8Array | undefined;
 
   async function collect(): Promise<void> {
-    const mail = await workflow.query<Mail, [number]>(QUERY, collected);
+    const mail = await workflow.query<Mail, [number, number]>(QUERY, seen, collected);
     collected += mail.steering.length;
     due = mail.more;
     if (!signal.aborted) onMail(mail);
@@ -38,17 +38,20 @@ export function watchMail(
     nextPageToken = page.nextPageToken;
     due = (page.history?.events ?? []).some(
       (event) =>
-        Number(event.eventId) > (seen ?? 0) &&
-        (event.workflowExecutionSignaledEventAttributes || event.workflowExecutionCancelRequestedEventAttributes),
+        Number(event.eventId) > seen &&
+        (event.workflowExecutionSignaledEventAttributes ||
+          event.workflowExecutionCancelRequestedEventAttributes ||
+          event.activityTaskCompletedEventAttributes),
     );
   }
 
   async function watch(caughtUp: () => void): Promise<void> {
-    // An empty token means that the workflow has closed.
-    while (!signal.aborted && nextPageToken?.length !== 0) {
+    while (!signal.aborted) {
+      // An empty token means that the workflow has closed.
+      if (nextPageToken?.length === 0) return onMail(DISMISSAL);
       try {
         await (due ? collect() : poll());
-        if (!due) caughtUp();
+        if (!due && nextPageToken?.length !== 0) caughtUp();
       } catch (error) {
         if (!signal.aborted) log.warn("Could not read the run's mail; trying again", { reason: messageOf(error) });
         await sleep(RETRY_MS, undefined, { ref: false });

@@ -36,15 +36,18 @@ export interface Mail {
   /** There is more steering than fitted. */
   more: boolean;
   cancel: boolean;
-  /** The history is long, and the workflow needs the activity back to continue as new. */
+  /** The workflow needs the activity back to continue as new, or has had its answer from another attempt. */
   leave: boolean;
 }
+
+export const DISMISSAL: Mail = { steering: [], more: false, cancel: false, leave: true };
 
 export interface Step {
   id: string;
   command: Queued;
-  /** The last history event that the workflow had seen, or null if there is mail already. */
-  seen: number | null;
+  /** The last history event that the workflow had seen. No two steps of an execution have the same. */
+  seen: number;
+  hasMail: boolean;
 }
 
 export interface StepResult {

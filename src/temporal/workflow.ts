@@ -1,6 +1,7 @@
 // The workflow is a queue of commands for one run, and holds no conversation. It is open only while it has work:
 // a run that waits for a person is a journal and nothing else, and the next command opens a new workflow.
 import {
+  type ActivityOptions,
   ApplicationFailure,
   CancellationScope,
   CancelledFailure,
@@ -17,6 +18,7 @@ import {
   ACTIVITY,
   bytesOf,
   type Command,
+  DISMISSAL,
   MAX_BYTES,
   type Mail,
   QUERY,
@@ -30,16 +32,21 @@ import {
 export async function stopwiseRun(id: string, carried: Queued[] = []): Promise<StepResult['status'] | undefined> {
   const inbox = new Inbox(carried);
   const root = CancellationScope.current();
+  let step: Step | undefined;
   const mustContinue = (): boolean => workflowInfo().continueAsNewSuggested && bytesOf(inbox.all) <= MAX_BYTES;
   setHandler(defineSignal<[Command]>(SIGNAL), (command) => inbox.add(command));
-  setHandler(defineQuery<Mail, [number]>(QUERY), (from) => ({ ...inbox.mail(from), leave: mustContinue() }));
+  setHandler(defineQuery<Mail, [seen: number, from: number]>(QUERY), (seen, from) =>
+    // A frozen worker can wake up with a command that is long done, and must not revive a task that has ended since.
+    seen === step?.seen ? { ...inbox.mail(from), leave: mustContinue() } : DISMISSAL,
+  );
   // Temporal's own cancel, as from its web interface, means the same as ours.
   root.cancelRequested.catch(() => inbox.add({ type: 'cancel' }));
 
   let result: StepResult | undefined;
   for (let command = inbox.take(); command; command = inbox.take()) {
-    const seen = inbox.mail(0).steering.length > 0 ? null : workflowInfo().historyLength;
-    result = await CancellationScope.nonCancellable(() => perform({ id, command, seen }));
+    step = { id, command, seen: workflowInfo().historyLength, hasMail: inbox.mail(0).steering.length > 0 };
+    result = await perform(step);
+    step = undefined;
     inbox.settle(result);
     if (result.error) log.warn('A command to a run failed', { command: command.type, ...result.error });
     // One command an execution keeps histories short, and tells a waiting client that a task has ended.
@@ -53,10 +60,11 @@ export async function stopwiseRun(id: string, carried: Queued[] = []): Promise<S
 
 // Retries have no end and are always safe: the journal, not the attempt, says what has already happened.
 function perform(step: Step): Promise<StepResult> {
-  return scheduleActivity(ACTIVITY, [step], {
+  const options: ActivityOptions = {
     // Temporal wants a bound. The task's own is `limits.timeMs`.
     startToCloseTimeout: '365 days',
     heartbeatTimeout: '8 seconds',
     retry: { initialInterval: '250 milliseconds', maximumInterval: '2 seconds' },
-  });
+  };
+  return CancellationScope.nonCancellable(() => scheduleActivity(ACTIVITY, [step], options));
 }

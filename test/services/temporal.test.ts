@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { content, createAgent, readRun, type Store, tool } from 'stopwise';
 import { temporalClient, temporalWorker } from 'stopwise/temporal';
@@ -163,6 +164,31 @@ describe('a task', () => {
     expect(paid).toEqual([1]);
   });
 
+  test('is not revived by an attempt that wakes up after another has ended it', async () => {
+    const [stuck, wake, left] = [gate(), gate(), gate()];
+    let attempts = 0;
+    const store: Store = {
+      ...cluster.store,
+      async open(id) {
+        if (++attempts > 1) return cluster.store.open(id);
+        stuck.open();
+        const writer = await wake.opened.then(() => cluster.store.open(id));
+        return { ...writer, close: () => writer.close().then(left.open) };
+      },
+    };
+    // Past its first heartbeat the next is held back, so like a frozen worker it does not hear that it was replaced.
+    const worker = { store, maxHeartbeatThrottleInterval: '1 minute' };
+    const { id, runs, mock, workflow } = await setUp([httpError(403), 'Revived.'], { worker });
+    await runs.start('Go.', { id });
+    await stuck.opened;
+    await sleep(1500);
+    await cluster.client.activity.fail({ workflowId: workflow.workflowId, activityId: '1' }, new Error('Timed out'));
+    expect(await runs.outcome(id)).toMatchObject({ status: 'failed' });
+    wake.open();
+    await left.opened;
+    expect([(await runs.status(id)).status, mock.requests.length]).toEqual(['failed', 1]);
+  });
+
   test('can be waited for with a signal, which leaves it running', async () => {
     const { id, runs, started, finish } = await setUp([call('slow'), 'Done.']);
     await runs.start('Go.', { id });
@@ -290,7 +316,7 @@ describe('steering', () => {
     const notes = Array.from({ length: 40 }, (_, index) => `Note ${index}.`);
     for (const [index, note] of notes.entries()) {
       await runs.steer(id, note);
-      await new Promise((resolve) => setTimeout(resolve, (index * 37) % 200));
+      await sleep((index * 37) % 200);
     }
     expect(await runs.outcome(id)).toMatchObject({ status: 'completed' });
     expect(said(mock.requests.at(-1))).toEqual(['Go.', ...notes]);
@@ -298,11 +324,11 @@ describe('steering', () => {
 });
 
 describe('cancel', () => {
-  test.each(['client', 'Temporal'])('from the %s stops a running tool, whose outcome is then unknown', async (from) => {
+  test.each(['the client', 'Temporal'])('from %s stops a running tool, whose outcome is then unknown', async (from) => {
     const { id, runs, started, workflow } = await setUp([call('slow')]);
     await runs.start('Go.', { id });
     await started;
-    await (from === 'client' ? runs.cancel(id) : workflow.cancel());
+    await (from === 'the client' ? runs.cancel(id) : workflow.cancel());
     expect(await runs.outcome(id)).toMatchObject({ status: 'aborted' });
     await runs.resume(id);
     expect(await runs.outcome(id)).toMatchObject({ status: 'waiting', pending: [{ reason: 'unknown_outcome' }] });
@@ -370,7 +396,7 @@ describe('a worker that shuts down', () => {
     await runs.start('Go.', { id });
     await inner.started;
     const stopped = worker.stop();
-    await new Promise((resolve) => setTimeout(resolve, 1000));
+    await sleep(1000);
     inner.finish();
     await stopped;
     expect((await readRun(cluster.store, id)).status).toBe('interrupted');
