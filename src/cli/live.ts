@@ -91,8 +91,9 @@ export class TextView implements View {
         break;
       case 'retry': {
         if (depth === 0) this.#text = '';
+        const dropping = depth === 0 && this.#midLine ? 'Dropping that reply, and asking' : 'Asking';
         const wait = event.waitMs > 0 ? ` in ${duration(event.waitMs)}` : '';
-        say('yellow', '↻', `Asking again${wait}: ${brief(event.reason, 300)}`);
+        say('yellow', '↻', `${dropping} again${wait}: ${brief(event.reason, 300)}`);
         break;
       }
       case 'distilled':

@@ -39,7 +39,8 @@ export function scriptOf({ id, status, events }: StoredRun): string {
     if (block.type !== 'tool_use') return literal(block);
     const [name, id] = [literal(block.name), literal({ id: block.id })];
     // The journal keeps the part of a cut input that arrived whole.
-    if (block.id === cutCallId) return use('cutCall', name, literal(JSON.stringify(block.input).slice(0, -1)), id);
+    const opened = JSON.stringify(block.input).slice(0, -1);
+    if (block.id === cutCallId) return use('cutCall', name, literal(opened === '{' ? opened : `${opened},`), id);
     const malformed = isObject(block.input) && block.input.INVALID_JSON;
     if (typeof malformed === 'string') return use('rawCall', name, literal(malformed), id);
     return use('call', name, literal(block.input), literal(omit(block, 'type', 'name', 'input')));

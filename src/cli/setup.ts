@@ -99,6 +99,8 @@ export async function prepare(setup: Setup, runs: Runs, signal: AbortSignal): Pr
 
 async function loadAgent(path: string): Promise<Omit<Ready, 'close'>> {
   await stat(path).catch(cannot(`load ${path}`));
+  // What the module and its tools log is progress, and must not mix with the answer or the events.
+  globalThis.console = new console.Console(process.stderr);
   const exported: Record<string, unknown> = await import(pathToFileURL(path).href).catch((error) => {
     const typed = error?.code === 'ERR_UNKNOWN_FILE_EXTENSION';
     const reason = typed

@@ -32,7 +32,7 @@ export async function withRuns<T>(flag: string | undefined, use: (runs: Runs) =>
   const { default: pg } = await loadPeer(() => import('pg'), 'pg', '--store postgres://');
   const { postgresStore } = await import('../postgres.js');
   const pool = new pg.Pool({ connectionString: where, connectionTimeoutMillis: CONNECT_MS });
-  const label = withoutPasswords(where).replace(/(?<=[?&])\w*password=\*\*\*&?/gi, '');
+  const label = labelOf(where);
   try {
     // The store rides out an outage, which is right for a run but slow for a mistyped address.
     await postgresStore(pool, { retryMs: 0 }).read('');
@@ -40,6 +40,15 @@ export async function withRuns<T>(flag: string | undefined, use: (runs: Runs) =>
   } finally {
     await pool.end();
   }
+}
+
+/** The same address, for use with PGPASSWORD. `pg` also takes one with no host, which is not a URL. */
+function labelOf(where: string): string {
+  if (!URL.canParse(where)) return withoutPasswords(where);
+  const url = new URL(where);
+  url.password = '';
+  for (const name of [...url.searchParams.keys()]) if (/password/i.test(name)) url.searchParams.delete(name);
+  return url.href;
 }
 
 /** Transcripts do not belong in git. A folder that has other uses is left alone, or git would lose sight of them. */

@@ -29,7 +29,9 @@ export const toJson = (value: unknown, indent?: number | string): string =>
 export const indent = (text: string, margin: string): string => margin + text.replaceAll('\n', `\n${margin}`);
 
 export const withoutPasswords = (text: string): string =>
-  text.replace(/(:\/\/[^\s:/]*):.*@/g, '$1@').replace(/(password=)[^&\s]*/gi, '$1***');
+  text
+    .replace(/(postgres\w*:\/\/[^\s:/]*):.*@|(:\/\/[^\s:/]*):\S*@/gi, '$1$2@')
+    .replace(/(password=)[^&\s]*/gi, '$1***');
 
 /** One argument of a command that is printed for the user to paste. */
 export const shellWord = (word: string): string =>

@@ -23,7 +23,7 @@ export function spansOf({ events, updatedAt }: StoredRun, { turns, calls }: Stor
   const starts = new Map<string, { at: number; call: Call; turn: number }>();
   let [turn, previous, stopped] = [1, events[0]?.at ?? 0, ''];
 
-  for (const event of events) {
+  for (const [i, event] of events.entries()) {
     const { at, runId } = event;
     if (event === turns[turn]?.opening) turn++;
     const add = (lane: Span['lane'], kind: Span['kind'], from: number, label: string, detail?: string): void =>
@@ -43,9 +43,13 @@ export function spansOf({ events, updatedAt }: StoredRun, { turns, calls }: Stor
       case 'summary':
         add(speaker, 'distilled', event.since, 'Summary');
         break;
-      case 'retry':
-        if (event.waitMs > 0) add('Waits', 'wait', at - event.waitMs, 'Retry', event.reason);
+      case 'retry': {
+        if (event.waitMs === 0) break;
+        // It is recorded as the wait begins, and an abort can end that early.
+        const to = Math.min(at + event.waitMs, nextAt(i, runId));
+        spans.push({ lane: 'Waits', kind: 'wait', from: at, to, label: 'Retry', detail: event.reason, turn });
         break;
+      }
       case 'notice':
       case 'distilled':
         add('Notices', event.type, at, '', noteText(event));
@@ -81,7 +85,8 @@ export function spansOf({ events, updatedAt }: StoredRun, { turns, calls }: Stor
         if (event.parentCallId || (event.type === 'input' && event.from !== 'task')) break;
         // What was running when the process stopped did not run on while it was down.
         endAll(previous);
-        if (stopped !== 'waiting' && at > previous) add('Waits', 'wait', previous, stopped ? 'Stopped' : 'Down');
+        if (at > previous && (stopped !== 'waiting' || event.type === 'input'))
+          add('Waits', 'wait', previous, stopped ? 'Stopped' : 'Down');
         stopped = '';
         break;
       case 'end':
@@ -92,6 +97,11 @@ export function spansOf({ events, updatedAt }: StoredRun, { turns, calls }: Stor
   }
   endAll(updatedAt);
   return spans.sort((a, b) => a.from - b.from);
+
+  function nextAt(index: number, runId: string): number {
+    for (let i = index + 1; i < events.length; i++) if (events[i]?.runId === runId) return events[i]?.at as number;
+    return updatedAt;
+  }
 
   function endAll(to: number): void {
     for (const { at, call, turn } of starts.values()) {

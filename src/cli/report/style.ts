@@ -40,7 +40,7 @@ input { width: 220px } .buttons { display: flex; gap: 4px }
 .stats b { display: block; color: var(--ink); font-size: 22px; line-height: 1.35; font-weight: 650 }
 
 .pair { display: grid; grid-template-columns: 1fr 1fr; gap: 14px }
-.chart { display: grid; grid-template-rows: 1fr auto auto } .chart > header { display: block }
+.chart { display: grid; grid-template-rows: 1fr auto auto } .card.chart > header { display: block }
 .legend { display: flex; flex-wrap: wrap; gap: 0 14px; list-style: none; font-size: 12px; color: var(--soft) }
 .legend li { display: flex; align-items: center; gap: 6px }
 .key { width: 10px; height: 10px; border-radius: 2px; background: var(--fill) }
@@ -69,10 +69,11 @@ input { width: 220px } .buttons { display: flex; gap: 4px }
 .tick { top: 0; bottom: 0; padding-left: 5px; border-left: 1px solid var(--line); display: none }
 .z1, .track:not([data-zoom="1"]) .z4, [data-zoom="16"] .z16, [data-zoom="64"] .tick { display: block }
 .bar { position: absolute; height: 20px; min-width: 2px; background: var(--fill); color: var(--on); border-radius: 3px;
-  text-decoration: none; white-space: nowrap; overflow: hidden; text-overflow: ellipsis; font-size: 11px; line-height: 20px }
-.bar b { display: none; font-weight: 500; padding-left: 5px } .wide b, .track:not([data-zoom="1"]) b { display: inline }
-.dense[data-zoom="1"] .bar { min-width: 1px; border-radius: 0 }
-.bar.wait { color: var(--ink) } .track .bar:is(.error, .notice, .distilled) { z-index: 1; min-width: 3px } .bar:hover { filter: brightness(1.15) }
+  text-decoration: none; white-space: nowrap; overflow: hidden; font-size: 11px; line-height: 20px }
+.bar { container-type: inline-size } .bar b { display: none; font-weight: 500; padding-left: 4px }
+@container (min-width: 36px) { .bar b { display: block; overflow: hidden; text-overflow: ellipsis } }
+.dense[data-zoom="1"] .bar { min-width: 1px; border-radius: 0; container-type: normal }
+.bar.wait { color: var(--ink) } .scroll .track .bar:is(.error, .notice, .distilled) { z-index: 1; min-width: 3px } .bar:hover { filter: brightness(1.15) }
 .break { position: absolute; top: 20px; bottom: 0; background: repeating-linear-gradient(135deg, var(--line) 0 1px, transparent 1px 7px) }
 
 summary { cursor: pointer; border-radius: 4px }
@@ -104,6 +105,6 @@ summary > b { flex: none; font-weight: 600 }
   main { padding: 16px 10px; gap: 10px } h1 { font-size: 19px } .card, .stats div { padding: 12px } .stats b { font-size: 18px }
   .turn > summary, .call > summary { flex-wrap: wrap } .gist { flex-basis: 30% } .turn > summary .figures { flex-basis: 100%; padding-left: 20px }
   .turn > .body { padding-left: 0 } .thread { padding-left: 6px } #timeline .legend, input { order: 1; width: 100% }
-  input { font-size: 16px } button { padding: 6px 10px } .track[data-zoom="1"] .bar b { display: none }
+  input { font-size: 16px } button { padding: 6px 10px }
 }
 `;

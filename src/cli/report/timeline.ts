@@ -56,8 +56,7 @@ function bar({ lane, kind, from, to, label, detail, turn }: Span, clock: Clock, 
   const took = to > from ? duration(to - from) : '';
   const title = [label, took, `at ${duration(from - start)}`, detail && clip(detail, 200)].filter(Boolean).join(' · ');
   const text = lane === 'Waits' ? `${label} ${took}` : label;
-  const wide = clock.place(to) - clock.place(from) > 0.04;
-  return html`<a class="bar ${kind}${wide && ' wide'}" href="#turn-${turn}" tabindex="-1" style="${extent(clock, from, to)}" title="${title}"><b>${text}</b></a>`;
+  return html`<a class="bar ${kind}" href="#turn-${turn}" tabindex="-1" style="${extent(clock, from, to)}" title="${title}"><b>${text}</b></a>`;
 }
 
 /** Spans that overlap go on rows of their own. */
