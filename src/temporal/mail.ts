@@ -23,6 +23,7 @@ export function watchMail(
   // A later attempt may have more history behind it than one page holds.
   let due = hasMail || info.attempt > 1;
   let collected = 0;
+  let warned = false;
   let nextPageToken: Uint8Array | undefined;
 
   async function collect(): Promise<void> {
@@ -53,7 +54,10 @@ export function watchMail(
         await (due ? collect() : poll());
         if (!due && nextPageToken?.length !== 0) caughtUp();
       } catch (error) {
-        if (!signal.aborted) log.warn("Could not read the run's mail; trying again", { reason: messageOf(error) });
+        if (!signal.aborted && !warned) log.warn("Could not read the run's mail", { reason: messageOf(error) });
+        warned = true;
+        // Temporal caps the long polls of a namespace. Past the cap, mail is late but still arrives.
+        due = true;
         await sleep(RETRY_MS, undefined, { ref: false });
       }
     }

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Client, Connection } from '@temporalio/client';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { content, createAgent, readRun, type Store, tool } from 'stopwise';
 import { temporalClient, temporalWorker } from 'stopwise/temporal';
@@ -10,7 +11,8 @@ import { PATIENTLY, results, said, useCluster } from './cluster.js';
 
 Runtime.install({ logger: new DefaultLogger('ERROR'), telemetryOptions: { logging: { filter: 'error' } } });
 
-const cluster = useCluster({ 'limit.historyCount.suggestContinueAsNew': 60 });
+const LONG_POLLS = 40;
+const cluster = useCluster({ 'limit.historyCount.suggestContinueAsNew': 60, 'frontend.namespaceCount': LONG_POLLS });
 
 function gate<Value = void>() {
   let open!: (value: Value) => void;
@@ -277,6 +279,32 @@ describe('steering', () => {
     await runs.steer(id, 'In euros.', 's');
     expect(await runs.outcome(id)).toMatchObject({ output: 'Done.' });
     expect(mock.requests.map(said)).toEqual([['Go.'], ['Go.', 'In euros.']]);
+  });
+
+  test('arrives even when Temporal allows no more long polls', async () => {
+    const { client } = cluster;
+    const idle = await client.workflow.start('idle', { workflowId: crypto.randomUUID(), taskQueue: 'nobody' });
+    const connection = await Connection.connect({ address: cluster.temporal.address, interceptors: [] });
+    const unretried = new Client({ connection });
+    let [holding, refused] = [true, 0];
+    const polls = Array.from({ length: LONG_POLLS + 5 }, async () => {
+      while (holding) await unretried.workflow.result(idle.workflowId).catch(() => sleep(200, refused++));
+    });
+    onTestFinished(async () => {
+      holding = false;
+      await idle.terminate();
+      await Promise.all(polls).then(() => connection.close());
+    });
+    await expect.poll(() => refused, PATIENTLY).toBeGreaterThan(0);
+
+    const { id, runs, mock, started, finish, events } = await setUp([call('slow'), 'Done.']);
+    await runs.start('Go.', { id });
+    await started;
+    await runs.steer(id, 'In euros.');
+    await expect.poll(() => events('input'), PATIENTLY).toHaveLength(2);
+    finish();
+    await expect.poll(async () => (await runs.status(id)).status, PATIENTLY).toBe('completed');
+    expect(said(mock.requests[1])).toEqual(['Go.', 'In euros.']);
   });
 
   test('that comes before any worker is in the first request', async () => {
