@@ -6,10 +6,14 @@ import { Command, InvalidArgumentError } from 'commander';
 import { CONTENDERS } from './contenders/index.js';
 import { installPeers, peerVersions } from './harness/peers.js';
 import { inFreshProcess, startMock } from './harness/processes.js';
+import { bill } from './sections/bill.js';
+import { COSTS, costs } from './sections/costs.js';
+import { faults } from './sections/faults.js';
 import { speed } from './sections/speed.js';
 import { workloads } from './workloads.js';
 
-const SECTIONS = { speed };
+const COMPARISONS = { speed, bill, faults };
+const SECTIONS = { ...COMPARISONS, ...COSTS };
 
 function someOf(choices) {
   const names = Object.keys(choices);
@@ -33,13 +37,14 @@ const options = new Command('npm run bench --')
   .option('-w, --workloads <list>', ...someOf(workloads()))
   .option('-c, --contenders <list>', ...someOf(CONTENDERS))
   .option('-r, --rounds <n>', 'rounds of each timing (default: up to 7, and fewer of the slow ones)', whole)
-  .option('-t, --timeout <seconds>', 'for one trial; the largest get three times as long', whole, 30)
+  .option('-t, --timeout <seconds>', 'for one trial; the largest get a multiple of it', whole, 30)
   .option('-p, --profile <dir>', 'write and summarise a CPU profile of each workload, instead of timing it')
   .option('--tiny', 'tiny sizes, to check the harness')
   .addHelpText(
     'after',
     `
-With no options it runs everything. --workloads and --profile run only the sections that they apply to.
+With no options it runs everything. --workloads and --profile imply --sections speed.
+The sections after faults measure stopwise alone.
 
 Examples:
   npm run bench -- -w short -c stopwise -r 9
@@ -50,7 +55,9 @@ Examples:
   .opts();
 
 const sections = options.sections ?? (options.workloads || options.profile ? ['speed'] : Object.keys(SECTIONS));
-let contenders = options.contenders ?? Object.keys(CONTENDERS);
+const comparisons = sections.filter((name) => name in COMPARISONS);
+let contenders = options.contenders ?? (comparisons.length ? Object.keys(CONTENDERS) : ['stopwise']);
+const ownCosts = sections.filter((name) => name in COSTS && (options.sections || contenders.includes('stopwise')));
 const isPeer = (name) => CONTENDERS[name].peer;
 if (contenders.some(isPeer) && !installPeers()) {
   console.log(`The peers could not be installed, so this run leaves out ${contenders.filter(isPeer).join(', ')}.\n`);
@@ -77,7 +84,8 @@ const bench = {
   trial: (input, patience) => served('harness/trial.js', 'trial', input, patience),
 };
 try {
-  for (const name of sections) await SECTIONS[name](bench);
+  for (const name of comparisons) await COMPARISONS[name](bench);
+  if (ownCosts.length) await costs(bench, ownCosts);
 } finally {
   mock.stop();
 }

@@ -21,8 +21,7 @@ export async function settle(url) {
 export async function trial({ contender, job, url, options, profile }) {
   const { define } = await load(contender);
   const { setup, check } = workOf(job);
-  const store = options?.storeDir && (await import('stopwise/node')).fileStore(options.storeDir);
-  const converse = define({ url, ...setup, ...options, store });
+  const converse = define({ url, ...setup, ...options });
   await settle(url);
   const stop = profile && (await (await import('./profile.js')).startProfile(profile));
   const { value, ...times } = await measure(() =>

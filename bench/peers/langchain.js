@@ -1,6 +1,12 @@
 import { ChatAnthropic } from '@langchain/anthropic';
 import { MemorySaver } from '@langchain/langgraph';
-import { anthropicPromptCachingMiddleware, createAgent, modelRetryMiddleware, tool } from 'langchain';
+import {
+  anthropicPromptCachingMiddleware,
+  createAgent,
+  modelRefusalMiddleware,
+  modelRetryMiddleware,
+  tool,
+} from 'langchain';
 import { z } from 'zod';
 import { API_KEY, MAX_TOKENS, MODEL, SYSTEM, textOf } from '../contenders/index.js';
 
@@ -19,7 +25,7 @@ export function define({ url, tools, turns, cache, guarded, idleMs, onText }) {
     ),
     middleware: [
       ...(cache ? [anthropicPromptCachingMiddleware()] : []),
-      ...(guarded ? [modelRetryMiddleware({ onFailure: 'error' })] : []),
+      ...(guarded ? [modelRetryMiddleware({ onFailure: 'error' }), modelRefusalMiddleware()] : []),
     ],
     // A second message needs a checkpointer. The timed workloads send only one, and do not pay for it.
     ...(guarded && { checkpointer: new MemorySaver() }),
