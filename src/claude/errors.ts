@@ -54,7 +54,7 @@ const CAUSES: [RegExp, Cure][] = [
   [/cache_control|prompt caching/i, 'cache'],
   [/invalid `?(signature|data)|cannot be modified|must contain thinking|cannot be `thinking`|\.signature/i, 'thinking'],
   [/container.{0,80}(expired|not found|no longer)/i, 'container'],
-  [/\bimages?\b|\bpdf\b|media[_ ]type|\.document\./i, 'media'],
+  [/\bimages?\b|\bpdf\b|media[_ ]type|unable to download|\.document\./i, 'media'],
   [/tool_use|tool_result|tool reference|content blocks must|non-empty content|surrogate|^messages\.\d/i, 'history'],
 ];
 
@@ -79,7 +79,9 @@ export function classify(thrown: unknown): Fault {
   if (status === 402 || SPEND_LIMIT.test(`${apiCode} ${message}`))
     return { ...fault, code: 'spend_limit', cure: 'failover' };
 
-  const cause = CAUSES.find(([pattern]) => pattern.test(message))?.[1];
+  const found = CAUSES.find(([pattern]) => pattern.test(message))?.[1];
+  // No edit to the history cures a fault in the tools or the system prompt, whatever words they hold.
+  const cause = /^(tools|system)\b/.test(message) && found !== 'cache' ? undefined : found;
   if (cause === 'distill') return { ...fault, code: 'request_too_large', cure: cause };
   if (status === 413) return { ...fault, cure: 'bytes' };
   const transient = status >= 500 || [408, 409, 429].includes(status) || RETRYABLE_CODES.includes(apiCode);

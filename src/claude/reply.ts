@@ -112,8 +112,9 @@ export class Reply {
     this.stopDetails = fields.stop_details ?? this.stopDetails;
     this.container = fields.container ?? this.container;
     // Counts are cumulative: they overwrite, and never add.
-    const counts = Object.entries(usage ?? {}).filter(([, value]) => value !== null);
-    this.usage = { ...this.usage, ...Object.fromEntries(counts) };
+    this.usage ??= {};
+    const [counts, given] = [this.usage, usage] as Record<string, unknown>[];
+    for (const name in given) if (counts && given[name] !== null) counts[name] = given[name];
   }
 
   #open(index: number, given: Block): void {

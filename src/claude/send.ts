@@ -6,10 +6,11 @@ import { parse } from '../util/json.js';
 import { Scope } from '../util/scope.js';
 import type { Client } from './client.js';
 import type { Reply } from './reply.js';
+import { serialise } from './serialise.js';
 
 export interface Sending {
   client: Client;
-  body: Body;
+  body: Body & { stream: true };
   scope: Scope;
   idleMs: number;
   headers?: Record<string, string> | undefined;
@@ -21,6 +22,7 @@ export interface Sending {
 
 /** Pings show that a connection lives, so a model may think in silence for this many idle timeouts. */
 const PATIENCE = 12;
+const LINGER_MS = 1000;
 const COUNT_TIMEOUT_MS = 15_000;
 
 /** Resolves once `reply` has a stop reason. */
@@ -42,16 +44,16 @@ export async function send(sending: Sending, reply: Reply): Promise<void> {
 
 async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply: Reply): Promise<void> {
   const { client, body, idleMs, headers, traceAs } = sending;
-  const request = (client as Anthropic).beta.messages.create(
-    { ...body, stream: true },
-    {
-      maxRetries: 0,
-      signal: scope.signal,
-      streamIdleTimeout: idleMs === Infinity ? null : idleMs,
-      ...(headers && { headers }),
-      ...(traceAs && { openTelemetry: { conversationId: traceAs } }),
-    },
-  );
+  const options: Anthropic.RequestOptions = {
+    maxRetries: 0,
+    signal: scope.signal,
+    streamIdleTimeout: idleMs === Infinity ? null : idleMs,
+    headers,
+  };
+  const json = traceAs ? undefined : serialise(client, body);
+  if (json) Object.assign(options, { body: json, headers: { ...headers, 'content-type': 'application/json' } });
+  if (traceAs) options.openTelemetry = { conversationId: traceAs };
+  const request = (client as Anthropic).beta.messages.create(body, options);
   if (!traceAs) {
     const response = await request.asResponse();
     sending.onAccepted();
@@ -65,6 +67,7 @@ async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply:
     if (scope.reason) return;
     watchdog.movedAt = Date.now();
     reply.take(event);
+    if (reply.stop) watchdog.linger();
   }
 }
 
@@ -84,6 +87,7 @@ async function readBytes(response: Response, scope: Scope, watchdog: Watchdog, r
   for (let chunk = await reader?.read(); chunk && !chunk.done && !scope.reason; chunk = await reader?.read()) {
     watchdog.heardAt = Date.now();
     parser.feed(decoder.decode(chunk.value, { stream: true }));
+    if (reply.stop) watchdog.linger();
   }
 }
 
@@ -93,7 +97,11 @@ class Watchdog {
   movedAt = this.heardAt;
   #timer: ReturnType<typeof setTimeout> | undefined;
 
+  readonly #scope: Scope;
+  #lingering = false;
+
   constructor(scope: Scope, idleMs: number) {
+    this.#scope = scope;
     const look = (): void => {
       const [silent, stuck] = [this.heardAt + idleMs - Date.now(), this.movedAt + idleMs * PATIENCE - Date.now()];
       if (silent <= 0) scope.stop(new Error(`The stream was silent for ${idleMs} ms.`));
@@ -101,6 +109,14 @@ class Watchdog {
       else this.#timer = setTimeout(look, Math.min(silent, stuck, 2 ** 30));
     };
     look();
+  }
+
+  /** The reply is whole. Reading on to the end keeps the connection for reuse, but is not worth a long wait. */
+  linger(): void {
+    if (this.#lingering) return;
+    this.#lingering = true;
+    this.end();
+    this.#timer = setTimeout(() => this.#scope.stop(), LINGER_MS);
   }
 
   end(): void {

@@ -76,8 +76,14 @@ export function turnRequest(thread: Thread, plan: Plan, params: Params): Request
 }
 
 /** The usual request as far as can be, so that it reads the cache. */
-export function summaryRequest(thread: Thread, plan: Plan, messages: Message[], whole: boolean): Request {
-  const { output_config, ...rest } = omit(plan.target.params, 'stop_sequences', 'output_format');
+export function summaryRequest(
+  thread: Thread,
+  plan: Plan,
+  params: Params,
+  messages: Message[],
+  whole: boolean,
+): Request {
+  const { output_config, ...rest } = omit(params, 'stop_sequences', 'output_format');
   const config = omit(output_config ?? {}, 'format');
   const body = baseOf(
     thread,

@@ -36,7 +36,8 @@ export function threadOf(state: State, callId: string | undefined): Thread {
 export function apply(state: State, entry: Entry): void {
   const thread = threadOf(state, entry.in);
   if (entry.type === 'input' || entry.type === 'open') reopen(thread, entry);
-  for (const each of lineOf(thread)) {
+  // An ending stops the sub-agents too, which have been running until now.
+  for (const each of entry.type === 'end' ? [...lineOf(thread.parent), ...treeOf(thread)] : lineOf(thread)) {
     if (each.task.running) each.task.used.ms += Math.max(0, entry.at - each.now);
     each.now = entry.at;
   }
@@ -63,8 +64,15 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'open':
       // A crash is no reason for more tries. A person who resumes an ended task is.
-      if (task.end && task.end.status !== 'waiting') task.strikes = noStrikes();
-      Object.assign(task, { limits: { ...task.limits, ...entry.limits }, end: undefined, running: true });
+      if (task.end) task.strikes = noStrikes();
+      // Under new limits, a last turn may no longer be the last.
+      if (task.wrapUp && entry.limits) Object.assign(task, { wrapUp: undefined, last: undefined, reprieved: true });
+      Object.assign(task, {
+        limits: { ...task.limits, ...entry.limits },
+        end: undefined,
+        running: true,
+        uncountable: false,
+      });
       break;
     case 'clock':
       task.running = entry.running;
@@ -79,6 +87,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'count':
       thread.counted = true;
+      task.uncountable = entry.lasting ?? false;
       if (!entry.tokens) break;
       measureResults(thread, entry.tokens);
       // The API calls its own count an estimate.
@@ -144,6 +153,7 @@ function reopen(thread: Thread, entry: Entry<'input' | 'open'>): void {
     if (each.task.request) charge(each, each.task.request.lost, false);
     reserve(each, -1);
     each.task.running = false;
+    each.counted = false;
     each.now = entry.at;
     for (const call of openCalls(each)) call.parked = false;
   }
@@ -161,6 +171,7 @@ function say(state: State, thread: Thread, entry: Entry<'steer' | 'say'>): void 
   }
   task.last = undefined;
   task.wrapUp = entry.limit ?? task.wrapUp;
+  task.reprieved &&= why !== 'continue';
   task.schemaSaid ||= why === 'schema';
   if (why === 'nudge' || why === 'output') task.strikes[why]++;
   if (why === 'repeats') task.strikes.warned = task.strikes.repeats;
@@ -192,8 +203,9 @@ function end(thread: Thread, entry: Entry<'end'>): void {
   const revisits = thread.round !== undefined || verdict === 'finish' || (verdict !== undefined && verdict in NUDGES);
   if (!revisits || task.wrapUp) task.last = undefined;
   // A last turn that was asked for but never taken is still the last.
-  const wrapUp = entry.status === 'limit' ? undefined : task.wrapUp;
-  Object.assign(task, { end: entry, running: false, wrapUp });
+  if (task.wrapUp && entry.status === 'limit') Object.assign(task, { wrapUp: undefined, reprieved: true });
+  Object.assign(task, { end: entry, running: false });
+  for (const child of treeOf(thread)) child.task.running = false;
 }
 
 const MAX_CUT_TURNS = 3;
@@ -274,9 +286,9 @@ function afterReply(thread: Thread, plan: Plan, { verdict, stop }: Entry<'reply'
 }
 
 function wordsDue(thread: Thread, plan: Plan): Fact[] {
-  const { strikes, schemaSaid } = thread.task;
+  const { strikes, schemaSaid, reprieved } = thread.task;
   // Current models reject a request that ends in their own turn, unless they paused it.
-  if (thread.messages.at(-1)?.role === 'assistant' && !thread.paused)
+  if (reprieved || (thread.messages.at(-1)?.role === 'assistant' && !thread.paused))
     return [{ type: 'say', why: 'continue', text: CONTINUE }];
   if (plan.output && !schemaSaid && !usesGrammar(thread, plan)) {
     const told = notice(

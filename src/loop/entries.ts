@@ -45,8 +45,8 @@ interface Facts {
     text: string;
     limit?: Reached;
   };
-  /** No `tokens` means that counting failed. */
-  count: { tokens?: number };
+  /** No `tokens` means that counting failed, and `lasting` that it would fail again. */
+  count: { tokens?: number; lasting?: boolean };
   request: {
     summary?: true;
     size: number;
@@ -98,7 +98,7 @@ interface Facts {
   /** The run was stopped between a start's record and the start itself. */
   unstart: { call: string };
   /** `other` waits on a sub-agent's call, or on another call with the same key. */
-  ask: { call: string; reason: Pending['reason'] | 'other' };
+  ask: { call: string; reason: Pending['reason'] | 'other'; key?: string };
   approve: { call: string; input?: unknown };
   result: {
     call: string;
@@ -106,6 +106,7 @@ interface Facts {
     /** A `skipped` call did not run. An `unknown` one may have, in a run that has no store to wait in. */
     kind: 'ok' | 'error' | 'skipped' | 'unknown';
     by?: Decision['type'];
+    key?: string;
     polls?: true;
     until?: number;
   };

@@ -14,7 +14,14 @@ export function openRound(state: State, thread: Thread, { content, flaws = {} }:
   thread.round = content.filter(isCall).map((use) => {
     state.callIds.add(use.id);
     const flaw = Object.hasOwn(flaws, use.id) ? flaws[use.id] : undefined;
-    const untouched = { start: undefined, starts: 0, asked: undefined, parked: false, child: undefined };
+    const untouched = {
+      start: undefined,
+      starts: 0,
+      key: undefined,
+      asked: undefined,
+      parked: false,
+      child: undefined,
+    };
     return {
       use,
       flaw,
@@ -41,9 +48,10 @@ export function applyToCall(
 ): void {
   const call = callOf(thread, entry.call);
   call.parked = entry.type === 'ask';
+  if ('key' in entry) call.key = entry.key;
   switch (entry.type) {
     case 'start':
-      Object.assign(call, { start: { ...call.start, ...entry }, starts: call.starts + 1 });
+      Object.assign(call, { start: entry, starts: call.starts + 1 });
       if (entry.key !== undefined) state.keys.set(entry.key, call);
       break;
     case 'unstart':
@@ -64,27 +72,33 @@ export function applyToCall(
 }
 
 function freeKey({ keys }: State, call: Call): void {
-  const key = call.start?.key;
-  if (key !== undefined && keys.get(key) === call) keys.delete(key);
+  if (call.key !== undefined && keys.get(call.key) === call) keys.delete(call.key);
 }
 
 function settle(state: State, thread: Thread, call: Call, result: Fact<'result'>): void {
+  for (const child of treeOf(call.child)) {
+    state.children.delete(child.callId as string);
+    for (const abandoned of openCalls(child)) freeKey(state, abandoned);
+    noteWrites(thread, child.writes.latest, child.writes.earlier);
+  }
   const happened = result.kind === 'ok' || result.kind === 'unknown';
-  if (happened && (isInterrupted(call) || call.child || result.by === 'result')) noteWrite(thread, call, result);
+  if (happened && (isInterrupted(call) || result.by === 'result')) noteWrites(thread, [describeWrite(call, result)], 0);
   if (!happened) freeKey(state, call);
+  else if (result.key !== undefined && !state.keys.has(result.key)) state.keys.set(result.key, call);
   if (result.kind === 'unknown') state.unsure.push(call);
-  for (const { callId } of treeOf(call.child)) state.children.delete(callId as string);
   call.child = undefined;
   call.result = result;
   if (thread.round?.every((other) => other.result)) closeRound(thread, thread.round);
 }
 
-function noteWrite({ writes }: Thread, { use, input }: Call, { kind, content }: Fact<'result'>): void {
+function describeWrite({ use, input }: Call, { kind, content }: Fact<'result'>): string {
+  // A slice would keep the whole of a long text alive.
   const brief = (text: string): string => structuredClone(clip(text, 140).replace(/\s+/g, ' '));
-  const ending = kind === 'unknown' ? 'outcome unknown' : brief(flatten(content));
-  if (writes.latest.push(`${use.name} ${brief(JSON.stringify(input))} -> ${ending}`) <= WRITES_LISTED) return;
-  writes.latest.shift();
-  writes.earlier++;
+  return `${use.name} ${brief(JSON.stringify(input))} -> ${kind === 'unknown' ? 'outcome unknown' : brief(flatten(content))}`;
+}
+
+function noteWrites({ writes }: Thread, lines: readonly string[], earlier: number): void {
+  writes.earlier += earlier + writes.latest.splice(0, writes.latest.push(...lines) - WRITES_LISTED).length;
 }
 
 export function resultBlock({ use }: Call, content: ResultContent, isError: boolean): ToolResult {
@@ -120,6 +134,6 @@ function isRepeat(call: Call, other: Call | undefined): boolean {
 export function supersede(root: Thread): void {
   for (const thread of treeOf(root)) {
     thread.task.superseded = true;
-    for (const call of openCalls(thread)) call.declined = !call.start || call.start.effect === 'read';
+    for (const call of openCalls(thread)) call.declined = !isInterrupted(call) && !call.child;
   }
 }

@@ -76,6 +76,10 @@ export interface Task {
   target: number;
   learned: { off: Feature[]; window?: number; maxOutput?: number };
   schemaSaid: boolean;
+  /** `count_tokens` has failed in a way that would recur. */
+  uncountable: boolean;
+  /** The model was told that a turn was its last, and has not yet heard otherwise. */
+  reprieved: boolean;
   /** The limit that the next turn, or the one just taken, is the last before. */
   wrapUp: Reached | undefined;
   /** A sub-agent whose parent has had a new input. */
@@ -112,6 +116,7 @@ export interface Call {
   declined: boolean;
   start: Entry<'start'> | undefined;
   starts: number;
+  key: string | undefined;
   /** What it has had to wait for. This outlasts a resume, and `parked` does not. */
   asked: Fact<'ask'>['reason'] | undefined;
   parked: boolean;
@@ -152,6 +157,8 @@ export function newTask(input: Block[]): Task {
     target: 0,
     learned: { off: [] },
     schemaSaid: false,
+    uncountable: false,
+    reprieved: false,
     wrapUp: undefined,
     superseded: false,
     end: undefined,

@@ -76,7 +76,7 @@ export function makeRoom(thread: Thread, plan: Plan): Action | undefined {
   const size = sizeOf(thread, plan).likely;
   const { window, threshold } = windowOf(thread, plan);
   const large = thread.measured === undefined && size >= threshold / 2;
-  const matters = context.count === 'auto' && !thread.told.has('count_failed') && (large || size >= threshold * NEAR);
+  const matters = context.count === 'auto' && !thread.task.uncountable && (large || size >= threshold * NEAR);
   if (!thread.counted && (matters || context.count === 'always')) return { type: 'count' };
   if (size < threshold) return undefined;
   const cut = cutFor(thread, plan, 'recent');

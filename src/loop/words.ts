@@ -61,3 +61,5 @@ export const UNKNOWN =
 export const READ_STOPPED =
   'This call was interrupted after it started, so its outcome is unknown. It only reads, and is safe to repeat.';
 export const SAME_KEY = '[An earlier call already did this, so it was not run again. That call returned:]';
+export const alreadyDid = (writes: readonly string[]): string =>
+  `[Before it stopped, the sub-agent made these calls with side effects. Do not have them repeated.]\n- ${writes.join('\n- ')}`;

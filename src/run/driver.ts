@@ -39,6 +39,7 @@ export async function drive(session: Session): Promise<void> {
 async function loop(session: Session): Promise<void> {
   while (!session.thread.task.end) {
     session.scope.check();
+    if (session.shared.fatal) throw session.shared.fatal.error;
     const action = decide(session.thread, session.plan);
     if (action.type === 'record') session.record(...action.facts);
     else await perform(session, action);

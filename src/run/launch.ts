@@ -22,6 +22,7 @@ import { Trace } from './tracing.js';
 type Options = RunOptions & ResumeOptions;
 type Input = [Fact<'input'>, ...Fact[]];
 
+const STORE_GRACE_MS = 10_000;
 const FINISHED: readonly unknown[] = ['completed', 'truncated', 'refused'];
 
 export class Launch {
@@ -34,6 +35,8 @@ export class Launch {
   /** Steering that came before the run was open. */
   #waiting: (() => void)[] | undefined = [];
   #session: Session | undefined;
+  #written: Promise<void> | undefined;
+  #giveUpAt: number | undefined;
 
   constructor(config: Config, target: { input: unknown } | { resume: string }, options: Options) {
     this.id = 'resume' in target ? target.resume : (options?.id ?? crypto.randomUUID());
@@ -60,7 +63,7 @@ export class Launch {
   async #run(target: { input: unknown } | { resume: string }, options: Options): Promise<Outcome<unknown>> {
     const config = this.#config;
     const abort = (): void => this.#scope.stop();
-    let writer: RunWriter | undefined;
+    let opening: Promise<RunWriter> | undefined;
     let outcome: Outcome<unknown>;
     try {
       if ('resume' in target) checkResume(target.resume, options);
@@ -68,14 +71,15 @@ export class Launch {
       if (!config.store) checkApprovals(config);
       if (options.signal?.aborted) abort();
       options.signal?.addEventListener('abort', abort);
-      writer = await config.store?.open(this.id).catch((error) => Promise.reject(storeFailure(error)));
+      opening = config.store?.open(this.id).catch((error) => Promise.reject(storeFailure(error)));
+      const writer = opening && (await this.#patiently(opening));
       outcome = await this.#own(writer, input, options);
     } catch (error) {
-      await this.#letGo(writer, options, abort);
+      await this.#letGo(opening, options, abort);
       this.#feed.fail(error);
       throw error;
     }
-    await this.#letGo(writer, options, abort);
+    await this.#letGo(opening, options, abort);
     this.#feed.emit({ type: 'end', runId: this.id, status: outcome.status, outcome });
     return outcome;
   }
@@ -113,7 +117,9 @@ export class Launch {
       await drive(session);
     } finally {
       if (!session.thread.task.end) this.#session = undefined;
-      await session.shared.journal.flush();
+      if (session.scope.reason) this.#scope.stop();
+      this.#written = session.shared.journal.flush();
+      if (writer) await this.#patiently(this.#written);
     }
     return outcomeOf(session);
   }
@@ -136,12 +142,31 @@ export class Launch {
     );
   }
 
-  async #letGo(writer: RunWriter | undefined, options: Options, abort: () => void): Promise<void> {
+  async #letGo(opening: Promise<RunWriter> | undefined, options: Options, abort: () => void): Promise<void> {
     options?.signal?.removeEventListener?.('abort', abort);
     this.#releaseSteering();
     this.#session = undefined;
-    // Everything is already durable, and ownership lapses by itself.
-    await writer?.close().catch(() => undefined);
+    if (!opening) return;
+    const closing = Promise.allSettled([this.#written]).then(async () => (await opening).close());
+    // A failure to close loses nothing, and ownership lapses by itself.
+    await this.#patiently(closing).catch(() => undefined);
+  }
+
+  /** Waits for the store; but once the run has been stopped, for no more than a moment longer. */
+  async #patiently<T>(work: Promise<T>): Promise<T> {
+    await this.#scope.race(work).catch(() => undefined);
+    if (!this.#scope.reason) return work;
+    this.#giveUpAt ??= Date.now() + STORE_GRACE_MS;
+    const grace = new Scope().expireIn(this.#giveUpAt - Date.now());
+    try {
+      return await grace.race(work);
+    } catch (error) {
+      throw error === grace.reason
+        ? storeFailure(`it did not answer within ${STORE_GRACE_MS} ms of the run being stopped`)
+        : error;
+    } finally {
+      grace.close();
+    }
   }
 
   #releaseSteering(): void {

@@ -8,7 +8,7 @@ import { type Fact, FORMAT, notice } from '../loop/entries.js';
 import { openCalls, treeOf } from '../loop/state.js';
 import { DECLINED } from '../loop/words.js';
 import type { ResumeOptions, RunOptions } from '../options.js';
-import { type Block, textBlock } from '../util/api.js';
+import { textBlock } from '../util/api.js';
 import { copy, defined, isObject, type Json } from '../util/json.js';
 import { aFunction, aName, anArray, anObject, anything, check, type Rules } from '../util/rules.js';
 import { describe, isBlank, redact } from '../util/text.js';
@@ -48,9 +48,9 @@ export function inputFacts(
     if (rule === 'bad_media') notices.push(notice('media_dropped', `In the input: ${message}`));
   };
   const blocks = typeof input === 'string' ? [textBlock(input)] : input;
-  const content = asOption('The input', () => blocks.flatMap((block) => cleanBlock(block, 'user', media, report) ?? []))
-    .filter((block) => block.type !== 'text' || !isBlank(block.text))
-    .map((block): Block => (block.type === 'text' ? { ...block, text: redact(block.text, secrets) } : block));
+  const content = asOption('The input', () =>
+    blocks.flatMap((block) => cleanBlock(block, 'user', media, report) ?? []),
+  ).filter((block) => block.type !== 'text' || !isBlank(block.text));
   if (content.length === 0) throw invalidOption('The input is empty. Give the model a task.');
   if (content.some(({ type }) => type === 'tool_result'))
     throw invalidOption('The input cannot hold tool results. Put them in history.');
@@ -60,7 +60,9 @@ export function inputFacts(
   if (repairs.length > 0) notices.push(notice('history_repaired', summaryOf(repairs)));
   const metadata = asOption('metadata', () => copy(options.metadata)) as Json | undefined;
   const fields = { inputId: options.inputId, limits: storedLimits(options.limits), metadata };
-  return [{ type: 'input', content, ...defined(fields), ...(history.length > 0 && { history }) }, ...notices];
+  const fact: Fact<'input'> = { type: 'input', content, ...defined(fields), ...(history.length > 0 && { history }) };
+  const json = secrets.length > 0 ? JSON.stringify(fact) : '';
+  return [secrets.some((secret) => json.includes(secret)) ? JSON.parse(redact(json, secrets)) : fact, ...notices];
 }
 
 function asOption<T>(name: string, read: () => T): T {

@@ -6,7 +6,10 @@ import type { Checked } from '../tools/schema.js';
 import { parse } from '../util/json.js';
 import type { Session } from './session.js';
 
-const FENCED = /^\s*```(?:json)?\s*\n([\s\S]*)\n\s*```\s*$/;
+function unfenced(answer: string): string {
+  const text = answer.trim();
+  return text.startsWith('```') && text.endsWith('```') ? text.slice(text.indexOf('\n') + 1, -3) : text;
+}
 
 /** The last answer, as the output that the agent promises. */
 export async function outputOf({ config, thread: { task } }: Session): Promise<Checked> {
@@ -14,7 +17,7 @@ export async function outputOf({ config, thread: { task } }: Session): Promise<C
   // Around server tools a reply has words before its JSON, and without a grammar it may have a code fence.
   const last = task.reply?.content.findLast((block) => block.type === 'text')?.text ?? '';
   for (const text of [task.text, last]) {
-    const value = parse(FENCED.exec(text)?.[1] ?? text);
+    const value = parse(unfenced(text));
     if (value !== undefined) return config.output.check(value);
   }
   return { problems: '- It is not JSON.' };

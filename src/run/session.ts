@@ -1,13 +1,13 @@
 // One agent at work in one process: the pure state, and what actions need to touch the world.
-import type { RunEvent, StoredEvent } from '../events.js';
+import type { RunEvent } from '../events.js';
 import type { Entry, Fact } from '../loop/entries.js';
-import { type Bare, eventsOf, sourceOf } from '../loop/events.js';
+import { type Bare, liveEventOf, type Source, sourceOf } from '../loop/events.js';
 import { ceilingsOf } from '../loop/limits.js';
 import type { Plan } from '../loop/plan.js';
 import type { Call, Thread } from '../loop/state.js';
 import { transcriptOf, usageOf } from '../loop/views.js';
 import type { Usage } from '../outcome.js';
-import type { Message, ToolUse } from '../util/api.js';
+import type { Message, Params, ToolUse } from '../util/api.js';
 import { copy } from '../util/json.js';
 import { Scope } from '../util/scope.js';
 import type { Config } from './config.js';
@@ -27,6 +27,8 @@ export interface Shared {
   streaming: Set<string>;
   /** Business keys that a call is about to take. */
   claims: Map<string, Call>;
+  /** What a hook threw. The run is going to reject, so its other sub-agents stop at their next step. */
+  fatal?: { error: unknown };
   /** The driver, for sub-agents. */
   drive(session: Session): Promise<void>;
 }
@@ -54,8 +56,6 @@ export interface Eager {
   done: Promise<(Invoked & { until: number }) | undefined>;
 }
 
-const LIVE = new Set<StoredEvent['type']>(['turn_start', 'turn_end', 'tool_result', 'retry', 'distilled', 'notice']);
-
 export class Session {
   readonly shared: Shared;
   readonly config: Config;
@@ -70,7 +70,9 @@ export class Session {
   /** The error behind the latest failure, and the validated answer. Neither can be stored. */
   cause: unknown;
   output: { value: unknown } | undefined;
-  readonly #source: ReturnType<typeof sourceOf>;
+  /** Those of the latest turn, as `beforeRequest` left them for this target. */
+  params: { target: Plan['target']; value: Params } | undefined;
+  readonly #source: Source;
   #plan: Plan | undefined;
   readonly #calls = { running: 0, asking: 0, paused: false };
 
@@ -108,12 +110,17 @@ export class Session {
   /** Adds facts with nothing between them, and returns their events, which a listener could answer with more. */
   add(thread: Thread, facts: readonly Fact[]): RunEvent[] {
     const { journal, feed, id } = this.shared;
-    return facts.flatMap((fact) => {
-      const entry = { ...fact, at: Date.now(), in: thread.callId } as Entry;
-      const events = feed.watched ? eventsOf(entry, thread, id).filter(({ type }) => LIVE.has(type)) : [];
+    const events: RunEvent[] = [];
+    for (const fact of facts) {
+      // In place: copying objects of so many shapes cost more than the rest of recording them.
+      const entry = fact as Entry;
+      entry.at = Date.now();
+      if (thread.callId !== undefined) entry.in = thread.callId;
+      const event = feed.watched && liveEventOf(entry, thread);
+      if (event) events.push(Object.assign(event, sourceOf(thread, id)));
       journal.add(entry);
-      return events.map(({ at: _at, ...event }) => event as RunEvent);
-    });
+    }
+    return events;
   }
 
   publish(events: readonly RunEvent[]): void {
@@ -121,7 +128,7 @@ export class Session {
   }
 
   emit(event: Bare<RunEvent>): void {
-    this.shared.feed.emit({ ...event, ...this.#source });
+    this.shared.feed.emit(Object.assign(event, this.#source));
   }
 
   /** Emits `tool_call`, unless this process already has. */

@@ -98,6 +98,10 @@ const API_FIELDS: Rules<ApiFields> = {
   strict: anything,
 };
 
+function isPlainFunction(value: unknown): boolean {
+  return typeof value === 'function' && !Object.prototype.toString.call(value).includes('Generator');
+}
+
 const OPTIONS: Rules<ToolOptions> = {
   name: required([
     '1 to 64 letters, digits, _ or -',
@@ -106,7 +110,7 @@ const OPTIONS: Rules<ToolOptions> = {
   description: required(aString),
   input: required(['a schema', (value) => isObject(value) || typeof value === 'function']),
   jsonSchema: ['a JSON Schema', isObject],
-  run: required(aFunction),
+  run: required(['a function, and not a generator (report progress with context.progress)', isPlainFunction]),
   ...POLICY,
   ...API_FIELDS,
 };

@@ -1,8 +1,8 @@
 import { memoryStore, readRun } from 'stopwise';
 import { call, httpError, reply, text, thinking } from 'stopwise/testing';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
-import { gate, json, setup, spy } from '../support/agents.js';
+import { gate, json, never, setup, spy } from '../support/agents.js';
 
 const stored = (script, options) => {
   const store = options?.store ?? memoryStore();
@@ -102,6 +102,16 @@ test('readRun gives metadata, usage and timed events, and deps are never stored'
 });
 
 describe('a broken store', () => {
+  test('that hangs does not outlast an abort for long', async () => {
+    const store = { open: async () => ({ entries: [], append: never, close: never }) };
+    vi.useFakeTimers();
+    onTestFinished(() => vi.useRealTimers());
+    const handle = stored([], { store }).agent.start('Go.');
+    handle.abort();
+    await vi.advanceTimersByTimeAsync(11_000);
+    await expect(handle.outcome).rejects.toMatchObject({ code: 'store_failed' });
+  });
+
   test('stops the run before its next effect', async () => {
     const inner = memoryStore();
     const full = (writer) => (entries) =>

@@ -120,6 +120,19 @@ describe('a key', () => {
     expect([ids, results(sent())[0].content]).toEqual([['a', 'b'], expect.stringMatching(/already did this.*\nR-1/)]);
   });
 
+  test.each(['resume', 'approve'])('is taken by a call that %s says happened elsewhere', async (way) => {
+    const tool = spy('pay', { key, approval: ({ large }) => large });
+    const decision = { type: 'result', value: 'by hand' };
+    const script = [call('pay', { order: 1, large: true }, { id: 'a' }), pay('b'), 'Done.'];
+    const { run, resume } = setup(script, {
+      tools: [tool],
+      store: memoryStore(),
+      approve: () => (way === 'approve' ? decision : undefined),
+    });
+    await run('Go.', { id: 'r' });
+    expect([(await resume('r', { decisions: { a: decision } })).status, tool.calls]).toEqual(['completed', []]);
+  });
+
   test('holds between parallel calls', async () => {
     const { begin, ids } = paying([[pay('a'), pay('b'), pay('c')], 'Done.'], () => sleep(10), { key, parallel: true });
     expect([(await begin()).status, ids]).toEqual(['completed', ['a']]);

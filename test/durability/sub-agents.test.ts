@@ -1,6 +1,6 @@
 import { checkHistory, memoryStore, readRun, UnknownOutcome } from 'stopwise';
 import { call, httpError, reply } from 'stopwise/testing';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { json, never, results, setup, spy } from '../support/agents.js';
 
@@ -142,4 +142,66 @@ test('depth is capped', async () => {
     agent = agent.with({ tools: [agent.asTool({ name: 'helper', description: 'Helps.' })] });
   expect(await agent.run('Down.')).toMatchObject({ status: 'completed', usage: { turns: 11 } });
   expect(() => agent.asTool({ name: 'helper', description: 'Helps.' })).toThrow(/at most 5 deep/);
+});
+
+describe('that ends at its own deadline, in a write', () => {
+  const late = (options) => spy('pay', { run: never, ...options });
+  const twice = [ask('h'), call('pay'), 'Done.'];
+
+  test.each([
+    ['no key', {}],
+    ['a key', { key: () => 1 }],
+  ])('with no store and %s, is not repeated by the parent', async (_, options) => {
+    const pay = late(options);
+    const { begin, sent } = family([call('pay')], { tools: [pay], limits: { timeMs: 300 } }, twice, {
+      tools: [pay],
+      store: undefined,
+    });
+    expect([(await begin()).status, pay.calls.length]).toEqual(['completed', 1]);
+    expect(results(sent(1))[0].content).toMatch(/pay \{\} -> outcome unknown/);
+  });
+
+  test('asks recover', async () => {
+    const pay = late({ recover: () => ({ type: 'result', value: 'R-1' }) });
+    const { begin, sent } = family([call('pay')], { tools: [pay], limits: { timeMs: 300 } });
+    expect([(await begin()).status, results(sent())[0].content]).toEqual([
+      'completed',
+      expect.stringContaining('pay {} -> R-1'),
+    ]);
+  });
+
+  test('that only reads frees its key', async () => {
+    const pay = late({ effect: 'read', key: () => 1, run: () => pay.calls.length > 1 || never() });
+    const { begin } = family([call('pay')], { tools: [pay], limits: { timeMs: 300 } }, twice, { tools: [pay] });
+    expect([(await begin()).status, pay.calls.length]).toEqual(['completed', 2]);
+  });
+});
+
+test('that fails tells its parent of the writes that it made', async () => {
+  const { begin, sent } = family([call('pay', { order: 7 }), httpError(403)], { tools: [spy('pay')] });
+  await begin();
+  expect(results(sent())[0].content).toMatch(/Do not have them repeated.*\n- pay \{"order":7\} -> pay done/);
+});
+
+test('that a crash left started but not begun is declined by a new input', async () => {
+  const { begin, run, store, child } = family([call('pay')], { tools: [spy('pay', { approval: true })] });
+  await begin();
+  const { entries } = await store.read('r');
+  const writer = await store.open('crashed');
+  await writer.append(
+    entries.slice(
+      0,
+      entries.findIndex((entry) => entry.includes('"in":')),
+    ),
+  );
+  await writer.close();
+  expect([(await run('Stop.', { id: 'crashed' })).status, child.mock.requests.length]).toEqual(['completed', 1]);
+});
+
+test("stops at its next step once a sibling's hook has thrown", async () => {
+  const a = spy('a');
+  const beforeRequest = ({ runId }) => (runId === 'r/bad' ? Promise.reject(new Error('hook')) : undefined);
+  const { begin } = family(endless, { tools: [a], hooks: { beforeRequest } }, [[ask('good'), ask('bad')]]);
+  await expect(begin()).rejects.toThrow('hook');
+  expect(a.calls.length).toBeLessThanOrEqual(1);
 });

@@ -236,6 +236,13 @@ describe('distillation', () => {
     expect([of('distilled')[0].by, summaries(mock)]).toEqual([by, []]);
   });
 
+  test('asks with the parameters that beforeRequest gave the last turn', async () => {
+    const hooks = { beforeRequest: () => ({ inference_geo: 'us' }) };
+    const { run, mock } = setup([...pages(12), 'Done.'], { tools: [page(6000)], hooks, ...small });
+    await run();
+    expect(summaries(mock).map(({ body }) => body.inference_geo)).toEqual(['us']);
+  });
+
   test('never parts a server call from its result', async () => {
     const script = Array.from({ length: 25 }, (_, n) => [
       ...(n ? [{ type: 'web_search_tool_result', tool_use_id: `srvtoolu_${n - 1}`, content: [] }] : []),

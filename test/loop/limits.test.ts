@@ -1,6 +1,6 @@
 import { getEventListeners } from 'node:events';
 import { checkHistory, memoryStore } from 'stopwise';
-import { broken, call, httpError, reply, text, thinking } from 'stopwise/testing';
+import { broken, call, httpError, mockClaude, reply, text, thinking } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { gate, json, never, results, setup, sleep, spy } from '../support/agents.js';
 
@@ -39,6 +39,18 @@ describe('turns', () => {
 });
 
 describe('wrapUp', () => {
+  test('that was aborted is called off by a higher limit, and the model is told', async () => {
+    const { agent, resume, sent } = setup([busy, broken('My best answer.', 'stall'), 'Finished.'], {
+      tools: [spy('a')],
+      limits: { turns: 2, wrapUp: true },
+      store: memoryStore(),
+    });
+    const handle = agent.start('Go.', { id: 'r', onEvent: ({ type }) => type === 'text' && handle.abort() });
+    await handle.outcome;
+    expect((await resume('r', { limits: { turns: 9 } })).status).toBe('completed');
+    expect(json(sent().messages.at(-1))).toMatch(/last turn.*room to go on/);
+  });
+
   test('spends the last turn on an answer, keeping the tools, and can still be resumed', async () => {
     const { run, resume, sent } = setup([busy, busy, busy, 'Finished.'], {
       tools: [spy('a')],
@@ -217,6 +229,15 @@ describe('tokens and dollars', () => {
     expect((await run()).limit).toBe(limit);
     expect(measure(mock.bill) / value).toBeGreaterThan(0.7);
     expect(measure(mock.bill) / value).toBeLessThanOrEqual(1);
+  });
+
+  test('are not ended by one count that found the API busy', async () => {
+    const mock = mockClaude(['Done.']);
+    let counts = 0;
+    const fetch = (url, init) =>
+      String(url).includes('count') && counts++ === 0 ? Response.json({}, { status: 529 }) : mock.fetch(url, init);
+    const { run } = setup([], { client: mock.client().withOptions({ fetch }), limits: { tokens: 12_000 } });
+    expect((await run('word '.repeat(8000))).status).toBe('completed');
   });
 
   test('count a large prompt rather than refuse one that fits', async () => {

@@ -36,6 +36,7 @@ describe('misuse', () => {
     [{ effect: 'readonly' }, /effect must be one of/],
     [{ timeoutMs: 0 }, /timeoutMs must be/],
     [{ run: undefined }, /run must be a function/],
+    [{ async *run() {} }, /not a generator/],
     [{ input: z.string() }, /must describe an object/],
     [{ input: { id: z.string() } }, /plain object of schemas/],
     [{ input: v.object({}) }, /Pass one as jsonSchema/],
@@ -159,7 +160,7 @@ describe('structured output', () => {
 
   test('that is invalid is fed back twice, and never accepted', async () => {
     const bad = '{"total":-1,"when":"2026-01-01"}';
-    const first = setup(['Not JSON.', bad, good], { output });
+    const first = setup([`\`\`\`json${'\n'.repeat(50_000)}{`, bad, good], { output });
     expect((await first.run()).status).toBe('completed');
     expect(json(first.sent().messages.at(-1))).toMatch(/total: Too small/);
     expect(await setup([bad, bad, bad], { output }).run()).toMatchObject({

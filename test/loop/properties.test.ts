@@ -143,7 +143,7 @@ test("the mock's bill never passes a budget, and usage agrees with it", async ()
         words: oneOf(1, 50, 3000, 20_000),
         result: oneOf('a', '語').chain((char) => oneOf(1, 500, 9000).map((n) => char.repeat(n))),
         fault: oneOf(...Array(6).fill(undefined), 'error', 'drop', 'end'),
-        after: nat(300),
+        after: fc.integer({ min: 1, max: 300 }),
       }),
       { minLength: 1, maxLength: 8 },
     ),

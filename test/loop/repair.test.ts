@@ -16,7 +16,6 @@ describe('a rejection with a repairable cause', () => {
       'input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000, decrease input length or `max_tokens` and try again',
     ),
     bad('Request exceeds the maximum size', 413),
-    bad('This request would exceed the rate limit of 5,000 input tokens per minute.', 429),
   ])('of size is distilled, recorded and announced: $message', async (error) => {
     const store = memoryStore();
     const { run, sent, of } = setup([...work(4), error, 'Done.'], { tools, store });
@@ -24,6 +23,45 @@ describe('a rejection with a repairable cause', () => {
     expect(json(sent(5)).length).toBeLessThan(json(sent(4)).length);
     expect(of('notice').map(({ code }) => code)).toContain('history_repaired');
     expect((await readRun(store, 'r')).events.filter(({ type }) => type === 'distilled')).toHaveLength(1);
+  });
+
+  test('of a prompt that no wait lets through is distilled, but only after a wait, and not if it is cached', async () => {
+    const limited = bad('This request would exceed the rate limit of 5,000 input tokens per minute.', 429);
+    for (const [cache, times, distilled] of [
+      [false, 2, 1],
+      [false, 1, 0],
+      ['5m', 3, 0],
+    ]) {
+      const { run, of } = setup([...work(5), ...Array(times).fill(limited), 'Done.'], { tools, cache });
+      expect([(await run()).status, of('distilled').length]).toEqual(['completed', distilled]);
+    }
+  });
+
+  test.each([
+    [
+      { type: 'image', source: { type: 'url', url: 'https://example.invalid/a' } },
+      'Unable to download the file. Please verify the URL and try again.',
+    ],
+    [
+      { type: 'search_result', source: 's', title: 't', content: [text('Hi')] },
+      'messages.2.content.0.tool_result.content.0.search_result.source: too short',
+    ],
+  ])('of a block that a tool returned turns it into text: $type', async (block, message) => {
+    const { run, sent } = setup([...work(1), bad(message), 'Done.'], {
+      tools: [spy('a', { run: () => content([block]) })],
+    });
+    expect((await run([text('Go.'), image()])).status).toBe('completed');
+    expect([json(sent().messages[2]).includes(`"type":"${block.type}"`), sent().messages[0].content[1].type]).toEqual([
+      false,
+      'image',
+    ]);
+  });
+
+  test('in the tools is none, and costs the history nothing', async () => {
+    const { status, messages } = await setup([
+      bad('tools.0.input_schema.properties.image: JSON schema is invalid'),
+    ]).run([text('Go.'), image()]);
+    expect([status, messages[0].content[1]]).toEqual(['failed', image()]);
   });
 
   test('teaches the real window, so that it comes once', async () => {

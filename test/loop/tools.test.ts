@@ -160,8 +160,10 @@ describe('a result', () => {
       spy('b', { run: () => content([text(client.apiKey)]) }),
     ];
     const store = memoryStore();
-    const { runId } = await createAgent({ client, model: MODEL, tools, store }).run(`Use ${client.apiKey}.`);
-    expect(json(await store.read(runId)).match(/sk-dummy|\[redacted]/g)).toEqual(Array(3).fill('[redacted]'));
+    const { runId } = await createAgent({ client, model: MODEL, tools, store }).run(`Use ${client.apiKey}.`, {
+      history: [{ role: 'user', content: client.apiKey }],
+    });
+    expect(json(await store.read(runId)).match(/sk-dummy|\[redacted]/g)).toEqual(Array(4).fill('[redacted]'));
   });
 });
 

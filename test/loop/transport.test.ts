@@ -41,7 +41,7 @@ describe.each(['fetch', 'socket'])('over a %s', (way) => {
 });
 
 test('a stop reason without message_stop is a whole reply', async () => {
-  for (const how of ['end', 'drop']) {
+  for (const how of ['end', 'drop', 'stall']) {
     expect(await setup([broken('Done.', how, { after: -1 })]).run()).toMatchObject({
       status: 'completed',
       output: 'Done.',

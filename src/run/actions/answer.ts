@@ -7,7 +7,7 @@ import { denied, edited, NOT_RUN } from '../../loop/words.js';
 import type { Decision } from '../../outcome.js';
 import { encode, lengthOf } from '../../tools/results.js';
 import { textBlock } from '../../util/api.js';
-import { copy, isObject, same, stringify } from '../../util/json.js';
+import { copy, defined, isObject, same, stringify } from '../../util/json.js';
 import { clip } from '../../util/text.js';
 import type { Session } from '../session.js';
 
@@ -51,8 +51,14 @@ export function checkDecision(decision: unknown, owner: string): asserts decisio
   throw invalidOption(`${owner} must be { type: 'approve' | 'deny' | 'result' | 'not_run' }.`);
 }
 
-/** Nothing for a decision that is repeated or late. */
-export function decisionFacts(session: Session, thread: Thread, call: Call, decision: Decision): Fact[] {
+/** Nothing for a decision that is repeated or late. A call that happened elsewhere takes its `key` all the same. */
+export function decisionFacts(
+  session: Session,
+  thread: Thread,
+  call: Call,
+  decision: Decision,
+  key = call.key,
+): Fact[] {
   const by = decision.type;
   // What a sub-agent did is decided call by call, inside it.
   if (call.result || call.start?.effect === 'agent') return [];
@@ -67,7 +73,7 @@ export function decisionFacts(session: Session, thread: Thread, call: Call, deci
         ? []
         : answerFacts(session, thread, call, { kind: 'skipped', value: denied(decision.reason), by });
     case 'result':
-      return answerFacts(session, thread, call, { kind: 'ok', value: decision.value, by });
+      return answerFacts(session, thread, call, { kind: 'ok', value: decision.value, by, ...defined({ key }) });
     case 'not_run':
       return answerFacts(session, thread, call, { kind: 'skipped', value: NOT_RUN, by });
   }

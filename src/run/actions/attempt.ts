@@ -4,17 +4,34 @@ import { type ApiUsage, type Spend, spendOf, worstPrices } from '../../claude/co
 import { classify, type Fault } from '../../claude/errors.js';
 import type { Reply } from '../../claude/reply.js';
 import { send } from '../../claude/send.js';
+import { checkParams } from '../../claude/target.js';
 import { type Weight, weighText } from '../../context/size.js';
+import { invalidOption } from '../../errors.js';
 import { type Request, thinkingBudgetOf } from '../../loop/body.js';
 import type { Admission, Quote } from '../../loop/limits.js';
 import { windowOf } from '../../loop/plan.js';
-import { defined, stringify } from '../../util/json.js';
+import type { Params } from '../../util/api.js';
+import { copy, defined, isObject, stringify } from '../../util/json.js';
 import { describe, redact } from '../../util/text.js';
 import { unknownPrice } from '../config.js';
 import type { Session } from '../session.js';
 
 export const idleMsOf = ({ config, plan }: Session): number =>
   config.retry.idleTimeoutMs ?? idleTimeoutOf(plan.target.client);
+
+/** The parameters for the next request, as `beforeRequest` would have them. */
+export async function paramsOf(session: Session): Promise<Params> {
+  const { target } = session.plan;
+  const { beforeRequest } = session.config.hooks;
+  if (!beforeRequest) return target.params;
+  const context = session.turnContext({ turn: session.thread.task.turns + 1, params: copy(target.params) });
+  const changes = await session.call<unknown>(() => beforeRequest(context));
+  if (changes && !isObject(changes)) throw invalidOption('hooks.beforeRequest must return params, or nothing.');
+  const value = copy({ ...context.params, ...(changes as Params) });
+  checkParams(value, 'hooks.beforeRequest');
+  session.params = { target, value };
+  return value;
+}
 
 /** `useful` is the least output, above any thinking budget, that is worth paying for the prompt. */
 export function quoteOf(
@@ -44,7 +61,7 @@ export async function attempt(
 ): Promise<Spend | Fault> {
   const { scope, plan, thread } = session;
   const { tariff } = request;
-  const body = { ...request.body, max_tokens: admission.maxTokens };
+  const body = Object.assign(request.body, { max_tokens: admission.maxTokens, stream: true as const });
   // With no word from the API, the prompt is taken to have been written to the cache, which is the dearest case.
   const guess: ApiUsage = { [tariff.ttl ? 'cache_creation_input_tokens' : 'input_tokens']: size.likely };
   const lost = spendOf(guess, undefined, tariff);

@@ -1,19 +1,16 @@
 // One call, one step at a time, until it has a result or must wait. This is where "at most once" is kept.
-import { type Fact, notice } from '../../loop/entries.js';
-import { type Call, isInterrupted, openCalls, treeOf } from '../../loop/state.js';
+import { notice } from '../../loop/entries.js';
+import { type Call, isInterrupted } from '../../loop/state.js';
 import { RAN_CUT, SAME_KEY, UNKNOWN, VETOED } from '../../loop/words.js';
-import type { Decision } from '../../outcome.js';
 import { content } from '../../tools/results.js';
-import type { ToolSpec } from '../../tools/tool.js';
 import { specFor } from '../../tools/toolbox.js';
-import { same } from '../../util/json.js';
-import { Scope } from '../../util/scope.js';
-import { describe, redact } from '../../util/text.js';
+import { defined, same } from '../../util/json.js';
 import type { Invoked, Session } from '../session.js';
-import { type Answer, answerFacts, decisionFacts } from './answer.js';
+import { decisionFacts } from './answer.js';
 import { delegate } from './delegate.js';
 import { askApprover, holderOf, type Vetted, vet } from './gates.js';
-import { contextOf, invoke, runTool } from './invoke.js';
+import { invoke, runTool } from './invoke.js';
+import { account, answer, commit } from './settle.js';
 
 type Ready = Exclude<Vetted, { refusal: string }>;
 
@@ -38,11 +35,7 @@ export async function runCall(session: Session, call: Call): Promise<void> {
     if (vetted.refusal === undefined) await pass(session, call, vetted);
     else if (isInterrupted(call)) return account(session, call, undefined);
     else {
-      const told =
-        call.flaw === 'cut'
-          ? [notice('call_cut', `A call to ${call.use.name} was cut short, and is asked for again.`)]
-          : [];
-      session.record(...told);
+      if (call.flaw === 'cut') session.record(notice('call_cut', `A call to ${call.use.name} was cut short.`));
       await answer(session, call, { kind: 'error', value: vetted.refusal });
     }
     if (call.child) return;
@@ -65,8 +58,8 @@ async function pass(session: Session, call: Call, job: Ready): Promise<void> {
   try {
     if (job.needsApproval) {
       const decision = (await askApprover(session, call)) ?? (stored ? undefined : { type: 'deny' });
-      if (decision) return await commit(session, decisionFacts(session, session.thread, call, decision));
-      return session.record({ type: 'ask', call: call.use.id, reason: 'approval' });
+      if (decision) return await commit(session, decisionFacts(session, session.thread, call, decision, key));
+      return session.record({ type: 'ask', call: call.use.id, reason: 'approval', ...defined({ key }) });
     }
     const invoked = await invoke(session, job, async (span) => {
       await start(session, call, job);
@@ -107,71 +100,4 @@ async function conclude(session: Session, call: Call, { ran, veto, thrown }: Inv
     await answer(session, call, veto === undefined ? { kind: 'skipped', value: VETOED } : { kind: 'ok', value: veto });
   }
   if (thrown) throw thrown.error;
-}
-
-/** A sub-agent's result waits until every write that it left interrupted is accounted for. */
-async function answer(session: Session, call: Call, given: Answer): Promise<void> {
-  const stranded = treeOf(call.child).flatMap((thread) =>
-    openCalls(thread)
-      .filter(isInterrupted)
-      .map(({ use }) => ({ thread, use })),
-  );
-  if (stranded.length > 0 && session.shared.stored) {
-    for (const { thread, use } of stranded)
-      session.add(thread, [{ type: 'ask', call: use.id, reason: 'unknown_outcome' }]);
-    return session.record({ type: 'ask', call: call.use.id, reason: 'other' });
-  }
-  const warning = stranded.map(({ use }) => `Its call to ${use.name}: ${UNKNOWN}`).join('\n');
-  const facts = answerFacts(
-    session,
-    session.thread,
-    call,
-    warning ? { ...given, kind: 'unknown', note: warning } : given,
-  );
-  return call.start && call.start.effect !== 'read' ? commit(session, facts) : session.record(...facts);
-}
-
-/** No watcher hears of a write's result before it is durable. */
-async function commit(session: Session, facts: Fact[]): Promise<void> {
-  const events = session.add(session.thread, facts);
-  try {
-    await session.barrier();
-  } finally {
-    session.publish(events);
-  }
-}
-
-/** An interrupted write goes to `recover`, else to a person. Telling the model instead would let it pay twice. */
-async function account(session: Session, call: Call, spec: ToolSpec | undefined): Promise<void> {
-  const decision = spec?.recover && (await recover(session, call, spec));
-  if (decision) return commit(session, decisionFacts(session, session.thread, call, decision));
-  if (!session.shared.stored) return answer(session, call, { kind: 'unknown', value: UNKNOWN });
-  session.record({ type: 'ask', call: call.use.id, reason: 'unknown_outcome' });
-}
-
-async function recover(session: Session, { use, input }: Call, spec: ToolSpec): Promise<Decision | undefined> {
-  const scope = new Scope(session.scope).expireIn(spec.timeoutMs);
-  const ask = async (): Promise<Decision | undefined> => {
-    const checked = await spec.check(input);
-    if (checked.problems !== undefined) throw new Error('the input no longer passes its schema');
-    const found = await spec.recover?.(
-      checked.value,
-      contextOf(session, use, scope, () => scope.reason !== undefined),
-    );
-    return found && (found.type === 'result' || found.type === 'not_run') ? found : undefined;
-  };
-  try {
-    return await scope.race(ask());
-  } catch (error) {
-    session.scope.check();
-    session.record(
-      notice(
-        'recover_failed',
-        `recover failed for ${use.name} (${use.id}): ${redact(describe(error), session.shared.secrets)}`,
-      ),
-    );
-    return undefined;
-  } finally {
-    scope.close();
-  }
 }

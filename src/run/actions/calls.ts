@@ -1,6 +1,8 @@
 // Schedules a round: neighbouring parallel calls overlap, and any other runs alone, in the model's order.
 import { type Call, openCalls } from '../../loop/state.js';
 import { specFor } from '../../tools/toolbox.js';
+import { defined } from '../../util/json.js';
+import { Interrupt } from '../../util/scope.js';
 import type { Session } from '../session.js';
 import { runCall } from './call.js';
 import { sharedLimitOf } from './delegate.js';
@@ -28,7 +30,10 @@ async function overlap(session: Session, calls: readonly Call[]): Promise<void> 
   const work = async (): Promise<void> => {
     session.track('running', 1);
     for (let call = queue.shift(); call && errors.length === 0; call = queue.shift()) {
-      await runCall(session, call).catch((error) => errors.push(error));
+      await runCall(session, call).catch((error) => {
+        errors.push(error);
+        if (!(error instanceof Interrupt)) session.shared.fatal ??= { error };
+      });
     }
     session.track('running', -1);
   };
@@ -41,6 +46,6 @@ async function askAhead(session: Session, calls: readonly Call[]): Promise<void>
   for (const call of calls.filter(({ start, parked }) => !start && !parked)) {
     const vetted = await vet(session, call);
     if (vetted.refusal === undefined && vetted.needsApproval)
-      session.record({ type: 'ask', call: call.use.id, reason: 'approval' });
+      session.record({ type: 'ask', call: call.use.id, reason: 'approval', ...defined({ key: vetted.key }) });
   }
 }

@@ -7,8 +7,8 @@ import type { Session } from '../session.js';
 import { idleMsOf } from './attempt.js';
 
 /** Asks the API for the size of the next prompt. A failure leaves the estimate standing. */
-export async function count(session: Session): Promise<void> {
-  const { thread, plan, scope } = session;
+export async function count(session: Session, mayRetry = true): Promise<void> {
+  const { thread, plan, scope, config } = session;
   const before = thread.fresh;
   try {
     const { body, uncounted } = countRequest(thread, plan);
@@ -17,10 +17,13 @@ export async function count(session: Session): Promise<void> {
     session.record({ type: 'count', tokens: counted + uncounted + Math.max(0, thread.fresh.most - before.most) });
   } catch (error) {
     scope.check();
-    const why = redact(classify(error).message, session.shared.secrets);
-    const told = thread.told.has('count_failed')
-      ? []
-      : [notice('count_failed', `Sizes are estimated, since counting failed: ${why}`)];
-    session.record({ type: 'count' }, ...told);
+    const { code, message } = classify(error);
+    const passing = code === 'overloaded' || code === 'rate_limited';
+    if (passing && mayRetry) return scope.sleep(config.retry.backoffMs).then(() => count(session, false));
+    const told = notice(
+      'count_failed',
+      `Sizes are estimated, since counting failed: ${redact(message, session.shared.secrets)}`,
+    );
+    session.record({ type: 'count', lasting: !passing }, ...(thread.told.has('count_failed') ? [] : [told]));
   }
 }

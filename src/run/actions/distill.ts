@@ -9,11 +9,11 @@ import { type Fact, notice } from '../../loop/entries.js';
 import { admit } from '../../loop/limits.js';
 import { sizeOf, windowOf } from '../../loop/plan.js';
 import { appendUser, distilled } from '../../loop/transcript.js';
-import { isCall, textBlock, textOf } from '../../util/api.js';
+import { isCall, type Params, textBlock, textOf } from '../../util/api.js';
 import { copy } from '../../util/json.js';
 import { describe, isBlank, redact } from '../../util/text.js';
 import type { Session } from '../session.js';
-import { attempt, quoteOf } from './attempt.js';
+import { attempt, paramsOf, quoteOf } from './attempt.js';
 
 /** In tokens, thinking included. */
 const SUMMARY_OUTPUT = { least: 256, most: 16_000 };
@@ -24,6 +24,9 @@ export async function distill(session: Session, { cut, next }: { cut: Cut; next:
   const { summarize } = config.context;
   // At most a fifth of the threshold, as for the rounds kept.
   const maxChars = Math.min(MAX_SUMMARY_CHARS, Math.floor(windowOf(thread, plan).threshold / 2));
+  // The last turn's, since those are what the cache was written under.
+  const { target, value } = session.params ?? {};
+  const params = summarize ? {} : (target === plan.target && value) || (await paramsOf(session));
   const older = thread.messages.slice(0, cut.from);
   const facts: Fact[] = [];
   let by: Fact<'distilled'>['by'] = summarize ? 'summarize' : 'model';
@@ -31,7 +34,7 @@ export async function distill(session: Session, { cut, next }: { cut: Cut; next:
   try {
     const text = summarize
       ? await session.call(() => summarize(copy(older), { signal: scope.signal }))
-      : await ask(session, cut);
+      : await ask(session, cut, params);
     if (typeof text !== 'string' || isBlank(text)) throw new Error('it came back empty');
     summary = shorten(redact(text.trim(), session.shared.secrets).toWellFormed(), maxChars);
   } catch (error) {
@@ -58,7 +61,7 @@ export async function distill(session: Session, { cut, next }: { cut: Cut; next:
 }
 
 /** Throws, saying why, unless the model gives a whole summary. It is tried once: the digest is always there. */
-async function ask(session: Session, cut: Cut): Promise<string> {
+async function ask(session: Session, cut: Cut, params: Params): Promise<string> {
   const { thread, plan, scope, shared } = session;
   const room = Math.min(plan.context.window ?? plan.target.window, thread.task.learned.window ?? Infinity);
   for (;;) {
@@ -71,7 +74,7 @@ async function ask(session: Session, cut: Cut): Promise<string> {
     const size = whole ? all : sum(plan.prefix, weighMessages(messages));
     if (size.likely + SUMMARY_OUTPUT.least >= room) throw new Error('the older messages do not fit in one request');
 
-    const request = summaryRequest(thread, plan, messages, whole);
+    const request = summaryRequest(thread, plan, params, messages, whole);
     request.body.max_tokens = Math.min(
       plan.target.maxOutput,
       thread.task.learned.maxOutput ?? Infinity,

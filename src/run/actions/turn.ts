@@ -1,9 +1,7 @@
 // A turn: fit the request to the limits, send it, and record the reply.
 import { callsOf, promptOf, type Spend } from '../../claude/cost.js';
 import { Reply, type Watcher } from '../../claude/reply.js';
-import { checkParams } from '../../claude/target.js';
 import { weigh } from '../../context/size.js';
-import { invalidOption } from '../../errors.js';
 import { freshId } from '../../history/pairing.js';
 import { cleanTurn, trimEnd } from '../../history/turn.js';
 import { type Request, turnRequest } from '../../loop/body.js';
@@ -12,11 +10,11 @@ import { admit, lastTurnOf, type Quote, roomIn } from '../../loop/limits.js';
 import { sizeOf } from '../../loop/plan.js';
 import { KEPT, verdictOf } from '../../loop/stops.js';
 import { WRAP_UP } from '../../loop/words.js';
-import { isCall, isServerResult, type Params, type StopReason } from '../../util/api.js';
-import { copy, defined, isObject } from '../../util/json.js';
+import { isCall, isServerResult, type StopReason } from '../../util/api.js';
+import { defined } from '../../util/json.js';
 import { figure } from '../../util/text.js';
 import type { Session } from '../session.js';
-import { type Attempt, attempt, quoteOf } from './attempt.js';
+import { type Attempt, attempt, paramsOf, quoteOf } from './attempt.js';
 import { count } from './count.js';
 import { EarlyReads } from './eager.js';
 
@@ -25,7 +23,7 @@ const LEAST_REPLY = 16;
 
 export async function takeTurn(session: Session): Promise<void> {
   const { thread, plan, scope, shared } = session;
-  const params = session.config.hooks.beforeRequest ? await askHook(session) : plan.target.params;
+  const params = await paramsOf(session);
   for (;;) {
     const request = turnRequest(thread, plan, params);
     const size = sizeOf(thread, plan);
@@ -55,22 +53,9 @@ async function ask(session: Session, planned: Attempt): Promise<void> {
   }
 }
 
-async function askHook(session: Session): Promise<Params> {
-  const context = session.turnContext({
-    turn: session.thread.task.turns + 1,
-    params: copy(session.plan.target.params),
-  });
-  const changes = await session.call<unknown>(() => session.config.hooks.beforeRequest?.(context));
-  if (changes && !isObject(changes)) throw invalidOption('hooks.beforeRequest must return params, or nothing.');
-  const params = copy({ ...context.params, ...(changes as Params) });
-  checkParams(params, 'hooks.beforeRequest');
-  return params;
-}
-
 /** A budget is held to a bound on the prompt, which is several times its likely size. A count may give much of that back. */
 function worthCounting({ thread, plan }: Session, quote: Quote, room: number): boolean {
-  if (room >= quote.output || thread.counted || plan.context.count === 'never' || thread.told.has('count_failed'))
-    return false;
+  if (room >= quote.output || thread.counted || plan.context.count === 'never' || thread.task.uncountable) return false;
   const hoped = (thread.measured ?? plan.prefix.likely / 2) + thread.fresh.likely / 2;
   return roomIn(plan.budgets, { ...quote, prompt: hoped }, false).tokens >= Math.max(quote.least, 2 * room);
 }
