@@ -47,8 +47,9 @@ export function scanJson(text: string, name: string): Value[] {
     if (at >= text.length)
       fail(`Not valid JSON: it ends where ${what} should be. Was it cut short?`, text.trimEnd().length);
     if (/^\/[/*]/.test(text.slice(at, at + 2))) fail('Not valid JSON: it cannot have comments. Remove this one.');
+    if (text.startsWith('```', at)) fail('Not valid JSON: it is inside a Markdown fence. Remove the ``` lines.');
     // Any other word is cut to its first letter, since in a configuration it may be a secret.
-    const found = /^(?:(?:None|True|False|NaN|undefined)\b|.)/su.exec(text.slice(at, at + 20))?.[0] ?? '';
+    const found = /^(?:(?:None|True|False|NaN|-?Infinity|undefined)\b|.)/su.exec(text.slice(at, at + 20))?.[0] ?? '';
     const code = `U+${found.codePointAt(0)?.toString(16).toUpperCase().padStart(4, '0')}`;
     fail(`Not valid JSON: expected ${what}, but found ${/[\p{C}\p{Z}]/u.test(found) ? code : found}`);
   }

@@ -114,6 +114,10 @@ test('a long run marks each distillation, and can be searched and read by keyboa
   expect(await page.locator('#context .dot.distilled').count()).toBe(distillations);
   expect(await page.locator('.turn[open]').count()).toBe(1);
 
+  await page.click('#turn-5 > summary');
+  await page.click('#turn-5 .call > summary');
+  expect(await page.innerText('#turn-5')).toContain('mark-5-end');
+
   await page.keyboard.press('/');
   await page.keyboard.type('MARK-17-end');
   await eventually(async () => expect(await page.innerText('#found')).toMatch(/^1 of/));
@@ -149,8 +153,8 @@ test('it fits a phone, unfolded, and follows the colour scheme', async () => {
   expect(await shades()).toEqual([false, true]);
 });
 
-test('markup from a task, model, tool, error or id stays text', async () => {
-  const markup = `"'></title></pre></script><!--<script>window.ran=1</script><img src=x onerror="window.ran=1"><u>&amp;${'w'.repeat(300)}`;
+test.each([0, 110])('markup from a task, model, tool, error or id stays text, before %i more turns', async (more) => {
+  const markup = `"'></title></pre></script>-->--!><!--<script>window.ran=1</script><img src=x onerror="window.ran=1"><u>&amp;${'w'.repeat(300)}`;
   const pixel = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==';
   const blocks = [
     { type: 'text', text: markup },
@@ -164,11 +168,12 @@ test('markup from a task, model, tool, error or id stays text', async () => {
       retry: { backoffMs: 1 },
       client: mockClaude([
         [thinking(markup), markup, call('echo', { [markup]: markup })],
+        ...Array.from({ length: more }, (_, n) => call('idle', { n })),
         httpError(500, { message: markup }),
         httpError(403, { message: markup }),
       ]).client(),
       tools: [tool({ name: 'echo', description: 'Echoes.', input: { type: 'object' }, run: () => content(blocks) })],
-    }).run(markup, { id });
+    }).run(markup, { id, limits: { turns: 200 } });
   const { page } = await report(make, {}, markup);
   await page.click('#expand');
   expect(

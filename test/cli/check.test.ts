@@ -83,6 +83,7 @@ test.each([
   ['a cut file', '[\n{"role": "user", "content": "Hel', /h\.json:2:29: .*cut short/],
   ['a Python literal', "[{'role': 'user'}]", /h\.json:1:3: .*double quotes/],
   ['another encoding', Buffer.from('[\n"K\xf6ln"]', 'latin1'), /h\.json:2:3: .*UTF-8/],
+  ['a Markdown fence', '```json\n[]\n```', /h\.json:1:1: .*Markdown fence/],
   ['no history', '{"name": "stopwise"}', /h\.json:1:1: This is not a history/],
   ['mixed lines', asLines([sound[0], sound]), /h\.json:2:1: This is not a message/],
   ['nothing', ' \n', /h\.json is empty/],

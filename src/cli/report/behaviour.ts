@@ -9,9 +9,20 @@ export function behaviour(): void {
   /** Opening every match of a common word would lay out the whole run. */
   const OPENED = 20;
 
+  function unpack(item: Element): void {
+    const body = item.lastElementChild;
+    if (body?.firstChild instanceof Comment) body.innerHTML = body.firstChild.data;
+  }
+
+  function foldAll(open: boolean): void {
+    if (open) items.forEach(unpack);
+    for (const details of all<HTMLDetailsElement>('#items details')) details.open = open;
+  }
+
   function openTurn(number: number | string): void {
     const turn = document.getElementById(`turn-${number}`) as HTMLDetailsElement | null;
     if (!turn) return;
+    unpack(turn);
     Object.assign(turn, { open: true, hidden: false });
     turn.scrollIntoView();
     one('summary', turn).focus({ preventScroll: true });
@@ -23,6 +34,7 @@ export function behaviour(): void {
     const pattern = new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), 'giu');
     for (const details of opened) details.open = false;
     opened = [];
+    items.forEach(unpack);
     for (const item of items) item.hidden = query !== '' && (item.textContent ?? '').search(pattern) < 0;
     const matches = query ? items.filter(({ hidden }) => !hidden) : [];
     found.textContent = query ? `${matches.length} of ${items.length} entries match` : '';
@@ -102,14 +114,14 @@ export function behaviour(): void {
     typing = setTimeout(filter, 120);
   };
   all('.plot').forEach(watch);
+  document.addEventListener('toggle', ({ target }) => unpack(target as Element), true);
   document.onclick = (event) => {
     const target = (event.target as Element).closest<HTMLElement>('a.bar, button');
     if (target instanceof HTMLAnchorElement) {
       event.preventDefault();
       openTurn(target.hash.slice('#turn-'.length));
     } else if (target?.dataset.zoom) zoom(target);
-    else if (target)
-      for (const details of all<HTMLDetailsElement>('#items details')) details.open = target.id === 'expand';
+    else if (target) foldAll(target.id === 'expand');
   };
   document.onkeydown = (event) => {
     if (event.key !== '/' || event.target === search) return;

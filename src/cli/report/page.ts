@@ -10,7 +10,7 @@ import { contextChart, costChart } from './charts.js';
 import { Html, html, type Part } from './html.js';
 import { STYLE } from './style.js';
 import { timeline } from './timeline.js';
-import { inputHtml, threadHtml } from './turns.js';
+import { inputHtml, LONG_TURNS, threadHtml } from './turns.js';
 
 const SCRIPT = `(${behaviour})();`;
 const HASH = createHash('sha256').update(SCRIPT).digest('base64');
@@ -34,7 +34,7 @@ ${drawn && html`<div class="pair">${contextChart(story)}${costChart(story)}</div
 <section class="card" id="transcript"><header><h2>Transcript</h2><span id="found" role="status"></span>
 <input id="search" type="search" placeholder="Search" aria-label="Search the transcript" aria-keyshortcuts="/">
 <div class="buttons"><button id="expand">Expand all</button><button id="collapse">Collapse all</button></div></header>
-<div id="items"${story.turns.length > 100 && html` class="long"`}>${threadHtml(story.thread)}</div></section>
+<div id="items"${story.turns.length > LONG_TURNS && html` class="long"`}>${threadHtml(story.thread)}</div></section>
 </main><script>${new Html(SCRIPT)}</script></body></html>
 `.markup;
 }

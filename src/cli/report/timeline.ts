@@ -4,12 +4,12 @@ import { duration } from '../format.js';
 import type { Story } from '../story.js';
 import { type Html, html, legend, percent } from './html.js';
 import { type Clock, clockOf, LANES, type Span, spansOf } from './spans.js';
+import { LONG_TURNS } from './turns.js';
 
 const ZOOMS = [1, 4, 16, 64];
 /** On the screen at once, at any zoom. */
 const TICKS = 4;
 const READABLE_TURNS = 8;
-const DENSE_TURNS = 100;
 
 const KEYS: [Span['kind'], string][] = [
   ['model', 'Model'],
@@ -44,7 +44,7 @@ export function timeline(run: StoredRun, story: Story): Html {
 ${legend(...KEYS.filter(([kind]) => spans.some((span) => span.kind === kind)))}
 <div class="buttons" role="group" aria-label="Zoom">${buttons}</div></header>
 <div class="lanes"><div class="names">${lanes.map(({ name, rows }) => html`<div class="lane" style="--rows:${rows.length}">${name}</div>`)}</div>
-<div class="scroll" tabindex="0" role="group" aria-label="Timeline. The transcript tells the same in words."><div class="track${story.turns.length > DENSE_TURNS && ' dense'}" data-zoom="1">${ticks}${breaks}
+<div class="scroll" tabindex="0" role="group" aria-label="Timeline. The transcript tells the same in words."><div class="track${story.turns.length > LONG_TURNS && ' dense'}" data-zoom="1">${ticks}${breaks}
 ${lanes.map(({ rows }) => html`<div class="lane" style="--rows:${rows.length}">${rows.map((row) => html`<div class="row">${row.map((span) => bar(span, clock, run.createdAt))}</div>`)}</div>`)}
 </div></div></div>${breaks.length > 0 && html`<p class="reading">Hatched waits are not to scale.</p>`}</section>`;
 }

@@ -9,12 +9,21 @@ import { type Html, html, type Part } from './html.js';
 
 /** A run with more turns than this opens folded, but for its last. */
 const UNFOLDED_TURNS = 12;
+/**
+ * Past this, a folded turn's markup stays in a comment until it is wanted, which spares the browser building it.
+ * No text can end the comment, because every `>` in text is escaped.
+ */
+export const LONG_TURNS = 100;
 const IMAGE = /^data:image\/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+$/;
+
+type Folding = 'open' | 'folded' | 'packed';
 
 export function threadHtml(thread: Thread, nested = false): Part {
   const last = thread.findLast((item) => item.type === 'turn');
   const open = (turn: Turn): boolean => turn === last || (last?.number ?? 0) <= UNFOLDED_TURNS;
-  return thread.map((item) => (item.type === 'turn' ? turnHtml(item, open(item), nested) : noteHtml(item)));
+  const packed = !nested && (last?.number ?? 0) > LONG_TURNS;
+  const state = (turn: Turn): Folding => (open(turn) ? 'open' : packed ? 'packed' : 'folded');
+  return thread.map((item) => (item.type === 'turn' ? turnHtml(item, state(item), nested) : noteHtml(item)));
 }
 
 // A browser drops a line break that comes straight after the tag, so each gets one to drop.
@@ -46,7 +55,7 @@ function noteHtml(note: Note): Html {
   return html`<details class="item note distilled"><summary>${noteText(note)}</summary><p class="said" dir="auto">${note.summary}</p></details>`;
 }
 
-function turnHtml(turn: Turn, open: boolean, nested: boolean): Html {
+function turnHtml(turn: Turn, folding: Folding, nested: boolean): Html {
   const content = turn.reply?.content ?? [];
   const calls = new Map(turn.calls.map((call) => [call.id, call]));
   const names = [...new Set(turn.calls.map(({ name }) => name))].join(', ');
@@ -59,7 +68,8 @@ function turnHtml(turn: Turn, open: boolean, nested: boolean): Html {
     const call = block.type === 'tool_use' && calls.get(block.id);
     return call ? callHtml(call) : blockHtml(block);
   });
-  return html`<details class="item turn"${!nested && html` id="turn-${turn.number}"`}${open && html` open`}><summary><b>Turn ${turn.number}</b><span class="gist">${names && html`<code>${brief(names, 80)}</code> `}${brief(textOf(content), 140)}</span>${flags.map((flag) => flag && html`<span class="flag">${flag}</span>`)}<span class="figures">${turnFigures(turn)}</span></summary><div class="body">${turn.notes.map(noteHtml)}${body}</div></details>`;
+  const inside = [turn.notes.map(noteHtml), body];
+  return html`<details class="item turn"${!nested && html` id="turn-${turn.number}"`}${folding === 'open' && html` open`}><summary><b>Turn ${turn.number}</b><span class="gist">${names && html`<code>${brief(names, 80)}</code> `}${brief(textOf(content), 140)}</span>${flags.map((flag) => flag && html`<span class="flag">${flag}</span>`)}<span class="figures">${turnFigures(turn)}</span></summary><div class="body">${folding === 'packed' ? html`<!-- ${inside} -->` : inside}</div></details>`;
 }
 
 function callHtml(call: Call): Html {
