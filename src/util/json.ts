@@ -18,11 +18,16 @@ export function copy<T>(value: T, depth = 0): T {
   if (depth > MAX_DEPTH) throw new RangeError(`The value is nested more than ${MAX_DEPTH} levels deep.`);
   if (Array.isArray(value)) return value.map((item) => copy(item ?? null, depth + 1)) as T;
   if ('toJSON' in value && typeof value.toJSON === 'function') return copy(value.toJSON(), depth + 1);
-  const fields: [string, unknown][] = [];
-  for (const [key, field] of Object.entries(value)) {
-    if (field !== undefined && typeof field !== 'function') fields.push([key.toWellFormed(), copy(field, depth + 1)]);
+  const fields: Record<string, unknown> = {};
+  for (const key of Object.keys(value)) {
+    const field = (value as Record<string, unknown>)[key];
+    if (field === undefined || typeof field === 'function') continue;
+    // Assigning to this one key would set the prototype.
+    if (key === '__proto__')
+      Object.defineProperty(fields, key, { value: copy(field, depth + 1), enumerable: true, writable: true });
+    else fields[key.toWellFormed()] = copy(field, depth + 1);
   }
-  return Object.fromEntries(fields) as T;
+  return fields as T;
 }
 
 /** Deep equality of JSON values, in any key order. */
@@ -75,5 +80,7 @@ export function omit<T extends object, K extends string>(value: T, ...keys: read
 
 /** Without its `undefined` fields, so that spreading it overrides only what was really set. */
 export function defined<T extends object>(value: T | undefined): Partial<T> {
-  return Object.fromEntries(Object.entries(value ?? {}).filter(([, field]) => field !== undefined)) as Partial<T>;
+  const fields: Partial<T> = {};
+  for (const key in value) if (value[key] !== undefined) fields[key] = value[key];
+  return fields;
 }
