@@ -1,9 +1,33 @@
 import { spawnSync } from 'node:child_process';
-import { chmodSync, existsSync } from 'node:fs';
+import { chmodSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
 
-const root = new URL('..', import.meta.url);
+const root = fileURLToPath(new URL('..', import.meta.url));
 // Compiler output goes to standard error, because `npm pack --json` and `npm start` own standard output.
 const { status } = spawnSync(process.execPath, ['node_modules/typescript/bin/tsc'], { cwd: root, stdio: [0, 2, 2] });
-const binary = new URL('dist/cli/main.js', root);
-if (existsSync(binary)) chmodSync(binary, 0o755);
 if (status !== 0) process.exit(status ?? 1);
+chmodSync(`${root}dist/cli/main.js`, 0o755);
+
+// Node spends longer finding and opening the root entry's many files than running them, so they become one.
+// The error classes stay apart, since every entry point must share them.
+const sharedErrors = {
+  name: 'shared-errors',
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /\/errors\.js$/ }, ({ path, resolveDir }) =>
+      resolve(resolveDir, path) === resolve(root, 'src/errors.js')
+        ? { path: './errors.js', external: true }
+        : undefined,
+    ),
+};
+await build({
+  absWorkingDir: root,
+  entryPoints: ['src/index.ts'],
+  outfile: 'dist/index.js',
+  bundle: true,
+  packages: 'external',
+  format: 'esm',
+  target: 'es2023',
+  plugins: [sharedErrors],
+});
