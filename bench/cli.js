@@ -83,9 +83,10 @@ async function benchReport() {
       const { usage } = await longRun(fileStore(join(dir, '.stopwise')), id, { turns: 1000, resultChars });
       const writeMs = Math.round(cpuOf('show', id, '--html', file));
       const times = [];
-      for (const _ of range(5)) times.push(await openMs(browser, file));
+      for (const _ of range(5)) times.push(await open(browser, file));
       const mb = Number((statSync(file).size / 1e6).toFixed(1));
-      rows.push({ turns: usage.turns, resultChars, mb, writeMs, openMs: Math.round(median(times)) });
+      const [openMs, pageCpuMs] = [0, 1].map((i) => Math.round(median(times.map((time) => time[i]))));
+      rows.push({ turns: usage.turns, resultChars, mb, writeMs, openMs, pageCpuMs });
     }
   } finally {
     await browser.close();
@@ -95,15 +96,21 @@ async function benchReport() {
   return rows.every((row) => row.openMs < MOST_OPEN_MS);
 }
 
-async function openMs(browser, file) {
+/** The time on the clock, and the CPU time of the page's main thread. */
+async function open(browser, file) {
   const page = await browser.newPage();
+  const session = await page.context().newCDPSession(page);
+  await session.send('Performance.enable', { timeDomain: 'threadTicks' });
   await page.addInitScript(() => {
     globalThis.opened = new Promise((resolve) => {
       addEventListener('load', () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now()))));
     });
   });
   await page.goto(pathToFileURL(file).href);
-  return page.evaluate(() => globalThis.opened).finally(() => page.close());
+  const ms = await page.evaluate(() => globalThis.opened);
+  const { metrics } = await session.send('Performance.getMetrics');
+  await page.close();
+  return [ms, metrics.find(({ name }) => name === 'TaskDuration').value * 1000];
 }
 
 try {

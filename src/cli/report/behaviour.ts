@@ -9,10 +9,11 @@ export function behaviour(): void {
   /** Opening every match of a common word would lay out the whole run. */
   const OPENED = 20;
 
-  function unpack(item: Element): void {
-    const body = item.lastElementChild;
-    if (body?.firstChild instanceof Comment) body.innerHTML = body.firstChild.data;
+  /** A long run keeps markup in comments until it is wanted. */
+  function fill(box: Element | null): void {
+    if (box?.firstChild instanceof Comment) box.innerHTML = box.firstChild.data;
   }
+  const unpack = (item: Element): void => fill(item.lastElementChild);
 
   function foldAll(open: boolean): void {
     if (open) items.forEach(unpack);
@@ -102,6 +103,7 @@ export function behaviour(): void {
   function zoom(button: HTMLElement): void {
     const [scroll, track] = [one('.scroll'), one('.track')];
     const middle = (scroll.scrollLeft + scroll.clientWidth / 2) / scroll.scrollWidth;
+    all('.row').forEach(fill);
     track.dataset.zoom = button.dataset.zoom;
     track.style.width = `${Number(button.dataset.zoom) * 100}%`;
     scroll.scrollLeft = middle * scroll.scrollWidth - scroll.clientWidth / 2;
@@ -114,6 +116,7 @@ export function behaviour(): void {
     typing = setTimeout(filter, 120);
   };
   all('.plot').forEach(watch);
+  for (const track of all('.track')) track.onpointerenter = () => all('.row').forEach(fill);
   document.addEventListener('toggle', ({ target }) => unpack(target as Element), true);
   document.onclick = (event) => {
     const target = (event.target as Element).closest<HTMLElement>('a.bar, button');

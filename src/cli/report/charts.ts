@@ -134,16 +134,15 @@ export function costChart({ turns, usage }: Story): Html {
   const digits = Math.min(8, Math.max(2, -Math.floor(Math.log10(ticks[1] as number))));
   const width = turns.length > 100 ? 1 : Math.min(0.7, turns.length * 0.12);
 
+  // Each part is drawn from the ground, the tallest first. An outline keeps a bar in sight that is under a pixel wide.
   const bars = PARTS.map(([part], p) => {
     const path = spends.map((spend, i) => {
-      const base = PARTS.slice(0, p).reduce((sum, [lower]) => sum + spend[lower], 0);
+      const height = PARTS.slice(0, p + 1).reduce((sum, [each]) => sum + spend[each], 0);
       const x = Number((i + (1 - width) / 2).toFixed(3));
-      return spend[part] > 0
-        ? `M${x},${yOf(base / top)}V${yOf((base + spend[part]) / top)}h${width}V${yOf(base / top)}Z`
-        : '';
+      return spend[part] > 0 ? `M${x},100V${yOf(height / top)}h${width}V100Z` : '';
     });
-    return html`<path class="${part}" d="${path.join('')}"/>`;
-  });
+    return html`<path class="${part}${width === 1 && ' thin'}" d="${path.join('')}"/>`;
+  }).reverse();
   const sum = (part: (typeof PARTS)[number][0]): number => spends.reduce((all, spend) => all + spend[part], 0);
 
   return chart({

@@ -24,6 +24,7 @@ export function reportOf(run: StoredRun): string {
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="${POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
+<link rel="expect" href="#end" blocking="render">
 <title>${run.status} · ${brief(run.task, 60)} · stopwise</title>
 <style>${new Html(STYLE)}</style></head><body><main>
 <header class="top"><p class="origin"><b>stopwise</b><span>run <code>${brief(run.id, 200)}</code></span><span>${[...models].join(', ')}</span><span>${dateOf(run.createdAt)}</span></p>
@@ -35,7 +36,7 @@ ${drawn && html`<div class="pair">${contextChart(story)}${costChart(story)}</div
 <input id="search" type="search" placeholder="Search" aria-label="Search the transcript" aria-keyshortcuts="/">
 <div class="buttons"><button id="expand">Expand all</button><button id="collapse">Collapse all</button></div></header>
 <div id="items"${story.turns.length > LONG_TURNS && html` class="long"`}>${threadHtml(story.thread)}</div></section>
-</main><script>${new Html(SCRIPT)}</script></body></html>
+</main><script id="end">${new Html(SCRIPT)}</script></body></html>
 `.markup;
 }
 

@@ -50,7 +50,7 @@ input { width: 220px } .buttons { display: flex; gap: 4px }
 .tool, .ok { --fill: var(--teal) } .error, .failure, .window { --fill: var(--red) } .wait { --fill: var(--grey) } .distilled { --fill: var(--purple) }
 .plot { position: relative; height: 170px; margin: 18px 6px 26px 50px; cursor: pointer; touch-action: pan-y }
 .plot svg { position: absolute; inset: 0; width: 100%; height: 100%; overflow: visible }
-.plot path { fill: var(--fill) } #cost path { shape-rendering: crispEdges }
+.plot path { fill: var(--fill) }
 .plot .area { fill: var(--blue); opacity: .12 }
 .plot polyline, .plot .window, .plot .threshold { fill: none; stroke: var(--fill); stroke-width: 1.5; vector-effect: non-scaling-stroke; stroke-linejoin: round }
 .plot .threshold { stroke-dasharray: 5 4 }
@@ -66,6 +66,9 @@ input { width: 220px } .buttons { display: flex; gap: 4px }
 .names, .track { padding-top: 22px } .scroll { flex: 1; min-width: 0; overflow-x: auto }
 .track { position: relative; overflow: hidden } .lane { height: calc(var(--rows) * 22px + 8px) }
 .row { position: relative; height: 22px; margin-right: 4px }
+.row svg { display: block; width: 100%; height: 20px; overflow: visible } .row path { fill: var(--fill); stroke-width: .5 }
+.row path:is(.error, .notice, .distilled) { stroke-width: 2 }
+.row path, #cost .thin { stroke: var(--fill); vector-effect: non-scaling-stroke }
 .tick { top: 0; bottom: 0; padding-left: 5px; border-left: 1px solid var(--line); display: none }
 .z1, .track:not([data-zoom="1"]) .z4, [data-zoom="16"] .z16, [data-zoom="64"] .tick { display: block }
 .bar { position: absolute; height: 20px; min-width: 2px; background: var(--fill); color: var(--on); border-radius: 3px;

@@ -40,12 +40,18 @@ export function timeline(run: StoredRun, story: Story): Html {
     (zoom) => html`<button data-zoom="${zoom}" aria-pressed="${String(zoom === 1)}">${zoom}×</button>`,
   );
 
+  const dense = story.turns.length > LONG_TURNS;
+  const rowHtml = (row: Span[]): Html => {
+    const bars = html`${row.map((span) => bar(span, clock, run.createdAt))}`;
+    return dense ? html`<!-- ${bars} -->${sketch(row, clock)}` : bars;
+  };
+
   return html`<section class="card" id="timeline"><header><h2>Timeline</h2>
 ${legend(...KEYS.filter(([kind]) => spans.some((span) => span.kind === kind)))}
 <div class="buttons" role="group" aria-label="Zoom">${buttons}</div></header>
 <div class="lanes"><div class="names">${lanes.map(({ name, rows }) => html`<div class="lane" style="--rows:${rows.length}">${name}</div>`)}</div>
-<div class="scroll" tabindex="0" role="group" aria-label="Timeline. The transcript tells the same in words."><div class="track${story.turns.length > LONG_TURNS && ' dense'}" data-zoom="1">${ticks}${breaks}
-${lanes.map(({ rows }) => html`<div class="lane" style="--rows:${rows.length}">${rows.map((row) => html`<div class="row">${row.map((span) => bar(span, clock, run.createdAt))}</div>`)}</div>`)}
+<div class="scroll" tabindex="0" role="group" aria-label="Timeline. The transcript tells the same in words."><div class="track${dense && ' dense'}" data-zoom="1">${ticks}${breaks}
+${lanes.map(({ rows }) => html`<div class="lane" style="--rows:${rows.length}">${rows.map((row) => html`<div class="row">${rowHtml(row)}</div>`)}</div>`)}
 </div></div></div>${breaks.length > 0 && html`<p class="reading">Hatched waits are not to scale.</p>`}</section>`;
 }
 
@@ -57,6 +63,18 @@ function bar({ lane, kind, from, to, label, detail, turn }: Span, clock: Clock, 
   const title = [label, took, `at ${duration(from - start)}`, detail && clip(detail, 200)].filter(Boolean).join(' · ');
   const text = lane === 'Waits' ? `${label} ${took}` : label;
   return html`<a class="bar ${kind}" href="#turn-${turn}" tabindex="-1" style="${extent(clock, from, to)}" title="${title}"><b>${text}</b></a>`;
+}
+
+/** Thousands of links are slow to lay out, so a long run's row is one picture until it is pointed at or zoomed. */
+function sketch(row: readonly Span[], { place }: Clock): Html {
+  const x = (at: number): string => (place(at) * 1000).toFixed(2);
+  const paths = KEYS.map(([kind]) => {
+    const boxes = row
+      .filter((span) => span.kind === kind)
+      .map(({ from, to }) => `M${x(from)},0H${x(to)}V1H${x(from)}Z`);
+    return boxes.length > 0 && html`<path class="${kind}" d="${boxes.join('')}"/>`;
+  });
+  return html`<svg viewBox="0 0 1000 1" preserveAspectRatio="none" aria-hidden="true">${paths}</svg>`;
 }
 
 /** Spans that overlap go on rows of their own. */
