@@ -13,15 +13,13 @@ const LONG = 24;
 export function serialise(client: Client, body: Body): string | undefined {
   if (body.messages.length < LONG || body.output_format || platformOf(client) !== 'anthropic' || !('models' in client))
     return undefined;
-  const messages = body.messages.map((message) => {
-    let json = written.get(message);
-    if (json === undefined) {
-      json = JSON.stringify(message);
-      written.set(message, json);
-    }
-    return json;
-  });
   // The SDK sends these three as headers.
   const rest = JSON.stringify(omit(body, 'messages', 'betas', 'user_profile_id', 'workspace_id'));
-  return `${rest.slice(0, -1)},"messages":[${messages.join(',')}]}`;
+  // Appending copies nothing until the whole is read, where `join` would copy it one more time.
+  let json = `${rest.slice(0, -1)},"messages":`;
+  body.messages.forEach((message, i) => {
+    if (!written.has(message)) written.set(message, JSON.stringify(message));
+    json += `${i === 0 ? '[' : ','}${written.get(message)}`;
+  });
+  return `${json}]}`;
 }

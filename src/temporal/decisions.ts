@@ -1,15 +1,13 @@
 // A decision travels as JSON, which would turn a Map into {} and `content([...])` into ordinary data.
 import type { Decision } from '../outcome.js';
-import { type Content, content } from '../tools/results.js';
-import { isObject, stringify } from '../util/json.js';
+import { content, isContent } from '../tools/results.js';
+import { stringify } from '../util/json.js';
 import type { SentDecision } from './protocol.js';
 
 type ById<Value> = Readonly<Record<string, Value>>;
 
 const mapValues = <From, To>(record: ById<From>, map: (value: From) => To): ById<To> =>
   Object.fromEntries(Object.entries(record).map(([callId, value]) => [callId, map(value)]));
-
-const isContent = (value: unknown): value is Content => isObject(value) && Symbol.for('stopwise.content') in value;
 
 export function pack(decisions: ById<Decision>): ById<SentDecision> {
   return mapValues(decisions, (decision): SentDecision => {

@@ -17,6 +17,8 @@ export function content(blocks: readonly ResultBlock[]): Content {
   return { [CONTENT]: true, blocks } as Content;
 }
 
+export const isContent = (value: unknown): value is Content => isObject(value) && CONTENT in value;
+
 export interface Encoding {
   maxChars: number;
   media: MediaLimits;
@@ -42,7 +44,7 @@ export function encode(value: unknown, encoding: Encoding): ResultContent {
 function asContent(value: unknown, { media, report }: Encoding): string | ResultBlock[] {
   if (typeof value === 'string' || value === undefined) return value ?? '';
   try {
-    if (!isObject(value) || !(CONTENT in value)) return stringify(value);
+    if (!isContent(value)) return stringify(value);
     const onProblem = (rule: string, message: string): void => {
       if (rule === 'bad_media') report('media_dropped', message);
     };

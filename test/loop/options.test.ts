@@ -87,6 +87,19 @@ test('sends nothing that was not asked for, and always streams', async () => {
   expect([mock.requests[0].betas, mock.counts]).toEqual([[], []]);
 });
 
+test('a long history is sent with the same parameters and headers as a short one', async () => {
+  const params = { betas: ['some-beta-2026-01-01'], workspace_id: 'wrkspc_1', metadata: { user_id: 'u' } };
+  const script = [...Array.from({ length: 20 }, (_, n) => call('a', { n, text: '"日本語"\n' })), 'Done.'];
+  const { run, mock } = setup(script, { tools: [spy('a')], params });
+  const { messages } = await run();
+  const [first, last] = [mock.requests[0], mock.requests.at(-1)].map(({ body, headers }) => [
+    { ...body, messages: [] },
+    headers,
+  ]);
+  expect(last).toEqual(first);
+  expect(unmarked(mock.requests.at(-1).body.messages)).toEqual(messages.slice(0, -1));
+});
+
 test('system and tools are frozen when the agent is made', async () => {
   const [system, tools] = [
     [text('Be brief.')],

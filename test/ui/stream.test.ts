@@ -206,23 +206,23 @@ describe('uiResponse', () => {
     expect(chat.shown).toEqual(['|', 'Hello.']);
   });
 
-  test.each([['approve', 'output-available']])(
-    'carries on a message when you %s a call yourself',
-    async (type, state) => {
-      const { agent } = setup([call('pay', {}, { id: 'toolu_1' }), 'Done.'], {
-        store: memoryStore(),
-        tools: [spy('pay', { approval: true })],
-      });
-      const starts = [
-        () => agent.start('Pay.', { id: 'a' }),
-        () => agent.start({ resume: 'a' }, { decisions: { toolu_1: { type } } }),
-      ];
-      const chat = new Chat({ fetch: async () => uiResponse(starts.shift()()) });
-      await chat.sendMessage({ text: 'Pay.' });
-      await chat.decide('pay', type === 'approve');
-      expect(chat.shown).toEqual(['|', `pay: ${state}`, '|', 'Done.']);
-    },
-  );
+  test.each([
+    ['approve', 'output-available'],
+    ['deny', 'output-error'],
+  ])('carries on a message when you %s a call yourself', async (type, state) => {
+    const { agent } = setup([call('pay', {}, { id: 'toolu_1' }), 'Done.'], {
+      store: memoryStore(),
+      tools: [spy('pay', { approval: true })],
+    });
+    const starts = [
+      () => agent.start('Pay.', { id: 'a' }),
+      () => agent.start({ resume: 'a' }, { decisions: { toolu_1: { type } } }),
+    ];
+    const chat = new Chat({ fetch: async () => uiResponse(starts.shift()()) });
+    await chat.sendMessage({ text: 'Pay.' });
+    await chat.decide('pay', type === 'approve');
+    expect(chat.shown).toEqual(['|', `pay: ${state}`, '|', 'Done.']);
+  });
 
   test('keeps a silent response alive', async () => {
     vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
