@@ -76,21 +76,21 @@ export class Reply {
   /** The content, once there is a stop reason, and the flaws of its calls by id. */
   finish(): { content: Block[]; flaws: Record<string, Flaw> } {
     const flaws: [string, Flaw][] = [];
-    const content = this.#parts.flatMap((part, index): Block[] => {
-      const { block, closed, pieces } = part;
+    const parts = this.#parts.filter(({ block, closed, pieces, parsed }, index) => {
       const text = pieces.join('').toWellFormed();
-      if (block.type === 'text') return [{ ...block, text }];
-      if (block.type === 'thinking') return [{ ...block, thinking: text }];
-      if (!('input' in block) || part.parsed) return [block];
+      if (block.type === 'text') block.text = text;
+      if (block.type === 'thinking') block.thinking = text;
+      if (!('input' in block) || parsed) return true;
       const cut = index === this.#parts.length - 1 && CUTTING.includes(this.stop);
       // With no JSON at all, only the stop reason tells a call without arguments from one that was cut.
-      if (closed && !cut && isBlank(text)) return [block];
-      if (!isCall(block)) return [];
+      if (closed && !cut && isBlank(text)) return true;
+      if (!isCall(block)) return false;
       const flaw = cut || !closed ? 'cut' : 'malformed';
       flaws.push([block.id, flaw]);
-      return [{ ...block, input: flaw === 'cut' ? salvage(text) : { INVALID_JSON: clip(text, 2000) } }];
+      block.input = flaw === 'cut' ? salvage(text) : { INVALID_JSON: clip(text, 2000) };
+      return true;
     });
-    return { content, flaws: Object.fromEntries(flaws) };
+    return { content: parts.map(({ block }) => block), flaws: Object.fromEntries(flaws) };
   }
 
   #restart(message: Beta.BetaMessage): void {

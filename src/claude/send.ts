@@ -5,6 +5,7 @@ import type { Body } from '../util/api.js';
 import { parse } from '../util/json.js';
 import { Scope } from '../util/scope.js';
 import type { Client } from './client.js';
+import { fetchOptionsFor, wasRedirected } from './redirects.js';
 import type { Reply } from './reply.js';
 import { serialise } from './serialise.js';
 
@@ -29,11 +30,13 @@ const COUNT_TIMEOUT_MS = 15_000;
 export async function send(sending: Sending, reply: Reply): Promise<void> {
   const scope = new Scope(sending.scope);
   const watchdog = new Watchdog(scope, sending.idleMs);
+  const direct = fetchOptionsFor(sending.client) !== undefined;
   try {
     await scope.race(stream(sending, scope, watchdog, reply));
   } catch (error) {
     // Frees the connection. A fault after the stop reason has cost nothing, and some gateways never send more.
     scope.stop();
+    if (direct && !reply.usage && wasRedirected(sending.client, error)) return send(sending, reply);
     if (!reply.stop) throw error;
   } finally {
     watchdog.end();
@@ -50,6 +53,8 @@ async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply:
     streamIdleTimeout: idleMs === Infinity ? null : idleMs,
     headers,
   };
+  const fetchOptions = fetchOptionsFor(client);
+  if (fetchOptions) options.fetchOptions = fetchOptions;
   const json = traceAs ? undefined : serialise(client, body);
   if (json) Object.assign(options, { body: json, headers: { ...headers, 'content-type': 'application/json' } });
   if (traceAs) options.openTelemetry = { conversationId: traceAs };
@@ -96,7 +101,6 @@ class Watchdog {
   heardAt = Date.now();
   movedAt = this.heardAt;
   #timer: ReturnType<typeof setTimeout> | undefined;
-
   readonly #scope: Scope;
   #lingering = false;
 

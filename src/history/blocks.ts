@@ -85,7 +85,7 @@ function belongs(block: Record<string, unknown>, place: Place): boolean {
   const role = roleOf(block as { type: string });
   if (role === 'text') return typeof block.text === 'string';
   if (place === 'result') return INSIDE_RESULTS.includes(block.type as string);
-  if (role === 'call') return place === 'assistant' && typeof block.name === 'string';
+  if (role === 'call') return place === 'assistant' && typeof block.name === 'string' && block.name !== '';
   if (role === 'thinking' || role === 'server_call') return place === 'assistant';
   return role !== 'media' || place === 'user';
 }

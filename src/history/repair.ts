@@ -60,11 +60,13 @@ function says(original: unknown, message: Message): boolean {
   return same(short ? { ...original, content: [textBlock(original.content as string)] } : original, message);
 }
 
+const ROLES = ['user', 'assistant', 'system'] as const;
+
 function draftOf(given: unknown, message: number, limits: MediaLimits, report: ReportAt): Draft[] {
   const fields = isObject(given) && ('role' in given || 'content' in given) ? given : { content: given };
-  const known = fields.role === 'user' || fields.role === 'assistant' || fields.role === 'system';
-  if (!known) report('bad_message', `The role is ${fields.role ? stringify(fields.role) : 'missing'}.`, { message });
-  const role = known ? (fields.role as Message['role']) : 'user';
+  const role = ROLES.find((known) => known === stringify(fields.role).slice(1, -1).trim().toLowerCase()) ?? 'user';
+  if (role !== fields.role)
+    report('bad_message', `The role is ${fields.role ? stringify(fields.role) : 'missing'}.`, { message });
 
   const others = omit(fields, 'role', 'content');
   const extras = role === 'system' ? omit(others, 'clear_at', 'output_config') : others;

@@ -1,5 +1,5 @@
 // One schema gives the JSON Schema that the model sees, the type of a value, and a check at run time.
-import type { OutputUnit, Validator } from '@cfworker/json-schema';
+import type { OutputUnit } from '@cfworker/json-schema';
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
 import type { FromSchema, JSONSchema } from 'json-schema-to-ts';
 import { invalidOption } from '../errors.js';
@@ -82,12 +82,13 @@ function jsonValidator(schema: JsonSchema): Validate {
   const draft = /draft-0?([467])/.exec(String(schema.$schema))?.[1];
   // The validator writes to its schema, so it gets a copy.
   const own = copy(schema);
-  let validator: Promise<Validator> | undefined;
+  // Not imported with the rest: it is the slowest to load, and a Standard Schema never needs it.
+  const validator = import('@cfworker/json-schema').then(
+    ({ Validator }) => new Validator(own, draft === '4' ? '4' : draft ? '7' : '2020-12', false),
+  );
+  // A failure is reported by each check.
+  validator.catch(() => undefined);
   return async (value) => {
-    // Loaded on first use: it is the slowest import here, and a Standard Schema never needs it.
-    validator ??= import('@cfworker/json-schema').then(
-      ({ Validator }) => new Validator(own, draft === '4' ? '4' : draft ? '7' : '2020-12', false),
-    );
     const { valid, errors } = (await validator).validate(withoutPrototypes(value));
     return valid ? { value } : { issues: errors.filter((error) => isCause(error, errors)).map(toIssue) };
   };

@@ -74,5 +74,8 @@ export function withBlocks(message: Message, content: Block[]): Message {
 /** Citations split one sentence over several blocks, so by default nothing goes between them. */
 export function textOf(content: string | readonly (Block | ResultBlock)[], separator = ''): string {
   if (typeof content === 'string') return content;
-  return content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join(separator);
+  return content
+    .filter((block) => block.type === 'text')
+    .map((block) => block.text)
+    .join(separator);
 }

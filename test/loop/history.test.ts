@@ -57,6 +57,18 @@ test.each([
   expect(await objection(repairHistory(history).messages)).toBeUndefined();
 });
 
+test('a role in another case is kept, and a call with no name becomes text', () => {
+  const { messages, repairs } = repairHistory([
+    user('Hi'),
+    { role: 'Assistant ', content: [{ ...use('x'), name: '' }] },
+  ]);
+  expect([messages[1].role, messages[1].content[0].type, repairs.map(({ rule }) => rule)]).toEqual([
+    'assistant',
+    'text',
+    ['bad_message', 'bad_block'],
+  ]);
+});
+
 test('a sound history comes back as it was', () => {
   const history = [
     user('Hi'),

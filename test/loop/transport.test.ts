@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { Anthropic } from '@anthropic-ai/sdk';
 import { createAgent, memoryStore } from 'stopwise';
 import { broken, call, httpError, mockClaude, reply, text, thinking } from 'stopwise/testing';
@@ -140,6 +142,22 @@ test('a key that a gateway quotes reaches no error and no journal', async () => 
   const { error, runId } = await agentOn({ fetch, apiKey }, { store }).run('Go.');
   expect(error.message).toContain('Incorrect key: [redacted]');
   expect(json([error.cause.message, error.cause, await store.read(runId)])).not.toContain(apiKey);
+});
+
+test('a gateway that redirects is followed, at no cost in attempts', async () => {
+  const target = await mockClaude([call('a'), 'Done.']).listen();
+  let visits = 0;
+  const gateway = createServer((request, response) => {
+    visits++;
+    request.resume().on('end', () => response.writeHead(307, { location: target.url + request.url }).end());
+  }).listen(0, '127.0.0.1');
+  await once(gateway, 'listening');
+  onTestFinished(() => Promise.all([target.close(), gateway.close().closeAllConnections()]));
+  const agent = agentOn(
+    { baseURL: `http://127.0.0.1:${gateway.address().port}` },
+    { tools: [spy('a')], retry: { attempts: 1 } },
+  );
+  expect([(await agent.run('Go.')).status, visits]).toEqual(['completed', 3]);
 });
 
 test('a character split between chunks arrives whole', async () => {

@@ -92,7 +92,9 @@ test("a call's input streams before it is whole", async () => {
 describe('a retry', () => {
   const find = () => spy('find', { effect: 'read' });
   const script = () => [
-    broken(reply([text(LONG), call('find'), call('find', { q: LONG })], { delayMs: 20 }), 'drop', { after: -4 }),
+    broken(reply([text(LONG), call('find', { q: 'a' }), call('find', { q: LONG })], { delayMs: 200 }), 'drop', {
+      after: -4,
+    }),
     'Second.',
   ];
 
@@ -100,7 +102,7 @@ describe('a retry', () => {
     const tool = find();
     const { chat } = chatWith(script(), { tools: [tool] });
     await chat.sendMessage({ text: 'Go.' });
-    expect(tool.calls).toEqual([{}]);
+    expect(tool.calls).toEqual([{ q: 'a' }]);
     expect(chat.shown).toEqual(['|', LONG, 'find: output-error', 'find: output-error', 'data-retry', '|', 'Second.']);
     expect(chat.lastMessage.parts[1].state).toBe('done');
     expect(chat.part('data-retry').data).toEqual({ attempt: 1, waitMs: expect.any(Number) });

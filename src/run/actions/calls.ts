@@ -37,7 +37,7 @@ async function overlap(session: Session, calls: readonly Call[]): Promise<void> 
     }
     session.track('running', -1);
   };
-  await Promise.all(Array.from({ length: Math.min(queue.length, MAX_OVERLAP) }, work));
+  await (queue.length === 1 ? work() : Promise.all(queue.slice(0, MAX_OVERLAP).map(work)));
   if (errors.length > 0) throw errors[0];
 }
 
