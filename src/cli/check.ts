@@ -3,7 +3,7 @@ import { repairHistory } from '../history/repair.js';
 import type { Message } from '../util/api.js';
 import { EXIT, UsageError } from './exit.js';
 import { count } from './format.js';
-import { parseHistoryFile } from './history-file.js';
+import { type HistoryFile, parseHistoryFile } from './history-file.js';
 import { nameOf, readText } from './input.js';
 import { brief, err, out, type Screen, toJson } from './terminal.js';
 
@@ -27,26 +27,26 @@ export async function check(given: string | undefined, { fix, json }: CheckFlags
     results.flatMap((result, i) =>
       pick(result).map((found) => (results.length > 1 ? { history: i + 1, ...found } : found)),
     );
-  const lasting = gather(({ messages }) => beyondRepair(messages));
+  const lasting = gather(({ messages }) => beyondRepair(messages, file));
   const problems = [...gather(({ repairs }) => repairs), ...lasting];
 
   if (fix) out.write(file.write(results.map(({ messages }) => messages)));
   const screen = fix ? err : out;
-  if (json) screen.line(toJson(problems, 2));
+  if (json) screen.line(file.restore(toJson(problems, 2)));
   else {
-    screen.write(problems.map((problem) => describe(problem, screen)).join(''));
+    screen.write(file.restore(problems.map((problem) => describe(problem, screen)).join('')));
     const size = count(file.histories.flat().length, 'message');
     screen.line(`${brief(name)}: ${verdict(size, problems.length, lasting.length, fix)}`);
   }
   return (fix ? lasting : problems).length > 0 ? EXIT.failed : EXIT.completed;
 }
 
-function beyondRepair(messages: Message[]): Problem[] {
+function beyondRepair(messages: Message[], { restore }: HistoryFile): Problem[] {
   const path = 'messages';
   if (messages.length === 0) {
     return [{ rule: 'no_messages', path, message: 'No message has any content.', remedy: 'Add a user message.' }];
   }
-  if (Buffer.byteLength(JSON.stringify(messages)) <= REQUEST_BYTES) return [];
+  if (Buffer.byteLength(restore(JSON.stringify(messages))) <= REQUEST_BYTES) return [];
   const remedy = 'Shorten the longest results, or summarise the oldest messages.';
   return [{ rule: 'too_large', path, message: 'The history is over the 32 MB that a request takes.', remedy }];
 }

@@ -1,5 +1,5 @@
 // The shapes that a history is saved in, read and written back.
-import { randomUUID } from 'node:crypto';
+import { randomInt } from 'node:crypto';
 import type { Message } from '../util/api.js';
 import { isObject } from '../util/json.js';
 import { UsageError } from './exit.js';
@@ -12,6 +12,8 @@ export interface HistoryFile {
   histories: Message[][];
   /** The file again, in its own shape, with these in place of its histories. */
   write(histories: Message[][]): string;
+  /** A text that quotes from `histories`, with each long number as the file has it. */
+  restore(text: string): string;
 }
 
 const SHAPES =
@@ -19,19 +21,21 @@ const SHAPES =
 
 const messagesOf = (value: unknown): unknown => (isObject(value) ? value.messages : value);
 const isHistory = (value: unknown): boolean => Array.isArray(messagesOf(value));
+const isMessage = (value: unknown): boolean => isObject(value) && ('role' in value || 'content' in value);
 
 export function parseHistoryFile(text: string, name: string): HistoryFile {
   const scan = scanJson(text, name);
-  // A long number is held as a marked string, so that a 64-bit id is written back with all its digits.
-  const mark = randomUUID();
+  const { hold, restore } = standIns();
   const values = scan.map(({ span: [start, end], longNumbers }): unknown => {
     const cuts = [start, ...longNumbers.flat(), end];
     const pieces = cuts.slice(1).map((to, i) => text.slice(cuts[i], to));
-    return JSON.parse(pieces.map((piece, i) => (i % 2 ? `"${mark}${piece}"` : piece)).join(''));
+    return JSON.parse(pieces.map((piece, i) => (i % 2 ? hold(piece) : piece)).join(''));
   });
   const whole = isHistory(values[0]);
   const odd = values.findIndex((value) => isHistory(value) !== whole);
-  if (odd >= 0 || !(whole || values.some((value) => isObject(value) && 'role' in value))) {
+  const histories = (whole ? values.map(messagesOf) : [values]) as Message[][];
+  const items = histories.flat();
+  if (odd >= 0 || (items.length > 0 && !items.some(isMessage))) {
     const cause =
       odd < 0 ? 'This is not a history.' : `This is not ${whole ? 'a history' : 'a message'}, as the first is.`;
     throw new UsageError(`${placeOf(name, text, scan[Math.max(odd, 0)]?.span[0] ?? 0)}: ${cause} ${SHAPES}`);
@@ -39,15 +43,28 @@ export function parseHistoryFile(text: string, name: string): HistoryFile {
 
   const indent = /^.\r?\n([ \t]+)/.exec(text.slice(...(scan[0]?.span ?? [])))?.[1];
   return {
-    histories: (whole ? values.map(messagesOf) : [values]) as Message[][],
+    histories,
+    restore,
     write(histories) {
       const put = (value: unknown, i: number): unknown =>
         isObject(value) ? { ...value, messages: histories[i] } : histories[i];
       const written = whole ? values.map(put) : histories.flat();
       const json = written.map((value) => `${JSON.stringify(value, null, indent)}\n`).join('');
-      // A repair may have quoted the number inside text, which escapes its quotation marks.
-      const marked = new RegExp(String.raw`(?<!\\)(\\*)"${mark}([-+.\deE]+)\1"`, 'g');
-      return safeJson(json.includes(mark) ? json.replace(marked, '$2') : json);
+      return safeJson(restore(json));
     },
+  };
+}
+
+/**
+ * A double would round a 64-bit id, so another number stands in for each long one, and the rules still see a number.
+ * A stand-in has 15 digits and ends in no zero, so it is printed as it was read, in JSON or in a repair's text.
+ */
+function standIns(): { hold(number: string): string; restore(text: string): string } {
+  const held: string[] = [];
+  const mark = randomInt(10_000, 100_000);
+  const pattern = new RegExp(String.raw`7\.${mark}(\d{8})7e\+277`, 'g');
+  return {
+    hold: (number) => `7.${mark}${String(held.push(number) - 1).padStart(8, '0')}7e+277`,
+    restore: (text) => (held.length > 0 ? text.replace(pattern, (found, i) => held[Number(i)] ?? found) : text),
   };
 }

@@ -85,6 +85,7 @@ test.each([
   ['another encoding', Buffer.from('[\n"K\xf6ln"]', 'latin1'), /h\.json:2:3: .*UTF-8/],
   ['a Markdown fence', '```json\n[]\n```', /h\.json:1:1: .*Markdown fence/],
   ['no history', '{"name": "stopwise"}', /h\.json:1:1: This is not a history/],
+  ['a list of something else', '[{"name": "stopwise"}, 2]', /h\.json:1:1: This is not a history/],
   ['mixed lines', asLines([sound[0], sound]), /h\.json:2:1: This is not a message/],
   ['nothing', ' \n', /h\.json is empty/],
   ['deep nesting', '['.repeat(1e6), /h\.json:1:201: .*limit of 200 levels/],
@@ -107,6 +108,21 @@ test('a missing file, a folder and a file past the limit are each named', async 
 test('a history too large for one request is not sound', async () => {
   const { code, stdout } = await check(JSON.stringify([{ role: 'user', content: 'word '.repeat(7e6) }]));
   expect([code, lines(stdout)[0]]).toEqual([1, 'messages  too_large']);
+});
+
+test('a long number is judged as a number, at its own size', async () => {
+  const result = { type: 'tool_result', tool_use_id: use.id, content: 0.1 + 0.2 };
+  const summed = [...poisoned.slice(0, 2), { role: 'user', content: [result] }];
+  const { stdout, stderr } = await check(JSON.stringify(summed), '--fix', '--json');
+  expect(JSON.parse(stderr)).toEqual(checkHistory(summed));
+  expect(JSON.parse(stdout)[2].content).toEqual([{ ...result, content: '0.30000000000000004' }]);
+
+  const readings = [
+    { role: 'user', content: 'x'.repeat(32 * 2 ** 20 - 20_000) },
+    { role: 'assistant', content: [{ ...use, input: { at: Array(1000).fill(1798267864209123) } }] },
+    { role: 'user', content: [{ ...result, content: 'Saved.' }] },
+  ];
+  expect((await check(JSON.stringify(readings))).stdout).toBe('h.json: no problems in 3 messages.\n');
 });
 
 test('no escape sequence in the file reaches the terminal, and --fix still keeps it', async () => {
