@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { PLATFORMS } from '../claude/client.js';
+import { UsageError } from './exit.js';
 import { brief, withoutPasswords } from './terminal.js';
 import { collect, notBlank, period, statuses, timeout, usd, wholeNumber } from './values.js';
 
@@ -37,17 +38,36 @@ function withTaskOptions(command: Command): Command {
     .option('--json', 'print one event a line, as JSON');
 }
 
+/** With `$PROMPT` unset, `--system $PROMPT --max-usd 2` would take the limit for its text, and run without one. */
+function refuseFlagsAsValues(command: Command): void {
+  const flags = new Set(command.options.flatMap(({ short, long }) => [short, long]));
+  for (const option of command.options) {
+    const values: unknown[] = [command.getOptionValue(option.attributeName())].flat();
+    const taken = values.find((value) => typeof value === 'string' && flags.has(value.split('=')[0]));
+    if (taken) throw new UsageError(`${option.long} needs a value, and the flag ${taken} follows it. Give it one.`);
+  }
+}
+
+/** Commander's own messages seldom name a remedy. */
+function withRemedy(message: string): string {
+  if (/^unknown option '[^']*\s/.test(message)) return `${message}. If it is not a flag, put it last, after --.`;
+  return /[.)]$/.test(message) ? message : `${message}. See --help.`;
+}
+
 /** `done` is given the command's exit code. */
 export function program(done: (code: number) => void): Command {
   const { version } = createRequire(import.meta.url)('../../package.json');
   const root = new Command('stopwise')
     .description("Runs Claude's tool loop, and says why it stopped.")
     .version(version)
+    // Otherwise a task that starts with -V would print the version, and exit as if it were completed.
+    .enablePositionalOptions()
+    .hook('preAction', (_, command) => refuseFlagsAsValues(command))
     .exitOverride()
     .configureOutput({
       outputError(text, write) {
         const message = brief(withoutPasswords(text.replace(/^error: /, '')));
-        write(`stopwise: ${message}${/[.)]$/.test(message) ? '' : '. See --help.'}\n`);
+        write(`stopwise: ${withRemedy(message)}\n`);
       },
     })
     .addHelpText(

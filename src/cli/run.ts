@@ -130,6 +130,12 @@ async function drive({ id, setup, runs, flags, heading, again, spent }: Job, beg
     const outcome = await begin(approve ? ready.agent.with({ approve }) : ready.agent, options);
     printEnding(err, id, outcome, again);
     return EXIT[outcome.status];
+  } catch (error) {
+    // The library's remedy is an option that only the user's own agent can set.
+    if (setup.agent || (error as { code?: string })?.code !== 'unknown_price') throw error;
+    throw new UsageError(
+      `--max-usd needs the price of ${setup.model}, which is unknown. Use another --model, or --max-tokens in its place.`,
+    );
   } finally {
     await ready.close();
   }

@@ -100,7 +100,8 @@ function printTable(rows: Row[], now: number): void {
 
 /** A run that waits may be the only record of an effect, so it goes only when it is asked for by id or status. */
 async function remove({ store }: Runs, rows: Row[], explicit: boolean, json?: boolean): Promise<number> {
-  let [deleted, failed] = [0, false];
+  let deleted = 0;
+  let code: number = EXIT.completed;
   for (const { id, status } of rows) {
     if (!explicit && ['waiting', 'interrupted', 'running'].includes(status)) {
       err.line(
@@ -113,10 +114,10 @@ async function remove({ store }: Runs, rows: Row[], explicit: boolean, json?: bo
       deleted++;
       out.line(json ? toJson({ id, status }) : brief(id));
     } catch (error) {
-      failed = true;
+      if (code !== EXIT.failed) code = (error as Row['error'])?.code === 'run_busy' ? EXIT.usage : EXIT.failed;
       err.line(`Kept ${brief(id)}. ${brief(describe(error))}`);
     }
   }
   err.line(`Deleted ${count(deleted, 'run')}.`);
-  return failed ? EXIT.failed : EXIT.completed;
+  return code;
 }

@@ -1,5 +1,5 @@
 // Where runs are kept, and how one is found.
-import { mkdir, readdir, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, stat, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { readRun, type Store, type StoredRun } from '../index.js';
 import { fileStore } from '../node.js';
@@ -25,6 +25,10 @@ export interface Runs {
 export async function withRuns<T>(flag: string | undefined, use: (runs: Runs) => Promise<T>): Promise<T> {
   const where = flag ?? (process.env.STOPWISE_STORE || DEFAULT_FOLDER);
   if (!/:\/\/|password=/i.test(where)) {
+    // A folder that is not there yet is a store with no runs.
+    const found = await stat(where).catch(() => undefined);
+    if (found && !found.isDirectory())
+      throw new UsageError(`Runs are kept in a folder, and ${where} is a file. Name one with --store.`);
     return use({ store: fileStore(where), label: where, folder: resolve(where), flags: flag ? ['--store', flag] : [] });
   }
   // Anything else would become a folder, with the password in its name.

@@ -53,6 +53,7 @@ test.each([
     const run = start(['run', 'Pay', '--shell', '--yes', '--id', 'r']);
     await eventually(() => expect(read('ledger')).toBe('paid\n'));
     expect(await cli(['resume', 'r'])).toMatchObject({ code: 2, stderr: expect.stringContaining('live owner') });
+    expect(await cli(['runs', 'r', '--delete'])).toMatchObject({ code: 2, stdout: '' });
     run.child.kill('SIGKILL');
     await run.done;
 

@@ -95,13 +95,25 @@ test.each([
   [['run', 'Go', '--dir', 'nowhere'], /nowhere: there is no such file or folder/],
   [['run', 'Go', '--wirte'], /Did you mean --write/],
   [['run', 'Go', '--agent', 'a.js', '--write'], /--write cannot go with --agent/],
-  [['run', 'Go', '--model', 'house-model', '--max-usd', '1'], /price/],
+  [['run', 'Go', '--model', 'house-model', '--max-usd', '1'], /price.*--max-tokens/],
+  [['run', 'Go', '--system', '--max-usd', '2'], /--system needs a value.*--max-usd/],
+  [['run', 'Go', '--id', '--timeout=1m'], /--id needs a value/],
+  [['resume', 'r', '--deny', 'a', '--reason', '-y'], /--reason needs a value/],
+  [['show', 'r', '--html', '--full'], /--html needs a value/],
+  [['run', '-V prints nothing. Why?'], /after --\.$/],
+  [['runs', '--store', BINARY], /main\.js is a file/],
   [['rnu'], /Did you mean run/],
 ])('%j is refused in one line', async (args, message) => {
   const { cli, mock } = await workspace();
   const { code, stdout, stderr } = await cli(args);
   expect([code, stdout, mock.requests.length]).toEqual([2, '', 0]);
   expect(lines(stderr).filter((line) => !line.startsWith('run '))).toEqual([expect.stringMatching(message)]);
+});
+
+test('a task or a system prompt may start with a dash', async () => {
+  const { cli, mock } = await workspace(['Done.']);
+  expect((await cli(['run', '--system', '- Be brief.', '--', '-V prints nothing.'])).stdout).toBe('Done.\n');
+  expect(JSON.stringify(mock.requests[0].body)).toMatch(/^(?=.*"- Be brief\.")(?=.*"-V prints nothing\.")/);
 });
 
 test('--version is the package’s, and each command’s help has examples', async () => {
