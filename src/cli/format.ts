@@ -1,6 +1,6 @@
 // Figures and endings in words, the same in the terminal and in the report.
 import type { StoredRun } from '../index.js';
-import type { LimitName, Pending, Usage } from '../outcome.js';
+import type { LimitName, Outcome, Pending, Usage } from '../outcome.js';
 import type { ResultContent } from '../util/api.js';
 import { isObject } from '../util/json.js';
 import { figure } from '../util/text.js';
@@ -58,6 +58,7 @@ export interface Ending {
   limit?: LimitName;
   error?: { code: string; message: string };
   pending?: Pending[];
+  stopDetails?: Extract<Outcome, { status: 'refused' }>['stopDetails'];
 }
 
 const LIMITS: Record<LimitName, string> = {
@@ -72,14 +73,16 @@ const LIMITS: Record<LimitName, string> = {
 export const needOf = ({ reason }: Pick<Pending, 'reason'>): string =>
   reason === 'approval' ? 'needs approval' : 'was interrupted, and may or may not have taken effect';
 
-export function reasonOf({ status, stopReason, limit, error, pending = [] }: Ending): string {
+export function reasonOf({ status, stopReason, limit, error, pending = [], stopDetails }: Ending): string {
   switch (status) {
     case 'completed':
       return 'The model finished the task.';
     case 'truncated':
       return `The answer was cut short (${stopReason}).`;
-    case 'refused':
-      return 'The model declined to answer.';
+    case 'refused': {
+      const { category, explanation } = stopDetails?.type === 'refusal' ? stopDetails : {};
+      return `The model declined to answer${category ? ` (${category})` : ''}.${explanation ? ` ${explanation}` : ''}`;
+    }
     case 'limit':
       return LIMITS[limit ?? 'turns'];
     case 'aborted':

@@ -1,7 +1,8 @@
 // Shows a run as it goes. Off a terminal, standard output gets the answer and nothing else.
 import type { Outcome, RunEvent } from '../index.js';
+import { stringify } from '../util/json.js';
 import { argumentsOf, count, dollars, duration, resultText, tokens } from './format.js';
-import { brief, type Colour, err, indent, out, plain, toJson } from './terminal.js';
+import { brief, type Colour, err, indent, out, plain, safeJson, toJson } from './terminal.js';
 
 export interface View {
   show(event: RunEvent): void;
@@ -9,10 +10,13 @@ export interface View {
   hush(): () => void;
 }
 
+/** Structured output and progress come from the user's code, and may hold what JSON cannot, such as a bigint or a Map. */
+const asJson = (value: unknown): unknown => JSON.parse(stringify([value]))[0];
+
 /** One event a line. */
 export const jsonView: View = {
   show(event) {
-    if (event.type !== 'end' || event.outcome.status !== 'failed') return out.line(toJson(event));
+    if (event.type !== 'end' || event.outcome.status !== 'failed') return out.line(safeJson(stringify(event)));
     const { code, message } = event.outcome.error;
     out.line(toJson({ ...event, outcome: { ...event.outcome, error: { code, message } } }));
   },
@@ -27,7 +31,7 @@ export class TextView implements View {
   /** The text of the turn under way, and whether the cursor is in the middle of it. */
   #text = '';
   #midLine = false;
-  /** What has streamed since the turn began. */
+  /** What has streamed to standard output. An answer that was paused spans several turns. */
   #streamed = '';
   #held: RunEvent[] | undefined;
 
@@ -60,7 +64,6 @@ export class TextView implements View {
       case 'turn_start': {
         const context = `context ${tokens(event.contextTokens)} of ${tokens(event.window)}`;
         say('dim', '', `turn ${event.turn} · ${context}${this.#usd > 0 ? ` · ${dollars(this.#usd)} so far` : ''}`);
-        if (depth === 0) this.#streamed = '';
         break;
       }
       case 'text':
@@ -73,7 +76,7 @@ export class TextView implements View {
         say(
           'dim',
           '…',
-          brief(`${event.name}: ${typeof event.data === 'string' ? event.data : toJson(event.data)}`, width),
+          brief(`${event.name}: ${typeof event.data === 'string' ? event.data : toJson(asJson(event.data))}`, width),
         );
         break;
       case 'tool_result': {
@@ -129,14 +132,15 @@ export class TextView implements View {
     const answer = answerOf(outcome);
     if (answer) this.#text = '';
     this.#endText();
-    if (answer && this.#streamed !== outcome.text) out.write(plain(answer.endsWith('\n') ? answer : `${answer}\n`));
+    if (answer && !this.#streamed.endsWith(outcome.text))
+      out.write(plain(answer.endsWith('\n') ? answer : `${answer}\n`));
   }
 }
 
 /** The words before a call are not an answer, though they are the last that the model said. */
 function answerOf(outcome: Outcome<unknown>): string {
   if (outcome.status === 'completed')
-    return typeof outcome.output === 'string' ? outcome.output : toJson(outcome.output, 2);
+    return typeof outcome.output === 'string' ? outcome.output : toJson(asJson(outcome.output), 2);
   const partial = outcome.status === 'truncated' || (outcome.status === 'limit' && outcome.stopReason !== 'tool_use');
   return partial ? outcome.text : '';
 }

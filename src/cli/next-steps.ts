@@ -11,11 +11,13 @@ const LIMIT_FLAGS: Partial<Record<LimitName, string>> = {
   timeMs: '--timeout TIME',
 };
 
+const wordsOf = (flags: string[]): string => flags.map((flag) => ` ${shellWord(flag)}`).join('');
+
 /** `flags` are those that another command would need again. */
 export function printEnding(screen: Screen, id: string, ending: Ending & { usage: Usage }, flags: string[]): void {
   const { status, usage, limit, pending = [] } = ending;
   const { line, paint } = screen;
-  const more = flags.map((flag) => ` ${shellWord(flag)}`).join('');
+  const more = wordsOf(flags);
   const resume = (label: string, extra = ''): void => {
     const words = `${extra && ` ${extra}`}${more}`;
     const command = id.startsWith('-') ? `${words} -- ${shellWord(id)}` : ` ${shellWord(id)}${words}`;
@@ -37,6 +39,8 @@ export function printEnding(screen: Screen, id: string, ending: Ending & { usage
     }
   }
   if (status === 'truncated' || status === 'refused') {
-    line(`  ${paint('dim', 'To ask differently:')} stopwise run --id ${shellWord(id)}${more} TASK`);
+    // That is a new task, to which consent does not pass.
+    const kept = wordsOf(flags.filter((flag) => flag !== '--yes' && flag !== '--no-yes'));
+    line(`  ${paint('dim', 'To ask differently:')} stopwise run --id ${shellWord(id)}${kept} TASK`);
   } else if (status !== 'running' && pending.length === 0) resume('To carry on:', limit && LIMIT_FLAGS[limit]);
 }

@@ -38,8 +38,9 @@ export async function run(words: string[], flags: RunFlags): Promise<number> {
   return withRuns(flags.store, async (runs) => {
     const earlier = flags.id === undefined ? undefined : await readIfThere(runs, flags.id);
     const id = flags.id ?? randomBytes(6).toString('hex');
+    const given = setupOf(flags);
     // Consent was given for one task, and not for the conversation.
-    const setup = combine(omit((earlier && storedSetup(earlier)) ?? {}, 'yes'), setupOf(flags));
+    const setup = combine(earlier ? omit(storedSetup(earlier, given), 'yes') : {}, given);
     const job = { id, setup, runs, flags, heading: earlier ? 'continuing run' : 'run', again: runs.flags };
     return drive(job, (agent, options) => agent.run(task, { ...options, id, metadata: metadataOf(setup) }));
   });
@@ -48,14 +49,10 @@ export async function run(words: string[], flags: RunFlags): Promise<number> {
 export function resume(id: string, flags: ResumeFlags): Promise<number> {
   return withRuns(flags.store, async (runs) => {
     const stored = await findRun(runs, id);
-    const [remembered, given] = [storedSetup(stored), setupOf(flags)];
-    if (!remembered && !given.agent) {
-      throw new UsageError(
-        `A program started run ${brief(id)}, so its tools are unknown. Name its agent with --agent.`,
-      );
-    }
+    const given = setupOf(flags);
+    const remembered = storedSetup(stored, given);
     const decisions = decisionsOf(flags, stored);
-    const [setup, again] = [combine(remembered ?? {}, given), [...flagsOf(given), ...runs.flags]];
+    const [setup, again] = [combine(remembered, given), [...flagsOf(given), ...runs.flags]];
     const job = { id, setup, runs, flags, heading: 'resuming run', again, spent: stored.usage.usd };
     return drive(job, (agent, options) => agent.resume(id, { ...options, decisions }));
   });
@@ -93,6 +90,12 @@ function decisionsOf(flags: ResumeFlags, { events, pending }: StoredRun): Record
     const unsure = pending.some(({ callId, reason }) => callId === call && reason === 'unknown_outcome');
     if (unsure && (decision.type === 'approve' || decision.type === 'deny')) {
       throw new UsageError(`The call ${call} has already started. Say what became of it, with --result or --not-run.`);
+    }
+    // The loop ignores a late decision, and its author must not think that a denial stopped the call.
+    if (events.some((event) => event.type === 'tool_result' && event.callId === call)) {
+      err.line(
+        `${err.paint('yellow', '!')} The call ${brief(call)} already has its result, so this decision changes nothing.`,
+      );
     }
     decisions.set(call, decision);
   }

@@ -1,4 +1,5 @@
 // How a run is set up: what the flags say, what the store remembers of it, and the agent that results.
+import { existsSync } from 'node:fs';
 import { realpath, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -25,22 +26,35 @@ export interface Setup {
   mcp?: string;
   agent?: string;
   yes?: boolean;
+  /** Where `mcp` or `agent` was given, which is what the relative paths in them start from. It is no flag. */
+  cwd?: string;
 }
 
 const TOOL_FLAGS = ['dir', 'write', 'shell', 'mcp'] as const;
 
-export function setupOf({ model, system, platform, dir, write, shell, mcp, agent, yes }: Setup): Setup {
+export function setupOf({ model, system, platform, dir, write, shell, mcp, agent, yes, cwd }: Setup): Setup {
   const paths = { dir: dir && resolve(dir), mcp: mcp && resolve(mcp), agent: agent && resolve(agent) };
-  return defined({ model, system, platform, write, shell, yes, ...paths });
+  return defined({
+    model,
+    system,
+    platform,
+    write,
+    shell,
+    yes,
+    ...paths,
+    cwd: (mcp ?? agent) && (cwd ?? process.cwd()),
+  });
 }
 
 export const metadataOf = (setup: Setup): unknown => ({ stopwise: setup });
 
-/** That of the latest task, if the command line started it. */
-export function storedSetup({ events }: StoredRun): Setup | undefined {
+/** That of the latest task. Unless the command line started it, `given` must say what its tools are. */
+export function storedSetup({ id, events }: StoredRun, given: Setup): Setup {
   const task = events.findLast((event) => event.type === 'input' && event.from === 'task' && !event.parentCallId);
   const metadata = task?.type === 'input' ? task.metadata : undefined;
-  return isObject(metadata) && isObject(metadata.stopwise) ? setupOf(metadata.stopwise) : undefined;
+  if (isObject(metadata) && isObject(metadata.stopwise)) return setupOf(metadata.stopwise);
+  if (given.agent) return {};
+  throw new UsageError(`A program started run ${brief(id)}, so its tools are unknown. Name its agent with --agent.`);
 }
 
 /** The flags given now, over those that are remembered, with the defaults written out. */
@@ -56,7 +70,7 @@ export function combine(remembered: Setup, given: Setup): Setup {
 }
 
 export function flagsOf(setup: Setup): string[] {
-  return Object.entries(setup).flatMap(([name, value]) =>
+  return Object.entries(omit(setup, 'cwd')).flatMap(([name, value]) =>
     typeof value === 'string' ? [`--${name}`, value] : [value ? `--${name}` : `--no-${name}`],
   );
 }
@@ -68,7 +82,9 @@ export interface Ready {
 }
 
 export async function prepare(setup: Setup, runs: Runs, signal: AbortSignal): Promise<Ready> {
-  const { model = '', system, platform } = setup;
+  const { model = '', system, platform, cwd } = setup;
+  // On another machine, or after a move, the folder may be gone, and then this one is the best there is.
+  if (cwd && existsSync(cwd)) process.chdir(cwd);
   if (setup.agent) {
     const { agent, deps } = await loadAgent(setup.agent);
     const overrides = defined({

@@ -4,7 +4,7 @@ import { clip } from '../util/text.js';
 import { argumentsOf, count, resultText } from './format.js';
 import type { Call, Note, Thread, Turn } from './story.js';
 import { brief, indent, out, plain, toJson } from './terminal.js';
-import { callState, noteText, oddityOf, SPEAKERS, turnFigures } from './wording.js';
+import { callState, contentOf, noteText, oddityOf, SPEAKERS, turnFigures } from './wording.js';
 
 const SHOWN = { lines: 8, characters: 1000, input: 300 };
 const { paint } = out;
@@ -47,7 +47,7 @@ export function transcript(thread: Thread, full: boolean): string[] {
 
   function turn(turn: Turn): string[] {
     const calls = new Map(turn.calls.map((each) => [each.id, each]));
-    const said = (turn.reply?.content ?? []).flatMap((each) => {
+    const said = contentOf(turn).flatMap((each) => {
       const made = each.type === 'tool_use' && calls.get(each.id);
       return made ? call(made) : block(each);
     });

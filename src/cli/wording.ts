@@ -1,4 +1,5 @@
 // The parts of a story in words, for the transcript and the report alike.
+import type { Block } from '../util/api.js';
 import { dollars, duration, needOf, tokens } from './format.js';
 import { type Call, type EventOf, type Note, type Turn, total } from './story.js';
 
@@ -24,6 +25,17 @@ export function noteText(note: Exclude<Note, { type: 'input' }>): string {
     case 'end':
       return `Stopped: ${note.status}${note.limit || note.error ? ` (${note.limit ?? note.error?.code})` : ''}.`;
   }
+}
+
+/** A reply's blocks. The API splits text at every citation, even inside a sentence, so neighbours are joined. */
+export function contentOf({ reply }: Turn): Block[] {
+  const blocks: Block[] = [];
+  for (const block of reply?.content ?? []) {
+    const last = blocks.at(-1);
+    if (block.type === 'text' && last?.type === 'text') blocks.splice(-1, 1, { ...last, text: last.text + block.text });
+    else blocks.push(block);
+  }
+  return blocks;
 }
 
 /** The size of the context as the API measured it, or else as it was estimated. */

@@ -1,7 +1,8 @@
-import { broken, call } from 'stopwise/testing';
+import { join } from 'node:path';
+import { broken, call, reply } from 'stopwise/testing';
 import { expect, test } from 'vitest';
 import { shortRun } from './stored-runs.js';
-import { eventually, workspace } from './support.js';
+import { built, eventually, ROOT, workspace } from './support.js';
 
 const write = (id) => call('write', { file_path: `${id}.txt`, content: id }, { id });
 
@@ -105,5 +106,52 @@ test('SIGTERM leaves a run that resumes', async () => {
 test('a run that a program started needs --agent', async () => {
   const { cli, store } = await workspace();
   await shortRun(store, 'r', 1);
-  expect(await cli(['resume', 'r'])).toMatchObject({ code: 2, stderr: expect.stringContaining('--agent') });
+  for (const args of [
+    ['resume', 'r'],
+    ['run', 'Go on', '--id', 'r'],
+  ]) {
+    expect(await cli(args)).toMatchObject({ code: 2, stderr: expect.stringContaining('--agent') });
+  }
+});
+
+test('a denial that comes too late says so', async () => {
+  const { cli } = await workspace([write('a'), 'Done.']);
+  await cli(['run', 'Go', '--write', '--id', 'r']);
+  expect((await cli(['resume', 'r', '--approve', 'a'])).stderr).not.toContain('changes nothing');
+  expect(await cli(['resume', 'r', '--deny', 'a'])).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('changes nothing'),
+  });
+});
+
+test.each(['--yes', '--no-yes'])('the command for a new task leaves out %s, and runs', async (consent) => {
+  const { cli } = await workspace([write('a'), reply('Half', { stop: 'max_tokens' }), 'Whole.']);
+  await cli(['run', 'Go', '--write', '--id', 'r']);
+  const { stderr } = await cli(['resume', 'r', '--approve', 'a', '--shell', consent]);
+  const command = /To ask differently: stopwise (.*)/.exec(stderr)[1];
+  expect(command).toBe('run --id r --shell TASK');
+  expect((await cli(command.split(' '))).stdout).toBe('Whole.\n');
+});
+
+const server = join(ROOT, 'node_modules/@modelcontextprotocol/server-filesystem/dist/index.js');
+const TOOLS = {
+  'mcp.json': JSON.stringify({ mcpServers: { fs: { command: process.execPath, args: [server, '.'] } } }),
+  'agent.mjs': `import { writeFileSync } from 'node:fs';
+    import Anthropic from '${new URL('../../node_modules/@anthropic-ai/sdk/index.mjs', import.meta.url)}';
+    import { createAgent, tool } from '${built('index.js')}';
+    const run = ({ path, content }) => writeFileSync(path, content);
+    const tools = [tool({ name: 'write_file', description: 'Writes.', input: { type: 'object' }, approval: true, run })];
+    export default createAgent({ client: new Anthropic(), model: 'claude-haiku-5-5', tools });`,
+};
+
+test.each([
+  ['--mcp', 'mcp.json'],
+  ['--agent', 'agent.mjs'],
+])('a call to a tool of %s does the same when it is approved from another folder', async (flag, file) => {
+  const save = ({ body }) =>
+    call(body.tools.find(({ name }) => name.endsWith('write_file')).name, { path: 'a.txt', content: 'a' }, { id: 'a' });
+  const { cli, has } = await workspace([save, 'Done.'], { ...TOOLS, 'other/.keep': '' });
+  expect((await cli(['run', 'Go', flag, file, '--id', 'r'])).code).toBe(3);
+  expect((await cli(['resume', 'r', '--approve', 'a', '--store', '../.stopwise'], { folder: 'other' })).code).toBe(0);
+  expect([has('a.txt'), has('other/a.txt')]).toEqual([true, false]);
 });

@@ -110,6 +110,12 @@ test.each([
   expect(lines(stderr).filter((line) => !line.startsWith('run '))).toEqual([expect.stringMatching(message)]);
 });
 
+test('a refusal is told with the reason that the API gave', async () => {
+  const stopDetails = { type: 'refusal', category: 'cyber', explanation: 'This could do harm.' };
+  const { stderr } = await (await workspace([reply([], { stop: 'refusal', stopDetails })])).cli(['run', 'Go']);
+  expect(stderr).toContain('The model declined to answer (cyber). This could do harm.\n');
+});
+
 test('a task or a system prompt may start with a dash', async () => {
   const { cli, mock } = await workspace(['Done.']);
   expect((await cli(['run', '--system', '- Be brief.', '--', '-V prints nothing.'])).stdout).toBe('Done.\n');
@@ -273,6 +279,27 @@ describe('--agent', () => {
     expect([code, JSON.parse(stdout), results()[0].content]).toEqual([0, { paid: true }, 'paid in EUR']);
     expect(stderr).toContain('paying');
     expect([mock.requests[1].body.model, names(mock.requests[1])]).toEqual(['claude-haiku-5-5', ['pay']]);
+  });
+
+  test('output and progress that JSON cannot hold are still printed', async () => {
+    const script = [call('count'), '{"id":"12345678901234567891"}'];
+    const { cli } = await workspace([...script, ...script], {
+      'agent.mjs': `import Anthropic from '${new URL('../../node_modules/@anthropic-ai/sdk/index.mjs', import.meta.url)}';
+        import { z } from '${new URL('../../node_modules/zod/index.js', import.meta.url)}';
+        import { createAgent, tool } from '${built('index.js')}';
+        const run = (_, { progress }) => progress({ rows: 7n });
+        export default createAgent({
+          client: new Anthropic(),
+          model: 'claude-haiku-5-5',
+          output: z.object({ id: z.string().transform(BigInt) }),
+          tools: [tool({ name: 'count', description: 'Counts.', input: { type: 'object' }, run })],
+        });`,
+    });
+    const output = { id: '12345678901234567891' };
+    const { stdout, stderr } = await cli(['run', 'Go', '--agent', 'agent.mjs']);
+    expect([JSON.parse(stdout), stderr]).toEqual([output, expect.stringContaining('count: {"rows":"7"}')]);
+    const events = jsonLines((await cli(['run', 'Go', '--agent', 'agent.mjs', '--json'])).stdout);
+    expect(events.at(-1).outcome.output).toEqual(output);
   });
 
   test('says what is wrong with a module', async () => {

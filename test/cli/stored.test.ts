@@ -90,6 +90,17 @@ describe('show', () => {
     expect(JSON.parse((await cli(['show', 'failed', '--json'])).stdout)).toEqual(await readRun(store, 'failed'));
   });
 
+  test('a sentence that citations split is one sentence, in the transcript and the report', async () => {
+    const { cli, store } = await workspace();
+    const client = mockClaude([
+      ['It ships on ', { type: 'text', text: 'Monday', citations: [] }, ', by air.'],
+    ]).client();
+    await createAgent({ client, model, store }).run('When?', { id: 'r' });
+    expect((await cli(['show', 'r'])).stdout).toContain('\n  It ships on Monday, by air.\n');
+    const [, transcript] = (await cli(['show', 'r', '--html', '-'])).stdout.split('id="turn-1"');
+    expect(transcript).toContain('>It ships on Monday, by air.</p>');
+  });
+
   test('shortens a long result unless --full', async () => {
     const { cli, store } = await workspace();
     await longRun(store, 'r', { turns: 2, resultChars: 4000 });

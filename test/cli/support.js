@@ -48,11 +48,11 @@ export async function workspace(script = [], files = {}, mockOptions = {}) {
   };
   for (const [name, content] of Object.entries(files)) write(name, content);
 
-  function start(args, { env, terminal, entry = BINARY } = {}) {
+  function start(args, { env, terminal, entry = BINARY, folder = '.' } = {}) {
     const command = [...(terminal ? ['python3', '-c', PTY] : []), process.execPath, entry, ...args];
     const { PATH, ANTHROPIC_CONFIG_DIR } = process.env;
     const base = { PATH, ANTHROPIC_CONFIG_DIR, HOME: dir, ANTHROPIC_API_KEY: KEY, ANTHROPIC_BASE_URL: server.url };
-    const child = spawn(command[0], command.slice(1), { cwd: dir, env: { ...base, ...env } });
+    const child = spawn(command[0], command.slice(1), { cwd: join(dir, folder), env: { ...base, ...env } });
     children.push(child);
     const seen = { stdout: '', stderr: '' };
     for (const name of ['stdout', 'stderr']) {

@@ -1,4 +1,4 @@
-import { broken, call } from 'stopwise/testing';
+import { broken, call, reply } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { built, ESCAPES, hasTerminal, workspace } from './support.js';
 
@@ -59,6 +59,14 @@ describe.skipIf(!hasTerminal)('in a pseudo-terminal, which needs python3', () =>
       stdout: expect.stringMatching(/\naborted · [\s\S]*stopwise resume r\r\n$/),
     });
     expect((await cli(['resume', 'r'])).stdout).toBe('The end.\n');
+  });
+
+  test('an answer that was paused is shown once', async () => {
+    const search = { type: 'server_tool_use', id: 'srvtoolu_1', name: 'web_search', input: { query: 'rain' } };
+    const found = { type: 'web_search_tool_result', tool_use_id: search.id, content: [] };
+    const { start } = await workspace([reply(['Searching. ', search], { stop: 'pause_turn' }), [found, 'No rain.']]);
+    const { stdout } = await start(['run', 'Go'], terminal).done;
+    expect(stdout.match(/Searching|No rain/g)).toEqual(['Searching', 'No rain']);
   });
 
   test('Ctrl-C at a prompt runs nothing, and resume asks again', async () => {

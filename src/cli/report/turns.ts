@@ -4,7 +4,7 @@ import { isObject } from '../../util/json.js';
 import { argumentsOf } from '../format.js';
 import type { Call, Note, Thread, Turn } from '../story.js';
 import { brief, exact } from '../terminal.js';
-import { callState, noteText, oddityOf, SPEAKERS, turnFigures } from '../wording.js';
+import { callState, contentOf, noteText, oddityOf, SPEAKERS, turnFigures } from '../wording.js';
 import { type Html, html, type Part } from './html.js';
 
 /** A run with more turns than this opens folded, but for its last. */
@@ -56,7 +56,7 @@ function noteHtml(note: Note): Html {
 }
 
 function turnHtml(turn: Turn, folding: Folding, nested: boolean): Html {
-  const content = turn.reply?.content ?? [];
+  const content = contentOf(turn);
   const calls = new Map(turn.calls.map((call) => [call.id, call]));
   const names = [...new Set(turn.calls.map(({ name }) => name))].join(', ');
   const flags = [
