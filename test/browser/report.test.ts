@@ -139,6 +139,20 @@ test('a long run marks each distillation, and can be searched and read by keyboa
   expect(await page.evaluate(() => document.activeElement.parentElement.id)).toBe('turn-150');
 });
 
+test('each line of an answer runs in its own direction', async () => {
+  const client = mockClaude(['Here it is:\nتم إرسال الرسالة.']).client();
+  const { page } = await report((store, id) => createAgent({ client, model, store }).run('Translate it.', { id }));
+  const [first, second, stop] = await page.locator('.answer').evaluate(({ firstChild: text }) =>
+    [0, text.data.indexOf('\n') + 1, text.length - 1].map((at) => {
+      const range = new Range();
+      range.setStart(text, at);
+      range.setEnd(text, at + 1);
+      return range.getBoundingClientRect().x;
+    }),
+  );
+  expect([first < stop, stop < second]).toEqual([true, true]);
+});
+
 test('it fits a phone, unfolded, and follows the colour scheme', async () => {
   const { page } = await report(shortRun, { viewport: { width: 340, height: 700 } });
   await page.click('#expand');

@@ -28,7 +28,7 @@ input { width: 220px } .buttons { display: flex; gap: 4px }
 .card, .stats { background: var(--card); border: 1px solid var(--line); border-radius: 10px }
 .card { padding: 14px 18px; min-width: 0 }
 .card > header { display: flex; flex-wrap: wrap; align-items: center; gap: 6px 14px; margin-bottom: 12px }
-.said { white-space: pre-wrap }
+.said { white-space: pre-wrap; unicode-bidi: plaintext }
 
 .green { --tone: var(--green) } .red { --tone: var(--red) } .yellow { --tone: var(--yellow) }
 .verdict { display: flex; flex-wrap: wrap; gap: 6px 12px; align-items: baseline; font-size: 15px }
