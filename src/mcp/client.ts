@@ -84,6 +84,10 @@ export function callTool(client: McpClient, listed: Listed, input: unknown, give
 export const CONNECTION_CLOSED = { code: -32000, message: 'Connection closed' };
 const TIMED_OUT = -32001;
 const UNREACHED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT', 'NOT_CONNECTED'];
+/** A 401 or a 403 that the clients turn into an error of its own, with no status. */
+const UNAUTHORISED = ['UnauthorizedError', 'InsufficientScopeError'];
+/** The SSE transports give the status in their message alone. */
+const SSE_STATUS = /^Error POSTing to endpoint \(HTTP (\d{3})\)/;
 
 /**
  * What a failed request says of its call. The server `answered` with an error, or `refused` the request unread. The
@@ -96,6 +100,7 @@ export function fateOf(error: unknown): 'answered' | 'refused' | 'unsent' | 'los
     const closed = code === CONNECTION_CLOSED.code && error.message.endsWith(CONNECTION_CLOSED.message);
     return closed || code === TIMED_OUT ? 'lost' : 'answered';
   }
+  if (UNAUTHORISED.includes(error.constructor.name)) return 'refused';
   const status = statusOf(error);
   // The protocol answers an expired session with 404, and many servers with 400.
   if (status === 400 || status === 404) return 'unsent';
@@ -106,13 +111,16 @@ export function fateOf(error: unknown): 'answered' | 'refused' | 'unsent' | 'los
 
 function statusOf(error: Error): number | undefined {
   const { status, code } = error as { status?: unknown; code?: unknown };
-  return [status, code].find((value): value is number => typeof value === 'number' && value >= 400 && value < 600);
+  const stated = Number(SSE_STATUS.exec(error.message)?.[1]);
+  return [status, code, stated].find(
+    (value): value is number => typeof value === 'number' && value >= 400 && value < 600,
+  );
 }
 
-/** `fetch` keeps its reason in `cause`, and the clients leave the HTTP status out of their messages. */
+/** `fetch` keeps its reason in `cause`, and the HTTP transports leave the status out of their messages. */
 export function reasonOf(error: unknown): string {
   if (!(error instanceof Error)) return describe(error);
   const status = statusOf(error);
   const detail = status ? `HTTP ${status}` : error.cause instanceof Error ? describe(error.cause) : '';
-  return detail ? `${describe(error)} (${detail})` : describe(error);
+  return detail && !SSE_STATUS.test(error.message) ? `${describe(error)} (${detail})` : describe(error);
 }

@@ -64,7 +64,7 @@ export function targetOf(entry: unknown, variables: Variables): { target: Target
     const given = entry.args ?? [];
     if (!Array.isArray(given)) throw new Error('Its args must be an array of strings.');
     const args = given.map((arg, i) => text(arg, `args[${i}]`));
-    settings.push(...args.flatMap((arg, i) => flagOf(arg, args[i - 1])));
+    settings.push(...settingsIn(args));
     const [command, env] = [text(entry.command, 'command'), table(entry.env ?? {}, 'env')];
     return { target: { type, command, args, env, cwd: entry.cwd ? text(entry.cwd, 'cwd') : undefined }, settings };
   }
@@ -75,7 +75,7 @@ export function targetOf(entry: unknown, variables: Variables): { target: Target
   settings.push(['url', address]);
   // `fetch` refuses an address that holds credentials.
   if (url.username || url.password) {
-    const basic = `Basic ${Buffer.from(decodeURIComponent(`${url.username}:${url.password}`)).toString('base64')}`;
+    const basic = `Basic ${Buffer.from(decoded(`${url.username}:${url.password}`)).toString('base64')}`;
     if (!Object.keys(headers).some((name) => /^authorization$/i.test(name))) headers.authorization = basic;
     settings.push(['authorization', basic]);
     [url.username, url.password] = ['', ''];
@@ -91,10 +91,25 @@ function typeOf({ type, command, url }: Record<string, unknown>): Target['type']
   return command ? 'stdio' : 'http';
 }
 
-/** An argument is named by its own `--name=`, or by the flag before it. One with no name matters if it is a URL. */
-function flagOf(arg: string, previous = ''): Setting[] {
-  const [, name, value] = /^([\w-]+)(?:=|: )(.+)$/s.exec(arg) ?? [];
-  if (name && value) return [[name, value]];
-  if (previous.startsWith('-') && !previous.includes('=') && !arg.startsWith('-')) return [[previous, arg]];
-  return arg.includes('://') ? [['url', arg]] : [];
+/** A `%` that begins no escape stands for itself, as it does in a password that was pasted in. */
+export const decoded = (part: string): string =>
+  new URLSearchParams(`v=${part.replace(/[+&]/g, encodeURIComponent)}`).get('v') ?? part;
+
+/** An argument can be a whole command line, as it is for `sh -c`. */
+function settingsIn(args: readonly string[]): Setting[] {
+  const lines = args.filter((arg) => /\s/.test(arg)).map((arg) => arg.replace(/["']/g, '').split(/\s+/));
+  return [args, ...lines].flatMap((words) => words.flatMap((word, i) => readingsOf(word, words[i - 1])));
+}
+
+/**
+ * An argument is named by the flag before it, or by its own `name=`. Both are kept, since a key in base64 has an `=`
+ * too. The name `-` is for one that has neither.
+ */
+function readingsOf(arg: string, previous = ''): Setting[] {
+  const pair = /^(-H|--headers?)$/.test(previous) ? /^([\w-]+)[=:] ?(.+)$/s : /^([\w-]+)(?:=|: )(.+)$/s;
+  const [, name, value] = pair.exec(arg) ?? [];
+  const own: Setting[] = name && value ? [[name, value]] : [];
+  if (arg.startsWith('-')) return own;
+  if (previous.startsWith('-') && !previous.includes('=')) return [...own, [previous, arg]];
+  return [...own, [arg.includes('://') ? 'url' : '-', arg]];
 }

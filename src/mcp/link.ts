@@ -1,4 +1,5 @@
 // One connection to one server, from its start to its end.
+import type { ChildProcess } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -27,6 +28,8 @@ type Sdk = typeof import('@modelcontextprotocol/client') & typeof import('@model
 const MAX_MESSAGE_BYTES = 128 * 2 ** 20;
 const MAX_LOG_CHARS = 20_000;
 const GOODBYE_MS = 2000;
+/** Time to read what a server wrote just before it ended. */
+const LAST_WORDS_MS = 250;
 
 export async function loadLinks(): Promise<NewLink> {
   const load = async (): Promise<Sdk> => ({
@@ -77,8 +80,25 @@ function stdio(sdk: Sdk, { command, args, env, cwd }: Extract<Target, { type: 's
   (transport.stderr as Readable).setEncoding('utf8').on('data', (text: string) => {
     log = (log + text).slice(-MAX_LOG_CHARS);
   });
+  const start = transport.start.bind(transport);
+  transport.start = async () => {
+    await start();
+    // The transport offers no other way to its process.
+    const { _process: child } = transport as unknown as { _process?: ChildProcess };
+    child?.once('exit', () => void releasePipes(child));
+  };
   closeWith(transport, (close) => (transport.pid ? endFamily(transport.pid, close) : close()));
   return { transport, log: () => stripVTControlCharacters(log) };
+}
+
+/** The client takes a server for alive until its pipes close, and a process that it started can keep them open. */
+async function releasePipes({ stdout, stderr }: ChildProcess): Promise<void> {
+  await sleep(LAST_WORDS_MS, undefined, { ref: false });
+  // After a busy spell timers run first, and the pipes have yet to be read.
+  setImmediate(() => {
+    stdout?.destroy();
+    stderr?.destroy();
+  });
 }
 
 function remote(sdk: Sdk, { type, url, headers }: Exclude<Target, { type: 'stdio' }>): Wire {

@@ -1,6 +1,6 @@
 // Servers and HTTP clients repeat what they were given, so what they say is cleaned before anyone sees it.
 import { redact } from '../util/text.js';
-import type { Setting } from './config.js';
+import { decoded, type Setting } from './config.js';
 
 export type Hide = (text: string) => string;
 
@@ -47,8 +47,6 @@ const isSecretName = (name: string): boolean => name !== 'PWD' && SECRET_NAME.te
 function isRandom(value: string): boolean {
   return !PATH.test(value) && (value.match(RANDOM_RUN) ?? []).some((run) => /\d/.test(run) && /[a-z]/i.test(run));
 }
-
-const decoded = (part: string): string => new URLSearchParams(`v=${part.replaceAll('+', '%2B')}`).get('v') ?? part;
 
 function hider(values: readonly string[]): Hide {
   const long = values.map((value) => value.trim().toWellFormed()).filter((value) => value.length >= SHORTEST);

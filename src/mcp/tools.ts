@@ -113,7 +113,7 @@ export function toolsOf(source: Source, options: SharedOptions, report: (problem
   const sorted = tools.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   return sorted.flatMap((listed) => {
     const found = describeTool(source, listed);
-    if (options.filter && !options.filter(found)) return [];
+    if (options.filter && !atOnce('filter', options.filter(found))) return [];
     const plain = { name: nameOf(source.prefix, listed.name, siblings), description: found.description };
     const input = usableSchema(listed, plain.name);
     if (typeof input === 'string') {
@@ -121,7 +121,7 @@ export function toolsOf(source: Source, options: SharedOptions, report: (problem
       report(problemOf(source.name, source.hide.inResults(what), listed.name));
       return [];
     }
-    const policy = defined(options.override?.(found));
+    const policy = defined(atOnce('override', options.override?.(found)));
     const effect = policy.effect ?? found.effect;
     const { approval: asks } = options;
     const approval =
@@ -130,6 +130,13 @@ export function toolsOf(source: Source, options: SharedOptions, report: (problem
       runCall(source, listed, effect, value, context);
     return tool({ approval, ...policy, ...plain, effect, input, run });
   });
+}
+
+/** A promise would pass for a yes, or for no options, and leave a tool unguarded. */
+function atOnce<T>(option: string, answer: T): T {
+  if (!(answer instanceof Promise)) return answer;
+  answer.catch(() => {});
+  throw invalidOption(`${option} must return its answer, not a promise. It cannot be an async function.`);
 }
 
 function describeTool({ name: server, trusted, hide }: Source, listed: Listed): McpTool {

@@ -35,10 +35,13 @@ describe('configuration', () => {
     },
   );
 
-  test('credentials in a url become a header', async () => {
+  test.each([
+    ['p%40ss', 'p@ss'],
+    ['100%&a+b', '100%&a+b'],
+  ])('credentials in a url become a header: %s', async (written, password) => {
     const site = await overHttp(fake().config);
-    await connect({ s: { url: site.url.replace('//', '//ann:p%40ss@') } });
-    expect(site.got('tools/list')[0].headers.authorization).toBe(`Basic ${btoa('ann:p@ss')}`);
+    await connect({ s: { url: site.url.replace('//', `//ann:${written}@`) } });
+    expect(site.got('tools/list')[0].headers.authorization).toBe(`Basic ${btoa(`ann:${password}`)}`);
   });
 
   test.each([
@@ -101,6 +104,22 @@ describe('secrets', () => {
     expect(seen.HEADERS).toBe('{"Authorization":"Bearer [redacted]"}');
     const error = { code: -32603, message: 'Bad login s3cr@t-word by-the-flag' };
     expect((await use(tools, 's__act', { error })).content).toContain('Bad login [redacted] [redacted]');
+  });
+
+  test('are found in arguments, however they are passed', async () => {
+    const { config } = fake();
+    const args = [
+      ['run', 'a1b2c3d4e5f6a7b8c9d0', 'keycloak:latest', 'documents'],
+      ['--token', 'cGFkZGVkIQ=='],
+      ['--header', 'X-API-Key:no-space'],
+      ['-e', 'API_TOKEN=for-docker'],
+      ['-c', 'API_KEY="in-a-shell" exec server --password in-its-flag --mode verbose'],
+    ].flat();
+    const { tools } = await connect({ s: { ...config, args: [...config.args, ...args] } });
+    const secrets = ['a1b2c3d4e5f6a7b8c9d0', 'cGFkZGVkIQ==', 'no-space', 'for-docker', 'in-a-shell', 'in-its-flag'];
+    const plain = 'latest documents server verbose';
+    const result = { content: [{ type: 'text', text: `${secrets.join(' ')} ${plain}` }] };
+    expect((await use(tools, 's__act', { result })).content).toBe('[redacted] '.repeat(secrets.length) + plain);
   });
 
   test('are taken out of what a failing server prints, with its colours', async () => {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { memoryStore } from 'stopwise';
 import { connectMcp } from 'stopwise/mcp';
 import { call } from 'stopwise/testing';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { setup } from '../support/agents.js';
 import { connect, fake, folder, isRunning, listed, overHttp, use } from './support.js';
 
@@ -71,6 +71,15 @@ describe('starting', () => {
     expect(server.pids().map(isRunning)).toEqual([false]);
   });
 
+  test.each([
+    ['filter', async () => false],
+    ['override', async () => ({ approval: true })],
+  ])('an async %s is refused, since it would guard nothing', async (option, given) => {
+    await expect(connect({ s: fake().config }, { [option]: given })).rejects.toThrow(
+      `${option} must return its answer`,
+    );
+  });
+
   test('a server that speaks only protocol 2026-07-28 works', async () => {
     const { tools, problems } = await connect({ s: fake([listed('act')], { modern: true }).config });
     expect(problems).toEqual([]);
@@ -106,6 +115,15 @@ describe('a stdio server that drops', () => {
       'act ran',
     ]);
     expect([server.got('tools/call').length, server.pids().length]).toEqual([3, 2]);
+  });
+
+  test('is noticed though a process that it started still holds its output', async () => {
+    const server = fake(undefined, { helper: true });
+    const { tools } = await connect({ s: server.config });
+    const [{ helper }] = server.got('helper');
+    onTestFinished(() => void process.kill(helper));
+    expect((await use(tools, 's__act', { act: 'crash' }, stored())).outcome).toMatchObject(UNKNOWN);
+    expect((await use(tools, 's__act')).content).toBe('act ran');
   });
 
   test('in an idempotent call gets it once more, and no more than that', async () => {
@@ -192,6 +210,19 @@ describe('an HTTP server', () => {
     expect(site.got('initialize')).toHaveLength(1);
     for (const status of [500, 504])
       expect((await use(tools, 's__act', { status }, stored())).outcome).toMatchObject(UNKNOWN);
+  });
+
+  test.each([
+    ['http', 403, { 'www-authenticate': 'Bearer error="insufficient_scope", scope="write"' }, 'the call did not run'],
+    ['sse', 401, {}, 'the call did not run'],
+    ['sse', 429, {}, 'the call did not run'],
+    ['sse', 404, {}, 'did not run and can be made again'],
+    ['sse', 502, {}, 'it may have happened'],
+  ])('of type %s that answers a write with %i %j is understood', async (type, status, headers, told) => {
+    const site = await overHttp(fake().config);
+    const { tools } = await connect({ s: { type, url: type === 'sse' ? site.url.replace('/mcp', '/sse') : site.url } });
+    site.intercept = (_, response, body) => body?.method === 'tools/call' && response.writeHead(status, headers).end();
+    expect((await use(tools, 's__act')).content).toContain(told);
   });
 
   test('that is down for a while works again when it is back', async () => {

@@ -1,9 +1,10 @@
 // An MCP server on stdio, written without an SDK so that it can say what an SDK would refuse to.
 // Its argument is JSON: `pages` of tools by cursor, a `log` file, and how it should misbehave.
+import { spawn } from 'node:child_process';
 import { appendFileSync, existsSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 
-const { pages, log, stubborn, modern, silent, refuseIf } = JSON.parse(process.argv[2]);
+const { pages, log, stubborn, modern, silent, refuseIf, helper } = JSON.parse(process.argv[2]);
 const note = (entry) => appendFileSync(log, `${JSON.stringify(entry)}\n`);
 const send = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`);
 
@@ -11,6 +12,11 @@ note({ pid: process.pid });
 if (refuseIf && existsSync(refuseIf)) {
   console.error(`\x1b[31mCannot sign in\x1b[0m with ${process.env.API_KEY} as ${process.env.ACCOUNT}`);
   process.exit(1);
+}
+if (helper) {
+  const child = spawn(process.execPath, ['-e', 'setTimeout(() => {}, 90_000)'], { stdio: ['ignore', 1, 2] });
+  child.unref();
+  note({ method: 'helper', helper: child.pid });
 }
 if (stubborn) {
   process.on('SIGTERM', () => {});
