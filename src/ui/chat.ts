@@ -9,9 +9,11 @@ import type { Store } from '../stores/store.js';
 import { isObject } from '../util/json.js';
 import { aFunction, aName, anArray, anObject, anything, check, type Rules, required } from '../util/rules.js';
 import { fingerprint } from '../util/text.js';
-import { type Ask, askOf, BadRequest, type HeldCall } from './request.js';
-import { errorText, respond, UI_OPTIONS, type UIOptions } from './response.js';
-import type { Translator } from './translate.js';
+import { type Claim, claim } from './claim.js';
+import { type HeldCall, heldOf } from './held.js';
+import { type Ask, askOf, BadRequest } from './request.js';
+import { errorText, type Opening, respond, UI_OPTIONS, type UIOptions } from './response.js';
+import type { Ending, Translator } from './translate.js';
 
 export interface ChatOptions<Output = unknown, Deps = unknown>
   extends UIOptions,
@@ -23,7 +25,10 @@ export interface ChatOptions<Output = unknown, Deps = unknown>
 }
 
 const OPTIONS: Rules<ChatOptions> = {
-  store: required(['a store, such as memoryStore()', (value) => isObject(value) && typeof value.read === 'function']),
+  store: required([
+    'a store, such as memoryStore()',
+    (value) => isObject(value) && typeof value.open === 'function' && typeof value.read === 'function',
+  ]),
   id: aName,
   deps: anything,
   limits: anObject,
@@ -34,8 +39,7 @@ const OPTIONS: Rules<ChatOptions> = {
 };
 
 const MAX_ID_LENGTH = 200;
-/** A message sent straight after Stop can arrive before the stopped run has been let go. */
-const BUSY_WAITS_MS = [50, 150, 300, 500, 1000];
+const RESUMABLE: readonly unknown[] = ['aborted', 'interrupted', 'waiting'];
 
 /** Answers a request from `useChat`, given its parsed JSON body. It rejects only for bad options. */
 export async function chatResponse<Output, Deps>(
@@ -47,34 +51,41 @@ export async function chatResponse<Output, Deps>(
   if (body instanceof Request || body instanceof Promise) {
     throw invalidOption('chatResponse() takes the parsed body: pass await request.json().');
   }
-  const stored = agent.with({ store: options.store }) as unknown as Agent<unknown>;
   const refuse = (status: number, text: string | null): Response =>
     new Response(text, { status, headers: options.headers });
+  let claimed: Claim | undefined;
   try {
     const ask = askOf(body);
     const id = options.id ?? ask.chatId;
     if (typeof id !== 'string' || !id || (!options.id && id.length > MAX_ID_LENGTH)) {
       throw new BadRequest(`The chat's id must be 1 to ${MAX_ID_LENGTH} characters.`);
     }
-    const run = await whenFree(options.store, id);
-    if (run?.status === 'running') return refuse(409, 'This chat is still being answered. Please try again shortly.');
-    if (ask.type === 'reconnect' && !['aborted', 'interrupted', 'waiting'].includes(String(run?.status)))
-      return refuse(204, null);
-    return answer(stored, id, run, ask, options as ChatOptions) ?? refuse(404, 'This chat has nothing to continue.');
+    const nothing = (): Response =>
+      ask.type === 'reconnect' ? refuse(204, null) : refuse(404, 'This chat has nothing to continue.');
+    if (ask.type !== 'input' && (await isIdle(options.store, id, ask))) return nothing();
+    claimed = await claim(options.store, id);
+    if (!claimed) return refuse(409, 'This chat is still being answered. Please try again shortly.');
+    const run = await claimed.read();
+    const stored = agent.with({ store: claimed.store }) as unknown as Agent<unknown>;
+    const over = ask.type === 'reconnect' && !RESUMABLE.includes(run?.status);
+    const reply = over ? undefined : answer(stored, id, run, ask, options as ChatOptions);
+    // A run lets go by itself, unless it fails before it has opened the store.
+    if (reply?.run) void reply.run.outcome.catch(claimed.release);
+    else await claimed.release();
+    return reply ? respond(reply.run, options, reply.opening) : nothing();
   } catch (error) {
+    await claimed?.release();
     return error instanceof BadRequest ? refuse(400, error.message) : refuse(500, errorText(options, error));
   }
 }
 
-async function whenFree(store: Store, id: string, waits = BUSY_WAITS_MS): Promise<StoredRun | undefined> {
+/** Every page load asks to reconnect, and to own a run is to write to its store. */
+async function isIdle(store: Store, id: string, ask: Ask): Promise<boolean> {
   const found = await store.read(id);
-  if (found?.held && waits.length > 0) {
-    await new Promise((wake) => setTimeout(wake, waits[0]));
-    return whenFree(store, id, waits.slice(1));
-  }
-  if (!found || found.entries.length === 0) return undefined;
-  const run = await readRun({ ...store, read: async () => found }, id);
-  return found.held ? { ...run, status: 'running' } : run;
+  if (found?.held) return false;
+  if (!found || found.entries.length === 0) return true;
+  if (ask.type !== 'reconnect') return false;
+  return !RESUMABLE.includes((await readRun({ ...store, read: async () => found }, id)).status);
 }
 
 function answer(
@@ -83,7 +94,7 @@ function answer(
   run: StoredRun | undefined,
   ask: Ask,
   options: ChatOptions,
-): Response | undefined {
+): { run: Run<unknown> | undefined; opening: Opening } | undefined {
   const { deps, limits, onEvent, metadata, history } = options;
   const tasks = tasksOf(run?.events ?? []);
   const task = taskFor(ask, tasks, id);
@@ -91,10 +102,10 @@ function answer(
     if (ask.type !== 'input') return undefined;
     const { input, inputId } = ask;
     const started = agent.start(input, { id, inputId, deps, limits, onEvent, metadata, ...(!run && { history }) });
-    return respond(started, options, { messageId: replyId(id, inputId) });
+    return { run: started, opening: { messageId: replyId(id, inputId) } };
   }
 
-  const held = ask.type === 'continue' ? ask.held : undefined;
+  const held = ask.type === 'continue' ? heldOf(ask.parts, task.events) : undefined;
   const later = tasks.slice(tasks.indexOf(task) + 1).flatMap(({ events }) => events);
   const decisions = decisionsOf(held?.calls ?? [], run);
   // A task that a later one has replaced is only told again. Its open calls were answered as that one began.
@@ -102,15 +113,10 @@ function answer(
     later.length > 0 ? undefined : agent.start({ resume: id }, { decisions, deps, limits, onEvent });
   const begin = (translator: Translator): void => {
     translator.catchUp([...task.events, ...later.filter(({ type }) => type === 'tool_result')]);
-    if (!resumed)
-      translator.end({
-        status: task.events.some((event) => event.type === 'end' && event.status === 'completed')
-          ? 'completed'
-          : 'aborted',
-      });
+    if (!resumed) translator.end(endingOf(task));
   };
   const messageId = held ? undefined : replyId(id, task.inputId);
-  return respond(resumed, options, { held, denied: deniedOf(held?.calls ?? [], run, decisions), messageId, begin });
+  return { run: resumed, opening: { held, denied: deniedOf(run, decisions), messageId, begin } };
 }
 
 interface Task {
@@ -126,6 +132,13 @@ function tasksOf(events: readonly StoredEvent[]): Task[] {
     tasks.at(-1)?.events.push(event);
   }
   return tasks;
+}
+
+/** How a task that a later one has replaced is told. It waits for nothing any more, and cannot be tried again. */
+function endingOf({ events }: Task): Ending {
+  const last = events.findLast(({ type, parentCallId }) => !parentCallId && (type === 'end' || type === 'resume'));
+  if (last?.type !== 'end' || last.status === 'waiting' || last.status === 'failed') return { status: 'aborted' };
+  return { status: last.status, limit: last.limit };
 }
 
 /** `undefined` for an input that is new. */
@@ -148,11 +161,9 @@ function decisionsOf(calls: readonly HeldCall[], { pending }: StoredRun): Record
   return Object.fromEntries(decisions);
 }
 
-/** The client can show a call as denied only if it holds that denial itself. */
-function deniedOf(calls: readonly HeldCall[], { events }: StoredRun, decisions: Record<string, Decision>): Set<string> {
-  const before = new Set(
-    events.flatMap((event) => (event.type === 'decision' && event.decision === 'deny' ? event.callId : [])),
+function deniedOf({ events }: StoredRun, decisions: Record<string, Decision>): Set<string> {
+  const before = events.flatMap((event) =>
+    event.type === 'decision' && event.decision === 'deny' ? event.callId : [],
   );
-  const refused = calls.filter(({ answer }) => answer?.approved === false).map(({ callId }) => callId);
-  return new Set(refused.filter((callId) => before.has(callId) || decisions[callId]?.type === 'deny'));
+  return new Set([...before, ...Object.keys(decisions).filter((callId) => decisions[callId]?.type === 'deny')]);
 }

@@ -3,31 +3,11 @@ import type { Block } from '../util/api.js';
 import { isObject } from '../util/json.js';
 import { clip, fingerprint, isBlank } from '../util/text.js';
 
-type Part = Record<string, unknown>;
-
-export interface HeldCall {
-  callId: string;
-  name: string;
-  /** As the client names it, such as `approval-responded`. */
-  state: string;
-  errorText: unknown;
-  answer: { approved: boolean; reason: string | undefined } | undefined;
-}
-
-/** What the browser has of the assistant message that a response continues. */
-export interface Held {
-  calls: HeldCall[];
-  /** The text of each step that arrived whole. */
-  texts: string[];
-  /** Present if the last step was cut off in the middle of a reply: the ids of its calls. */
-  torn: string[] | undefined;
-  /** Whether it has a `data-outcome` part, which is now out of date. */
-  hasOutcome: boolean;
-}
+export type Part = Record<string, unknown>;
 
 export type Ask = { chatId: unknown } & (
   | { type: 'input'; input: Block[]; inputId: string }
-  | { type: 'continue'; messageId: unknown; held: Held }
+  | { type: 'continue'; messageId: unknown; parts: Part[] }
   | { type: 'reconnect' }
 );
 
@@ -35,7 +15,6 @@ export type Ask = { chatId: unknown } & (
 export class BadRequest extends Error {}
 
 const IMAGE = /^image\/(jpeg|png|gif|webp)$/;
-const TEXT = /^text\/|^application\/json$/;
 
 export function askOf(body: unknown): Ask {
   if (!isObject(body)) throw new BadRequest('The request must be a JSON object.');
@@ -47,7 +26,7 @@ export function askOf(body: unknown): Ask {
   const message = named ?? messages.at(-1);
   if (!message || !Array.isArray(message.parts)) throw new BadRequest('The request has no message with parts.');
   const parts = message.parts.filter(isObject);
-  if (message.role === 'assistant') return { chatId, type: 'continue', messageId: message.id, held: heldOf(parts) };
+  if (message.role === 'assistant') return { chatId, type: 'continue', messageId: message.id, parts };
   if (message.role !== 'user') throw new BadRequest("The last message must be the user's or the assistant's.");
   if (typeof message.id !== 'string' || !message.id) throw new BadRequest('The message has no id.');
   const input = parts.flatMap(blocksOf);
@@ -79,10 +58,11 @@ function fileBlock({ url, mediaType, filename }: Part): Block {
   const source = data === undefined ? { type: 'url', url: address } : { type: 'base64', media_type: type, data };
   if (IMAGE.test(type)) return { type: 'image', source } as Block;
   if (type === 'application/pdf') return { type: 'document', source, title: name } as Block;
-  if (!TEXT.test(type) || data === undefined)
-    throw refuse('cannot be read. Send a JPEG, PNG, GIF, WebP, PDF or text file.');
-  const text = decode(data);
-  if (text === undefined || isBlank(text)) throw refuse('is empty, or is not UTF-8 text.');
+  // Text is told by its content. A browser goes by the extension, and calls `.ts` a video and `.md` nothing at all.
+  const text = data === undefined ? undefined : decode(data);
+  if (text === undefined || text.includes('\0'))
+    throw refuse('cannot be read: it is not UTF-8 text, nor a JPEG, PNG, GIF, WebP or PDF.');
+  if (isBlank(text)) throw refuse('is empty.');
   return { type: 'document', source: { type: 'text', media_type: 'text/plain', data: text }, title: name };
 }
 
@@ -94,33 +74,4 @@ function decode(base64: string): string | undefined {
   } catch {
     return undefined;
   }
-}
-
-function heldOf(parts: readonly Part[]): Held {
-  const steps: Part[][] = [[]];
-  for (const part of parts) {
-    if (part.type === 'step-start') steps.push([]);
-    else steps.at(-1)?.push(part);
-  }
-  const standing = steps.filter((step) => !step.some(({ type }) => type === 'data-retry'));
-  const isTorn = (step: Part[]): boolean =>
-    step.some(({ state }) => state === 'streaming' || state === 'input-streaming');
-  const whole = standing.filter((step) => !isTorn(step));
-  const last = standing.find((step) => step === steps.at(-1));
-  return {
-    hasOutcome: parts.some(({ type }) => type === 'data-outcome'),
-    calls: whole.flat().flatMap(callOf),
-    texts: whole.map((step) =>
-      step.map((part) => (part.type === 'text' && typeof part.text === 'string' ? part.text : '')).join(''),
-    ),
-    torn: last && isTorn(last) ? last.flatMap(callOf).map(({ callId }) => callId) : undefined,
-  };
-}
-
-function callOf({ type, toolCallId: callId, state, errorText, approval }: Part): HeldCall[] {
-  if (typeof type !== 'string' || typeof callId !== 'string' || typeof state !== 'string') return [];
-  const { approved, reason } = isObject(approval) ? approval : ({} as Part);
-  const answer =
-    typeof approved === 'boolean' ? { approved, reason: typeof reason === 'string' ? reason : undefined } : undefined;
-  return [{ callId, name: type.replace(/^tool-/, ''), state, errorText, answer }];
 }

@@ -4,13 +4,13 @@ import { flatten } from '../history/blocks.js';
 import type { LimitName, Pending, Status } from '../outcome.js';
 import { type Block, isCall, isServerCall, isServerResult, type ResultContent, textOf } from '../util/api.js';
 import { defined, parse } from '../util/json.js';
+import type { Held, HeldCall } from './held.js';
 import { type CallRef, type Chunk, UIMessage } from './message.js';
-import type { Held, HeldCall } from './request.js';
 
 export interface Setup {
   buffer: boolean;
   held?: Held | undefined;
-  /** The calls whose error result is this user's own denial. */
+  /** The calls whose error result is a denial. */
   denied?: ReadonlySet<string> | undefined;
   toolErrorText(error: Error, call: CallRef): string;
 }
@@ -36,6 +36,7 @@ const FINISH: Record<Status, string> = {
 };
 
 const DISCARDED = 'This call was discarded with the reply that it was part of.';
+const DENIED = 'This call was denied, and did not run.';
 const PAUSED = 'This call is paused until another one is decided.';
 const UNFINISHED = 'The run stopped before this call finished.';
 const UNKNOWN = 'This call was interrupted, and may have happened. It has to be checked before the chat can go on.';
@@ -211,8 +212,15 @@ export class Translator {
     // Such as a call of the task before, which this task's input declined.
     if (!this.#message.stateOf(callId)) return;
     if (!isError) this.#message.settle(callId, { type: 'tool-output-available', output: outputOf(content) });
-    else if (this.#setup.denied?.has(callId)) this.#message.settle(callId, { type: 'tool-output-denied' });
+    else if (this.#setup.denied?.has(callId)) this.#deny(callId);
     else this.#fail(callId, this.#setup.toolErrorText(new Error(flatten(content)), { callId, name }));
+  }
+
+  /** The client can show a call as denied only if it holds that denial itself. */
+  #deny(callId: string): void {
+    const own = this.#setup.held?.calls.some((call) => call.callId === callId && call.answer?.approved === false);
+    if (own) this.#message.settle(callId, { type: 'tool-output-denied' });
+    else this.#fail(callId, DENIED);
   }
 
   #fail(callId: string, errorText: string): void {

@@ -101,6 +101,23 @@ test.each([
   expect([pay.calls.length, mock.requests.length, bodies.length]).toEqual([runs, 3, 3]);
 });
 
+test('a denial that the page does not hold is told as one, and not as a failure', async () => {
+  const pay = guarded();
+  const { chat, open, errors } = chatWith([call('pay'), 'Not paid.'], { tools: [pay] });
+  await chat.sendMessage({ text: 'Pay.' });
+  const otherTab = open({ messages: structuredClone(chat.messages) });
+  await chat.decide('pay', false);
+  await otherTab.decide('pay', true);
+  await chat.regenerate();
+  for (const page of [chat, otherTab]) {
+    expect([page.part('tool-pay').errorText, page.shown.at(-1)]).toEqual([
+      'This call was denied, and did not run.',
+      'Not paid.',
+    ]);
+  }
+  expect([pay.calls, errors]).toEqual([[], []]);
+});
+
 test('a new message declines the waiting call, and a late yes does not revive it', async () => {
   const pay = guarded();
   const { chat, mock } = chatWith([call('pay'), 'Very well.'], { tools: [pay] });

@@ -1,5 +1,5 @@
 import { readRun } from 'stopwise';
-import { broken, call, httpError, text } from 'stopwise/testing';
+import { broken, call, httpError, reply, text, thinking } from 'stopwise/testing';
 import { chatResponse } from 'stopwise/ui';
 import { describe, expect, test } from 'vitest';
 import { blocks, gate, image, json, sleep, spy, unmarked } from '../support/agents.js';
@@ -57,6 +57,24 @@ describe('input', () => {
       { type: 'image', source: { type: 'url', url: 'https://example.com/a.png' } },
       text('Look.'),
     ]);
+  });
+
+  test.each([
+    ['', 'notes.md'],
+    ['video/mp2t', 'index.ts'],
+    ['application/vnd.ms-excel', 'orders.csv'],
+    ['application/x-yaml', 'ci.yml'],
+  ])('a text file is read though the browser calls it "%s"', async (type, name) => {
+    const { chat, sent } = chatWith(['Seen.']);
+    await chat.sendMessage({ files: [file(type, btoa('a: 1'), name)] });
+    expect(sent().messages[0].content).toMatchObject([{ title: name, source: { type: 'text', data: 'a: 1' } }]);
+  });
+
+  test('a mistake in limits fails the response, and leaves the chat free', async () => {
+    const { chat, errors, store } = chatWith([], { ui: { limits: { turn: 3 } } });
+    await chat.sendMessage({ text: 'Hi.' });
+    expect([chat.status, errors]).toMatchObject(['error', [{ code: 'invalid_option' }]]);
+    await (await store.open('chat')).close();
   });
 
   test('the options reach the run, and history opens a new chat only', async () => {
@@ -156,6 +174,27 @@ describe('a message that is delivered again', () => {
     ]);
   });
 
+  test.each([
+    ['max_tokens', 'truncated'],
+    ['refusal', 'refused'],
+  ])('after a later one keeps its own ending: %s', async (stop, status) => {
+    const { chat } = chatWith([reply('One', { stop }), 'Two.', 'Three.']);
+    await chat.sendMessage({ text: 'First.' });
+    await chat.sendMessage({ text: 'Second.' });
+    await chat.regenerate({ messageId: chat.messages[0].id });
+    expect(chat.part('data-outcome').data).toEqual({ status });
+    await chat.sendMessage({ text: 'Third.' });
+    expect(chat.shown).toEqual(['|', 'Three.']);
+  });
+
+  test('at the same moment is answered once, and told to both', async () => {
+    const { post, mock, errors } = chatWith(['Hello.']);
+    const send = async () => chunksOf(await post({ id: 'chat', messages: [user(text('Hi.'))] }));
+    const [first, second] = await Promise.all([send(), send()]);
+    expect([first.flatMap(({ delta }) => delta ?? []), second]).toEqual([['Hello.'], first]);
+    expect([mock.requests.length, errors]).toEqual([1, []]);
+  });
+
   test('while the first is being answered is refused, and disturbs nothing', async () => {
     const done = gate();
     const pay = spy('pay', { run: () => done });
@@ -189,6 +228,33 @@ describe('a client that goes away', () => {
     await chat[method]();
     expect(chat.shown).toEqual(['|', 'pay: output-available', ...torn, '|', 'Paid.']);
     expect([pay.calls.length, chat.messages.length, await status()]).toEqual([1, 2, 'completed']);
+  });
+
+  const STEP = ['|', 'reasoning', 'Looking.', 'look: output-available', 'pay: output-available'];
+
+  test.each([1, 2, 3])('with %i whole parts of a step gets the rest, and no part twice', async (kept) => {
+    const tools = [spy('look', { effect: 'read' }), spy('pay')];
+    const { chat } = chatWith([[thinking('Hm.'), text('Looking.'), call('look'), call('pay')], 'Paid.'], { tools });
+    await chat.sendMessage({ text: 'Pay.' });
+    chat.messages = [chat.messages[0], { ...chat.lastMessage, parts: chat.lastMessage.parts.slice(0, 1 + kept) }];
+    await chat.sendMessage();
+    expect(chat.shown.slice(1 + kept)).toEqual(['data-retry', ...STEP, '|', 'Paid.']);
+    expect(tools.map(({ calls }) => calls.length)).toEqual([1, 1]);
+  });
+
+  test('after a reply that failed half way has that step marked as discarded', async () => {
+    const { chat } = chatWith([broken(LONG, 'drop'), 'Whole.'], { retry: { attempts: 1 } });
+    await chat.sendMessage({ text: 'Go.' });
+    await chat.sendMessage();
+    expect(chat.shown).toEqual(['|', expect.stringMatching(/^An answer/), 'data-retry', '|', 'Whole.']);
+  });
+
+  test('can reconnect twice at once, as a page does in strict mode', async () => {
+    const { chat, open, errors } = chatWith([call('pay')], { tools: [spy('pay', { approval: true })] });
+    await chat.sendMessage({ text: 'Pay.' });
+    const reloaded = open();
+    await Promise.all([reloaded.resumeStream(), reloaded.resumeStream()]);
+    expect([reloaded.status, reloaded.shown, errors]).toEqual(['ready', ['|', 'pay: approval-requested'], []]);
   });
 
   test('can send a new message at once', async () => {

@@ -151,16 +151,17 @@ describe('errors', () => {
     throw new Error(INTERNAL);
   };
   const body = { id: 'chat', messages: [{ id: '1', role: 'user', parts: [text('Go.')] }] };
+  const reconnect = { id: 'chat', trigger: 'resume-stream' };
 
   test.each([
     ['the API', [httpError(500, { message: INTERNAL }), httpError(403, { message: INTERNAL })], {}],
     ['a hook', ['Done.'], { hooks: { beforeFinish: fail } }],
     ['a tool', [call('save'), 'Sorry.'], { tools: [spy('save', { run: fail })] }],
     ['a store that cannot be written', [], { store: { ...memoryStore(), open: async () => fail() } }],
-    ['a store that cannot be read', [], { store: { ...memoryStore(), read: async () => fail() } }],
-  ])('from %s reach onError, and not the browser', async (_, script, options) => {
+    ['a store that cannot be read', [], { store: { ...memoryStore(), read: async () => fail() }, asked: reconnect }],
+  ])('from %s reach onError, and not the browser', async (_, script, { asked = body, ...options }) => {
     const { post, errors } = chatWith(script, options);
-    const sent = await (await post(body)).text();
+    const sent = await (await post(asked)).text();
     expect(sent).toMatch(/Something went wrong|The call did not succeed/);
     expect(sent).not.toContain('db-7');
     expect(errors.map((error) => `${error.message} ${error.cause}`)).toEqual([expect.stringContaining(INTERNAL)]);
