@@ -6,6 +6,7 @@
 //
 // It has no sign-in, so it listens on this machine alone. docs/ui.md has the React side.
 import { createServer } from 'node:http';
+import { Readable } from 'node:stream';
 import { json } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import Anthropic from '@anthropic-ai/sdk';
@@ -60,8 +61,9 @@ async function route(request) {
 const server = createServer(async (request, response) => {
   const answer = await route(request);
   response.writeHead(answer.status, Object.fromEntries(answer.headers));
-  // When the client goes away, pipeline cancels the body, which pauses the run.
-  await pipeline(answer.body ?? [], response).catch(() => {});
+  // When the client goes away, pipeline cancels the body, which pauses the run. Without fromWeb, it would do so only
+  // at the next chunk.
+  await pipeline(answer.body ? Readable.fromWeb(answer.body) : [], response).catch(() => {});
 });
 
 server.listen(Number(process.env.PORT ?? 3000), '127.0.0.1', () => {
