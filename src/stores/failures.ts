@@ -1,8 +1,14 @@
-import { StopwiseError } from '../errors.js';
+import { invalidOption, StopwiseError } from '../errors.js';
 
 /** An id as it appears in a message: quoted, and short however long the id is. */
 export function quote(id: string): string {
   return JSON.stringify(id.length > 80 ? `${id.slice(0, 80)}…` : id);
+}
+
+/** A number, such as a ticket's, is the usual mistake. */
+export function checkId(id: string): string {
+  if (typeof id === 'string') return id;
+  throw invalidOption(`A run's id must be a string, and this one's type is ${typeof id}.`);
 }
 
 export function runBusy(id: string): StopwiseError {

@@ -90,11 +90,17 @@ async function readBody(folder: string, { segment, bytes }: Extent): Promise<Bod
 }
 
 export async function readFolder(folder: string): Promise<{ entries: string[]; held: boolean } | undefined> {
+  const { state, journal } = await survey(folder);
+  return journal.entries.length > 0 ? { entries: journal.entries, held: state === 'held' } : undefined;
+}
+
+/** The latest segment and the journal up to it. `vet` may throw, to spare the reading. */
+export async function survey(folder: string, vet?: (latest: Latest) => void): Promise<Latest & { journal: Journal }> {
   for (;;) {
     const latest = await findLatest(folder);
+    vet?.(latest);
     try {
-      const { entries } = await readJournal(folder, latest.segment);
-      return entries.length > 0 ? { entries, held: latest.state === 'held' } : undefined;
+      return { ...latest, journal: await readJournal(folder, latest.segment) };
     } catch (error) {
       // A run that is deleted while it is being read looks damaged.
       if ((await findLatest(folder)).token === latest.token) throw error;

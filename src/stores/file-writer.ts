@@ -1,19 +1,19 @@
 import { dirname } from 'node:path';
 import { codeOf, runBusy, runLost } from './failures.js';
 import { type Claim, claimFolder } from './file-claim.js';
-import { findLatest, readJournal, segmentPath } from './file-folder.js';
+import { readJournal, segmentPath, survey } from './file-folder.js';
 import { flushFile, flushFolder, guard, writeAll } from './file-io.js';
 import { encodeRecords } from './file-segment.js';
 import { inTurn } from './in-turn.js';
 import type { RunWriter } from './store.js';
 
 export async function openFolder(folder: string, id: string): Promise<RunWriter> {
-  const { claim, seen } = await claimFolder(folder, id, async () => {
-    const latest = await findLatest(folder);
-    if (latest.state === 'held') throw runBusy(id);
-    // Read before the claim, so that a damaged run is left as it is.
-    return { ...latest, journal: await readJournal(folder, latest.segment) };
-  });
+  // Read before the claim, so that a damaged run is left as it is.
+  const { claim, seen } = await claimFolder(folder, id, () =>
+    survey(folder, ({ state }) => {
+      if (state === 'held') throw runBusy(id);
+    }),
+  );
   try {
     // An owner that only seemed dead may have written more before the claim shut it out.
     const { entries, seal } = seen.state === 'closed' ? seen.journal : await readJournal(folder, seen.segment);

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { readdir, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { invalidOption } from '../errors.js';
-import { codeOf, runBusy } from './failures.js';
+import { checkId, codeOf, runBusy } from './failures.js';
 import { claimFolder } from './file-claim.js';
 import { findLatest, type Latest, listSegments, readFolder, readId } from './file-folder.js';
 import { flushFolder, guard, unlessMissing } from './file-io.js';
@@ -24,7 +24,13 @@ export function fileStore(dir: string): Store {
   const root = resolve(dir);
   // A digest has no separator, case or length for a file system to interpret.
   const folderOf = (id: string): string =>
-    join(root, createHash('sha256').update(toLine(id)).digest('hex').slice(0, 32));
+    join(
+      root,
+      createHash('sha256')
+        .update(toLine(checkId(id)))
+        .digest('hex')
+        .slice(0, 32),
+    );
 
   return {
     open: (id) => guard(root, () => openFolder(folderOf(id), id)),
@@ -53,7 +59,8 @@ async function deleteFolder(folder: string, id: string): Promise<void> {
     if (codeOf(error) !== 'ENOSPC' && codeOf(error) !== 'EDQUOT') throw error;
     await look();
   });
-  const move = async (): Promise<void> => unlessMissing(rename(folder, bin));
+  // Another delete may have filled the bin before this claim. None can while it is held.
+  const move = (): Promise<void> => emptyBin().then(() => unlessMissing(rename(folder, bin)));
   const release = async (): Promise<void> => owned?.claim.release({ empty: true });
   // One rename, so that no crash leaves half a run. Windows refuses it while anyone has a file in the folder open.
   await (process.platform === 'win32' ? release().then(move) : move().finally(release));

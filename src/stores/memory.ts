@@ -1,4 +1,4 @@
-import { runBusy, runLost } from './failures.js';
+import { checkId, runBusy, runLost } from './failures.js';
 import type { RunWriter, Store } from './store.js';
 
 /** Keeps runs in this process until they are deleted. A run is owned until its writer is closed. */
@@ -8,7 +8,7 @@ export function memoryStore(): Store {
 
   return {
     async open(id) {
-      if (owners.has(id)) throw runBusy(id);
+      if (owners.has(checkId(id))) throw runBusy(id);
       const stored = runs.get(id) ?? [];
       const writer: RunWriter = {
         entries: [...stored],
@@ -26,7 +26,7 @@ export function memoryStore(): Store {
     },
 
     async read(id) {
-      const stored = runs.get(id);
+      const stored = runs.get(checkId(id));
       return stored && { entries: [...stored], held: owners.has(id) };
     },
 
@@ -35,7 +35,7 @@ export function memoryStore(): Store {
     },
 
     async delete(id) {
-      if (owners.has(id)) throw runBusy(id);
+      if (owners.has(checkId(id))) throw runBusy(id);
       runs.delete(id);
     },
   };

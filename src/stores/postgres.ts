@@ -1,5 +1,6 @@
 import { invalidOption, StopwiseError } from '../errors.js';
-import { quote, runBusy, runLost } from './failures.js';
+import { check, oneOf, type Rule, type Rules } from '../util/rules.js';
+import { checkId, quote, runBusy, runLost } from './failures.js';
 import { inTurn } from './in-turn.js';
 import { fromLine, toLine } from './line.js';
 import { type Lease, leases } from './postgres-leases.js';
@@ -19,21 +20,24 @@ export interface PostgresStoreOptions {
 
 const PAGE = 1000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const RULES: Rules<PostgresStoreOptions> = { leaseMs: duration(1), retryMs: duration(0), migrate: oneOf(true, false) };
 
 /** Keeps runs in PostgreSQL. It borrows a connection for one statement at a time, and never ends the pool. */
 export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions = {}): Store {
-  const { leaseMs = 8_000, retryMs = 30_000, migrate = true } = options;
   if (typeof pool?.query !== 'function') {
     throw invalidOption('postgresStore needs a pool, such as postgresStore(new pg.Pool({ connectionString })).');
   }
-  checkDuration('leaseMs', leaseMs, 1);
-  checkDuration('retryMs', retryMs, 0);
+  // Not quoted, since a string here is likely the database's URL.
+  if (typeof options === 'string')
+    throw invalidOption("postgresStore's options must be an object. Give a URL to the pool.");
+  check(options, RULES, 'postgresStore()');
+  const { leaseMs = 8_000, retryMs = 30_000, migrate = true } = options;
   const query = withSchema(connect(pool, retryMs), migrate);
   const takeLease = leases(query, leaseMs, retryMs);
 
   return {
     async open(id) {
-      const lease = await takeLease(id);
+      const lease = await takeLease(checkId(id));
       try {
         // A statement of its own: the one that took the lease cannot see an append that it had to wait for.
         const stored = lease.length > 0 ? await read(query, id) : undefined;
@@ -55,14 +59,14 @@ export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions 
     },
 
     async delete(id) {
-      const [found] = await query<{ held: boolean }>(DELETE, [toLine(id)]);
+      const [found] = await query<{ held: boolean }>(DELETE, [toLine(checkId(id))]);
       if (found?.held) throw runBusy(id);
     },
   };
 }
 
 async function read(query: Query, id: string): ReturnType<Store['read']> {
-  const rows = await query<{ held: boolean; length: number; entry: string | null }>(READ, [toLine(id)]);
+  const rows = await query<{ held: boolean; length: number; entry: string | null }>(READ, [toLine(checkId(id))]);
   const [run] = rows;
   if (!run?.length) return undefined;
   const entries = rows.flatMap(({ entry }) => (entry === null ? [] : fromLine(entry)));
@@ -105,7 +109,7 @@ function writer(query: Query, id: string, lease: Lease, entries: string[]): RunW
   };
 }
 
-function checkDuration(name: string, ms: number, least: number): void {
-  if (Number.isFinite(ms) && ms >= least && ms <= LONGEST_TIMER_MS) return;
-  throw invalidOption(`${name} must be a number of milliseconds from ${least} to ${LONGEST_TIMER_MS}, not ${ms}.`);
+function duration(least: number): Rule {
+  const holds = (ms: unknown): boolean => typeof ms === 'number' && ms >= least && ms <= LONGEST_TIMER_MS;
+  return [`a number of milliseconds from ${least} to ${LONGEST_TIMER_MS}`, holds];
 }

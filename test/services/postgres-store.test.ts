@@ -222,6 +222,16 @@ describe('failures', () => {
   test.each([{ leaseMs: 0 }, { leaseMs: Number.NaN }, { retryMs: -1 }])('the option %o is refused', (options) => {
     expect(() => postgresStore(poolAt(server.url), options)).toThrow(/must be a number of milliseconds/);
   });
+
+  test('a mistyped option or id is refused', async () => {
+    const pool = poolAt(server.url);
+    expect(() => postgresStore(pool, { lease: 60_000 })).toThrow(/no option "lease"/);
+    expect(() => postgresStore(pool, { migrate: 'false' })).toThrow(/migrate must be/);
+    expect(() => postgresStore(pool, server.url)).toThrow(/^postgresStore's options must be an object[^@]*$/);
+    for (const method of ['open', 'read', 'delete']) {
+      await expect(postgresStore(pool)[method](881)).rejects.toMatchObject(withCode('invalid_option'));
+    }
+  });
 });
 
 describe('the schema', () => {

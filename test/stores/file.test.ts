@@ -1,5 +1,5 @@
 import { appendFileSync, cpSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { type FileHandle, open } from 'node:fs/promises';
+import { type FileHandle, open, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { fileStore } from 'stopwise/node';
@@ -94,6 +94,23 @@ describe('on disk', () => {
     expect([files(folder), await listed(store)]).toEqual([segments, ['run']]);
     await store.delete('run');
     expect(paths(dir)).toEqual([]);
+  });
+
+  test('lets deletes and opens race, with no false report of damage or failure', async () => {
+    const { dir, store } = await stored();
+    const unexpected = new Set<string>();
+    async function after(steps: number, work: () => Promise<void>): Promise<void> {
+      for (let step = 0; step < steps; step++) await stat(dir);
+      await work().catch((error) => error.code === 'run_busy' || unexpected.add(error.code));
+    }
+    for (let lag = 0; lag < 40; lag += 3) {
+      for (const rival of [() => store.delete('run'), () => write(store, 'run', ['c'])]) {
+        await store.delete('run');
+        for (const entry of 'ab') await write(store, 'run', [entry]);
+        await Promise.all([after(0, () => store.delete('run')), after(lag, rival)]);
+      }
+    }
+    expect([...unexpected]).toEqual([]);
   });
 
   test('appends a batch with one write and one flush, and flushes folders when it opens', async () => {

@@ -2,7 +2,7 @@ import { memoryStore, type RunWriter, type Store } from 'stopwise';
 import { fileStore } from 'stopwise/node';
 import { storeSuite } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
-import { expireOwners, tempDir } from './support.js';
+import { expireOwners, tempDir, withCode } from './support.js';
 
 describe('memoryStore', () => {
   for (const { name, run } of storeSuite(memoryStore)) test(name, run);
@@ -15,6 +15,12 @@ describe('fileStore', () => {
     return fileStore(dir);
   }
   for (const { name, run } of storeSuite(create, { expire: () => expireOwners(dir) })) test(name, run);
+});
+
+test.each(['open', 'read', 'delete'])('%s refuses an id that is not a string', async (method) => {
+  for (const store of [memoryStore(), fileStore(tempDir())]) {
+    await expect(store[method](881)).rejects.toMatchObject(withCode('invalid_option'));
+  }
 });
 
 describe('the suite fails a store that', () => {
