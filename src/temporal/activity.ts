@@ -98,7 +98,7 @@ async function drive(
     return command.type === 'steer' && known.has(command.inputId) ? Math.max(1, taken) : taken;
   }
 
-  const gone = new Promise((resolve) => handover.signal.addEventListener('abort', resolve));
+  const gone = whenAborted(handover.signal);
   if (handover.signal.aborted) return MOVED;
   const caughtUp = watchMail(context, step, done, (mail) => {
     steering.push(...mail.steering);
@@ -107,7 +107,10 @@ async function drive(
     else if (mail.leave) handover.begin();
   });
   await Promise.race([caughtUp, gone]);
-  const options = { ...next.options, deps: await deps?.(id), signal: stop.signal };
+  // A cancelled task runs nothing, so `deps` that fail or hang must not keep it from ending, nor a worker from leaving.
+  const unneeded = stop.signal.aborted || handover.signal.aborted;
+  const made = unneeded ? undefined : await Promise.race([deps?.(id), gone, whenAborted(stop.signal)]);
+  const options = { ...next.options, deps: made, signal: stop.signal };
   if (handover.signal.aborted) return MOVED;
 
   try {
@@ -126,6 +129,10 @@ async function drive(
     if (error instanceof StopwiseError && PASSING.includes(error.code)) throw error;
     return failure(error, await steered());
   }
+}
+
+function whenAborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => signal.addEventListener('abort', () => resolve()));
 }
 
 /** Misuse, or a hook that threw. As outside Temporal, the caller hears of it and the run can be resumed. */

@@ -6,9 +6,10 @@ import type { Decision, Outcome } from '../outcome.js';
 import { readRun, type StoredRun } from '../run/read.js';
 import { quote } from '../stores/failures.js';
 import { toLine } from '../stores/line.js';
-import { copy } from '../util/json.js';
+import { copy, isObject } from '../util/json.js';
+import { aName, anObject, check, type Rule } from '../util/rules.js';
 import { pack } from './decisions.js';
-import { closing, latestExecution } from './executions.js';
+import { abortable, closing, latestExecution } from './executions.js';
 import { checkShared, type Shared } from './options.js';
 import { bytesOf, type Command, MAX_BYTES, SIGNAL, WORKFLOW } from './protocol.js';
 import { checkArguments, checkCallIds, storedOutcome } from './stored.js';
@@ -43,6 +44,8 @@ export interface TemporalClient<Output = string> {
   /** Ends the task as `aborted`, and any that are queued behind it. */
   cancel(id: string): Promise<void>;
 }
+
+const aSignal: Rule = ['an AbortSignal', (value) => isObject(value) && typeof value.addEventListener === 'function'];
 
 /** Drives an agent's runs on the workers of `taskQueue`. It calls no model and no tool itself. */
 export function temporalClient<Output, Deps>(options: TemporalClientOptions<Output, Deps>): TemporalClient<Output> {
@@ -86,13 +89,15 @@ export function temporalClient<Output, Deps>(options: TemporalClientOptions<Outp
     return { status, pending };
   }
 
-  async function outcome(id: string, inputId: string | undefined): Promise<Outcome<Output>> {
+  async function outcome(id: string, inputId: string | undefined, signal?: AbortSignal): Promise<Outcome<Output>> {
     const workflowId = workflowOf(id);
     const read = async (idle: boolean) => storedOutcome(agent, id, await store.read(id), inputId, idle);
     let runId = (await latestExecution(client, workflowId))?.runId;
     for (;;) {
       const final = inputId === undefined ? undefined : await read(false);
       if (final) return final;
+      // Temporal cancels only the calls that are under way, so no long poll may begin after an abort.
+      signal?.throwIfAborted();
       const closed = runId === undefined ? {} : await closing(client, workflowId, runId);
       if (closed.error) throw closed.error;
       const found = closed.next === undefined ? await read(true) : undefined;
@@ -119,6 +124,8 @@ export function temporalClient<Output, Deps>(options: TemporalClientOptions<Outp
 
   return {
     async start(input, options = {}) {
+      if (isObject(input) && 'resume' in input)
+        throw invalidOption('The input must be text, or content blocks. To carry a task on, use resume(id).');
       await checkArguments(agent, input, options);
       const local = ['signal', 'deps', 'onEvent'].find((name) => name in options);
       if (local)
@@ -127,12 +134,10 @@ export function temporalClient<Output, Deps>(options: TemporalClientOptions<Outp
       await send(id, { type: 'input', input, inputId, metadata, history, limits });
       return { id, inputId };
     },
-    async outcome(id, { inputId, signal } = {}) {
-      if (!signal) return outcome(id, inputId);
-      signal.throwIfAborted();
-      return client
-        .withAbortSignal(signal, () => outcome(id, inputId))
-        .catch((error) => Promise.reject(signal.aborted ? signal.reason : error));
+    async outcome(id, options = {}) {
+      check(options, { inputId: aName, signal: aSignal }, 'outcome()');
+      const { inputId, signal } = options;
+      return signal ? abortable(client, signal, () => outcome(id, inputId, signal)) : outcome(id, inputId);
     },
     status,
     async decide(id, decisions) {
@@ -140,7 +145,12 @@ export function temporalClient<Output, Deps>(options: TemporalClientOptions<Outp
       checkCallIds(await readRun(store, id), Object.keys(decisions));
       await send(id, { type: 'decide', decisions: pack(decisions) });
     },
-    async resume(id, { limits } = {}) {
+    async resume(id, options = {}) {
+      // In process they go here, and dropping them would leave the run waiting with no word of why.
+      if (isObject(options) && 'decisions' in options)
+        throw invalidOption('resume() takes no decisions over Temporal. Use decide(id, decisions).');
+      check(options, { limits: anObject }, 'resume()');
+      const { limits } = options;
       await checkArguments(agent, { resume: id }, { limits });
       await status(id);
       await send(id, { type: 'resume', limits });
@@ -148,6 +158,8 @@ export function temporalClient<Output, Deps>(options: TemporalClientOptions<Outp
     async steer(id, text, steerId = crypto.randomUUID()) {
       if (typeof text !== 'string' || text.trim() === '')
         throw invalidOption('Steering must be text that is not blank.');
+      // Any two objects, or two nulls, would make the same id, and the second message would be dropped as a repeat.
+      check({ steerId }, { steerId: aName }, 'steer()');
       await status(id);
       await send(id, { type: 'steer', text, inputId: `steer:${steerId}` });
     },

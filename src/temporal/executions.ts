@@ -1,5 +1,6 @@
 // What the client asks Temporal about a run's workflow. None of it needs a worker.
 // Errors are told apart by name, since the user's client may come from another copy of the package.
+import { setMaxListeners } from 'node:events';
 import type { ApplicationFailure, Client, WorkflowContinuedAsNewError } from '@temporalio/client';
 import { type ErrorCode, StopwiseError } from '../errors.js';
 
@@ -38,4 +39,23 @@ export async function closing(
     const { type, message } = error.cause as ApplicationFailure;
     return { error: type ? new StopwiseError(type as ErrorCode, message) : new Error(message) };
   }
+}
+
+/** Rejects as soon as `signal` aborts, whatever `work` is waiting for, and cancels its calls to Temporal. */
+export function abortable<Result>(client: Client, signal: AbortSignal, work: () => Promise<Result>): Promise<Result> {
+  signal.throwIfAborted();
+  // Temporal leaves a listener on its signal for every call, and the caller's may last as long as the process.
+  const own = new AbortController();
+  setMaxListeners(0, own.signal);
+  return new Promise((resolve, reject) => {
+    const abort = (): void => {
+      reject(signal.reason);
+      own.abort();
+    };
+    signal.addEventListener('abort', abort, { once: true });
+    client
+      .withAbortSignal(own.signal, work)
+      .finally(() => signal.removeEventListener('abort', abort))
+      .then(resolve, reject);
+  });
 }

@@ -24,9 +24,10 @@ export class Inbox {
     if (!this.all.some(repeats)) this.#push(command);
   }
 
-  /** Steering that no task took is a command of its own. */
+  /** Steering that no task took is a command of its own. Once begun it keeps its turn, as any other does. */
   take(): Queued | undefined {
-    this.#current = this.#commands[0] ?? this.#steering[0];
+    const [steer] = this.#steering;
+    this.#current = steer?.begun ? steer : (this.#commands[0] ?? steer);
     return this.#current;
   }
 
@@ -49,6 +50,7 @@ export class Inbox {
       this.#steering.splice(0, steered);
     } else if (status === 'moved') {
       // The first stays, as the only command that will bring its task back.
+      this.#current.begun = true;
       this.#steering.splice(1, steered - 1);
     } else {
       this.#steering.splice(0, status === 'error' ? Math.max(1, steered) : steered);

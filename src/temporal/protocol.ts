@@ -28,6 +28,8 @@ export type Command =
 /** A command that the workflow holds. One that a cancel overtook is recorded in the journal, but runs nothing. */
 export type Queued<Type extends Command['type'] = Command['type']> = Extract<Command, { type: Type }> & {
   cancelled?: true;
+  /** Steering that was given out as a command, and handed back unfinished. */
+  begun?: true;
 };
 
 /** What the workflow has for the activity that is under way. */

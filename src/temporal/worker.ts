@@ -26,6 +26,9 @@ export async function temporalWorker<Output, Deps>(options: TemporalWorkerOption
   if (deps !== undefined && typeof deps !== 'function') {
     throw invalidOption("temporalWorker's deps must be a function of the run's id, such as () => ({ db }).");
   }
+  if (onEvent !== undefined && typeof onEvent !== 'function') {
+    throw invalidOption("temporalWorker's onEvent must be a function.");
+  }
   // Loaded here, so that a process with only a client needs neither of them, nor the worker's native code.
   const { Worker } = await loadPeer(() => import('@temporalio/worker'), '@temporalio/worker', ENTRY);
   const { Context } = await loadPeer(() => import('@temporalio/activity'), '@temporalio/activity', ENTRY);

@@ -1,3 +1,4 @@
+import { getEventListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection } from '@temporalio/client';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
@@ -56,7 +57,7 @@ async function setUp(script, { idle = false, worker: workerOptions = {}, ...agen
   onTestFinished(() => expect(mock.rejected).toEqual([]));
 
   return {
-    ...{ id, agent, mock, paid, work, started: started.opened, finish: finish.open },
+    ...{ id, agent, shared, mock, paid, work, started: started.opened, finish: finish.open },
     worker: idle ? undefined : await work(),
     runs: temporalClient({ ...shared, client: cluster.client }),
     workflow: cluster.client.workflow.getHandle(`${taskQueue}/${id}`),
@@ -200,6 +201,22 @@ describe('a task', () => {
     });
     finish();
     expect(await runs.outcome(id)).toMatchObject({ output: 'Done.' });
+  });
+
+  test('is waited for no longer than the signal allows, even on a store that hangs', async () => {
+    const { id, shared } = await setUp([], { idle: true });
+    const stop = new AbortController();
+    const store = { ...cluster.store, read: () => new Promise<never>(() => stop.abort(new Error('Enough'))) };
+    const runs = temporalClient({ ...shared, store, client: cluster.client });
+    await expect(runs.outcome(id, { signal: stop.signal })).rejects.toThrow('Enough');
+  });
+
+  test('leaves no listener on the signal that it was waited for with', async () => {
+    const { id, runs } = await setUp(['Done.']);
+    const { signal } = new AbortController();
+    await runs.start('Go.', { id });
+    await runs.outcome(id, { signal });
+    expect(getEventListeners(signal, 'abort')).toEqual([]);
   });
 
   test('may have any id', async () => {
@@ -389,6 +406,20 @@ describe('cancel', () => {
     expect(paid).toEqual([1]);
   });
 
+  test.each([
+    ['throw', () => Promise.reject(new Error('No such tenant'))],
+    ['hang', () => new Promise(() => {})],
+  ])('ends a task whose deps %s', async (_, make) => {
+    const asked = gate();
+    const deps = () => Promise.resolve(asked.open()).then(make);
+    const { id, runs, mock } = await setUp([], { worker: { deps } });
+    await runs.start('Go.', { id });
+    await asked.opened;
+    await runs.cancel(id);
+    expect(await runs.outcome(id)).toMatchObject({ status: 'aborted' });
+    expect(mock.requests).toEqual([]);
+  });
+
   test('changes nothing once the task has finished', async () => {
     const { id, runs } = await setUp(['Done.']);
     await runs.start('Go.', { id });
@@ -443,6 +474,32 @@ describe('a worker that shuts down', () => {
     await work();
     expect(await runs.outcome(id)).toMatchObject({ output: 'Done.' });
     expect(said(mock.requests[1])).toEqual(['Go.', 'In euros.']);
+  });
+
+  test('does not wait for deps', async () => {
+    const asked = gate();
+    const { id, runs, work } = await setUp(['Done.'], { idle: true });
+    const worker = await work({ deps: () => new Promise(() => asked.open()) });
+    await runs.start('Go.', { id });
+    await asked.opened;
+    await worker.stop();
+    await work();
+    expect(await runs.outcome(id)).toMatchObject({ output: 'Done.' });
+  });
+
+  test('keeps a task that late steering began ahead of the next input', async () => {
+    const asked = gate();
+    const script = ['One.', () => new Promise(() => asked.open()), 'Two.', 'Three.'];
+    const { id, runs, worker, work, events } = await setUp(script);
+    await runs.start('First.', { id });
+    await runs.outcome(id);
+    await runs.steer(id, 'Second.');
+    await asked.opened;
+    await runs.start('Third.', { id });
+    await worker.stop();
+    await work();
+    expect(await runs.outcome(id)).toMatchObject({ output: 'Three.' });
+    expect((await events('end')).map(({ status }) => status)).toEqual(Array(3).fill('completed'));
   });
 
   test('gives up on a write after drainMs, and it is not repeated', async () => {
@@ -514,6 +571,13 @@ describe('misuse', () => {
       [() => runs.start('Go.', { id, signal: new AbortController().signal }), /signal cannot travel/],
       [() => runs.start('x'.repeat(1_000_001), { id }), /1000000 at most/],
       [() => runs.steer(id, ' '), /blank/],
+      [() => runs.start({ resume: id }), /input must be text/],
+      [() => runs.steer(id, 'Hello?', { steerId: 's' }), /steerId must be/],
+      [() => runs.steer(id, 'Hello?', null), /steerId must be/],
+      [() => runs.resume(id, { decisions: { a: { type: 'approve' } } }), /Use decide/],
+      [() => runs.resume(id, { turns: 5 }), /no option "turns"/],
+      [() => runs.outcome(id, 'message-1'), /must be given an object/],
+      [() => runs.outcome(id, { inputId: 1 }), /inputId must be/],
       [() => runs.decide(id, { a: { type: 'yes' } }), /decision on a/],
       [() => runs.outcome(''), /id must be/],
     ] as const;
@@ -546,5 +610,6 @@ describe('misuse', () => {
     expect(() => temporalClient({ agent, store, taskQueue: 'q' })).toThrow(/needs a client/);
     await expect(temporalWorker({ agent, store })).rejects.toThrow(/taskQueue/);
     await expect(temporalWorker({ agent, store, taskQueue: 'q', deps: {} })).rejects.toThrow(/must be a function/);
+    await expect(temporalWorker({ agent, store, taskQueue: 'q', onEvent: {} })).rejects.toThrow(/must be a function/);
   });
 });
