@@ -41,10 +41,17 @@ type Place = Message['role'] | 'result';
 
 const INSIDE_RESULTS = ['text', 'image', 'document', 'search_result', 'tool_reference', 'browser_state'];
 
+/** An unknown kind may be a new one of the API's, but not if it is other than snake case, or is another provider's. */
+const FOREIGN =
+  /[^a-z0-9_]|^(|image_url|(in|out)put_(text|image|file|audio)|function_call(_output)?|reasoning|refusal|file)$/;
+
+type Typed = Record<string, unknown> & { type: string };
+const isTyped = (given: unknown): given is Typed => isObject(given) && typeof given.type === 'string';
+
 /** The block as the API takes it, made of anything at all, or `undefined` if nothing of it can be sent. */
 export function cleanBlock(given: unknown, place: Place, limits: MediaLimits, report: Report): Block | undefined {
-  if (!isObject(given) || typeof given.type !== 'string' || !belongs(given, place)) {
-    const kind = isObject(given) && typeof given.type === 'string' ? `a valid ${given.type} block` : 'a block';
+  if (!isTyped(given) || !belongs(given, place)) {
+    const kind = isTyped(given) ? `a valid ${given.type} block` : 'a block';
     report('bad_block', `This is not ${kind} for a ${place === 'result' ? 'tool result' : `${place} message`}.`);
     return asText(given);
   }
@@ -81,10 +88,12 @@ function hasLoneSurrogate(value: unknown): boolean {
   return isObject(value) && Object.entries(value).some(hasLoneSurrogate);
 }
 
-function belongs(block: Record<string, unknown>, place: Place): boolean {
-  const role = roleOf(block as { type: string });
+function belongs(block: Typed, place: Place): boolean {
+  if (FOREIGN.test(block.type) || [block.id, block.tool_use_id].some((id) => id && typeof id === 'object'))
+    return false;
+  const role = roleOf(block);
   if (role === 'text') return typeof block.text === 'string';
-  if (place === 'result') return INSIDE_RESULTS.includes(block.type as string);
+  if (place === 'result') return INSIDE_RESULTS.includes(block.type);
   if (role === 'call') return place === 'assistant' && typeof block.name === 'string' && block.name !== '';
   if (role === 'thinking' || role === 'server_call') return place === 'assistant';
   return role !== 'media' || place === 'user';
@@ -93,8 +102,11 @@ function belongs(block: Record<string, unknown>, place: Place): boolean {
 function asText(given: unknown): Block | undefined {
   if (given === null || given === undefined) return undefined;
   const block = given as Block;
-  if (isObject(given) && isMedia(block) && block.source?.type !== 'text') return mediaNote(block, 'it was misplaced');
-  const text = typeof given === 'string' ? given : stringify(given);
+  if (isTyped(given) && isMedia(block) && block.source?.type !== 'text') return mediaNote(block, 'it was misplaced');
+  const onlyText = isObject(given) && Object.keys(omit(given, 'type')).join() === 'text';
+  const words = onlyText ? given.text : given;
+  // As text, a file in a data URL would cost a great many tokens and say nothing.
+  const text = typeof words === 'string' ? words : stringify(words).replace(/;base64,[\w+/=]+/g, ';base64,…');
   return isBlank(text) ? undefined : textBlock(text.toWellFormed());
 }
 

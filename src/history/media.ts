@@ -68,8 +68,10 @@ export function mediaNote(block: MediaBlock, why: string): Block & { type: 'text
 
 /** The block itself if the API takes it; else the block under its real type, or a note in its place. */
 export function usableMedia(block: MediaBlock, limits: MediaLimits): { block: Block; why?: string } {
-  const facts = factsOf(block);
-  const why = block.source?.type ? facts && flawOf(block, facts, limits) : 'it has no source';
+  const { type, data } = (block.source ?? {}) as { type?: unknown; data?: unknown };
+  const sourced = type === 'base64' || type === 'text' ? typeof data === 'string' : Boolean(type);
+  const facts = sourced ? factsOf(block) : undefined;
+  const why = sourced ? facts && flawOf(block, facts, limits) : 'it has no source';
   if (why) return { block: mediaNote(block, why), why };
   if (!facts || ('media_type' in block.source && block.source.media_type === facts.type)) return { block };
   const relabelled = { ...block, source: { ...block.source, media_type: facts.type } } as MediaBlock;

@@ -31,7 +31,7 @@ export function openServerCalls(messages: readonly Message[]): Set<string> {
 /** A call made from inside an abandoned server call becomes an ordinary one. */
 function abandon(block: Block, ids: ReadonlySet<string>): Block[] {
   if (isServerCall(block) && ids.has(block.id)) return [];
-  const inner = isCall(block) && block.caller && 'tool_id' in block.caller && ids.has(block.caller.tool_id);
+  const inner = isCall(block) && ids.has((block.caller as { tool_id: string } | undefined)?.tool_id ?? '');
   return [inner ? omit(block, 'caller') : block];
 }
 

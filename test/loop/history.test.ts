@@ -69,6 +69,26 @@ test('a role in another case is kept, and a call with no name becomes text', () 
   ]);
 });
 
+test.each([
+  [{ text: 'Hi' }, 'Hi'],
+  [{ type: 'input_text', text: 'Hi' }, 'Hi'],
+  [{ type: 'tool-call', toolName: 'a' }, '{"type":"tool-call","toolName":"a"}'],
+  [{ type: 'toolCall', name: 'a' }, '{"type":"toolCall","name":"a"}'],
+  [
+    { type: 'image_url', image_url: { url: 'data:image/png;base64,iVBORw0K' } },
+    '{"type":"image_url","image_url":{"url":"data:image/png;base64,…"}}',
+  ],
+])("another provider's block, %j, becomes text", (block, words) => {
+  expect(repairHistory([user([block])])).toMatchObject({
+    messages: [user([text(words)])],
+    repairs: [{ rule: 'bad_block', path: 'messages.0.content.0' }],
+  });
+});
+
+test('a kind of block that the API may have gained passes', () => {
+  expect(checkHistory([user([{ type: 'spreadsheet_upload', file_id: 'file_1' }])])).toEqual([]);
+});
+
 test('a sound history comes back as it was', () => {
   const history = [
     user('Hi'),
@@ -105,6 +125,32 @@ test('any history at all is repaired to one that is accepted, for good, with its
     expect(json(messages).split('WORD').length).toBe(json(history).split('WORD').length);
   };
   await fc.assert(fc.asyncProperty(fc.array(message, { maxLength: 7 }), holds), {
+    seed: Number(process.env.SEED ?? 7),
+    numRuns: 2000,
+  });
+});
+
+test('no JSON, in any field of any kind of block, makes the check throw or a repair need another', () => {
+  const fields = ['text', 'id', 'name', 'input', 'tool_use_id', 'is_error', 'caller', 'cache_control', 'citations'];
+  const types = ['text', 'image', 'document', 'thinking', 'tool_use', 'tool_result', server.type, 'mcp_tool_result'];
+  const odd = fc.oneof(fc.jsonValue({ maxDepth: 1 }), fc.constantFrom('x', true, { toString: 1 }));
+  const record = (model) => fc.record(model, { requiredKeys: [] });
+  const { block } = fc.letrec((tie) => ({
+    block: record({
+      ...Object.fromEntries(fields.map((name) => [name, odd])),
+      type: fc.oneof({ arbitrary: fc.constantFrom(...types), weight: 9 }, odd),
+      source: fc.oneof(odd, record({ type: fc.constantFrom('base64', 'text', 'content'), data: odd, content: odd })),
+      content: fc.oneof({ maxDepth: 1 }, odd, fc.array(tie('block'), { maxLength: 2 })),
+    }),
+  }));
+  const message = record({
+    role: fc.oneof({ arbitrary: fc.constantFrom('user', 'assistant', 'system'), weight: 9 }, odd),
+    content: fc.oneof({ arbitrary: fc.array(block, { maxLength: 3 }), weight: 9 }, odd),
+  });
+  const holds = (history) => {
+    expect(checkHistory(repairHistory(JSON.parse(json(history))).messages)).toEqual([]);
+  };
+  fc.assert(fc.property(fc.array(fc.oneof(message, message, odd), { maxLength: 4 }), holds), {
     seed: Number(process.env.SEED ?? 7),
     numRuns: 2000,
   });
