@@ -27,7 +27,8 @@ export function splice(thread: Thread, { target }: Plan, messages: readonly Mess
 
 export function dropMedia(plan: Plan, media: readonly PlacedMedia[], why: string): Fact[] {
   if (media.length === 0) return [];
-  const told = notice('media_dropped', `${media.length} image(s) or document(s) became a note: ${why}.`);
+  const what = media.length === 1 ? 'An image or document' : `Each of ${media.length} images or documents`;
+  const told = notice('media_dropped', `${what} became a note: ${why}.`);
   return [
     { type: 'rewrite', edit: 'media', paths: media.map(({ path }) => path), why, unbind: plan.target.binds },
     told,

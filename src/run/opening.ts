@@ -75,7 +75,7 @@ function asOption<T>(name: string, read: () => T): T {
 
 function summaryOf(repairs: readonly HistoryProblem[]): string {
   const first = repairs.slice(0, 3).map(({ path, message }) => `${path}: ${message}`);
-  return `The history needed ${repairs.length} repair(s). ${first.join(' ')}`;
+  return `The history needed ${repairs.length === 1 ? 'a repair' : `${repairs.length} repairs`}. ${first.join(' ')}`;
 }
 
 export const header = ({ metadata }: Fact<'input'>): Fact => ({

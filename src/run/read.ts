@@ -4,7 +4,7 @@ import { eventsOf } from '../loop/events.js';
 import { pendingOf, transcriptOf, usageOf } from '../loop/views.js';
 import type { LimitName, Pending, Status, Usage } from '../outcome.js';
 import type { Store } from '../stores/store.js';
-import { type Message, type StopReason, textOf } from '../util/api.js';
+import { type Message, type StopDetails, type StopReason, textOf } from '../util/api.js';
 import { defined, type Json } from '../util/json.js';
 import { decode, notFound, replay } from './codec.js';
 
@@ -23,6 +23,8 @@ export interface StoredRun {
   text: string;
   stopReason: StopReason | null;
   limit?: LimitName;
+  /** The API's reason, where the status is `refused` and it gave one. */
+  stopDetails?: StopDetails;
   error?: { code: ErrorCode; message: string };
   pending: Pending[];
   /** What the model would see next, so older rounds may be a summary. `events` has them all. */
@@ -40,10 +42,11 @@ export async function readRun(store: Store, id: string): Promise<StoredRun> {
   const events: StoredEvent[] = [];
   const { root } = replay(id, entries, (entry, thread) => events.push(...eventsOf(entry, thread, id)));
   const { task } = root;
+  const stopDetails = task.end?.status === 'refused' ? task.reply?.stopDetails : undefined;
   return {
     id,
     status: task.end?.status ?? (stored.held ? 'running' : 'interrupted'),
-    ...defined({ metadata: first.metadata, limit: task.end?.limit, error: task.end?.error }),
+    ...defined({ metadata: first.metadata, limit: task.end?.limit, error: task.end?.error, stopDetails }),
     createdAt: first.at,
     updatedAt: last.at,
     task: textOf(task.input, '\n'),

@@ -112,8 +112,10 @@ test.each([
 
 test('a refusal is told with the reason that the API gave', async () => {
   const stopDetails = { type: 'refusal', category: 'cyber', explanation: 'This could do harm.' };
-  const { stderr } = await (await workspace([reply([], { stop: 'refusal', stopDetails })])).cli(['run', 'Go']);
-  expect(stderr).toContain('The model declined to answer (cyber). This could do harm.\n');
+  const { cli } = await workspace([reply([], { stop: 'refusal', stopDetails })]);
+  const reason = 'The model declined to answer (cyber). This could do harm.\n';
+  expect((await cli(['run', 'Go', '--id', 'no'])).stderr).toContain(reason);
+  expect((await cli(['show', 'no'])).stdout).toContain(reason);
 });
 
 test('a task or a system prompt may start with a dash', async () => {
