@@ -99,6 +99,8 @@ async function benchReport() {
 /** The time on the clock, and the CPU time of the page's main thread. */
 async function open(browser, file) {
   const page = await browser.newPage();
+  // Starting the tab's processes is no work of the page's, and takes both cores of a small machine.
+  await page.waitForTimeout(1000);
   const session = await page.context().newCDPSession(page);
   await session.send('Performance.enable', { timeDomain: 'threadTicks' });
   await page.addInitScript(() => {
