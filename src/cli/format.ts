@@ -1,7 +1,7 @@
 // Figures and endings in words, the same in the terminal and in the report.
 import type { StoredRun } from '../index.js';
-import type { LimitName, Outcome, Pending, Usage } from '../outcome.js';
-import type { ResultContent } from '../util/api.js';
+import type { LimitName, Pending, Usage } from '../outcome.js';
+import type { ResultContent, StopDetails } from '../util/api.js';
 import { isObject } from '../util/json.js';
 import { figure } from '../util/text.js';
 
@@ -58,7 +58,7 @@ export interface Ending {
   limit?: LimitName;
   error?: { code: string; message: string };
   pending?: Pending[];
-  stopDetails?: Extract<Outcome, { status: 'refused' }>['stopDetails'];
+  stopDetails?: StopDetails | null;
 }
 
 const LIMITS: Record<LimitName, string> = {

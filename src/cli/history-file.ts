@@ -1,5 +1,6 @@
 // The shapes that a history is saved in, read and written back.
 import { randomInt } from 'node:crypto';
+import { looksLikeMessage } from '../history/repair.js';
 import type { Message } from '../util/api.js';
 import { isObject } from '../util/json.js';
 import { UsageError } from './exit.js';
@@ -21,7 +22,6 @@ const SHAPES =
 
 const messagesOf = (value: unknown): unknown => (isObject(value) ? value.messages : value);
 const isHistory = (value: unknown): boolean => Array.isArray(messagesOf(value));
-const isMessage = (value: unknown): boolean => isObject(value) && ('role' in value || 'content' in value);
 
 export function parseHistoryFile(text: string, name: string): HistoryFile {
   const scan = scanJson(text, name);
@@ -35,7 +35,7 @@ export function parseHistoryFile(text: string, name: string): HistoryFile {
   const odd = values.findIndex((value) => isHistory(value) !== whole);
   const histories = (whole ? values.map(messagesOf) : [values]) as Message[][];
   const items = histories.flat();
-  if (odd >= 0 || (items.length > 0 && !items.some(isMessage))) {
+  if (odd >= 0 || (items.length > 0 && !items.some(looksLikeMessage))) {
     const cause =
       odd < 0 ? 'This is not a history.' : `This is not ${whole ? 'a history' : 'a message'}, as the first is.`;
     throw new UsageError(`${placeOf(name, text, scan[Math.max(odd, 0)]?.span[0] ?? 0)}: ${cause} ${SHAPES}`);

@@ -1,6 +1,7 @@
 // `run` and `resume`.
 import { randomBytes } from 'node:crypto';
 import type { Agent, Decision, Limits, Outcome, Pending, ResumeOptions, StoredRun } from '../index.js';
+import { codeOf } from '../stores/failures.js';
 import { defined, omit } from '../util/json.js';
 import { isBlank } from '../util/text.js';
 import { prompter } from './approve.js';
@@ -135,7 +136,7 @@ async function drive({ id, setup, runs, flags, heading, again, spent }: Job, beg
     return EXIT[outcome.status];
   } catch (error) {
     // The library's remedy is an option that only the user's own agent can set.
-    if (setup.agent || (error as { code?: string })?.code !== 'unknown_price') throw error;
+    if (setup.agent || codeOf(error) !== 'unknown_price') throw error;
     throw new UsageError(
       `--max-usd needs the price of ${setup.model}, which is unknown. Use another --model, or --max-tokens in its place.`,
     );

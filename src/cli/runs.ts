@@ -1,5 +1,6 @@
 // `runs`: lists stored runs, or deletes them.
 import { readRun, type StoredRun } from '../index.js';
+import { codeOf } from '../stores/failures.js';
 import { describe } from '../util/text.js';
 import { EXIT, UsageError } from './exit.js';
 import { count, dollars, duration, toneOf } from './format.js';
@@ -114,7 +115,7 @@ async function remove({ store }: Runs, rows: Row[], explicit: boolean, json?: bo
       deleted++;
       out.line(json ? toJson({ id, status }) : brief(id));
     } catch (error) {
-      if (code !== EXIT.failed) code = (error as Row['error'])?.code === 'run_busy' ? EXIT.usage : EXIT.failed;
+      if (code !== EXIT.failed) code = codeOf(error) === 'run_busy' ? EXIT.usage : EXIT.failed;
       err.line(`Kept ${brief(id)}. ${brief(describe(error))}`);
     }
   }

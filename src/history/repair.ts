@@ -62,8 +62,11 @@ function says(original: unknown, message: Message): boolean {
 
 const ROLES = ['user', 'assistant', 'system'] as const;
 
+export const looksLikeMessage = (given: unknown): given is Record<string, unknown> =>
+  isObject(given) && ('role' in given || 'content' in given);
+
 function draftOf(given: unknown, message: number, limits: MediaLimits, report: ReportAt): Draft[] {
-  const fields = isObject(given) && ('role' in given || 'content' in given) ? given : { content: given };
+  const fields = looksLikeMessage(given) ? given : { content: given };
   const role = ROLES.find((known) => known === stringify(fields.role).slice(1, -1).trim().toLowerCase()) ?? 'user';
   if (role !== fields.role)
     report('bad_message', `The role is ${fields.role ? stringify(fields.role) : 'missing'}.`, { message });

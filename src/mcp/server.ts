@@ -1,4 +1,5 @@
 // A configured server across its connections. A call goes out once; the next call finds a new connection if need be.
+import { codeOf } from '../stores/failures.js';
 import { Scope } from '../util/scope.js';
 import { figure, isBlank, tail } from '../util/text.js';
 import {
@@ -103,7 +104,7 @@ export class Server {
 
   #explain(error: unknown, scope: Scope, log: string): string {
     const late = `It did not answer within ${figure(this.#startTimeoutMs)} ms. If it is only slow, raise startTimeoutMs.`;
-    const missing = this.#target.type === 'stdio' && (error as { code?: unknown })?.code === 'ENOENT';
+    const missing = this.#target.type === 'stdio' && codeOf(error) === 'ENOENT';
     const reason = missing ? `Its command was not found (${reasonOf(error)}).` : reasonOf(error);
     // Hidden before it is cut, since half of a secret would not be found.
     const words = isBlank(log) ? '' : `\nIts last output: ${tail(this.#hide(log).trim(), 1000)}`;

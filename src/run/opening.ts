@@ -9,15 +9,15 @@ import { openCalls, treeOf } from '../loop/state.js';
 import { DECLINED } from '../loop/words.js';
 import type { ResumeOptions, RunOptions } from '../options.js';
 import { textBlock } from '../util/api.js';
-import { copy, defined, isObject, type Json } from '../util/json.js';
-import { aFunction, aName, anArray, anObject, anything, check, type Rules } from '../util/rules.js';
+import { copy, defined, type Json } from '../util/json.js';
+import { aFunction, aName, anArray, anObject, anything, aSignal, check, type Rules } from '../util/rules.js';
 import { describe, isBlank, redact } from '../util/text.js';
 import { answerFacts, checkDecision, decisionFacts } from './actions/answer.js';
 import { type Config, storedLimits } from './config.js';
 import type { Session } from './session.js';
 
 const CALL: Rules<RunOptions | ResumeOptions> = {
-  signal: ['an AbortSignal', (value) => isObject(value) && typeof value.addEventListener === 'function'],
+  signal: aSignal,
   limits: anObject,
   deps: anything,
   onEvent: aFunction,

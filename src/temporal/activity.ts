@@ -7,6 +7,7 @@ import type { RunEvent } from '../events.js';
 import type { Input } from '../options.js';
 import { readRun } from '../run/read.js';
 import { codeOf } from '../stores/failures.js';
+import { storeOf } from '../stores/snapshot.js';
 import type { RunWriter, Store } from '../stores/store.js';
 import { clip, describe } from '../util/text.js';
 import { Handover } from './handover.js';
@@ -14,7 +15,6 @@ import { watchMail } from './mail.js';
 import type { Shared } from './options.js';
 import { inputIdsOf, plan } from './plan.js';
 import type { Mail, Step, StepResult } from './protocol.js';
-import { storeOf } from './snapshot.js';
 
 export interface Setup<Output = unknown, Deps = unknown> extends Shared<Output, Deps> {
   /** Makes a run's `deps`, each time this worker takes the run up. Default: none. */

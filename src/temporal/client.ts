@@ -7,7 +7,7 @@ import { readRun, type StoredRun } from '../run/read.js';
 import { quote } from '../stores/failures.js';
 import { toLine } from '../stores/line.js';
 import { copy, isObject } from '../util/json.js';
-import { aName, anObject, check, type Rule } from '../util/rules.js';
+import { aName, anObject, aSignal, check } from '../util/rules.js';
 import { pack } from './decisions.js';
 import { abortable, closing, latestExecution } from './executions.js';
 import { checkShared, type Shared } from './options.js';
@@ -44,8 +44,6 @@ export interface TemporalClient<Output = string> {
   /** Ends the task as `aborted`, and any that are queued behind it. */
   cancel(id: string): Promise<void>;
 }
-
-const aSignal: Rule = ['an AbortSignal', (value) => isObject(value) && typeof value.addEventListener === 'function'];
 
 /** Drives an agent's runs on the workers of `taskQueue`. It calls no model and no tool itself. */
 export function temporalClient<Output, Deps>(options: TemporalClientOptions<Output, Deps>): TemporalClient<Output> {

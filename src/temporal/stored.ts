@@ -5,8 +5,8 @@ import type { Input, ResumeOptions, RunOptions } from '../options.js';
 import type { Outcome } from '../outcome.js';
 import { readRun, type StoredRun } from '../run/read.js';
 import { quote } from '../stores/failures.js';
+import { snapshot } from '../stores/snapshot.js';
 import type { Store } from '../stores/store.js';
-import { snapshot } from './snapshot.js';
 
 /** The loop checks its arguments before it opens a run, so a store that will not open makes a dry run of any call. */
 export async function checkArguments(

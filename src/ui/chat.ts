@@ -5,6 +5,7 @@ import type { StoredEvent } from '../events.js';
 import type { RunOptions } from '../options.js';
 import type { Decision } from '../outcome.js';
 import { readRun, type StoredRun } from '../run/read.js';
+import { snapshot } from '../stores/snapshot.js';
 import type { Store } from '../stores/store.js';
 import { isObject } from '../util/json.js';
 import { aFunction, aName, anArray, anObject, anything, check, type Rules, required } from '../util/rules.js';
@@ -85,7 +86,7 @@ async function isIdle(store: Store, id: string, ask: Ask): Promise<boolean> {
   if (found?.held) return false;
   if (!found || found.entries.length === 0) return true;
   if (ask.type !== 'reconnect') return false;
-  return !RESUMABLE.includes((await readRun({ ...store, read: async () => found }, id)).status);
+  return !RESUMABLE.includes((await readRun(snapshot(found.entries), id)).status);
 }
 
 function answer(

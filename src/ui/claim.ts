@@ -1,8 +1,9 @@
 // Owns a chat's run before deciding what to do with it. To read first would let two requests that arrive together
 // both find it free, and the slower one would fail after its response had begun.
 import { readRun, type StoredRun } from '../run/read.js';
+import { codeOf } from '../stores/failures.js';
+import { storeOf } from '../stores/snapshot.js';
 import type { RunWriter, Store } from '../stores/store.js';
-import { isObject } from '../util/json.js';
 
 /** A message sent straight after Stop can arrive before the stopped run has been let go. */
 const BUSY_WAITS_MS = [50, 150, 300, 500, 1000];
@@ -22,13 +23,11 @@ export async function claim(store: Store, id: string): Promise<Claim | undefined
   if (!writer) return undefined;
   let handedOver = false;
   const owned: Store = {
+    ...storeOf(writer),
     async open() {
       handedOver = true;
       return writer;
     },
-    read: async () => ({ entries: [...writer.entries], held: false }),
-    list: () => store.list(),
-    delete: (other) => store.delete(other),
   };
   return {
     store: owned,
@@ -42,7 +41,7 @@ async function whenFree(store: Store, id: string, waits: readonly number[]): Pro
   try {
     return await store.open(id);
   } catch (error) {
-    if (!isObject(error) || error.code !== 'run_busy') throw error;
+    if (codeOf(error) !== 'run_busy') throw error;
     if (waits.length === 0) return undefined;
     await new Promise((wake) => setTimeout(wake, waits[0]));
     return whenFree(store, id, waits.slice(1));

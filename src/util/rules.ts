@@ -11,6 +11,10 @@ export const aName: Rule = ['a string that is not empty', (value) => typeof valu
 export const aFunction: Rule = ['a function', (value) => typeof value === 'function'];
 export const anObject: Rule = ['an object', isObject];
 export const anArray: Rule = ['an array', Array.isArray];
+export const aSignal: Rule = [
+  'an AbortSignal',
+  (value) => isObject(value) && typeof value.addEventListener === 'function',
+];
 export const anything: Rule = ['any value', () => true];
 export const positive: Rule = ['a number above 0', (value) => typeof value === 'number' && value > 0];
 export const zeroOrMore: Rule = ['a number, 0 or more', (value) => typeof value === 'number' && value >= 0];

@@ -1,4 +1,4 @@
-import type { RunWriter, Store } from '../stores/store.js';
+import type { RunWriter, Store } from './store.js';
 
 /** A store of the one run that `writer` already owns. */
 export function storeOf(writer: RunWriter): Store {
