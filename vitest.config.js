@@ -10,6 +10,8 @@ const alias = Object.entries(manifest.exports)
     replacement: fileURLToPath(new URL(target.default.replace(/dist(.*)\.js$/, 'src$1.ts'), import.meta.url)),
   }));
 
+const slow = 'test/**/*.slow.test.ts';
+const ownCommand = 'test/{services,browser,package}/**';
 const project = (name, test) => ({ extends: true, test: { name, include: [`test/${name}/**/*.test.ts`], ...test } });
 
 export default defineConfig({
@@ -20,7 +22,8 @@ export default defineConfig({
     hookTimeout: 120_000,
     maxWorkers: 2,
     projects: [
-      project('unit', { include: ['test/**/*.test.ts'], exclude: ['test/{services,browser,package}/**'] }),
+      project('unit', { include: ['test/**/*.test.ts'], exclude: [ownCommand, slow] }),
+      project('slow', { include: [slow], exclude: [ownCommand] }),
       project('services', { fileParallelism: false, testTimeout: 600_000 }),
       project('browser'),
       project('package', { testTimeout: 600_000, hookTimeout: 600_000 }),

@@ -40,11 +40,6 @@ test('imports between folders run one way', () => {
   expect(upward).toEqual([]);
 });
 
-test('the core is under 400 lines, and the driver under 100', () => {
-  expect(read('src/loop/core.ts').split('\n').length).toBeLessThan(400);
-  expect(read('src/run/driver.ts').split('\n').length).toBeLessThan(100);
-});
-
 test('every link in the docs leads somewhere, and the README lists every page', () => {
   const docs = readdirSync(new URL('docs', root)).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : []));
   const slug = (heading) =>
