@@ -29,6 +29,11 @@ export interface MockOptions {
   charsPerToken?: number;
   /** Characters in a streamed delta. Default: 20. */
   deltaChars?: number;
+  /**
+   * `true` makes thinking empty when the request has no `thinking.display`, as the API does from Opus 4.7 on.
+   * Default: false, so that a test sees the thinking that it scripted.
+   */
+  omitThinking?: boolean;
   /** `false` keeps only `model` and `max_tokens` of each request's body, to save memory. Default: true. */
   record?: boolean;
 }
@@ -74,7 +79,7 @@ export class Api {
       if (!(error instanceof Rejection)) throw error;
       kept.rejection = error.message;
       this.rejected.push(kept);
-      return errorResponse(incoming.platform, error.status, { message: error.message });
+      return errorResponse(incoming.platform, error.status, { message: error.message, details: error.details });
     }
   }
 
@@ -160,6 +165,7 @@ export class Api {
         stop: left < maxTokens ? 'model_context_window_exceeded' : 'max_tokens',
       },
       seal: thinking.seal,
+      display: asObject(body.thinking).display ?? (this.options.omitThinking && model.omitsThinking && 'omitted'),
       charsPerToken: this.#charsPerToken,
     });
     if (thinking.dropped.length) message.input_transformations = thinking.dropped;

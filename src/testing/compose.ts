@@ -14,6 +14,8 @@ export interface Setting {
   /** The output tokens that fit, and the stop reason if the reply needs more. */
   room: { tokens: number; stop: string };
   seal: Omit<Seal, 'text'>;
+  /** The request's `thinking.display`. */
+  display: unknown;
   charsPerToken: number;
 }
 
@@ -34,7 +36,10 @@ export function compose(reply: Reply, setting: Setting): Composed {
     type: 'message',
     role: 'assistant',
     model: reply.model ?? setting.model,
-    content: signAll(content, setting.seal),
+    content: signAll(
+      content.map((block) => displayed(block, setting.display)),
+      setting.seal,
+    ),
     stop_reason: stop,
     stop_sequence: (!cut && reply.stopSequence) || null,
     stop_details: (!cut && reply.stopDetails) || null,
@@ -94,6 +99,12 @@ function shorten(block: Block, chars: number): Block[] {
   if (!isCall(block)) return [];
   const json = head(rawInputOf(block).json, chars - asString(block.name).length);
   return [{ ...block, input: {}, rawInput: { json, closed: false } }];
+}
+
+/** Thinking that is not displayed is still billed and signed. A block that the script signed itself is left whole. */
+function displayed({ isNote, ...block }: Block, display: unknown): Block {
+  const hidden = display === 'omitted' || (display === 'updates' && !isNote);
+  return hidden && block.type === 'thinking' && block.signature === undefined ? { ...block, thinking: '' } : block;
 }
 
 function signAll(content: Block[], seal: Setting['seal']): Block[] {

@@ -40,7 +40,7 @@ export function defaultMessage(type: string): string {
 
 export function errorResponse(platform: Platform, status: number, options: HttpErrorOptions): Response {
   const type = options.type ?? TYPES[status] ?? (status >= 500 ? 'api_error' : 'invalid_request_error');
-  const { message = defaultMessage(type), code, headers } = options;
+  const { message = defaultMessage(type), code, details, headers } = options;
   if (platform === 'bedrock') {
     const name = BEDROCK_TYPES[status] ?? (status >= 500 ? 'InternalServerException' : 'ValidationException');
     return Response.json({ message }, { status, headers: { 'x-amzn-errortype': name, ...headers } });
@@ -49,6 +49,6 @@ export function errorResponse(platform: Platform, status: number, options: HttpE
     return Response.json({ error: { code: status, message, status: GOOGLE_STATUSES[status] } }, { status, headers });
   }
   const id = newId('req');
-  const error = { type, message, ...(code && { details: { error_code: code } }) };
+  const error = { type, message, ...((code || details) && { details: { error_code: code, ...details } }) };
   return Response.json({ type: 'error', error, request_id: id }, { status, headers: { 'request-id': id, ...headers } });
 }

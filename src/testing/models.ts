@@ -19,10 +19,12 @@ export interface Model {
   lacks: ReadonlySet<string>;
   /** Whether its thinking is valid only after the prompt that it was produced for. */
   bindsThinking: boolean;
+  /** Whether its thinking comes back empty unless `thinking.display` asks for it. */
+  omitsThinking: boolean;
 }
 
 const PRICES: Record<string, [input: number, output: number, cacheRead: number]> = {
-  'fable-5-2': [8, 40, 0.8],
+  'fable-5-2': [8, 40, 0.2],
   'fable-5-1': [10, 50, 0.25],
   'fable-5': [10, 50, 1],
   'opus-5-6': [4, 20, 0.2],
@@ -40,51 +42,67 @@ const PRICES: Record<string, [input: number, output: number, cacheRead: number]>
   'haiku-4-5': [1, 5, 0.1],
 };
 
-const ID = /claude-(?:(opus|sonnet|haiku|fable|mythos)-(\d)(?:-(\d)(?!\d))?|(3)(?:-(\d))?-(opus|sonnet|haiku))/;
+/** A minor version has at most three digits, which tells it from a date. */
+const ID = /claude-(?:(opus|sonnet|haiku|fable|mythos)-(\d+)(?:-(\d{1,3})(?!\d))?|(3)(?:-(\d))?-(opus|sonnet|haiku))/;
+
+const NO_STRICT_ON_BEDROCK = ['opus-4-7', 'opus-4-8', 'opus-5-5', 'sonnet-5', 'fable-5-1'];
 
 export function findModel(id: string): Model {
   const match = ID.exec(id);
   if (!match) {
     const limits = { window: 1_000_000, maxOutput: 128_000, cacheMinimum: 1024 };
-    return { name: id, ...limits, prices: undefined, lacks: new Set(), bindsThinking: false };
+    return { name: id, ...limits, prices: undefined, lacks: new Set(), bindsThinking: false, omitsThinking: false };
   }
   const family = match[1] ?? match[6] ?? '';
   const major = Number(match[2] ?? match[4]);
   const minor = Number(match[3] ?? match[5] ?? 0);
   const name = minor ? `${family}-${major}-${minor}` : `${family}-${major}`;
-  const version = major * 10 + minor;
+  const since: Since = (fromMajor, fromMinor) => major > fromMajor || (major === fromMajor && minor >= fromMinor);
   const frontier = family === 'fable' || family === 'mythos';
-  const bindsThinking = version >= (frontier ? 51 : 55);
+  const bindsThinking = frontier ? since(5, 1) : since(5, 5);
   const lacks = {
-    prefill: version >= 46,
-    'thinking.enabled': version >= 47,
-    'thinking.adaptive': version < 46,
-    'thinking.disabled': frontier || (version >= 55 && family !== 'haiku'),
+    prefill: since(4, 6),
+    'thinking.enabled': since(4, 7),
+    'thinking.adaptive': !since(4, 6),
+    'thinking.disabled': frontier || (since(5, 5) && family !== 'haiku'),
+    'thinking.between_tools': name !== 'sonnet-5-5',
     forcedTool: bindsThinking,
-    systemRole: version < 48 || name === 'sonnet-5',
-    taskBudget: version < 47 || name === 'sonnet-5',
-    xhigh: version < 47,
-    outputPastWindow: version < 45,
-    nonstandardKeywords: version >= 56,
+    systemRole: !since(4, 8) || name === 'sonnet-5',
+    messageEffort: !bindsThinking && name !== 'opus-5',
+    taskBudget: !since(4, 7) || name === 'sonnet-5',
+    xhigh: !since(4, 7),
+    resumption: !since(4, 8),
+    asyncTools: !since(4, 8),
+    outputPastWindow: !since(4, 5),
+    nonstandardKeywords: since(5, 6),
     computer_20251124: name === 'opus-5-6',
+    'bedrock.newVersion': !since(4, 7),
+    'bedrock.strict': NO_STRICT_ON_BEDROCK.includes(name),
+    'bedrock.messageEffort': name === 'opus-5',
   };
-  const row = PRICES[name];
+  const row = PRICES[name.replace('mythos', 'fable')];
   return {
     name,
-    window: version >= 46 ? 1_000_000 : 200_000,
-    maxOutput: version >= 46 ? 128_000 : 64_000,
-    cacheMinimum: cacheMinimum(family, version),
+    window: since(4, 6) ? 1_000_000 : 200_000,
+    maxOutput: since(4, 6) ? 128_000 : 64_000,
+    cacheMinimum: cacheMinimum(family, since),
     prices: row && { input: row[0], output: row[1], cacheRead: row[2] },
     lacks: new Set(Object.entries(lacks).flatMap(([feature, lacking]) => (lacking ? [feature] : []))),
     bindsThinking,
+    omitsThinking: since(4, 7),
   };
 }
 
-// Minimums after Opus 5 are unpublished: each family keeps its last known one.
-function cacheMinimum(family: string, version: number): number {
+/** Whether a model is of this version or a later one. */
+type Since = (major: number, minor: number) => boolean;
+
+// Minimums after the 5.5 models are unpublished, so later models keep theirs.
+function cacheMinimum(family: string, since: Since): number {
+  if (since(5, 5)) return 512;
   if (family === 'haiku') return 4096;
   if (family === 'sonnet') return 1024;
-  if (version >= 50) return 512;
-  if (version === 47) return 2048;
-  return version === 45 || version === 46 ? 4096 : 1024;
+  if (since(5, 0)) return 512;
+  if (since(4, 8)) return 1024;
+  if (since(4, 7)) return 2048;
+  return since(4, 5) ? 4096 : 1024;
 }

@@ -3,13 +3,17 @@
 import { hash } from './hash.js';
 import { countPages, readImage } from './media.js';
 import {
+  asArray,
   asObject,
   asString,
   type Block,
   type Body,
   blocksOf,
   isCall,
+  isCleared,
+  isFromCode,
   isThinking,
+  isToolChange,
   type Json,
   type Located,
 } from './wire.js';
@@ -47,6 +51,12 @@ export function readPrompt(body: Body, blocks: Located[], charsPerToken: number)
   let cacheKey = hash(body.model);
   let prefix = 0;
 
+  const sizeOf = (tool: Json): number => Math.ceil(JSON.stringify(essence(tool)).length / charsPerToken);
+  /** Adds what is part of the prompt without being a block of it. */
+  const bind = (print: number): void => {
+    cacheKey = hash(cacheKey, print);
+    prefix = hash(prefix, print);
+  };
   const add = (role: string, block: Json, size: number): void => {
     const print = hash(role, essence(block));
     // The model reads inputs and schemas as text, so to the cache their key order matters.
@@ -57,22 +67,78 @@ export function readPrompt(body: Body, blocks: Located[], charsPerToken: number)
     if (!isThinking(block as Block)) prefix = hash(prefix, print);
   };
 
+  // A deferred tool is no part of the prompt until a reference expands to its definition.
+  const deferred = new Map<unknown, Json>();
   for (const tool of body.tools ?? []) {
-    if (tool.defer_loading) prefix = hash(prefix, essence(tool));
-    else add('tool', tool, Math.ceil(JSON.stringify(essence(tool)).length / charsPerToken));
+    if (tool.defer_loading) deferred.set(tool.name, tool);
+    else add('tool', tool, sizeOf(tool));
   }
+  const shown = blocks.flatMap(({ block }) => (block.type === 'tool_result' ? blocksOf(block.content) : block));
+  cacheKey = hash(
+    cacheKey,
+    body.speed ?? 'standard',
+    shown.some(({ citations }) => asObject(citations).enabled),
+  );
   for (const block of blocksOf(body.system)) add('prompt', block, tokensOf(block, charsPerToken));
+  cacheKey = hash(
+    cacheKey,
+    settingsOf(body),
+    shown.some(({ type }) => type === 'image'),
+  );
 
-  const { effort, format } = asObject(body.output_config);
-  cacheKey = hash(cacheKey, body.tool_choice ?? { type: 'auto' }, body.thinking, effort);
   // The API ignores everything before a compaction block.
   const start = blocks.findLastIndex(({ block }) => block.type === 'compaction' && block.content !== null);
-  for (const { role, block } of blocks.slice(Math.max(0, start))) add(role, block, tokensOf(block, charsPerToken));
+  const lastUser = body.messages.findLastIndex(({ role }) => role === 'user');
+  let bound = blocks[start]?.message ?? 0;
+  const bindMessagesUpTo = (end: number): void => {
+    for (; bound <= end; bound++) {
+      const message = body.messages[bound];
+      if (isCleared(message) || message?.output_config) bind(hash(isCleared(message), message?.output_config));
+    }
+  };
+  for (const { role, block, message } of blocks.slice(Math.max(0, start))) {
+    bindMessagesUpTo(message);
+    const hidden = message < lastUser && isCleared(body.messages[message]);
+    const loaded = block.type === 'tool_removal' ? [] : referencesIn(block);
+    const expanded = loaded.map((name) => deferred.get(name)).filter((tool) => tool !== undefined);
+    const size = expanded.reduce((sum, tool) => sum + sizeOf(tool), hidden ? 0 : tokensOf(block, charsPerToken));
+    if (hidden) cacheKey = hash(cacheKey, 'hidden');
+    add(role, expanded.length ? { ...block, expanded } : block, size);
+  }
+  bindMessagesUpTo(body.messages.length - 1);
 
-  const last = segments.findLast(({ block }) => !isThinking(block as Block));
-  if (last) last.ttl ??= ttlOf(body.cache_control);
+  if (body.cache_control) {
+    const lastMarkable = markable(body, blocks).at(-1);
+    const last = segments.at(blocks.lastIndexOf(lastMarkable as Located) - blocks.length);
+    if (last) last.ttl ??= ttlOf(body.cache_control);
+  }
+  const { format } = asObject(body.output_config);
   if (format) tokens += Math.ceil(JSON.stringify(format).length / charsPerToken);
   return { segments, tokens, prefix, compacted: start >= 0 };
+}
+
+/** The parameters that the cache of the messages depends on. Stating a default is the same as leaving it out. */
+function settingsOf(body: Body): unknown[] {
+  const { effort, format } = asObject(body.output_config);
+  return [body.tool_choice ?? { type: 'auto' }, body.thinking, effort ?? 'high', format ?? body.output_format];
+}
+
+/** The blocks that may carry a cache marker. */
+export function markable({ messages }: Body, blocks: Located[]): Located[] {
+  const fromCode = new Set(blocks.flatMap(({ block }) => (isFromCode(block) ? [block.id] : [])));
+  return blocks.filter(
+    ({ block, message }) =>
+      !isThinking(block) && !isCleared(messages[message]) && !fromCode.has(block.id ?? block.tool_use_id),
+  );
+}
+
+/** The names of the tools that a block refers to: the result of a search, or a change of tools. */
+export function referencesIn(block: Block): unknown[] {
+  const found = block.type === 'tool_result' ? block.content : asObject(block.content).tool_references;
+  const references = isToolChange(block) ? [block.tool] : asArray(found);
+  return references
+    .map(asObject)
+    .flatMap(({ type, name, tool_name }) => (type === 'tool_reference' ? [tool_name ?? name] : []));
 }
 
 export function ttlOf(marker: unknown): Segment['ttl'] {

@@ -57,6 +57,8 @@ export interface HttpErrorOptions {
   message?: string;
   /** Sent as `error.details.error_code`. Default: none. */
   code?: string;
+  /** More fields of `error.details`, such as the `paths` of the blocks at fault. Default: none. */
+  details?: object;
   /** Response headers, such as `retry-after`. Default: none. */
   headers?: Record<string, string>;
 }
@@ -105,9 +107,12 @@ export function text(text: string): ScriptBlock {
   return { type: 'text', text };
 }
 
-/** A thinking block, which the mock signs as it serves it. */
-export function thinking(thinking: string): ScriptBlock {
-  return { type: 'thinking', thinking };
+/**
+ * A thinking block, which the mock signs as it serves it. With `note: true` it is a note to the user between tool
+ * calls, which is all that `thinking.display: 'updates'` shows.
+ */
+export function thinking(thinking: string, options: { note?: boolean } = {}): ScriptBlock {
+  return { type: 'thinking', thinking, ...(options.note && { isNote: true }) };
 }
 
 /** A call to a client tool. Without an `id` it gets a new one each time it is served. Other fields go on the block. */

@@ -1,7 +1,8 @@
 import { hash } from './hash.js';
 import { isTagged, type Step } from './script.js';
 import { signatureOf, unseal } from './signatures.js';
-import { asString, type Block, blocksOf, isObject, isThinking } from './wire.js';
+import { sourcesIn } from './sources.js';
+import { asArray, asString, type Block, blocksOf, isObject, isThinking } from './wire.js';
 
 /** What the script has vouched for. The API takes back what it sent, even where it would not take it from a caller. */
 export class Served {
@@ -16,7 +17,9 @@ export class Served {
   }
 
   add(content: Block[], stop?: unknown): void {
+    this.addSources(content);
     for (const block of content) {
+      for (const citation of asArray(block.citations)) this.#facts.add(`citation ${hash(citation)}`);
       for (const field of Object.keys(block)) this.#facts.add(`field ${block.type}.${field}`);
       // The mock's own signatures vouch for themselves.
       if (isThinking(block) && signatureOf(block) && !unseal(signatureOf(block))) {
@@ -24,6 +27,15 @@ export class Served {
       }
     }
     if (stop === 'pause_turn' || stop === 'compaction') this.#facts.add(`paused ${closingText(content)}`);
+  }
+
+  addSources(content: Block[]): void {
+    for (const source of sourcesIn(content)) this.#facts.add(`source ${source}`);
+  }
+
+  /** Whether the script made up this citation, with no source behind it at any time. */
+  hasInvented(citation: unknown, source: string): boolean {
+    return this.#facts.has(`citation ${hash(citation)}`) && !this.#facts.has(`source ${source}`);
   }
 
   hasField(type: string, field: string): boolean {

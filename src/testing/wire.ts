@@ -19,13 +19,15 @@ export interface Body extends Json {
   tools?: Json[];
 }
 
-export type Platform = 'anthropic' | 'aws' | 'bedrock' | 'mantle' | 'vertex' | 'foundry';
+export type Platform = 'anthropic' | 'aws' | 'bedrock' | 'mantle' | 'vertex' | 'google' | 'foundry';
 
 /** A request that the API would turn down. Rules throw it, and the mock answers with it. */
 export class Rejection extends Error {
   constructor(
     message: string,
     readonly status = 400,
+    /** Sent as `error.details`. */
+    readonly details?: Json,
   ) {
     super(message);
   }
@@ -33,6 +35,11 @@ export class Rejection extends Error {
 
 export function reject(message: string, status?: number): never {
   throw new Rejection(message, status);
+}
+
+/** Rejects with one of the API's stable error codes. */
+export function rejectAs(code: string, message: string, details: Json = {}): never {
+  throw new Rejection(message, 400, { error_code: code, ...details });
 }
 
 export const isObject = (value: unknown): value is Json =>
@@ -54,6 +61,12 @@ export const isThinking = (block: Block): boolean => block.type === 'thinking' |
 export const isServerCall = (block: Block): boolean => block.type.endsWith('_tool_use');
 export const isServerResult = (block: Block): boolean => block.type.endsWith('_tool_result');
 export const isCall = (block: Block): boolean => block.type === 'tool_use' || isServerCall(block);
+export const isToolChange = (block: Block): boolean => block.type === 'tool_addition' || block.type === 'tool_removal';
+/** Whether code in the API's container made this call, and not the model. */
+export const isFromCode = (block: Block): boolean =>
+  block.type === 'tool_use' && asString(asObject(block.caller).type).startsWith('code_execution');
+/** Whether a system message is shown only until the next user message. */
+export const isCleared = (message: Message | undefined): boolean => message?.clear_at === 'next_user_message';
 
 /** A block and where it is. */
 export interface Located {
@@ -78,6 +91,8 @@ export function locate(messages: Message[]): { blocks: Located[]; turns: Turn[] 
   const blocks: Located[] = [];
   const turns: Turn[] = [];
   messages.forEach(({ role, content }, message) => {
+    // A system message that only sets the effort may stand anywhere, so it parts no turns.
+    if (role === 'system' && !blocksOf(content).length) return;
     let turn = turns.at(-1);
     if (turn?.role !== role) {
       turn = { role, message, blocks: [] };

@@ -24,7 +24,10 @@ const hello = { model: 'claude-opus-5-6', max_tokens: 1000, messages: [{ role: '
 async function objection({ file, request }: (typeof exchanges)[number]): Promise<string | undefined> {
   const mock = mockClaude(['OK', ...recording(file)]);
   // Some recorders strip the beta header.
-  const betas = file.tags.includes('task_budget') ? ['task-budgets-2026-03-13'] : request.betas;
+  const betas = file.tags.includes('task_budget') ? ['task-budgets-2026-03-13'] : [...request.betas];
+  if (!betas.length && JSON.stringify(request.body).includes('"tool_addition"')) {
+    betas.push('mid-conversation-tool-changes-2026-07-01');
+  }
   await mock.fetch(`https://mock-claude.invalid${request.path}`, {
     method: 'POST',
     headers: { 'anthropic-version': '2023-06-01', 'anthropic-beta': betas.join(',') },

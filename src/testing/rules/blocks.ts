@@ -25,6 +25,7 @@ const SHAPES = new Map<string, { strings: string[]; others: string[]; role?: str
   ],
 ]);
 const RESULT_TYPES = ['browser_state', 'document', 'image', 'search_result', 'text', 'tool_reference'];
+const MAX_CALL_NAME = 200;
 const ID = /^[a-zA-Z0-9_-]+$/;
 
 const isBlank = (block: Block): boolean => block.type === 'text' && !/\S/.test(asString(block.text));
@@ -44,7 +45,7 @@ export function checkBlocks(subject: Subject): void {
 function checkMessage({ role, content }: Message, path: string, last: boolean, subject: Subject): void {
   const blocks = blocksOf(content);
   if (!blocks.length && role === 'user') reject(`${path}: user messages must have non-empty content`);
-  if (content === '' && !last) {
+  if (content === '' && !last && role !== 'system') {
     reject(`${path}: all messages must have non-empty content except for the optional final assistant message`);
   }
   for (const [index, block] of blocks.entries()) checkBlock(block, `${path}.content.${index}`, role, subject);
@@ -79,6 +80,9 @@ function checkBlock(block: Block, path: string, role: string, subject: Subject):
   } else if (type.endsWith('tool_use')) {
     if (!ID.test(asString(block.id))) reject(`${path}.${type}.id: String should match pattern '${ID.source}'`);
     if (!block.name) reject(`${path}.${type}.name: String should have at least 1 character`);
+    if (asString(block.name).length > MAX_CALL_NAME) {
+      reject(`${path}.${type}.name: String should have at most ${MAX_CALL_NAME} characters`);
+    }
     if (!isObject(block.input)) reject(`${path}.${type}.input: Input should be an object`);
   }
 }
@@ -88,6 +92,14 @@ function checkResult(result: Block, at: string, subject: Subject): void {
   if (!ID.test(asString(result.tool_use_id))) reject(`${path}.tool_use_id: String should match pattern '${ID.source}'`);
   const content = blocksOf(result.content);
   if (result.is_error && !content.length) reject(`${path}: content cannot be empty if \`is_error\` is true`);
+  if (result.status && result.is_error) reject(`${path}: \`status\` and \`is_error\` cannot both be set`);
+  const types = new Set(content.map(({ type }) => type));
+  if (types.has('tool_reference') && types.size > 1) {
+    reject(`${at}: Tool definitions/code execution functions cannot be mixed with other content`);
+  }
+  if (types.has('search_result') && types.size > 1) {
+    reject(`${at}: if any blocks in a tool result are of type \`search_result\`, all blocks must be of that type`);
+  }
   content.forEach((block, index) => {
     if (!RESULT_TYPES.includes(block.type)) {
       const tags = RESULT_TYPES.map((type) => `'${type}'`).join(', ');

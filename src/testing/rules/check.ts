@@ -6,15 +6,18 @@ import type { Incoming } from '../routes.js';
 import type { Served } from '../served.js';
 import { asNumber, type Body, locate, reject } from '../wire.js';
 import { checkBlocks } from './blocks.js';
+import { checkCitations } from './citations.js';
+import { checkContext } from './context.js';
 import { checkMarkers } from './markers.js';
 import { checkMedia } from './media.js';
-import { checkOrder } from './order.js';
 import { checkOutline } from './outline.js';
 import { checkPairing } from './pairing.js';
 import { checkParams } from './params.js';
 import { checkPlatform } from './platform.js';
+import { checkPrefill } from './prefill.js';
 import { checkSchemas } from './schemas.js';
 import type { Subject } from './subject.js';
+import { checkSystemMessages } from './system.js';
 import { checkSignatures, checkThinking, type Thinking } from './thinking.js';
 import { checkTools } from './tools.js';
 
@@ -27,7 +30,10 @@ const RULES: ((subject: Subject) => void)[] = [
   checkMarkers,
   checkMedia,
   checkPairing,
-  checkOrder,
+  checkSystemMessages,
+  checkPrefill,
+  checkCitations,
+  checkContext,
   checkThinking,
 ];
 
@@ -59,6 +65,7 @@ export function check(
     served: options.served,
   };
   for (const rule of RULES) rule(subject);
+  options.served.addSources(subject.blocks.map(({ block }) => block));
 
   const prompt = readPrompt(body, subject.blocks, options.charsPerToken);
   const window = options.window ?? model.window;

@@ -1,21 +1,29 @@
-import { ttlOf } from '../prompt.js';
-import { asObject, type Block, blocksOf, isThinking, type Json, reject } from '../wire.js';
+import { markable, ttlOf } from '../prompt.js';
+import { asObject, blocksOf, isCleared, type Json, reject } from '../wire.js';
 import type { Subject } from './subject.js';
 
 const MAX_MARKERS = 4;
 
 export function checkMarkers({ body, blocks }: Subject): void {
+  const allowed = new Set(markable(body, blocks));
+  for (const located of blocks) {
+    if (!located.block.cache_control || allowed.has(located)) continue;
+    const what = isCleared(body.messages[located.message])
+      ? 'a system message with `clear_at`'
+      : `\`${located.block.type}\` blocks for tools called by code execution`;
+    reject(`${located.path}: ${what} cannot have cache_control`);
+  }
   const places: { block: Json; path: string }[] = [
     ...(body.tools ?? []).map((block, index) => ({ block, path: `tools.${index}` })),
     ...blocksOf(body.system).map((block, index) => ({ block, path: `system.${index}` })),
-    ...blocks,
+    ...allowed,
   ];
   const markers = places
     .filter(({ block }) => block.cache_control)
     .map(({ block, path }) => ({ marker: block.cache_control, path: `${path}.cache_control` }));
 
   if (body.cache_control) {
-    const own = places.findLast(({ block }) => !isThinking(block as Block))?.block.cache_control;
+    const own = places.at(-1)?.block.cache_control;
     if (!own) markers.push({ marker: body.cache_control, path: 'cache_control' });
     else if (ttlOf(own) !== ttlOf(body.cache_control)) {
       reject('cache_control: the top-level ttl must match the ttl of the cache_control on the last cacheable block');

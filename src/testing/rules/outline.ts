@@ -27,8 +27,8 @@ export function checkOutline({ raw, parsed, platform, request }: Incoming): Body
     if (role !== 'user' && role !== 'assistant' && role !== 'system') {
       reject(`messages.${index}.role: Input should be 'user', 'assistant' or 'system'`);
     }
-    if (content === undefined) reject(`messages.${index}.content: Field required`);
-    checkContent(`messages.${index}.content`, content);
+    if (content !== undefined) checkContent(`messages.${index}.content`, content);
+    else if (role !== 'system') reject(`messages.${index}.content: Field required`);
   });
   if (body.system !== undefined) checkContent('system', body.system);
   if (body.tools !== undefined) objectsAt('tools', body.tools);

@@ -5,11 +5,11 @@ const names = (list: string): Set<string> => new Set(list.split(' '));
 
 const COUNTABLE = names(
   'model messages system tools tool_choice thinking cache_control output_config output_format context_management ' +
-    'compaction resumption mcp_servers speed billing_policy',
+    'compaction resumption speed billing_policy user_profile_id workspace_id',
 );
 const GENERATION = names(
   'max_tokens stream stop_sequences metadata container service_tier inference_geo diagnostics fallbacks ' +
-    'fallback_credit_token server_timeout_minutes thread user_profile_id',
+    'fallback_credit_token server_timeout_minutes thread mcp_servers',
 );
 const SAMPLING = names('temperature top_p top_k');
 

@@ -1,44 +1,53 @@
-// What the cloud platforms lack. Foundry is taken to be a deployment hosted on Anthropic.
+// What the cloud platforms lack. A feature counts as missing where the documentation does not list it. Foundry is
+// taken to be a deployment hosted on Anthropic.
 
 import { asArray, asObject, asString, blocksOf, type Platform, reject } from '../wire.js';
 import type { Subject } from './subject.js';
 
 const BEDROCK: Platform[] = ['bedrock', 'mantle'];
 const RESELLERS: Platform[] = [...BEDROCK, 'vertex'];
-const NOT_RUN_BY_ANTHROPIC: Platform[] = [...RESELLERS, 'foundry'];
+const THIRD_PARTIES: Platform[] = [...RESELLERS, 'foundry'];
+const CLOUDS: Platform[] = [...THIRD_PARTIES, 'aws', 'google'];
 
 const MISSING_PARAMS: Record<string, Platform[]> = {
   cache_control: ['bedrock'],
-  compaction: BEDROCK,
+  compaction: ['bedrock'],
   container: RESELLERS,
   mcp_servers: RESELLERS,
   inference_geo: RESELLERS,
-  fallbacks: [...NOT_RUN_BY_ANTHROPIC, 'aws'],
+  fallbacks: CLOUDS,
+  diagnostics: [...THIRD_PARTIES, 'aws'],
   output_format: ['mantle'],
   'output_config.format': ['mantle'],
-  'output_config.task_budget': NOT_RUN_BY_ANTHROPIC,
+  'output_config.task_budget': [...THIRD_PARTIES, 'google'],
 };
 
 const MISSING_TOOLS: [RegExp, Platform[]][] = [
   [/^web_search_/, BEDROCK],
+  [/^web_search_(?!20250305)/, ['vertex']],
+  [/^advisor_/, RESELLERS],
+  [/^wait_/, BEDROCK],
   [/^(web_fetch_|code_execution_|mcp_toolset)/, RESELLERS],
 ];
 
 const MISSING_BETAS: [RegExp, Platform[]][] = [
-  [/^task-budgets-/, NOT_RUN_BY_ANTHROPIC],
-  [/^server-side-fallback-/, [...NOT_RUN_BY_ANTHROPIC, 'aws']],
-  [/^compact-2026-09-04/, BEDROCK],
+  [/^task-budgets-/, [...THIRD_PARTIES, 'google']],
+  [/^server-side-fallback-/, CLOUDS],
+  [/^compact-2026-09-04/, ['bedrock']],
+  [/^inline-tools-/, CLOUDS],
   [/^structured-outputs-/, ['mantle']],
 ];
 
 /** Bedrock and Vertex take only the betas on a list of their own. */
 const RESOLD_BETAS =
-  /^(compact|computer-use|context-1m|context-management|effort|fine-grained-tool-streaming|interleaved-thinking|mid-conversation-.+|model-context-window-exceeded|output-128k|structured-outputs|thinking-.+|token-efficient-tools|tool-examples|tool-search-tool|web-search)-\d{4}/;
+  /^(compact|computer-use|context-1m|context-management|effort|fine-grained-tool-streaming|interleaved-thinking|mid-conversation-.+|model-context-window-exceeded|output-128k|resumption|structured-outputs|thinking-.+|token-efficient-tools|tool-examples|tool-search-tool|web-search)-\d{4}/;
 
 const BEDROCK_TEXT_BYTES = 9_000_000;
 
 export function checkPlatform(subject: Subject): void {
-  const { body, platform } = subject;
+  const { body, model, platform, modern } = subject;
+  const onBedrock = (feature: string): boolean => platform === 'bedrock' && model.lacks.has(`bedrock.${feature}`);
+  if (modern && onBedrock('newVersion')) reject('anthropic_version: Invalid API version for this model');
   for (const [path, platforms] of Object.entries(MISSING_PARAMS)) {
     const value = path.split('.').reduce<unknown>((parent, name) => asObject(parent)[name], body);
     if (value && platforms.includes(platform)) reject(`${path}: Extra inputs are not permitted`);
@@ -47,7 +56,9 @@ export function checkPlatform(subject: Subject): void {
     if (isMissing(MISSING_TOOLS, asString(tool.type), platform)) {
       reject(`tools.${index}: Input tag '${tool.type}' found using 'type' does not match any of the expected tags`);
     }
-    if (tool.strict && platform === 'mantle') reject(`tools.${index}.custom.strict: Extra inputs are not permitted`);
+    if (tool.strict && (platform === 'mantle' || onBedrock('strict'))) {
+      reject(`tools.${index}.custom.strict: Extra inputs are not permitted`);
+    }
     if (RESELLERS.includes(platform) && asArray(tool.allowed_callers).some((caller) => caller !== 'direct')) {
       reject(`tools.${index}.custom.allowed_callers: Extra inputs are not permitted`);
     }

@@ -6,6 +6,8 @@ import type { Subject } from './subject.js';
 
 const MIN_BUDGET = 1024;
 const BINDING_BETA = 'thinking-binding-controls-2026-08-01';
+const UPDATES_BETA = 'thinking-display-updates-2026-08-18';
+const DISPLAYS: unknown[] = ['summarized', 'omitted', 'updates', 'titles'];
 const INVALID = 'Invalid `signature` in `thinking` block';
 
 export function checkThinking(subject: Subject): void {
@@ -14,6 +16,7 @@ export function checkThinking(subject: Subject): void {
   if (model.lacks.has(`thinking.${type}`)) reject(`"thinking.type.${type}" is not supported for this model.`);
   if (block_binding && !betas.includes(BINDING_BETA))
     reject(`thinking.${type}.block_binding: Extra inputs are not permitted`);
+  checkDisplay(subject);
   if (type !== 'enabled') return;
 
   const choice = asObject(body.tool_choice).type;
@@ -25,6 +28,16 @@ export function checkThinking(subject: Subject): void {
     reject('`max_tokens` must be greater than `thinking.budget_tokens`.');
   }
   checkOpenTurn(subject);
+}
+
+function checkDisplay({ body, betas }: Subject): void {
+  const { type, display } = asObject(body.thinking);
+  if (!display) return;
+  const path = `thinking.${type}.display`;
+  if (type !== 'adaptive' && type !== 'enabled') reject(`${path}: Extra inputs are not permitted`);
+  if (!DISPLAYS.includes(display) || (display === 'updates' && !betas.includes(UPDATES_BETA))) {
+    reject(`${path}: Input should be 'summarized' or 'omitted'`);
+  }
 }
 
 /** To the model, a run of tool rounds is one turn, and with manual thinking that turn has to open with some. */

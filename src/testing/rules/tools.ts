@@ -1,4 +1,5 @@
-import { asArray, asObject, asString, isObject, type Json, reject } from '../wire.js';
+import { referencesIn } from '../prompt.js';
+import { asArray, asObject, asString, isObject, isToolChange, type Json, reject, rejectAs } from '../wire.js';
 import type { Subject } from './subject.js';
 
 const NAME = /^[a-zA-Z0-9_-]{1,128}$/;
@@ -8,29 +9,36 @@ const FIELDS = new Set(
     ' ',
   ),
 );
-const UNCOUNTABLE = /^(web_search|web_fetch|code_execution)_/;
+const UNCOUNTABLE = /^(web_search_|web_fetch_|code_execution_|tool_search_tool_|mcp_toolset)/;
+const MAX_DEFERRED = 10_000;
 
 export function checkTools(subject: Subject): void {
-  const { body, model, counting } = subject;
-  const tools = body.tools ?? [];
+  const tools = subject.body.tools ?? [];
   const names = new Set<unknown>();
   tools.forEach((tool, index) => {
-    const type = asString(tool.type) || 'custom';
-    if (type === 'custom') checkCustom(tool, `tools.${index}.custom`);
-    if (type.startsWith('computer_') && model.lacks.has(type))
-      reject(`'${body.model}' does not support tool types: ${type}.`);
-    if (counting && UNCOUNTABLE.test(type)) reject('Server tools are not supported in the count_tokens endpoint');
-    if (tool.defer_loading && tool.cache_control) {
-      reject(`tools.${index}: Tools with defer_loading=true cannot have cache_control set.`);
-    }
+    checkDefinition(tool, `tools.${index}`, subject);
     if (names.has(tool.name)) reject('tools: Tool names must be unique.');
     if (tool.name !== undefined) names.add(tool.name);
   });
   if (tools.length && tools.every((tool) => tool.defer_loading)) {
     reject('At least one tool must have defer_loading=false. All tools cannot be deferred.');
   }
-  checkChoice(subject, names);
-  checkReferences(subject, names);
+  if (tools.filter((tool) => tool.defer_loading).length > MAX_DEFERRED) {
+    rejectAs('available_tools_limit_exceeded', `tools: At most ${MAX_DEFERRED} tools may have defer_loading=true.`);
+  }
+  checkChoice(subject, checkReferences(subject, names));
+}
+
+function checkDefinition(tool: Json, path: string, { body, model, counting }: Subject): void {
+  const type = asString(tool.type) || 'custom';
+  if (type === 'custom') checkCustom(tool, `${path}.custom`);
+  if (type.startsWith('computer_') && model.lacks.has(type)) {
+    reject(`'${body.model}' does not support tool types: ${type}.`);
+  }
+  if (counting && UNCOUNTABLE.test(type)) reject('Server tools are not supported in the count_tokens endpoint');
+  if (tool.defer_loading && tool.cache_control) {
+    reject(`${path}: Tools with defer_loading=true cannot have cache_control set.`);
+  }
 }
 
 function checkCustom(tool: Json, path: string): void {
@@ -67,17 +75,23 @@ function checkChoice({ body, model }: Subject, names: Set<unknown>): void {
   if (type === 'tool' && !names.has(name)) reject(`Tool '${name}' not found in provided tools`);
 }
 
-/** A call may name a tool that is gone, but a reference may not: the API has to expand it. */
-function checkReferences({ body, blocks }: Subject, names: Set<unknown>): void {
+/**
+ * A call may name a tool that is gone, but a reference may not: the API has to expand it. Gives the names of all
+ * tools, those defined in system messages among them.
+ */
+function checkReferences(subject: Subject, declared: Set<unknown>): Set<unknown> {
+  const names = new Set(declared);
   // The tools of an MCP server are not listed in the request.
-  if (body.tools?.some(({ type }) => type === 'mcp_toolset')) return;
-  for (const { block } of blocks) {
-    const found = block.type === 'tool_result' ? block.content : asObject(block.content).tool_references;
-    if (!Array.isArray(found)) continue;
-    for (const { type, tool_name } of found.map(asObject)) {
-      if (type === 'tool_reference' && !names.has(tool_name)) {
-        reject(`Tool reference '${tool_name}' not found in available tools`);
-      }
+  const listed = !subject.body.tools?.some(({ type }) => type === 'mcp_toolset');
+  for (const { block, path } of subject.blocks) {
+    const { definition } = asObject(block.tool);
+    if (isToolChange(block) && isObject(definition)) {
+      checkDefinition(definition, `${path}.tool.definition`, subject);
+      names.add(definition.name);
+    }
+    for (const name of referencesIn(block)) {
+      if (listed && !names.has(name)) reject(`Tool reference '${name}' not found in available tools`);
     }
   }
+  return names;
 }
