@@ -4,84 +4,126 @@ import { omit } from '../util/json.js';
 
 export type Ttl = '5m' | '1h';
 
+/** An entry lives this long from the start of the last request that wrote or read it. */
+export const LIFETIME_MS: Record<Ttl, number> = { '5m': 300_000, '1h': 3_600_000 };
+
 interface Markable {
   cache_control?: { ttl?: Ttl } | null;
 }
 
-/** A marker's place in the prefix: tools are message -2, and the system prompt -1. */
-interface Marker {
+/** A block's place in the prefix. `message` is an index, or one of the three constants below. */
+interface Place {
   message: number;
   block: number;
-  ttl: Ttl;
 }
 
+type Marker = Place & { ttl: Ttl };
+
+const [TOOLS, SYSTEM, TOP_LEVEL] = [-2, -1, Infinity];
 const MAX_MARKERS = 4;
 const MARKABLE = ['text', 'media', 'call', 'result', 'server_call', 'server_result'];
 
 /**
- * Adds markers beside the caller's own, and returns the longest lifetime in the request. In order of worth, they go at
- * the end; at the previous request's end, since a marker looks back only 20 blocks; and after the system prompt, which
- * outlasts a distillation. With `readOnly` the end is left unmarked, so that nothing new is written.
+ * Adds markers beside the caller's own, and returns the longest lifetime in the request. In order of worth, they go:
+ *
+ * 1. At the end, unless `readOnly` says that nothing new is to be written.
+ * 2. After the first `hourMessages` messages, where a 1h entry ends. A marker looks back only 20 blocks, so without
+ *    this one the entry would be out of reach once the 5m entries after it had expired.
+ * 3. At the previous request's end, which a wide round of calls can also put out of reach.
+ * 4. After the system prompt, which outlasts a distillation.
  */
-export function markCache(body: Body, ttl: Ttl | false, readOnly: boolean): Ttl | undefined {
-  const markers = markersIn(body);
+export function markCache(body: Body, ttl: Ttl | false, readOnly: boolean, hourMessages = 0): Ttl | undefined {
   body.messages = [...body.messages];
-  const top = body.cache_control && (body.cache_control.ttl ?? '5m');
-  if (top) markers.push({ message: Infinity, block: 0, ttl: top });
-  // Markers that the caller put on inputs pile up over a conversation.
-  while (markers.length > MAX_MARKERS) {
-    const oldest = markers.findIndex(({ message }) => message >= 0 && message < Infinity);
-    if (oldest < 0) break;
-    setMarker(body, markers.splice(oldest, 1)[0] as Marker, undefined);
-  }
-  // They can also break the rule that every 1h marker comes before every 5m one.
-  markers.forEach((marker, i) => {
-    if (marker.ttl === '5m' || markers[i - 1]?.ttl !== '5m' || marker.message === Infinity) return;
-    marker.ttl = '5m';
-    setMarker(body, marker, '5m');
-  });
-  const last = body.messages.length - 1;
-  const previous = body.messages.findLastIndex(({ role }) => role === 'assistant') - 1;
-  const wanted = [...(readOnly || top ? [] : [last]), ...(previous < 0 ? [] : [previous]), body.system ? -1 : -2];
-  for (const message of ttl ? wanted : []) {
-    const block = blocksAt(body, message).findLastIndex((item) => isMarkable(item, message));
-    const order = (other: Marker): number => other.message - message || other.block - block;
-    if (block < 0 || markers.length >= MAX_MARKERS || markers.some((other) => order(other) === 0)) continue;
-    const short = markers.some((other) => order(other) < 0 && other.ttl === '5m');
-    const long = markers.some((other) => order(other) > 0 && other.ttl === '1h');
-    const marker = { message, block, ttl: long ? '1h' : short ? '5m' : ttl } as Marker;
+  const markers = validMarkersIn(body);
+  const add = (place: Place | undefined, wanted: Ttl): void => {
+    if (!place || markers.length >= MAX_MARKERS) return;
+    const order = (other: Marker): number => other.message - place.message || other.block - place.block;
+    if (markers.some((other) => order(other) === 0)) return;
+    const shortBefore = markers.some((other) => order(other) < 0 && other.ttl === '5m');
+    const longAfter = markers.some((other) => order(other) > 0 && other.ttl === '1h');
+    const marker: Marker = { ...place, ttl: longAfter ? '1h' : shortBefore ? '5m' : wanted };
     markers.push(marker);
     setMarker(body, marker, marker.ttl);
+  };
+  if (ttl) {
+    const lastReply = body.messages.findLastIndex(({ role }) => role === 'assistant');
+    if (!readOnly && !body.cache_control) add(lastPlaceBefore(body, body.messages.length, 0), ttl);
+    add(lastPlaceBefore(body, hourMessages, 0), '1h');
+    add(lastPlaceBefore(body, lastReply, 0), ttl);
+    add(lastPlaceBefore(body, 0, TOOLS), ttl);
   }
   return markers.some((marker) => marker.ttl === '1h') ? '1h' : markers[0]?.ttl;
 }
 
-function blocksAt({ tools, system, messages }: Body, message: number): readonly object[] {
-  if (message === -2) return tools ?? [];
-  if (message === -1) return typeof system === 'string' ? [textBlock(system)] : (system ?? []);
-  return blocksOf(messages[message] as Message);
-}
-
-function isMarkable(item: object, message: number): boolean {
-  return message === -2 ? !('defer_loading' in item && item.defer_loading) : MARKABLE.includes(roleOf(item as Block));
-}
-
-function markersIn(body: Body): Marker[] {
+/** The caller's markers, once those that the API would reject have been removed or shortened. */
+function validMarkersIn(body: Body): Marker[] {
   const markers: Marker[] = [];
-  for (let message = -2; message < body.messages.length; message++) {
+  for (let message = TOOLS; message < body.messages.length; message++) {
     blocksAt(body, message).forEach(({ cache_control }: Markable, block) => {
-      if (cache_control) markers.push({ message, block, ttl: cache_control.ttl ?? '5m' });
+      if (!cache_control) return;
+      const place = { message, block };
+      if (rejectsMarker(body, place)) setMarker(body, place, undefined);
+      else markers.push({ ...place, ttl: cache_control.ttl ?? '5m' });
     });
   }
+  if (body.cache_control) markers.push({ message: TOP_LEVEL, block: 0, ttl: body.cache_control.ttl ?? '5m' });
+  // Markers that the caller put on inputs pile up over a conversation, so the oldest give way.
+  while (markers.length > MAX_MARKERS) {
+    const oldest = markers.findIndex(({ message }) => message >= 0 && message !== TOP_LEVEL);
+    if (oldest < 0) break;
+    setMarker(body, markers.splice(oldest, 1)[0] as Marker, undefined);
+  }
+  // Every 1h marker must come before every 5m one.
+  markers.forEach((marker, i) => {
+    if (marker.ttl === '5m' || markers[i - 1]?.ttl !== '5m' || marker.message === TOP_LEVEL) return;
+    marker.ttl = '5m';
+    setMarker(body, marker, '5m');
+  });
   return markers;
 }
 
-function setMarker(body: Body, { message, block }: Marker, ttl: Ttl | undefined): void {
+/** The last block that can take a marker, in the messages from `first` up to but not including `end`. */
+function lastPlaceBefore(body: Body, end: number, first: number): Place | undefined {
+  for (let message = Math.min(end, body.messages.length) - 1; message >= first; message--) {
+    // A system message is short, and is cached with the turn that follows it.
+    if (body.messages[message]?.role === 'system') continue;
+    const block = blocksAt(body, message).findLastIndex(
+      (item, block) =>
+        (message === TOOLS || MARKABLE.includes(roleOf(item as Block))) && !rejectsMarker(body, { message, block }),
+    );
+    if (block >= 0) return { message, block };
+  }
+  return undefined;
+}
+
+/** The API takes no marker on a deferred tool, a message with `clear_at`, or a programmatic call or its result. */
+function rejectsMarker(body: Body, { message, block }: Place): boolean {
+  const item = blocksAt(body, message)[block] as object;
+  if (message < 0) return 'defer_loading' in item && Boolean(item.defer_loading);
+  const holder = body.messages[message] as Message;
+  if ((holder.role === 'system' && holder.clear_at === 'next_user_message') || isProgrammatic(item)) return true;
+  if (!('tool_use_id' in item)) return false;
+  const reply = body.messages.findLast(({ role }, index) => index <= message && role === 'assistant');
+  return blocksOf(reply ?? { role: 'assistant', content: [] }).some(
+    (call) => 'id' in call && call.id === item.tool_use_id && isProgrammatic(call),
+  );
+}
+
+const isProgrammatic = ({ caller }: { caller?: { type: string } | null | undefined; type?: string }): boolean =>
+  Boolean(caller) && caller?.type !== 'direct';
+
+function blocksAt({ tools, system, messages }: Body, message: number): readonly object[] {
+  if (message === TOOLS) return tools ?? [];
+  if (message === SYSTEM) return typeof system === 'string' ? [textBlock(system)] : (system ?? []);
+  return blocksOf(messages[message] as Message);
+}
+
+function setMarker(body: Body, { message, block }: Place, ttl: Ttl | undefined): void {
   const items = blocksAt(body, message);
   const item = items[block] as object;
   const cache_control = { type: 'ephemeral', ...(ttl === '1h' && { ttl }) };
   const marked = items.with(block, ttl ? { ...item, cache_control } : omit(item, 'cache_control')) as never[];
-  if (message === -2) body.tools = marked;
-  else if (message === -1) body.system = marked;
+  if (message === TOOLS) body.tools = marked;
+  else if (message === SYSTEM) body.system = marked;
   else body.messages[message] = withBlocks(body.messages[message] as Message, marked);
 }

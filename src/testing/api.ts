@@ -4,13 +4,14 @@ import { emptyBill, Meter } from './bill.js';
 import { PromptCache } from './cache.js';
 import { compose } from './compose.js';
 import { abortable, streamBody, wholeBody } from './deliver.js';
+import { Diagnostics } from './diagnostics.js';
 import { errorResponse, statusOf } from './errors.js';
 import { toEvents, toMessage } from './events.js';
 import { eventStream, sse } from './framing.js';
 import { recordedEvents } from './recording.js';
 import { answeringId, type Incoming, route } from './routes.js';
 import { type Accepted, check } from './rules/check.js';
-import { httpError, type MockRequest, type Recorded, type Reply, resolve, type Step } from './script.js';
+import { httpError, type MockRequest, type Recorded, type Reply, reply, resolve, type Step } from './script.js';
 import { Served } from './served.js';
 import { asNumber, asObject, asString, type Json, newId, type Platform, Rejection } from './wire.js';
 
@@ -25,6 +26,8 @@ export interface MockOptions {
   summary?: Step;
   /** `false`, or an `httpError`, makes `count_tokens` fail. Default: it answers. */
   count?: boolean | Step;
+  /** An `httpError` makes every refresh of the cache fail. Refreshes never use up the script. Default: they succeed. */
+  refresh?: Step;
   /** Characters of text in a token. Default: 4. */
   charsPerToken?: number;
   /** Characters in a streamed delta. Default: 20. */
@@ -43,9 +46,11 @@ const SUMMARY = 'Summary of the earlier work: the tools were called as the task 
 export class Api {
   readonly requests: MockRequest[] = [];
   readonly counts: MockRequest[] = [];
+  readonly refreshes: MockRequest[] = [];
   readonly rejected: MockRequest[] = [];
   readonly bill = emptyBill();
   readonly #cache = new PromptCache();
+  readonly #diagnostics = new Diagnostics();
   readonly #served = new Served();
   readonly #charsPerToken: number;
   readonly #deltaChars: number;
@@ -86,13 +91,19 @@ export class Api {
   #keep(request: MockRequest): MockRequest {
     const { model, max_tokens } = request.body;
     const kept = this.options.record === false ? { ...request, body: { model, max_tokens, messages: [] } } : request;
-    (request.kind === 'count' ? this.counts : this.requests).push(kept);
+    const lists = { turn: this.requests, summary: this.requests, refresh: this.refreshes, count: this.counts };
+    lists[request.kind].push(kept);
     return kept;
   }
 
-  #nextStep({ kind }: MockRequest): Step {
+  #nextStep({ kind, body }: MockRequest): Step {
     const { summary = SUMMARY, count = true } = this.options;
     if (kind === 'summary') return summary;
+    if (kind === 'refresh') {
+      // `max_tokens` cuts this reply, as it would any other.
+      const uncharged = body.max_tokens === 0 ? { usage: { output_tokens: 0 } } : {};
+      return this.options.refresh ?? reply('The cache is warm.', uncharged);
+    }
     if (kind === 'count') {
       if (count === false) return httpError(404, { message: 'Token counting is not supported here.' });
       return count === true ? [] : count;
@@ -125,7 +136,7 @@ export class Api {
 
     let events: Json[];
     try {
-      events = this.#eventsOf(answer, accepted);
+      events = this.#eventsOf(answer, accepted, platform);
     } catch (error) {
       return failed(error);
     }
@@ -147,7 +158,7 @@ export class Api {
     return new Response(await wholeBody(delivery, message), { headers: headers('application/json') });
   }
 
-  #eventsOf(answer: Reply | Recorded, { body, model, window, prompt, thinking }: Accepted): Json[] {
+  #eventsOf(answer: Reply | Recorded, { body, model, window, prompt, thinking }: Accepted, platform: Platform): Json[] {
     this.#served.addStep(answer);
     if (answer.step === 'recorded') {
       const events = recordedEvents(answer, this.#deltaChars);
@@ -157,9 +168,10 @@ export class Api {
     }
     const maxTokens = asNumber(body.max_tokens);
     const left = window - prompt.tokens;
+    const input = this.#cache.use(prompt, model.cacheMinimum, platform === 'anthropic');
     const message = compose(answer, {
       model: answeringId(body.model),
-      usage: { ...this.#cache.use(prompt, model.cacheMinimum), inference_geo: body.inference_geo ?? 'global' },
+      usage: { ...input, inference_geo: body.inference_geo ?? 'global' },
       room: {
         tokens: Math.min(left, maxTokens),
         stop: left < maxTokens ? 'model_context_window_exceeded' : 'max_tokens',
@@ -168,6 +180,8 @@ export class Api {
       display: asObject(body.thinking).display ?? (this.options.omitThinking && model.omitsThinking && 'omitted'),
       charsPerToken: this.#charsPerToken,
     });
+    if (body.diagnostics)
+      message.diagnostics = this.#diagnostics.of(message.id, body, prompt, asNumber(input.cache_read_input_tokens));
     if (thinking.dropped.length) message.input_transformations = thinking.dropped;
     this.#served.add(message.content, message.stop_reason);
     return toEvents(message, this.#deltaChars);

@@ -22,6 +22,8 @@ export const emptyBill = (): Bill => ({
 
 const FIELDS = Object.keys(emptyBill()) as (keyof Bill)[];
 const WEB_SEARCH_USD = 0.01;
+/** A refusal before any output is free, except in these categories. */
+const BILLED_REFUSALS: unknown[] = ['bio', 'frontier_llm', 'reasoning_extraction'];
 
 function add(bill: Bill, charge: Bill, sign = 1): void {
   for (const field of FIELDS) bill[field] += sign * charge[field];
@@ -37,6 +39,9 @@ export class Meter {
   #chars = 0;
   #hasContent = false;
   #stop: unknown;
+  #category: unknown;
+  /** The models that declined in a billed category before a fallback answered. */
+  readonly #declined: unknown[] = [];
   #final = false;
 
   constructor(
@@ -46,10 +51,10 @@ export class Meter {
 
   deliver(events: Json[]): void {
     for (const event of events) this.#see(event);
-    const free = this.#stop === 'refusal' && !this.#hasContent;
+    const free = this.#stop === 'refusal' && !this.#hasContent && !BILLED_REFUSALS.includes(this.#category);
     const delivered = Math.ceil(this.#chars / this.request.charsPerToken);
     const usage = this.#final ? this.#usage : { ...this.#usage, output_tokens: delivered };
-    const charge = free || !this.#model ? emptyBill() : price(usage, this.#model, this.request.premium);
+    const charge = free || !this.#model ? emptyBill() : price(usage, this.#model, this.request.premium, this.#declined);
     add(this.bill, this.#charged, -1);
     add(this.bill, charge);
     this.#charged = charge;
@@ -65,25 +70,29 @@ export class Meter {
       this.#final = Boolean(message.stop_reason);
     } else if (event.type === 'content_block_start') {
       this.#hasContent = true;
+      const { from, trigger } = asObject(event.content_block);
+      if (BILLED_REFUSALS.includes(asObject(trigger).category)) this.#declined.push(asObject(from).model);
     } else if (event.type === 'content_block_delta') {
       this.#chars += asString(delta.text ?? delta.thinking ?? delta.partial_json).length;
     } else if (event.type === 'message_delta') {
       for (const [field, value] of Object.entries(asObject(event.usage)))
         this.#usage[field] = value ?? this.#usage[field];
       this.#stop = delta.stop_reason;
+      this.#category = asObject(delta.stop_details).category;
       this.#final = true;
     }
   }
 }
 
-function price(usage: Json, model: string, premium: boolean): Bill {
+function price(usage: Json, model: string, premium: boolean, billedDecliners: unknown[]): Bill {
   const total = emptyBill();
   // Top-level usage leaves out compaction, advisors and declined attempts; the entries leave out nothing.
   const iterations = asArray(usage.iterations).map(asObject);
   const fellBack = iterations.some(({ type }) => type === 'fallback_message');
   for (const entry of iterations.length ? iterations : [usage]) {
     const refusedOutright = fellBack && entry.type === 'message' && !entry.output_tokens;
-    if (!refusedOutright) add(total, priceTokens(entry, asString(entry.model) || model));
+    if (!refusedOutright || billedDecliners.includes(entry.model))
+      add(total, priceTokens(entry, asString(entry.model) || model));
   }
   if (premium) total.usd *= 1.1;
   total.usd += asNumber(asObject(usage.server_tool_use).web_search_requests) * WEB_SEARCH_USD;

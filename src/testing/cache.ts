@@ -5,29 +5,39 @@ const LIFETIME_MS = { '5m': 300_000, '1h': 3_600_000 };
 /** The positions that a marker searches for an earlier write, its own included. */
 const LOOKBACK = 20;
 
-type Marked = Segment & { ttl: string };
+type Ttl = keyof typeof LIFETIME_MS;
+type Marked = Segment & { ttl: Ttl };
 
 /** The prompt cache. Entries expire by `Date.now()`, so fake timers can age them. */
 export class PromptCache {
-  readonly #entries = new Map<number, { lifetimeMs: number; usedAt: number }>();
+  /** For each lifetime, when each entry expires. */
+  readonly #expiries: Record<Ttl, Map<number, number>> = { '5m': new Map(), '1h': new Map() };
 
-  /** Reads and writes the cache as this prompt's markers ask, and gives the input half of `usage`. */
-  use({ segments, tokens }: Prompt, minimumTokens: number): Json {
+  /**
+   * Reads and writes the cache as this prompt's markers ask, and gives the input half of `usage`. With `joinsRuns`, as
+   * on the first-party API, a run of calls or of results is one position of a marker's search.
+   */
+  use({ segments, tokens }: Pick<Prompt, 'segments' | 'tokens'>, minimumTokens: number, joinsRuns = false): Json {
     const now = Date.now();
     const markers = segments.filter(
       (segment): segment is Marked => Boolean(segment.ttl) && segment.tokens >= minimumTokens,
     );
-    const touch = ({ cacheKey }: Segment): boolean => {
-      const entry = this.#entries.get(cacheKey);
-      if (!entry || now - entry.usedAt >= entry.lifetimeMs) return false;
-      entry.usedAt = now;
-      return true;
-    };
-    const hits = markers.map((marker) => {
-      const end = segments.lastIndexOf(marker) + 1;
-      return segments.slice(Math.max(0, end - LOOKBACK), end).findLast(touch);
-    });
-    const read = Math.max(0, ...hits.map((hit) => hit?.tokens ?? 0));
+    const lives = ({ cacheKey }: Segment, ttl: Ttl): boolean => (this.#expiries[ttl].get(cacheKey) ?? 0) > now;
+    const write = ({ cacheKey }: Segment, ttl: Ttl): unknown =>
+      this.#expiries[ttl].set(cacheKey, now + LIFETIME_MS[ttl]);
+
+    // A 5m entry cannot be upgraded. When the last 1h marker misses, what 5m entries hold is written again.
+    const lastHour = markers.findLast(({ ttl }) => ttl === '1h');
+    const rewrites = lastHour && !lives(lastHour, '5m') && !lives(lastHour, '1h');
+    const readable: Ttl[] = rewrites ? ['1h'] : ['5m', '1h'];
+    let read = 0;
+    for (const marker of markers) {
+      const hit = searchedBy(marker, segments, joinsRuns).find((each) => readable.some((ttl) => lives(each, ttl)));
+      if (!hit) continue;
+      read = Math.max(read, hit.tokens);
+      // A read renews an entry for its own lifetime, whatever the marker asks for.
+      for (const ttl of readable) if (lives(hit, ttl)) write(hit, ttl);
+    }
 
     const written = { '5m': 0, '1h': 0 };
     let cached = read;
@@ -35,7 +45,7 @@ export class PromptCache {
       if (marker.tokens <= cached) continue;
       written[marker.ttl] += marker.tokens - cached;
       cached = marker.tokens;
-      this.#entries.set(marker.cacheKey, { lifetimeMs: LIFETIME_MS[marker.ttl], usedAt: now });
+      write(marker, marker.ttl);
     }
     return {
       input_tokens: tokens - cached,
@@ -44,4 +54,18 @@ export class PromptCache {
       cache_creation: { ephemeral_5m_input_tokens: written['5m'], ephemeral_1h_input_tokens: written['1h'] },
     };
   }
+}
+
+/** The segments at which a marker looks for an entry, nearest first. */
+function searchedBy(marker: Segment, segments: Segment[], joinsRuns: boolean): Segment[] {
+  const searched: Segment[] = [];
+  let positions = 0;
+  for (let index = segments.lastIndexOf(marker); index >= 0; index--) {
+    const segment = segments[index] as Segment;
+    const { type } = segment.block;
+    const inRun = (type === 'tool_use' || type === 'tool_result') && type === searched.at(-1)?.block.type;
+    if (!(joinsRuns && inRun) && ++positions > LOOKBACK) break;
+    searched.push(segment);
+  }
+  return searched;
 }

@@ -17,6 +17,8 @@ export interface MockClaude {
   readonly requests: MockRequest[];
   /** `count_tokens` requests, in order. */
   readonly counts: MockRequest[];
+  /** Requests that only kept the cache warm, in order. */
+  readonly refreshes: MockRequest[];
   /** The requests, of any kind, that broke one of the API's rules. Scripted errors are not among them. */
   readonly rejected: MockRequest[];
   /** What the API would have charged so far. */
@@ -38,8 +40,17 @@ export function mockClaude(script: Script, options: MockOptions = {}): MockClaud
     const { pathname } = new URL(request?.url ?? String(input));
     return api.answer(pathname, new Headers(init.headers ?? request?.headers), raw, signal);
   };
-  const { requests, counts, rejected, bill } = api;
-  return { fetch, client: () => newClient(fetch), listen: () => listen(fetch), requests, counts, rejected, bill };
+  const { requests, counts, refreshes, rejected, bill } = api;
+  return {
+    fetch,
+    client: () => newClient(fetch),
+    listen: () => listen(fetch),
+    requests,
+    counts,
+    refreshes,
+    rejected,
+    bill,
+  };
 }
 
 function newClient(fetch: MockClaude['fetch']): Anthropic {

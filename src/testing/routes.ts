@@ -30,7 +30,7 @@ export function route(path: string, headers: Headers, raw: string, chosen: Platf
   const { anthropic_version, anthropic_beta, ...body } = found.body;
   const betas = anthropic_beta ? asArray(anthropic_beta) : (headers.get('anthropic-beta')?.split(',') ?? []);
   const request: MockRequest = {
-    kind: found.count ? 'count' : headers.get('x-stopwise-request') === 'summary' ? 'summary' : 'turn',
+    kind: found.count ? 'count' : kindOf(headers, body),
     path,
     headers: Object.fromEntries([...headers].filter(([name]) => !CREDENTIALS.test(name))),
     betas: betas.map((beta) => asString(beta).trim()).filter(Boolean),
@@ -38,6 +38,12 @@ export function route(path: string, headers: Headers, raw: string, chosen: Platf
   };
   const version = asString(anthropic_version ?? headers.get('anthropic-version'));
   return { request, platform: found.platform, raw, parsed: isObject(json), version, regional: found.regional };
+}
+
+function kindOf(headers: Headers, body: Json): MockRequest['kind'] {
+  const purpose = headers.get('x-stopwise-request');
+  if (purpose === 'refresh' || body.max_tokens === 0) return 'refresh';
+  return purpose === 'summary' ? 'summary' : 'turn';
 }
 
 function readPath(

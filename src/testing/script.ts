@@ -2,8 +2,11 @@ import type { MessageCreateParams } from '@anthropic-ai/sdk/resources/beta/messa
 
 /** A request as the mock received it. */
 export interface MockRequest {
-  /** `summary` when it carries the header `x-stopwise-request: summary`; `count` for `count_tokens`. */
-  kind: 'turn' | 'summary' | 'count';
+  /**
+   * `summary` or `refresh` when the header `x-stopwise-request` says so, and `count` for `count_tokens`. A request with
+   * `max_tokens: 0` is a refresh too.
+   */
+  kind: 'turn' | 'summary' | 'refresh' | 'count';
   path: string;
   /** Names are in lower case. Credentials are left out. */
   headers: Record<string, string>;

@@ -183,7 +183,7 @@ describe('the mock rejects', () => {
       { max_tokens: 200_000 },
       'max_tokens: 200000 > 128000, which is the maximum allowed number of output tokens',
     ],
-    ['no room for output', { max_tokens: 0 }, 'max_tokens: Input should be greater than or equal to 1'],
+    ['a negative max_tokens', { max_tokens: -1 }, 'max_tokens: Input should be greater than or equal to 0'],
     ['a temperature', { temperature: 0 }, '`temperature` is deprecated for this model'],
     ['an unknown parameter', { colour: 'red' }, `colour: ${EXTRA}`],
     ['a small task budget', budget(19_999), 'greater than or equal to 20000'],

@@ -1,4 +1,4 @@
-import { asNumber, asObject, reject } from '../wire.js';
+import { asNumber, asObject, asString, type Body, reject } from '../wire.js';
 import type { Subject } from './subject.js';
 
 const names = (list: string): Set<string> => new Set(list.split(' '));
@@ -30,14 +30,29 @@ export function checkParams(subject: Subject): void {
   checkTaskBudget(subject);
 }
 
-function checkMaxTokens({ body: { max_tokens, model: id }, model, betas }: Subject): void {
+function checkMaxTokens({ body, model, betas }: Subject): void {
+  const { max_tokens, model: id } = body;
   if (max_tokens === undefined) reject('max_tokens: Field required');
   if (!Number.isInteger(max_tokens)) reject('max_tokens: Input should be a valid integer');
-  if (asNumber(max_tokens) < 1) reject('max_tokens: Input should be greater than or equal to 1');
+  if (asNumber(max_tokens) < 0) reject('max_tokens: Input should be greater than or equal to 0');
+  if (max_tokens === 0) checkRefresh(body);
   const cap = betas.includes('output-128k-2025-02-19') ? 128_000 : model.maxOutput;
   if (asNumber(max_tokens) > cap) {
     reject(`max_tokens: ${max_tokens} > ${cap}, which is the maximum allowed number of output tokens for ${id}`);
   }
+}
+
+/** `max_tokens: 0` only reads or writes the cache, so it cannot go with anything that calls for output. */
+function checkRefresh(body: Body): void {
+  const conflicts = {
+    stream: body.stream,
+    'thinking.type "enabled"': asObject(body.thinking).type === 'enabled',
+    'output_config.format': asObject(body.output_config).format ?? body.output_format,
+    'a forced tool_choice': ['any', 'tool'].includes(asString(asObject(body.tool_choice).type)),
+    compaction: body.compaction,
+  };
+  for (const [what, isSet] of Object.entries(conflicts))
+    if (isSet) reject(`max_tokens: 0 cannot be used with ${what}.`);
 }
 
 function checkTaskBudget({ body, model, betas }: Subject): void {
