@@ -50,17 +50,23 @@ export async function listTools(client: McpClient, options: { timeout?: number }
   if (capabilities && !capabilities.tools) return { tools: [] };
   const tools = new Map<string, Listed>();
   const cursors = new Set<unknown>();
-  let params = {};
+  let params: { cursor?: unknown } = {};
   let flaw: string | undefined;
   while (true) {
-    const page = await request(client, { method: 'tools/list', params }, options);
+    // An empty cursor is a real one, but some servers send it to mean the end. Given it back, they either refuse it
+    // or start again, and neither means that tools are missing.
+    const page = await request(client, { method: 'tools/list', params }, options).catch((error: unknown) => {
+      if (params.cursor === '' && fateOf(error) === 'answered') return { tools: [], nextCursor: null };
+      throw error;
+    });
     if (!Array.isArray(page.tools)) throw new Error('Its answer to tools/list has no list of tools.');
     for (const listed of page.tools) {
       if (!isObject(listed) || typeof listed.name !== 'string' || !listed.name) flaw = 'it lists a tool with no name';
       else if (!tools.has(listed.name)) tools.set(listed.name, listed as Listed);
     }
     const cursor = page.nextCursor;
-    if (cursor === undefined || cursor === null || cursor === '') break;
+    if (cursor === undefined || cursor === null) break;
+    if (params.cursor === '' && cursors.has(cursor)) break;
     if (cursors.has(cursor) || cursors.add(cursor).size >= MAX_PAGES) {
       flaw = cursors.size < MAX_PAGES ? 'its list repeats a cursor' : `its list runs past ${MAX_PAGES} pages`;
       break;
@@ -109,7 +115,7 @@ export function fateOf(error: unknown): 'answered' | 'refused' | 'unsent' | 'los
   return unreached || error.message === 'Not connected' ? 'unsent' : 'lost';
 }
 
-function statusOf(error: Error): number | undefined {
+export function statusOf(error: Error): number | undefined {
   const { status, code } = error as { status?: unknown; code?: unknown };
   const stated = Number(SSE_STATUS.exec(error.message)?.[1]);
   return [status, code, stated].find(

@@ -7,8 +7,8 @@ import { stripVTControlCharacters } from 'node:util';
 import type { Transport } from '@modelcontextprotocol/client';
 import { loadPeer } from '../util/peer.js';
 import { CONNECTION_CLOSED, MAX_DELAY_MS, type McpClient } from './client.js';
-import type { Target } from './config.js';
 import { endFamily } from './processes.js';
+import type { Target } from './target.js';
 
 export interface Link {
   client: McpClient;

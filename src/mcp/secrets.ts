@@ -1,6 +1,7 @@
-// Servers and HTTP clients repeat what they were given, so what they say is cleaned before anyone sees it.
+// Which values in a server's configuration are secrets. Servers and HTTP clients repeat what they were given, so
+// these are redacted from all that they say.
 import { redact } from '../util/text.js';
-import { decoded, type Setting } from './config.js';
+import type { Setting } from './variables.js';
 
 export type Hide = (text: string) => string;
 
@@ -49,9 +50,10 @@ function isRandom(value: string): boolean {
 }
 
 function hider(values: readonly string[]): Hide {
-  const long = values.map((value) => value.trim().toWellFormed()).filter((value) => value.length >= SHORTEST);
-  const forms = long.flatMap((value) => [value, JSON.stringify(value).slice(1, -1), encodeURIComponent(value)]);
-  // The longest first, or a secret inside another would leave the rest of that one showing.
-  const ordered = [...new Set(forms)].sort((a, b) => b.length - a.length);
-  return (text) => redact(text, ordered);
+  const secrets = values.map((value) => value.trim()).filter((value) => value.length >= SHORTEST);
+  return (text) => redact(text, secrets);
 }
+
+/** A `%` that begins no escape stands for itself, as it does in a password that was pasted in. */
+export const decoded = (part: string): string =>
+  new URLSearchParams(`v=${part.replace(/[+&]/g, encodeURIComponent)}`).get('v') ?? part;

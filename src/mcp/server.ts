@@ -2,6 +2,7 @@
 import { codeOf } from '../stores/failures.js';
 import { Scope } from '../util/scope.js';
 import { figure, isBlank, tail } from '../util/text.js';
+import { type Approach, firstApproach, nextApproach } from './approach.js';
 import {
   type CallOptions,
   callTool,
@@ -12,9 +13,9 @@ import {
   MAX_DELAY_MS,
   reasonOf,
 } from './client.js';
-import type { Target } from './config.js';
 import type { Link, NewLink } from './link.js';
 import type { Hide } from './secrets.js';
+import type { Target } from './target.js';
 import { Unsent } from './tools.js';
 
 interface Session {
@@ -25,21 +26,26 @@ interface Session {
   spent: boolean;
 }
 
-/** The error with which a server that speaks only newer protocols refuses the handshake. */
-const UNSUPPORTED_VERSION = -32022;
+interface Failure {
+  error: unknown;
+  /** Whether the handshake had succeeded. */
+  connected: boolean;
+  /** What a stdio server wrote to its standard error. */
+  log: string;
+}
 
 export class Server {
-  readonly #target: Target;
   readonly #newLink: NewLink;
   readonly #startTimeoutMs: number;
   readonly #hide: Hide;
   readonly #life = new Scope();
   readonly #links = new Set<Link>();
   #current: Promise<Session> | undefined;
-  #probe = false;
+  /** The way in that last worked, or else the one to try first. */
+  #approach: Approach;
 
   constructor(target: Target, newLink: NewLink, startTimeoutMs: number, hide: Hide) {
-    this.#target = target;
+    this.#approach = firstApproach(target);
     this.#newLink = newLink;
     this.#startTimeoutMs = startTimeoutMs;
     this.#hide = hide;
@@ -79,32 +85,48 @@ export class Server {
 
   async #open(): Promise<Session> {
     const scope = new Scope(this.#life).expireIn(this.#startTimeoutMs);
+    let approach: Approach | undefined = this.#approach;
+    let failure = '';
+    try {
+      while (approach) {
+        const opened = await this.#attempt(approach, scope);
+        if (!('error' in opened)) return opened;
+        // SSE is a last guess. When it fails too, the answer to the POST says more about what is wrong.
+        if (approach.target === this.#approach.target) failure = this.#explain(opened.error, scope, opened.log);
+        approach = opened.connected ? undefined : nextApproach(approach, opened.error);
+      }
+      throw new Unsent(failure);
+    } finally {
+      scope.close();
+    }
+  }
+
+  async #attempt(approach: Approach, scope: Scope): Promise<Session | Failure> {
     let link: Link | undefined;
+    let connected = false;
     let session: Session | undefined;
     const onClose = (): void => {
       if (session) this.#retire(session);
     };
     try {
       scope.check();
-      link = this.#newLink(this.#target, onClose, this.#probe);
+      link = this.#newLink(approach.target, onClose, approach.probe);
       this.#links.add(link);
       await scope.race(link.connect());
+      connected = true;
+      this.#approach = approach;
       const listing = await scope.race(listTools(link.client, { timeout: MAX_DELAY_MS }));
       session = { link, listing, calls: 0, spent: false };
       return session;
     } catch (error) {
       if (link) void this.#end(link);
-      if (this.#probe || !refusesVersion(error)) throw new Unsent(this.#explain(error, scope, link?.log() ?? ''));
-      this.#probe = true;
-      return this.#open();
-    } finally {
-      scope.close();
+      return { error, connected, log: link?.log() ?? '' };
     }
   }
 
   #explain(error: unknown, scope: Scope, log: string): string {
     const late = `It did not answer within ${figure(this.#startTimeoutMs)} ms. If it is only slow, raise startTimeoutMs.`;
-    const missing = this.#target.type === 'stdio' && codeOf(error) === 'ENOENT';
+    const missing = this.#approach.target.type === 'stdio' && codeOf(error) === 'ENOENT';
     const reason = missing ? `Its command was not found (${reasonOf(error)}).` : reasonOf(error);
     // Hidden before it is cut, since half of a secret would not be found.
     const words = isBlank(log) ? '' : `\nIts last output: ${tail(this.#hide(log).trim(), 1000)}`;
@@ -122,10 +144,4 @@ export class Server {
     await link.close();
     this.#links.delete(link);
   }
-}
-
-/** Over HTTP, the code arrives in the body of a 400. */
-function refusesVersion(error: unknown): boolean {
-  if (!(error instanceof Error)) return false;
-  return ('code' in error && error.code === UNSUPPORTED_VERSION) || error.message.includes(String(UNSUPPORTED_VERSION));
 }

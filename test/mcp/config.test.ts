@@ -62,7 +62,7 @@ describe('configuration', () => {
 
   test("other programs' keys are ignored, but a misplaced or misspelt option is refused", async () => {
     expect((await connectMcp({ mcpServers: {}, globalShortcut: '' })).tools).toEqual([]);
-    await expect(connectMcp({ servers: {} })).rejects.toThrow('with "mcpServers"');
+    await expect(connectMcp({ mcpServer: {} })).rejects.toThrow('with "mcpServers"');
     await expect(connectMcp({ mcpServers: {}, approval: true })).rejects.toThrow(
       'approval goes in the second argument',
     );

@@ -28,6 +28,7 @@ function answer({ method, params }) {
   const capabilities = pages ? { tools: {} } : {};
   if (method === 'initialize' && modern) {
     const data = { supported: ['2026-07-28'], requested: params.protocolVersion };
+    if (modern !== true) return { error: { code: modern, message: 'No handshake here' } };
     return { error: { code: -32022, message: 'Unsupported protocol version', data } };
   }
   if (method === 'server/discover' && modern) return { result: { supportedVersions: ['2026-07-28'], capabilities } };
