@@ -1,2 +1,4 @@
-export { type ChatOptions, chatResponse } from './chat.js';
-export { type UIOptions, uiResponse } from './response.js';
+export { chatResponse } from './chat.js';
+export { uiMessages } from './messages.js';
+export type { ChatOptions, UIOptions } from './options.js';
+export { uiResponse } from './response.js';

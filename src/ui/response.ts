@@ -1,38 +1,13 @@
-// A run as an HTTP response in the AI SDK's UI message stream protocol.
+// An assistant message as an HTTP response, in the AI SDK's UI message stream protocol.
 import type { Run } from '../agent.js';
 import { invalidOption } from '../errors.js';
 import { stringify } from '../util/json.js';
-import { aFunction, anObject, check, oneOf, type Rules } from '../util/rules.js';
+import { check } from '../util/rules.js';
 import { Activity } from './leaving.js';
-import type { CallRef, Chunk } from './message.js';
+import { errorText, UI_OPTIONS, type UIOptions } from './options.js';
 import { type Setup, Translator } from './translate.js';
-
-export interface UIOptions {
-  /** Sends each turn once it is finished, so that nothing is ever retracted. Default: false. */
-  buffer?: boolean | undefined;
-  /**
-   * Gets the run's error, or a tool's with its `call`. Text that it returns goes to the browser in place of a general
-   * message. Default: the run's error goes to `console.error`.
-   */
-  onError?: ((error: unknown, call?: { callId: string; name: string }) => unknown) | undefined;
-  /**
-   * When the client goes away, `'pause'` lets the calls of the current turn finish and then aborts the run, `'abort'`
-   * does so at once, and `'continue'` lets it run to its end. Default: `'pause'`.
-   */
-  onDisconnect?: 'pause' | 'abort' | 'continue' | undefined;
-  /** The request's signal, for a server that does not cancel the response when the client goes away. Default: none. */
-  signal?: AbortSignal | undefined;
-  /** Added to the protocol's own. Default: none. */
-  headers?: Headers | Record<string, string> | undefined;
-}
-
-export const UI_OPTIONS: Rules<UIOptions> = {
-  buffer: oneOf(true, false),
-  onError: aFunction,
-  onDisconnect: oneOf('pause', 'abort', 'continue'),
-  signal: anObject,
-  headers: anObject,
-};
+import { refer, unansweredOf } from './waiting.js';
+import type { Chunk } from './writer.js';
 
 const HEADERS = {
   'content-type': 'text/event-stream',
@@ -44,35 +19,36 @@ const HEADERS = {
 /** Proxies commonly drop a response that is silent for 30 or 60 seconds, as one is during a slow tool. */
 const KEEP_ALIVE_MS = 15_000;
 
-const RUN_FAILED = 'Something went wrong. Please try again.';
-const TOOL_FAILED = 'The call did not succeed.';
-
 /** Streams a run that you started yourself. Call it in the same tick as `agent.start`, so that it misses nothing. */
 export function uiResponse(run: Run<unknown>, options: UIOptions = {}): Response {
   if (typeof run?.abort !== 'function') throw invalidOption('uiResponse() must be given what agent.start() returns.');
   check(options, UI_OPTIONS, 'uiResponse()');
-  return respond(run, options, {});
+  return respond(options, {}, (page) => relay(run, page, options));
 }
 
-export interface Opening extends Pick<Setup, 'held' | 'denied'> {
-  messageId?: string | undefined;
-  /** Sends what happened before this response. */
-  begin?(translator: Translator): void;
+/** The other end of a response. */
+export interface Page {
+  translator: Translator;
+  /** Aborts when the client goes away. */
+  gone: AbortSignal;
 }
 
-export function respond(run: Run<unknown> | undefined, options: UIOptions, opening: Opening): Response {
-  const { buffer = false, onDisconnect = 'pause', signal } = options;
-  const activity = new Activity();
+export type Opening = Pick<Setup, 'copy' | 'denied' | 'ignored'> & { messageId?: string | undefined };
+
+/** `tell` writes the message. It is called at once, and an error that it throws ends the response as a failure. */
+export function respond(options: UIOptions, opening: Opening, tell: (page: Page) => Promise<void>): Response {
+  const { buffer = false, signal } = options;
   const encoder = new TextEncoder();
+  const leaving = new AbortController();
   let controller: ReadableStreamDefaultController<Uint8Array> | undefined;
   const write = (text: string): void => controller?.enqueue(encoder.encode(`${text}\n\n`));
   const send = (chunk: Chunk): void => write(`data: ${stringify(chunk)}`);
-  const toolErrorText = (error: Error, call: CallRef): string => errorText(options, error, call);
+  const toolErrorText: Setup['toolErrorText'] = (error, call) => errorText(options, error, call);
   const translator = new Translator(send, { ...opening, buffer, toolErrorText });
 
   function leave(): void {
     controller = undefined;
-    if (onDisconnect === 'abort' || (onDisconnect === 'pause' && !activity.callsUnderWay)) run?.abort();
+    leaving.abort();
   }
 
   function hangUp(): void {
@@ -86,16 +62,7 @@ export function respond(run: Run<unknown> | undefined, options: UIOptions, openi
     try {
       if (signal?.aborted) hangUp();
       send({ type: 'start', messageId: opening.messageId });
-      opening.begin?.(translator);
-      for await (const event of run ?? []) {
-        activity.note(event);
-        translator.push(event);
-        // Not at the last result: the next call may already be starting.
-        if (!controller && event.type === 'turn_start') leave();
-        if (event.type !== 'end') continue;
-        translator.end(event.outcome);
-        if (event.outcome.status === 'failed') throw event.outcome.error;
-      }
+      await tell({ translator, gone: leaving.signal });
     } catch (error) {
       translator.error(errorText(options, error));
     } finally {
@@ -115,16 +82,23 @@ export function respond(run: Run<unknown> | undefined, options: UIOptions, openi
   return new Response(new ReadableStream({ start, cancel: leave }), { headers });
 }
 
-/** Errors name hosts, paths, queries and accounts, so the browser gets only what `onError` chooses to say. */
-export function errorText({ onError }: UIOptions, error: unknown, call?: CallRef): string {
-  const general = call ? TOOL_FAILED : RUN_FAILED;
-  try {
-    if (!onError && !call) console.error(error);
-    const text = onError?.(error, call);
-    if (text instanceof Promise) text.catch(console.error);
-    return typeof text === 'string' && text !== '' ? text : general;
-  } catch (thrown) {
-    console.error(thrown);
-    return general;
+/** Sends a run's events to the page until the task stops, and stops the task if the page goes away. */
+export async function relay(run: Run<unknown>, { translator, gone }: Page, options: UIOptions): Promise<void> {
+  const { onDisconnect = 'pause' } = options;
+  const activity = new Activity();
+  function leave(): void {
+    if (onDisconnect === 'abort' || (onDisconnect === 'pause' && !activity.callsUnderWay)) run.abort();
+  }
+  if (gone.aborted) leave();
+  gone.addEventListener('abort', leave);
+  for await (const event of run) {
+    activity.note(event);
+    translator.pushLive(event);
+    if (gone.aborted && event.type === 'turn_start') leave();
+    if (event.type !== 'end') continue;
+    const { outcome } = event;
+    const waiting = outcome.status === 'waiting' ? await refer(unansweredOf(outcome), options) : [];
+    translator.end({ ...outcome, waiting });
+    if (outcome.status === 'failed') throw outcome.error;
   }
 }

@@ -1,17 +1,33 @@
-// From a run's events to chunks. No I/O.
-import type { RunEvent, StoredEvent } from '../events.js';
+// From a task's events, live or stored, to the chunks of one assistant message. No I/O.
 import { flatten } from '../history/blocks.js';
-import type { LimitName, Pending, Status } from '../outcome.js';
-import { type Block, isCall, isServerCall, isServerResult, type ResultContent, textOf } from '../util/api.js';
+import type { LimitName, Status } from '../outcome.js';
+import {
+  type Block,
+  isCall,
+  isServerCall,
+  isServerResult,
+  type ResultContent,
+  textBlock,
+  textOf,
+} from '../util/api.js';
 import { defined, parse } from '../util/json.js';
-import type { Held, HeldCall } from './held.js';
-import { type CallRef, type Chunk, UIMessage } from './message.js';
+import { Answers, type WholeReply } from './answers.js';
+import type { PageCopy } from './copy.js';
+import type { Ignored } from './decisions.js';
+import type { Any, Stored as StoredEvent } from './next.js';
+import { sourcesOf } from './sources.js';
+import { DENIED, DISCARDED, PAUSED, REFERRED, UNFINISHED, UNKNOWN } from './stand-ins.js';
+import type { Waiting } from './waiting.js';
+import { type CallRef, type Chunk, MessageWriter } from './writer.js';
 
 export interface Setup {
-  buffer: boolean;
-  held?: Held | undefined;
+  /** `undefined` when it is not known how the chat was streamed. */
+  buffer: boolean | undefined;
+  /** What the page has already, when this response carries a message on. */
+  copy?: PageCopy | undefined;
   /** The calls whose error result is a denial. */
   denied?: ReadonlySet<string> | undefined;
+  ignored?: readonly Ignored[] | undefined;
   toolErrorText(error: Error, call: CallRef): string;
 }
 
@@ -19,11 +35,11 @@ export interface Ending {
   status: Status;
   text?: string;
   limit?: LimitName | undefined;
-  pending?: readonly Pending[];
+  waiting: readonly Waiting[];
 }
 
-type Event<Type> = Extract<RunEvent, { type: Type }>;
-type CallEvent = Event<'tool_call' | 'tool_progress' | 'tool_result'>;
+type Event<Type> = Extract<Any, { type: Type }>;
+type CallEvent = Event<'tool_call' | 'tool_progress' | 'tool_result' | 'late_result'>;
 
 const FINISH: Record<Status, string> = {
   completed: 'stop',
@@ -35,101 +51,102 @@ const FINISH: Record<Status, string> = {
   failed: 'error',
 };
 
-const DISCARDED = 'This call was discarded with the reply that it was part of.';
-const DENIED = 'This call was denied, and did not run.';
-const PAUSED = 'This call is paused until another one is decided.';
-const UNFINISHED = 'The run stopped before this call finished.';
-const UNKNOWN = 'This call was interrupted, and may have happened. It has to be checked before the chat can go on.';
+const AT_ONCE = { attempt: 1, waitMs: 0 };
 
 export class Translator {
   readonly #setup: Setup;
   readonly #send: (chunk: Chunk) => void;
-  readonly #message: UIMessage;
-  /** A reply is `open` until it is kept or retried. One that is `dropped` was whole, but stays out of the history. */
-  #reply: 'none' | 'open' | 'dropped' = 'none';
-  /** The calls that were there before the reply, which its failure does not touch. */
+  readonly #message: MessageWriter;
+  readonly #answers: Answers;
+  readonly #denied: Set<string>;
+  #ignored: readonly Ignored[];
+  /** The latest live reply. One that is `dropped` was whole, but stays out of the history. */
+  #reply: 'none' | 'open' | 'kept' | 'dropped' = 'none';
+  /** The calls that were there before that reply, which its failure does not touch. */
   #earlier = new Set<string>();
-  #heldBack: CallEvent[] = [];
-  #answered: boolean;
+  /** With `buffer`, the events of calls that began while their reply was still open. */
+  #early: CallEvent[] = [];
+  #sawTurn: boolean;
+  #hasOutcome: boolean;
 
   constructor(send: (chunk: Chunk) => void, setup: Setup) {
     this.#setup = setup;
     this.#send = send;
-    this.#message = new UIMessage(
-      send,
-      (setup.held?.calls ?? []).map((call) => ({
-        ...call,
-        state: call.state.startsWith('output-') ? 'settled' : 'open',
-      })),
-    );
-    this.#answered = setup.held !== undefined;
+    this.#message = new MessageWriter(send, setup.copy?.calls ?? []);
+    this.#answers = new Answers(setup.buffer);
+    this.#denied = new Set(setup.denied);
+    this.#ignored = setup.ignored ?? [];
+    this.#sawTurn = setup.copy !== undefined;
+    this.#hasOutcome = setup.copy?.hasOutcome ?? false;
   }
 
-  /** Sends what the journal has of this task and the browser lacks. */
+  /** Sends what the journal has of this task and the page lacks. */
   catchUp(events: readonly StoredEvent[]): void {
-    const { held } = this.#setup;
-    if (held?.torn) {
-      for (const toolCallId of held.torn) this.#send({ type: 'tool-output-error', toolCallId, errorText: DISCARDED });
-      this.#send({ type: 'data-retry', data: { attempt: 1, waitMs: 0 } });
+    const discarded = this.#setup.copy?.discarded;
+    for (const { callId, approval } of discarded ?? []) {
+      if (approval === undefined || approval === 'yes')
+        this.#send({ type: 'tool-output-error', toolCallId: callId, errorText: DISCARDED, providerExecuted: true });
     }
-    const answered = new Set(held?.calls.filter(hasResult).map(({ callId }) => callId));
-    for (const event of events) {
-      if (event.type === 'tool_result' && !answered.has(event.callId)) this.#result(event);
-      if (event.type !== 'turn_end' || !event.kept || event.parentCallId) continue;
-      const calls = event.content.filter(isCall);
-      const shown =
-        calls.length > 0
-          ? calls.some(({ id }) => this.#message.stateOf(id))
-          : held?.texts.includes(textOf(event.content));
-      if (!shown) this.#whole(event.content);
-    }
+    if (discarded) this.#send({ type: 'data-retry', data: AT_ONCE });
+    for (const event of events) this.pushStored(event);
+    this.#reportIgnored();
   }
 
-  push(event: RunEvent): void {
-    if (event.type === 'tool_call' || event.type === 'tool_progress' || event.type === 'tool_result') {
-      if (this.#setup.buffer && this.#reply === 'open') this.#heldBack.push(event);
+  pushStored(event: StoredEvent): void {
+    if (event.type === 'decision' && event.decision === 'deny') this.#denied.add(event.callId);
+    if (event.type === 'late_result' || (event.type === 'tool_result' && !this.#pageHasResult(event)))
+      this.#result(event);
+    if (!event.parentCallId) this.#sendWhole(event);
+  }
+
+  pushLive(event: Any): void {
+    if (isCallEvent(event)) {
+      if (this.#setup.buffer && this.#reply === 'open') this.#early.push(event);
       else this.#onCall(event);
-    } else if (!event.parentCallId) {
-      if (this.#setup.buffer) this.#buffered(event);
-      else this.#streamed(event);
-    }
+    } else if (event.type === 'decision') this.pushStored(event);
+    else if (event.parentCallId) return;
+    else if (this.#setup.buffer) this.#buffer(event);
+    else this.#stream(event);
   }
 
-  end({ status, text, limit, pending = [] }: Ending): void {
-    // A task that had already ended gives its outcome again, with no events.
-    if (!this.#answered && text) this.#whole([{ type: 'text', text }]);
-    for (const call of pending) {
-      if (this.#message.stateOf(call.callId) !== 'open') this.#message.call(call, call.input);
-      if (call.reason === 'approval')
-        this.#message.settle(call.callId, { type: 'tool-approval-request', approvalId: call.callId });
-      else this.#fail(call.callId, UNKNOWN);
+  /** For a message that is built with no page: the user has answered this call's request for approval. */
+  answered(callId: string, approved: boolean): void {
+    Object.assign(this.#message.shown(callId) ?? {}, { approval: approved ? 'yes' : 'no' });
+  }
+
+  end({ status, text, limit, waiting }: Ending): void {
+    for (const reply of this.#answers.end(status)) this.#whole(reply);
+    // A task that had already ended gives its outcome again with no events, and so does an input that was rejected.
+    const isJudged = status === 'completed' || status === 'refused';
+    if (!this.#sawTurn && text && (isJudged || !this.#setup.buffer))
+      this.#whole({ turn: 0, content: [textBlock(text)] });
+    // The client sends its answers only once every other call of the step has ended, so no other may stay open.
+    for (const { callId } of this.#message.unsettled()) {
+      if (!waiting.some((call) => call.callId === callId))
+        this.#standIn(callId, status === 'waiting' ? PAUSED : UNFINISHED);
     }
-    // The client sends approvals only once every other call of the step has ended, so none may stay open.
-    for (const { callId } of this.#message.unsettled()) this.#fail(callId, status === 'waiting' ? PAUSED : UNFINISHED);
+    for (const call of waiting) this.#wait(call);
     this.#message.endStep();
-    const unknown = pending.filter(({ reason }) => reason === 'unknown_outcome').map(({ callId }) => callId);
-    if (['truncated', 'limit', 'refused'].includes(status) || unknown.length > 0 || this.#setup.held?.hasOutcome) {
-      const data = { status, ...defined({ limit }), ...(unknown.length > 0 && { unknown }) };
-      this.#send({ type: 'data-outcome', id: 'outcome', data });
-    }
+    this.#outcome(status, limit, waiting);
     if (status !== 'failed')
       this.#send(status === 'aborted' ? { type: 'abort' } : { type: 'finish', finishReason: FINISH[status] });
   }
 
-  /** Calls are left as they are, so that sending the message again repeats its approvals. */
+  /** Calls are left as they are, so that sending the message again repeats its answers. */
   error(errorText: string): void {
     this.#message.endStep();
     this.#send({ type: 'error', errorText });
     this.#send({ type: 'finish', finishReason: FINISH.failed });
   }
 
-  #streamed(event: RunEvent): void {
+  #stream(event: Any): void {
     switch (event.type) {
       case 'turn_start':
-        if (this.#reply !== 'none') this.#retry({ attempt: 1, waitMs: 0 });
-        this.#message.startStep();
+        this.#sendWhole(event);
+        if (this.#reply === 'open' || this.#reply === 'dropped') this.#discard(AT_ONCE);
+        this.#message.startStep(event.turn);
         this.#earlier = new Set(this.#message.unsettled().map(({ callId }) => callId));
-        [this.#reply, this.#answered] = ['open', true];
+        this.#reply = 'open';
         break;
       case 'text':
       case 'thinking':
@@ -140,37 +157,55 @@ export class Translator {
         break;
       case 'turn_end':
         this.#message.endProse();
-        this.#reply = event.kept ? 'none' : 'dropped';
-        if (event.kept) for (const block of event.content) this.#serverBlock(block);
-        if (event.kept) this.#sources(event.content);
+        this.#reply = event.kept ? 'kept' : 'dropped';
+        if (!event.kept) break;
+        for (const block of event.content) this.#serverBlock(block);
+        for (const source of sourcesOf(event.content)) this.#message.add(source);
+        break;
+      case 'answer_rejected':
+      case 'answer_replaced':
+        if (this.#reply === 'kept') this.#discard(AT_ONCE);
+        this.#sendWhole(event);
         break;
       case 'retry':
-        this.#retry(event);
+        if (this.#reply === 'kept') this.#reply = 'none';
+        this.#discard(event);
     }
   }
 
-  #buffered(event: RunEvent): void {
+  #buffer(event: Any): void {
+    this.#sendWhole(event);
     if (event.type !== 'turn_start' && event.type !== 'turn_end') return;
-    const heldBack = this.#heldBack.splice(0);
-    [this.#reply, this.#answered] = ['open', true];
-    if (event.type === 'turn_start' || !event.kept) return;
-    this.#reply = 'none';
-    this.#whole(event.content);
-    for (const each of heldBack) this.#onCall(each);
+    const early = this.#early.splice(0);
+    this.#reply = event.type === 'turn_end' && event.kept ? 'kept' : 'open';
+    if (this.#reply === 'kept') for (const each of early) this.#onCall(each);
   }
 
-  /** `reason` is left out: it is the API's own wording. With no reply to discard, the part stays out of the message. */
-  #retry({ attempt, waitMs }: { attempt: number; waitMs: number }): void {
-    const discards = this.#reply !== 'none';
-    const calls = discards ? this.#message.unsettled().filter(({ callId }) => !this.#earlier.has(callId)) : [];
-    for (const { callId } of calls) this.#fail(callId, DISCARDED);
-    this.#message.add({ type: 'data-retry', data: { attempt, waitMs }, ...(!discards && { transient: true }) });
+  /** Marks the latest reply's step as discarded. With no such step, the part stays out of the message. */
+  #discard({ attempt, waitMs }: typeof AT_ONCE): void {
+    // A retry's `reason` is left out, because it is the API's own wording.
+    const chunk = { type: 'data-retry', data: { attempt, waitMs } };
+    if (this.#reply !== 'none' && this.#message.stepBegun) {
+      for (const { callId } of this.#message.unsettled())
+        if (!this.#earlier.has(callId)) this.#message.fail(callId, DISCARDED);
+      this.#message.add(chunk);
+    } else this.#send({ ...chunk, transient: true });
     this.#reply = 'none';
   }
 
-  #whole(content: readonly Block[]): void {
-    this.#answered = true;
-    this.#message.startStep();
+  #sendWhole(event: Any): void {
+    this.#sawTurn ||= event.type === 'turn_start' || event.type === 'answer_replaced';
+    for (const reply of this.#answers.take(event)) this.#whole(reply);
+  }
+
+  #whole({ turn, content }: WholeReply): void {
+    const calls = content.filter(isCall);
+    const pageHasIt =
+      calls.length > 0
+        ? calls.some(({ id }) => this.#message.shown(id))
+        : this.#setup.copy?.texts.includes(textOf(content)) && this.#reply === 'none';
+    if (pageHasIt) return;
+    this.#message.startStep(turn);
     for (const block of content) {
       if (block.type === 'text') this.#message.write('text', block.text);
       else if (block.type === 'thinking') this.#message.write('reasoning', block.thinking);
@@ -178,60 +213,91 @@ export class Translator {
       else this.#serverBlock(block);
     }
     this.#message.endProse();
-    this.#sources(content);
+    for (const source of sourcesOf(content)) this.#message.add(source);
   }
 
   #serverBlock(block: Block): void {
     if (isServerCall(block) && 'input' in block)
       this.#message.call({ callId: block.id, name: block.name }, block.input);
-    if (isServerResult(block) && 'content' in block)
-      this.#message.settle(block.tool_use_id, { type: 'tool-output-available', output: block.content });
+    if (isServerResult(block) && 'content' in block) this.#message.succeed(block.tool_use_id, block.content);
   }
 
-  #sources(content: readonly Block[]): void {
-    const citations = content.flatMap((block) => (block.type === 'text' && block.citations) || []);
-    const pages = new Map(
-      citations.flatMap((each) => ('url' in each && /^https?:/i.test(each.url) ? [[each.url, each.title]] : [])),
-    );
-    for (const [url, title] of pages)
-      this.#message.add({ type: 'source-url', sourceId: url, url, title: title ?? undefined });
-  }
-
-  /** A sub-agent's call shows only once it has needed a decision. */
   #onCall(event: CallEvent): void {
     const { callId, name } = event;
-    const state = this.#message.stateOf(callId);
-    if (event.type === 'tool_result') this.#result(event);
-    else if (event.type === 'tool_call' && (state || !event.parentCallId)) this.#message.call(event, event.input);
-    else if (event.type === 'tool_progress' && state === 'open') {
-      this.#send({ type: 'data-progress', id: callId, data: { callId, name, progress: event.data } });
+    const shown = this.#message.shown(callId);
+    if (event.type === 'tool_result' || event.type === 'late_result') this.#result(event);
+    else if (event.type === 'tool_progress') {
+      if (shown?.state === 'open')
+        this.#send({ type: 'data-progress', id: callId, data: { callId, name, progress: event.data } });
+    }
+    // A sub-agent's call shows only once it has needed a decision. A part with an approval cannot go back to its input.
+    else if (shown ? !shown.approval : !event.parentCallId) this.#message.call(event, event.input);
+  }
+
+  #pageHasResult({ callId }: CallRef): boolean {
+    return this.#setup.copy?.calls.some((call) => call.callId === callId && call.hasResult) ?? false;
+  }
+
+  #result({ callId, name, content, isError, data }: Event<'tool_result' | 'late_result'>): void {
+    const shown = this.#message.shown(callId);
+    // The message does not have a call of the task before, which this task's input declined.
+    if (!shown) return;
+    if (!isError) this.#message.succeed(callId, outputOf(content));
+    else if (!this.#denied.has(callId))
+      this.#message.fail(callId, this.#setup.toolErrorText(new Error(flatten(content)), { callId, name }));
+    // The client can show a call as denied only if it holds that denial itself.
+    else if (shown.approval === 'no') this.#message.deny(callId);
+    else this.#message.fail(callId, DENIED);
+    if (data !== undefined) this.#send({ type: 'data-result', id: callId, data: { callId, name, data } });
+    this.#reportIgnored(callId);
+  }
+
+  #wait(call: Waiting): void {
+    const { callId, name, input } = call;
+    if (!this.#message.shown(callId) || (call.reason === 'approval' && !this.#message.shown(callId)?.approval))
+      this.#message.call(call, input);
+    if (call.reason === 'unknown_outcome') this.#message.fail(callId, UNKNOWN);
+    else if (call.referred) this.#message.fail(callId, REFERRED);
+    else if (call.reason === 'approval') this.#askApproval(call);
+    else {
+      // This part comes first, so that the page has it when `onToolCall` runs.
+      if (call.data !== undefined)
+        this.#send({ type: 'data-deferred', id: callId, data: { callId, name, data: call.data } });
+      this.#message.call(call, input, 'page');
     }
   }
 
-  #result({ callId, name, content, isError }: Event<'tool_result'>): void {
-    // Such as a call of the task before, which this task's input declined.
-    if (!this.#message.stateOf(callId)) return;
-    if (!isError) this.#message.settle(callId, { type: 'tool-output-available', output: outputOf(content) });
-    else if (this.#setup.denied?.has(callId)) this.#deny(callId);
-    else this.#fail(callId, this.#setup.toolErrorText(new Error(flatten(content)), { callId, name }));
+  #askApproval(call: Waiting): void {
+    // A part keeps an output that the page made up until its input is sent again.
+    if (this.#message.shown(call.callId)?.state === 'settled') this.#message.call(call, call.input);
+    this.#message.askApproval(call.callId);
   }
 
-  /** The client can show a call as denied only if it holds that denial itself. */
-  #deny(callId: string): void {
-    const own = this.#setup.held?.calls.some((call) => call.callId === callId && call.answer?.approved === false);
-    if (own) this.#message.settle(callId, { type: 'tool-output-denied' });
-    else this.#fail(callId, DENIED);
+  /** A part that still asks for approval, or has been told no, cannot show an error, and is left as it is. */
+  #standIn(callId: string, errorText: string): void {
+    const approval = this.#message.shown(callId)?.approval;
+    if (approval === undefined || approval === 'yes') this.#message.fail(callId, errorText);
   }
 
-  #fail(callId: string, errorText: string): void {
-    this.#message.settle(callId, { type: 'tool-output-error', errorText });
+  #reportIgnored(callId?: string): void {
+    const isDue = (each: Ignored): boolean => callId === undefined || each.callId === callId;
+    for (const data of this.#ignored.filter(isDue)) this.#send({ type: 'data-ignored', id: data.callId, data });
+    this.#ignored = this.#ignored.filter((each) => !isDue(each));
+  }
+
+  #outcome(status: Status, limit: LimitName | undefined, waiting: readonly Waiting[]): void {
+    const idsOf = (calls: readonly Waiting[]): string[] | undefined =>
+      calls.length > 0 ? calls.map(({ callId }) => callId) : undefined;
+    const unknown = idsOf(waiting.filter(({ reason }) => reason === 'unknown_outcome'));
+    const referred = idsOf(waiting.filter((call) => call.referred));
+    this.#hasOutcome ||= ['truncated', 'limit', 'refused'].includes(status) || Boolean(unknown ?? referred);
+    if (this.#hasOutcome)
+      this.#send({ type: 'data-outcome', id: 'outcome', data: defined({ status, limit, unknown, referred }) });
   }
 }
 
-/** The errors that this file makes up stand in for a result that may yet come. */
-function hasResult({ state, errorText }: HeldCall): boolean {
-  return state.startsWith('output-') && ![PAUSED, UNFINISHED, UNKNOWN].includes(String(errorText));
-}
+const isCallEvent = (event: Any): event is CallEvent =>
+  ['tool_call', 'tool_progress', 'tool_result', 'late_result'].includes(event.type);
 
 /** A value went to the model as JSON. Components want the value. */
 function outputOf(content: ResultContent): unknown {

@@ -1,0 +1,110 @@
+// A message's parts, and how the AI SDK's client builds them from chunks. With this, a stored chat and a live one go
+// through the same translator, and cannot drift apart.
+import { defined, omit } from '../util/json.js';
+import type { Chunk } from './writer.js';
+
+type CallPart = { type: `tool-${string}`; toolCallId: string; input: unknown; providerExecuted: boolean } & (
+  | { state: 'input-available' }
+  | { state: 'approval-requested'; approval: { id: string } }
+  | { state: 'output-available'; output: unknown; approval?: { id: string; approved: true } }
+  | { state: 'output-error'; errorText: string; approval?: { id: string; approved: true } }
+  | { state: 'output-denied'; approval: { id: string; approved: false; reason?: string } }
+);
+
+export type UIPart =
+  | { type: 'step-start' }
+  | { type: 'text'; text: string; state?: 'done' }
+  | { type: 'reasoning'; id: string; text: string; state: 'done' }
+  | { type: 'file'; mediaType: string; url: string; filename?: string }
+  | { type: 'source-url'; sourceId: string; url: string; title?: string }
+  | { type: 'source-document'; sourceId: string; mediaType: string; title: string }
+  | { type: `data-${string}`; id?: string; data: unknown }
+  | CallPart;
+
+/** A message as `useChat` takes it. It is assignable to the AI SDK's `UIMessage`. */
+export interface UIMessage {
+  id: string;
+  role: 'user' | 'assistant';
+  parts: UIPart[];
+}
+
+type Fields = Record<string, unknown>;
+
+/** It knows the chunks that stored events lead to, and so no deltas of a call's input. */
+export class PartsBuilder {
+  readonly #parts: Fields[] = [];
+  /** Where each call's part is, and each data part that has an id. */
+  readonly #positions = new Map<string, number>();
+  readonly #answers = new Map<string, Fields>();
+
+  get parts(): UIPart[] {
+    return this.#parts as UIPart[];
+  }
+
+  isAsking(callId: string): boolean {
+    return this.#parts[this.#positions.get(`call ${callId}`) ?? -1]?.state === 'approval-requested';
+  }
+
+  /** What `addToolApprovalResponse` does. */
+  answer(callId: string, approved: boolean, reason: string | undefined): void {
+    this.#answers.set(callId, defined({ id: callId, approved, reason }));
+    this.#update(callId, { state: 'input-available' });
+  }
+
+  apply(chunk: Chunk): void {
+    const callId = String(chunk.toolCallId);
+    const approval = this.#answers.get(callId);
+    switch (chunk.type) {
+      case 'start-step':
+        this.#parts.push({ type: 'step-start' });
+        break;
+      case 'text-start':
+        this.#parts.push({ type: 'text', text: '', state: 'done' });
+        break;
+      case 'reasoning-start':
+        this.#parts.push({ type: 'reasoning', id: chunk.id, text: '', state: 'done' });
+        break;
+      case 'text-delta':
+      case 'reasoning-delta':
+        (this.#parts.at(-1) as { text: string }).text += chunk.delta;
+        break;
+      case 'source-url':
+      case 'source-document':
+        this.#parts.push(defined(chunk));
+        break;
+      case 'tool-input-available': {
+        const { toolName, input, providerExecuted } = chunk;
+        const part = {
+          type: `tool-${toolName}`,
+          toolCallId: callId,
+          state: 'input-available',
+          input,
+          providerExecuted,
+        };
+        this.#put(`call ${callId}`, part);
+        break;
+      }
+      case 'tool-approval-request':
+        this.#update(callId, { state: 'approval-requested', approval: { id: chunk.approvalId } });
+        break;
+      case 'tool-output-available':
+      case 'tool-output-error':
+      case 'tool-output-denied':
+        this.#update(callId, { ...omit(chunk, 'type'), state: chunk.type.replace('tool-', ''), approval });
+        break;
+      default:
+        if (chunk.type.startsWith('data-')) this.#put(`${chunk.type} ${chunk.id}`, chunk);
+    }
+  }
+
+  #update(callId: string, fields: Fields): void {
+    const part = this.#parts[this.#positions.get(`call ${callId}`) ?? -1];
+    if (part) this.#put(`call ${callId}`, { ...omit(part, 'output', 'errorText', 'approval'), ...defined(fields) });
+  }
+
+  #put(key: string, part: Fields): void {
+    const position = this.#positions.get(key) ?? this.#parts.length;
+    this.#positions.set(key, position);
+    this.#parts[position] = part;
+  }
+}

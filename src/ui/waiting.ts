@@ -1,0 +1,33 @@
+// The calls that a task waits on, and which of them a page may decide.
+import type { Pending } from '../outcome.js';
+import { omit } from '../util/json.js';
+import { errorText, type ViewOptions, type WaitingCall } from './options.js';
+
+export type Unanswered = WaitingCall | (Pending & { reason: 'unknown_outcome' });
+
+/** A call that is `referred` waits for the application, because `canApprove` did not let this page decide it. */
+export type Waiting = Unanswered & { referred: boolean };
+
+interface Lists {
+  pending?: readonly Pending[] | undefined;
+  deferred?: readonly Omit<WaitingCall, 'reason'>[] | undefined;
+}
+
+export function unansweredOf({ pending = [], deferred = [] }: Lists): Unanswered[] {
+  return [...(pending as Unanswered[]), ...deferred.map((call) => ({ ...call, reason: 'deferred' as const }))];
+}
+
+/** Asks `canApprove` about each call. Anything but `true`, a throw included, keeps the call from the page. */
+export function refer(calls: readonly Unanswered[], options: ViewOptions): Promise<Waiting[]> {
+  const { canApprove } = options;
+  async function isReferred(call: Unanswered): Promise<boolean> {
+    if (!canApprove || call.reason === 'unknown_outcome') return false;
+    try {
+      return (await canApprove(omit(call, 'type', 'runId', 'parentCallId', 'at'))) !== true;
+    } catch (error) {
+      errorText(options, error);
+      return true;
+    }
+  }
+  return Promise.all(calls.map(async (call) => ({ ...call, referred: await isReferred(call) })));
+}
