@@ -11,19 +11,20 @@ const alias = Object.entries(manifest.exports)
   }));
 
 const slow = 'test/**/*.slow.test.ts';
+const seeded = 'test/**/*.seeded.test.ts';
 const ownCommand = 'test/{services,browser,package}/**';
 const project = (name, test) => ({ extends: true, test: { name, include: [`test/${name}/**/*.test.ts`], ...test } });
 
 export default defineConfig({
   resolve: { alias },
   test: {
-    setupFiles: ['test/support/no-credentials.js'],
+    setupFiles: ['test/support/no-credentials.js', 'test/support/clean-slate.js'],
     testTimeout: 60_000,
     hookTimeout: 120_000,
     maxWorkers: 2,
     projects: [
-      project('unit', { include: ['test/**/*.test.ts'], exclude: [ownCommand, slow] }),
-      project('slow', { include: [slow], exclude: [ownCommand] }),
+      project('unit', { include: ['test/**/*.test.ts'], exclude: [ownCommand, slow], isolate: false }),
+      project('slow', { include: [slow, seeded], exclude: [ownCommand], env: { STOPWISE_TEST_IN_FULL: '1' } }),
       project('services', { fileParallelism: false, testTimeout: 600_000 }),
       project('browser'),
       project('package', { testTimeout: 600_000, hookTimeout: 600_000 }),

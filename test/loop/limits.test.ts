@@ -1,8 +1,9 @@
 import { getEventListeners } from 'node:events';
 import { checkHistory, memoryStore } from 'stopwise';
 import { broken, call, httpError, mockClaude, reply, text, thinking } from 'stopwise/testing';
-import { describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test } from 'vitest';
 import { gate, json, never, results, setup, sleep, spy } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 
 /** A model that calls `a` for ever, differently each time, and answers when it may not. */
 const busy = ({ body }) =>
@@ -156,6 +157,8 @@ describe('an abort', () => {
 });
 
 describe('timeMs', () => {
+  beforeEach(skipWaits);
+
   test.each([
     ['a tool', { tools: [spy('a', { run: never })] }],
     ['beforeRequest', { hooks: { beforeRequest: never } }],

@@ -3,6 +3,7 @@ import { call, cutCall, rawCall, reply, text, thinking } from 'stopwise/testing'
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { json, results, setup, spy, unmarked } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 
 const search = { type: 'web_search_20250305', name: 'web_search' };
 const serverCall = (id) => ({ type: 'server_tool_use', id, name: 'web_search', input: { query: 'kettles' } });
@@ -253,6 +254,7 @@ describe('server calls beside client calls', () => {
   });
 
   test('are given up once their container has expired', async () => {
+    skipWaits();
     const expiring = () =>
       reply([code, call('a', {}, { id: 'x', caller })], {
         container: { id: 'container_1', expires_at: new Date(Date.now() + 400).toISOString() },

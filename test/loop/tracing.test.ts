@@ -5,6 +5,7 @@ import { createAgent } from 'stopwise';
 import { broken, call, cutCall, httpError, mockClaude, reply } from 'stopwise/testing';
 import { beforeEach, expect, test } from 'vitest';
 import { json, MODEL, never, setup, spy } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 
 const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
@@ -98,6 +99,7 @@ test('a failed run is an error, and every span of an interrupted one ends', asyn
 test.each(['error', 'drop', 'stall', 'pings', 'end'])(
   'a traced stream that breaks by %s is retried, and a cut call still does not run',
   async (how) => {
+    skipWaits();
     const pay = spy('pay');
     const idleTimeoutMs = { stall: 400, pings: 100 }[how];
     const { run } = setup([broken(call('pay', { cents: 1 }), how), cutCall('pay', '{"cents":2'), 'Done.'], {
@@ -109,6 +111,7 @@ test.each(['error', 'drop', 'stall', 'pings', 'end'])(
 );
 
 test('pings keep a traced stream alive', async () => {
+  skipWaits();
   const { run, mock } = setup([reply('Done.', { delayMs: 900, pingMs: 20 })], { retry: { idleTimeoutMs: 400 } });
   expect([(await run()).status, mock.requests.length]).toEqual(['completed', 1]);
 });

@@ -3,6 +3,7 @@ import { checkHistory, content, createAgent, memoryStore, UnknownOutcome } from 
 import { broken, call, cutCall, httpError, mockClaude, rawCall, reply, text, thinking } from 'stopwise/testing';
 import { expect, test } from 'vitest';
 import { image, MODEL, never, spy } from '../support/agents.js';
+import { inFull, trials } from '../support/sample.js';
 
 const { constantFrom: oneOf, record, array, nat } = fc;
 const often = (weight, arbitrary) => ({ weight, arbitrary });
@@ -130,8 +131,8 @@ test('no mix of replies, tools, broken streams and interruptions poisons a histo
     const serials = [...write.calls, ...guarded.calls].map(({ serial }) => serial);
     expect(serials).toEqual([...new Set(serials)].filter((serial) => serial >= 0));
   };
-  await fc.assert(fc.asyncProperty(scenario, holds), { seed: SEED, numRuns: 1000 });
-  expect(statuses.size).toBe(7);
+  await fc.assert(fc.asyncProperty(scenario, holds), { seed: SEED, numRuns: trials(1000) });
+  expect(statuses.size).toBeGreaterThanOrEqual(inFull ? 7 : 3);
 }, 300_000);
 
 test("the mock's bill never passes a budget, and usage agrees with it", async () => {
@@ -179,5 +180,5 @@ test("the mock's bill never passes a budget, and usage agrees with it", async ()
     if (!broke) expect(usage).toMatchObject({ ...mock.bill, usd: expect.closeTo(usd, 9) });
     else expect(usage).toMatchObject(input);
   };
-  await fc.assert(fc.asyncProperty(scenario, holds), { seed: SEED, numRuns: 400 });
+  await fc.assert(fc.asyncProperty(scenario, holds), { seed: SEED, numRuns: trials(400) });
 }, 300_000);

@@ -3,6 +3,7 @@ import { checkHistory, repairHistory } from 'stopwise';
 import { mockClaude, text } from 'stopwise/testing';
 import { expect, test } from 'vitest';
 import { image, json, MODEL } from '../support/agents.js';
+import { trials } from '../support/sample.js';
 
 const user = (content) => ({ role: 'user', content });
 const assistant = (content) => ({ role: 'assistant', content });
@@ -126,7 +127,7 @@ test('any history at all is repaired to one that is accepted, for good, with its
   };
   await fc.assert(fc.asyncProperty(fc.array(message, { maxLength: 7 }), holds), {
     seed: Number(process.env.SEED ?? 7),
-    numRuns: 2000,
+    numRuns: trials(2000),
   });
 });
 
@@ -152,6 +153,6 @@ test('no JSON, in any field of any kind of block, makes the check throw or a rep
   };
   fc.assert(fc.property(fc.array(fc.oneof(message, message, odd), { maxLength: 4 }), holds), {
     seed: Number(process.env.SEED ?? 7),
-    numRuns: 2000,
+    numRuns: trials(2000),
   });
 });

@@ -2,6 +2,7 @@ import { memoryStore, readRun } from 'stopwise';
 import { mockClaude } from 'stopwise/testing';
 import { expect, test } from 'vitest';
 import { finishRichRun, richAgent, richModel, WINDOW, WRITES } from '../support/rich-run.js';
+import { sampleOf } from '../support/sample.js';
 
 /** Keeps the first `survive` entries and then fails for good, as a process that died there would. */
 function dying(store, survive, acknowledge) {
@@ -59,7 +60,7 @@ test.each([
 ])(
   'a crash %s any entry is resumed with every write done once',
   async (_, acknowledge) => {
-    for (let survive = 0; survive < whole.before.length; survive++) {
+    for (const survive of sampleOf([...whole.before.keys()])) {
       const { first, outcome, store, ledger, mock, before, repeated } = await crashAt(survive, acknowledge);
       const at = `with ${survive} entries kept`;
       expect([first.code, before.length], at).toEqual(['store_failed', survive]);
