@@ -7,15 +7,17 @@
  * 3. The segment that replaced an owner is never removed, except with the whole folder.
  */
 import { randomBytes } from 'node:crypto';
-import { type FileHandle, link, mkdir, open, readdir, rm, rmdir, stat, unlink } from 'node:fs/promises';
+import { type FileHandle, link, mkdir, open, rm, rmdir, stat, unlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { codeOf } from './failures.js';
 import { type Latest, segmentPath } from './file-folder.js';
 import { makeFolder, unlessMissing, writeAll } from './file-io.js';
 import { describeOwner, startHeartbeat } from './file-owner.js';
 import { encodeHeader, RELEASE } from './file-segment.js';
+import type { OwnerName } from './file-stops.js';
 
 export interface Claim {
+  readonly owner: OwnerName;
   readonly file: FileHandle;
   /** The size of the segment so far. */
   readonly headerBytes: number;
@@ -62,8 +64,10 @@ async function tryClaim<Seen extends Latest>(folder: string, id: string, look: (
     await file.datasync();
     const identity = await file.stat({ bigint: true });
     await link(draft, segmentPath(folder, seen.segment + 1));
-    await removeDrafts(folder);
-    return { claim: hold(folder, seen, file, header.length, identity.ino), seen };
+    await removeDrafts(folder, seen.others);
+    const owner = { segment: seen.segment + 1, token };
+    const claim = { owner, file, headerBytes: header.length, ...hold(folder, seen, file, identity.ino) };
+    return { claim, seen };
   } catch (error) {
     await file.close();
     await rm(draft, { force: true });
@@ -71,9 +75,11 @@ async function tryClaim<Seen extends Latest>(folder: string, id: string, look: (
   }
 }
 
-function hold(folder: string, previous: Latest, file: FileHandle, headerBytes: number, inode: bigint): Claim {
-  const path = segmentPath(folder, previous.segment + 1);
-  const successor = segmentPath(folder, previous.segment + 2);
+function hold(folder: string, previous: Latest, file: FileHandle, inode: bigint): Pick<Claim, 'isCurrent' | 'release'> {
+  // The functions below outlive the opening, so they must not refer to `previous`, which may hold the whole journal.
+  const { segment, state } = previous;
+  const path = segmentPath(folder, segment + 1);
+  const successor = segmentPath(folder, segment + 2);
   const stopHeartbeat = startHeartbeat(file);
 
   // In this order: a successor that deletes the run takes both files away at once.
@@ -82,7 +88,7 @@ function hold(folder: string, previous: Latest, file: FileHandle, headerBytes: n
 
   async function release({ empty }: { empty: boolean }): Promise<void> {
     stopHeartbeat();
-    const withdraw = empty && previous.state === 'closed';
+    const withdraw = empty && state === 'closed';
     try {
       if (withdraw && (await isCurrent())) await unlessMissing(unlink(path));
       else await file.write(RELEASE.text, RELEASE.position);
@@ -92,12 +98,12 @@ function hold(folder: string, previous: Latest, file: FileHandle, headerBytes: n
     if (withdraw) await removeIfEmpty(folder);
   }
 
-  return { file, headerBytes, isCurrent, release };
+  return { isCurrent, release };
 }
 
 /** Removes this owner's draft and any that a crash left. A live contender that loses its own looks again. */
-async function removeDrafts(folder: string): Promise<void> {
-  const drafts = (await readdir(folder)).filter((name) => name.endsWith('.tmp'));
+async function removeDrafts(folder: string, names: readonly string[]): Promise<void> {
+  const drafts = names.filter((name) => name.endsWith('.tmp'));
   await Promise.all(drafts.map((name) => unlessMissing(unlink(join(folder, name)))));
 }
 

@@ -1,22 +1,33 @@
 /** Reads a run's folder, which other processes may be changing. Nothing here writes. */
-import { readdir, readFile } from 'node:fs/promises';
+import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf } from './failures.js';
-import { readLines, unlessMissing } from './file-io.js';
+import { readLines, readRange, unlessMissing } from './file-io.js';
 import { isAlive } from './file-owner.js';
-import { type Body, damaged, parseBody, parseHeader, type Seal } from './file-segment.js';
+import { type Body, damaged, parseBody, parseHeader, parseRecords } from './file-segment.js';
 
 /** The newest segment, whose creator is the run's latest owner. A run with none has a closed segment 0. */
 export interface Latest {
   readonly segment: number;
   readonly state: 'held' | 'closed' | 'abandoned';
   readonly token?: string;
+  /** The names of the folder's files that are not segments. */
+  readonly others: readonly string[];
+}
+
+/** A place in a journal: the end of an entry. With the token, it fits no other journal. */
+export interface Mark {
+  readonly segment: number;
+  readonly token: string;
+  readonly bytes: number;
 }
 
 export interface Journal {
   readonly entries: string[];
-  /** Where these entries end. */
-  readonly seal: Seal;
+  /** Where the journal ends, if it has any entry. */
+  readonly end: Mark | undefined;
+  /** Whether `entries` are those after the mark that was given. If that did not fit, they are all there are. */
+  readonly partial: boolean;
 }
 
 /** A segment: all of it, or the part that a seal vouches for. */
@@ -29,22 +40,44 @@ export function segmentPath(folder: string, segment: number): string {
   return join(folder, `${segment}.log`);
 }
 
+const SEGMENT_FILE = /^[1-9]\d*\.log$/;
+
 /** Newest first. */
 export async function listSegments(folder: string): Promise<number[]> {
   const names = (await unlessMissing(readdir(folder))) ?? [];
   return names
-    .filter((name) => /^[1-9]\d*\.log$/.test(name))
+    .filter((name) => SEGMENT_FILE.test(name))
     .map((name) => Number.parseInt(name, 10))
     .sort((a, b) => b - a);
 }
 
-export async function findLatest(folder: string): Promise<Latest> {
+type Newest = Pick<Latest, 'segment' | 'others'>;
+
+async function listFolder(folder: string): Promise<Newest> {
+  let segment = 0;
+  const others: string[] = [];
+  for (const name of (await unlessMissing(readdir(folder))) ?? []) {
+    if (SEGMENT_FILE.test(name)) segment = Math.max(segment, Number.parseInt(name, 10));
+    else others.push(name);
+  }
+  return { segment, others };
+}
+
+/** An old chat has thousands of segments, which is too many to list at each poll. This leaves `others` empty. */
+async function countUp(folder: string, from: number): Promise<Newest> {
+  let next = from;
+  while (await unlessMissing(stat(segmentPath(folder, next)))) next++;
+  return { segment: next > from ? next - 1 : 0, others: [] };
+}
+
+/** With `from`, a segment that is known to have had entries, it looks only at that one and those after it. */
+export async function findLatest(folder: string, from?: number): Promise<Latest> {
   for (let missing = 0; ; missing++) {
-    const [segment] = await listSegments(folder);
-    if (segment === undefined) return { segment: 0, state: 'closed' };
+    const { segment, others } = await (from ? countUp(folder, from) : listFolder(folder));
+    if (segment === 0) return { segment, others, state: 'closed' };
     try {
       const owner = await inspect(segmentPath(folder, segment));
-      if (owner) return { segment, ...owner };
+      if (owner) return { segment, others, ...owner };
     } catch (error) {
       // A segment may be withdrawn after it was listed. One that is missing every time is a broken link.
       if (codeOf(error) !== 'ENOENT' || missing > 100) throw error;
@@ -53,7 +86,7 @@ export async function findLatest(folder: string): Promise<Latest> {
 }
 
 /** Undefined when the segment changed hands while it was being looked at. */
-async function inspect(path: string): Promise<Omit<Latest, 'segment'> | undefined> {
+async function inspect(path: string): Promise<Pick<Latest, 'state' | 'token'> | undefined> {
   const header = parseHeader(await readLines(path, 2), path);
   const { token } = header;
   if (!header.held) return { state: 'closed', token };
@@ -64,21 +97,35 @@ async function inspect(path: string): Promise<Omit<Latest, 'segment'> | undefine
 }
 
 /** Follows the seals back from segment `newest`. Whatever they skip or cut off was written too late to count. */
-export async function readJournal(folder: string, newest: number): Promise<Journal> {
+export async function readJournal(folder: string, newest: number, after?: Mark): Promise<Journal> {
   const parts: string[][] = [];
-  let end: Seal = null;
+  let end: Mark | undefined;
   let next: Extent | null = { segment: newest };
   while (next && next.segment > 0) {
     const segment: number = next.segment;
+    const rest = segment === after?.segment ? await readAfter(folder, next, after) : undefined;
+    if (rest) return { entries: [rest.entries, ...parts.reverse()].flat(), end: end ?? rest.end, partial: true };
     const body = await readBody(folder, next);
     if (body?.entries.length) {
       parts.push(body.entries);
-      end ??= { segment, bytes: body.bytes };
+      end ??= { segment, token: body.token, bytes: body.bytes };
     }
     // An owner that stopped before it wrote its seal added nothing.
     next = body?.seal === undefined ? { segment: segment - 1 } : body.seal;
   }
-  return { entries: parts.reverse().flat(), seal: end };
+  return { entries: parts.reverse().flat(), end, partial: false };
+}
+
+/** The part of a segment that follows a mark. Undefined if the mark does not fit, or the part is not whole. */
+async function readAfter(folder: string, { segment, bytes }: Extent, after: Mark) {
+  const path = segmentPath(folder, segment);
+  const top = await unlessMissing(readLines(path, 2));
+  if (!top || parseHeader(top, path).token !== after.token) return undefined;
+  const rest = await readRange(path, after.bytes, bytes);
+  if (!rest) return undefined;
+  const { texts, end } = parseRecords(rest, after.bytes, path);
+  if (bytes !== undefined && end !== bytes) return undefined;
+  return { entries: texts, end: { segment, token: after.token, bytes: end } };
 }
 
 async function readBody(folder: string, { segment, bytes }: Extent): Promise<Body | undefined> {
@@ -89,21 +136,29 @@ async function readBody(folder: string, { segment, bytes }: Extent): Promise<Bod
   return body;
 }
 
-export async function readFolder(folder: string): Promise<{ entries: string[]; held: boolean } | undefined> {
-  const { state, journal } = await survey(folder);
-  return journal.entries.length > 0 ? { entries: journal.entries, held: state === 'held' } : undefined;
+export interface Survey extends Latest {
+  readonly journal: Journal;
 }
 
-/** The latest segment and the journal up to it. `vet` may throw, to spare the reading. */
-export async function survey(folder: string, vet?: (latest: Latest) => void): Promise<Latest & { journal: Journal }> {
+interface SurveyOptions {
+  /** Reads only the entries after this mark, if it fits. */
+  after?: Mark | undefined;
+  /** As for `findLatest`. */
+  from?: number | undefined;
+  /** May throw, to spare the reading. */
+  check?: (latest: Latest) => void;
+}
+
+/** The latest segment, and the journal up to it. */
+export async function survey(folder: string, { after, from, check }: SurveyOptions = {}): Promise<Survey> {
   for (;;) {
-    const latest = await findLatest(folder);
-    vet?.(latest);
+    const latest = await findLatest(folder, from);
+    check?.(latest);
     try {
-      return { ...latest, journal: await readJournal(folder, latest.segment) };
+      return { ...latest, journal: await readJournal(folder, latest.segment, after) };
     } catch (error) {
       // A run that is deleted while it is being read looks damaged.
-      if ((await findLatest(folder)).token === latest.token) throw error;
+      if ((await findLatest(folder, from)).token === latest.token) throw error;
     }
   }
 }

@@ -41,6 +41,19 @@ export async function readLines(path: string, count: number): Promise<Buffer> {
   }
 }
 
+/** Reads from byte `start` to byte `end`, or to the file's end. Undefined if the file ends before `start`. */
+export async function readRange(path: string, start: number, end = Infinity): Promise<Buffer | undefined> {
+  const file = await open(path, 'r');
+  try {
+    const length = Math.min(end, (await file.stat()).size) - start;
+    if (length < 0) return undefined;
+    const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, start);
+    return buffer.subarray(0, bytesRead);
+  } finally {
+    await file.close();
+  }
+}
+
 export async function flushFile(path: string): Promise<void> {
   const file = await open(path, 'r+');
   await file.datasync().finally(() => file.close());

@@ -21,6 +21,7 @@ export interface Header extends Owner {
 export type Seal = { readonly segment: number; readonly bytes: number } | null;
 
 export interface Body {
+  readonly token: string;
   /** Undefined until the owner has written it. */
   readonly seal: Seal | undefined;
   readonly entries: string[];
@@ -67,15 +68,22 @@ export function parseHeader(bytes: Buffer, path: string): Header & { held: boole
 }
 
 export function parseBody(bytes: Buffer, path: string): Body {
-  parseHeader(bytes, path);
-  const texts: string[] = [];
-  let end = bytes.indexOf(NEWLINE, BANNER.length) + 1;
-  for (let record = readRecord(bytes, end, path); record; record = readRecord(bytes, end, path)) {
-    texts.push(record.text);
-    end = record.end;
-  }
+  const { token } = parseHeader(bytes, path);
+  const start = bytes.indexOf(NEWLINE, BANNER.length) + 1;
+  const { texts, end } = parseRecords(bytes.subarray(start), start, path);
   const seal = texts.shift();
-  return { seal: seal === undefined ? undefined : JSON.parse(seal), entries: texts, bytes: end };
+  return { token, seal: seal === undefined ? undefined : JSON.parse(seal), entries: texts, bytes: end };
+}
+
+/** Parses bytes that were read from `position` in their file. `end` is where the last whole record ends there. */
+export function parseRecords(bytes: Buffer, position: number, path: string): { texts: string[]; end: number } {
+  const texts: string[] = [];
+  for (let start = 0; ; ) {
+    const record = readRecord(bytes, start, path, position);
+    if (!record) return { texts, end: position + start };
+    texts.push(record.text);
+    start = record.end;
+  }
 }
 
 export function damaged(path: string, reason: string): StopwiseError {
@@ -87,12 +95,12 @@ export function damaged(path: string, reason: string): StopwiseError {
  * A record with no newline is torn: its append never resolved, so nothing acted on it. A whole one that fails its
  * checksum is damage even when it is the last, since dropping the start of a write would let that write run again.
  */
-function readRecord(bytes: Buffer, start: number, path: string): { text: string; end: number } | undefined {
+function readRecord(bytes: Buffer, start: number, path: string, offset = 0): { text: string; end: number } | undefined {
   const end = bytes.indexOf(NEWLINE, start) + 1;
   if (end === 0) return undefined;
   const textStart = start + CHECKSUM_LENGTH + 1;
-  if (bytes.toString('latin1', start, textStart) !== checksum(bytes.subarray(textStart, end), start)) {
-    throw damaged(path, `the record at byte ${start} fails its checksum`);
+  if (bytes.toString('latin1', start, textStart) !== checksum(bytes.subarray(textStart, end), offset + start)) {
+    throw damaged(path, `the record at byte ${offset + start} fails its checksum`);
   }
   return { text: fromLine(bytes.toString('utf8', textStart, end - 1)), end };
 }

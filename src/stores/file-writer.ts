@@ -1,74 +1,131 @@
 import { dirname } from 'node:path';
 import { codeOf, runBusy, runLost } from './failures.js';
 import { type Claim, claimFolder } from './file-claim.js';
-import { readJournal, segmentPath, survey } from './file-folder.js';
+import { readDerived, saveDerived } from './file-derived.js';
+import { type Latest, type Mark, readJournal, segmentPath, survey } from './file-folder.js';
 import { flushFile, flushFolder, guard, writeAll } from './file-io.js';
-import { encodeRecords } from './file-segment.js';
+import { encodeRecords, type Seal } from './file-segment.js';
+import { hasStop, type OwnerName, removeStops, stopsIn } from './file-stops.js';
 import { inTurn } from './in-turn.js';
-import type { RunWriter } from './store.js';
+import type { Contents, Writing } from './opened.js';
+import { STOP_POLL_MS, StopSignal } from './stop-signal.js';
+import type { Listing } from './store.js';
 
-export async function openFolder(folder: string, id: string): Promise<RunWriter> {
+export async function openFolder(
+  folder: string,
+  id: string,
+  fromCheckpoint: boolean,
+): Promise<{ contents: Contents; segment: SegmentWriter }> {
+  const checkpoint = fromCheckpoint ? await readDerived(folder, 'checkpoint') : undefined;
+  const after = checkpoint?.mark;
+  const check = ({ state }: Latest): void => {
+    if (state === 'held') throw runBusy(id);
+  };
   // Read before the claim, so that a damaged run is left as it is.
-  const { claim, seen } = await claimFolder(folder, id, () =>
-    survey(folder, ({ state }) => {
-      if (state === 'held') throw runBusy(id);
-    }),
-  );
+  const { claim, seen } = await claimFolder(folder, id, () => survey(folder, { after, check }));
   try {
     // An owner that only seemed dead may have written more before the claim shut it out.
-    const { entries, seal } = seen.state === 'closed' ? seen.journal : await readJournal(folder, seen.segment);
+    const journal = seen.state === 'closed' ? seen.journal : await readJournal(folder, seen.segment, after);
+    const { entries, end, partial } = journal;
     // What a seal names must be durable before it is, and a killed owner may not have flushed its last write.
-    await (seal ? flushFile(segmentPath(folder, seal.segment)) : flushFolder(dirname(folder)));
+    await (end ? flushFile(segmentPath(folder, end.segment)) : flushFolder(dirname(folder)));
     await flushFolder(folder);
-    const write = recorder(claim, id);
-    await write([JSON.stringify(seal)]);
-    return writer(folder, id, claim, entries, write);
+    const segment = new SegmentWriter(folder, id, claim, end, stopsIn(seen.others));
+    await segment.seal();
+    return { contents: { entries, checkpoint: partial ? checkpoint?.text : undefined }, segment };
   } catch (error) {
     await claim.release({ empty: true }).catch(() => {});
     throw codeOf(error) === 'run_lost' ? runBusy(id) : error;
   }
 }
 
-type Write = (records: readonly string[]) => Promise<void>;
+/** Writes the segment of one owner. */
+export class SegmentWriter implements Writing {
+  readonly #folder: string;
+  readonly #id: string;
+  readonly #claim: Claim;
+  /** Earlier owners that were asked to stop. This owner's first entry outdates those requests. */
+  readonly #earlierStops: OwnerName[];
+  readonly #queue = inTurn();
+  readonly #stop = new StopSignal();
+  #stopTimer: ReturnType<typeof setInterval> | undefined;
+  /** The size of the segment, and the end of the journal. They differ until this owner has added an entry. */
+  #size: number;
+  #end: Mark | undefined;
+  #listing: Listing | undefined;
+  #empty = true;
+  #closed = false;
+  #failure: unknown;
 
-/** Adds records to the claimed segment with one write and one flush. */
-function recorder(claim: Claim, id: string): Write {
-  let position = claim.headerBytes;
-  return async (records) => {
-    const bytes = encodeRecords(records, position);
-    await writeAll(claim.file, bytes, position);
-    await claim.file.datasync();
-    position += bytes.length;
-    if (!(await claim.isCurrent())) throw runLost(id);
-  };
-}
+  constructor(folder: string, id: string, claim: Claim, end: Mark | undefined, earlierStops: OwnerName[]) {
+    this.#folder = folder;
+    this.#id = id;
+    this.#claim = claim;
+    this.#earlierStops = earlierStops;
+    this.#size = claim.headerBytes;
+    this.#end = end;
+  }
 
-function writer(folder: string, id: string, claim: Claim, entries: string[], write: Write): RunWriter {
-  const queue = inTurn();
-  let empty = true;
-  let closed = false;
-  let failure: unknown;
+  seal(): Promise<void> {
+    const seal: Seal = this.#end ? { segment: this.#end.segment, bytes: this.#end.bytes } : null;
+    return this.#write([JSON.stringify(seal)]);
+  }
 
-  return {
-    entries,
-    append: (added) =>
-      queue(async () => {
-        if (closed) throw runLost(id);
-        // After a failed write or flush nobody knows what the file ends with. The next owner finds out, and seals it.
-        if (failure) throw failure;
-        if (added.length > 0) empty = false;
-        try {
-          await guard(folder, () => write(added));
-        } catch (error) {
-          failure = error;
-          throw error;
-        }
-      }),
-    close: () =>
-      queue(async () => {
-        if (closed) return;
-        closed = true;
-        await guard(folder, () => claim.release({ empty }));
-      }),
-  };
+  append(entries: readonly string[], listing?: Listing): Promise<void> {
+    return this.#queue(async () => {
+      if (this.#closed) throw runLost(this.#id);
+      // After a failed write or flush nobody knows what the file ends with. The next owner finds out, and seals it.
+      if (this.#failure) throw this.#failure;
+      if (entries.length > 0) this.#empty = false;
+      try {
+        await guard(this.#folder, () => this.#write(entries).then(() => this.#lookForStop()));
+      } catch (error) {
+        this.#failure = error;
+        throw error;
+      }
+      if (entries.length === 0) return;
+      this.#end = { ...this.#claim.owner, bytes: this.#size };
+      this.#listing = listing;
+      await removeStops(this.#folder, this.#earlierStops.splice(0));
+    });
+  }
+
+  saveCheckpoint(text: string): Promise<void> {
+    return this.#queue(async () => {
+      if (!this.#closed) await this.#save('checkpoint', text);
+    });
+  }
+
+  close(): Promise<void> {
+    return this.#queue(async () => {
+      if (this.#closed) return;
+      this.#closed = true;
+      clearInterval(this.#stopTimer);
+      if (this.#listing) await this.#save('listing', JSON.stringify({ id: this.#id, ...this.#listing }));
+      await guard(this.#folder, () => this.#claim.release({ empty: this.#empty }));
+    });
+  }
+
+  onStop(listener: () => void): void {
+    this.#stop.listen(listener);
+    // A disk that fails here fails the next append too, which has a caller to tell.
+    this.#stopTimer ??= setInterval(() => this.#lookForStop().catch(() => {}), STOP_POLL_MS).unref();
+  }
+
+  async #lookForStop(): Promise<void> {
+    if (this.#stop.awaited && (await hasStop(this.#folder, this.#claim.owner))) this.#stop.raise();
+  }
+
+  /** Adds records with one write and one flush. */
+  async #write(records: readonly string[]): Promise<void> {
+    const bytes = encodeRecords(records, this.#size);
+    await writeAll(this.#claim.file, bytes, this.#size);
+    await this.#claim.file.datasync();
+    this.#size += bytes.length;
+    if (!(await this.#claim.isCurrent())) throw runLost(this.#id);
+  }
+
+  async #save(name: 'checkpoint' | 'listing', text: string): Promise<void> {
+    if (this.#end && !this.#failure) await saveDerived(this.#folder, name, this.#end, text);
+  }
 }

@@ -1,13 +1,17 @@
-import { createHash } from 'node:crypto';
 import { readdir, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { invalidOption } from '../errors.js';
+import { digestOf } from './digest.js';
 import { checkId, codeOf, runBusy } from './failures.js';
+import { readBudget, writeBudget } from './file-budgets.js';
 import { claimFolder } from './file-claim.js';
-import { findLatest, type Latest, listSegments, readFolder, readId } from './file-folder.js';
+import { findLatest, type Latest, listSegments, readId } from './file-folder.js';
 import { flushFolder, guard, unlessMissing } from './file-io.js';
-import { openFolder } from './file-writer.js';
-import { toLine } from './line.js';
+import { findIn, readFolder } from './file-reader.js';
+import { writeStop } from './file-stops.js';
+import { openFolder, type SegmentWriter } from './file-writer.js';
+import { type Writing, writerOf } from './opened.js';
+import { scan } from './scan.js';
 import type { Store } from './store.js';
 
 const FOLDER_NAME = /^[0-9a-f]{32}$/;
@@ -22,28 +26,56 @@ export function fileStore(dir: string): Store {
     throw invalidOption("fileStore needs the path of a folder, such as fileStore('.stopwise').");
   }
   const root = resolve(dir);
-  // A digest has no separator, case or length for a file system to interpret.
-  const folderOf = (id: string): string =>
-    join(
-      root,
-      createHash('sha256')
-        .update(toLine(checkId(id)))
-        .digest('hex')
-        .slice(0, 32),
-    );
+  const folderOf = (id: string): string => join(root, digestOf(checkId(id)));
+  const budgetFolderOf = (key: string): string => join(root, `${digestOf(key)}.budget`);
+  const owned = new Map<string, SegmentWriter>();
+
+  async function runFolders(): Promise<string[]> {
+    const names = (await guard(root, () => unlessMissing(readdir(root)))) ?? [];
+    return names.filter((name) => FOLDER_NAME.test(name)).map((name) => join(root, name));
+  }
+
+  function writing(id: string, segment: SegmentWriter): Writing {
+    return {
+      append: (entries, listing) => segment.append(entries, listing),
+      saveCheckpoint: (text) => segment.saveCheckpoint(text),
+      close() {
+        if (owned.get(id) === segment) owned.delete(id);
+        return segment.close();
+      },
+    };
+  }
 
   return {
-    open: (id) => guard(root, () => openFolder(folderOf(id), id)),
-    read: (id) => guard(root, () => readFolder(folderOf(id))),
+    async open(id, options) {
+      const fromCheckpoint = options?.fromCheckpoint ?? false;
+      const { contents, segment } = await guard(root, () => openFolder(folderOf(id), id, fromCheckpoint));
+      owned.set(id, segment);
+      return writerOf(contents, writing(id, segment), options);
+    },
+    read: (id, options) => guard(root, () => readFolder(folderOf(id), options)),
     delete: (id) => guard(root, () => deleteFolder(folderOf(id), id)),
     async *list() {
-      const names = (await guard(root, () => unlessMissing(readdir(root)))) ?? [];
-      for (const name of names.filter((name) => FOLDER_NAME.test(name))) {
-        const id = await guard(root, () => readId(join(root, name)));
+      for (const folder of await runFolders()) {
+        const id = await guard(root, () => readId(folder));
         if (id !== undefined) yield id;
       }
     },
+    async *find(_filter, rebuild) {
+      yield* await scan(await runFolders(), (folder) => guard(root, () => findIn(folder, rebuild)));
+    },
+    requestStop: (id) => guard(root, () => requestStop(folderOf(id))),
+    onStop: (id, listener) => owned.get(id)?.onStop(listener),
+    readBudget: (key) => guard(root, () => readBudget(budgetFolderOf(key))),
+    writeBudget: (key, record) => guard(root, () => writeBudget(budgetFolderOf(key), record)),
   };
+}
+
+async function requestStop(folder: string): Promise<boolean> {
+  const { state, segment, token } = await findLatest(folder);
+  if (state !== 'held' || !token) return false;
+  // The folder is gone if its owner has just left without adding an entry.
+  return (await unlessMissing(writeStop(folder, { segment, token }).then(() => true))) ?? false;
 }
 
 async function deleteFolder(folder: string, id: string): Promise<void> {
@@ -73,7 +105,7 @@ async function findUnheld(folder: string, id: string): Promise<Latest> {
     // A damaged header names no owner, and must not make its run impossible to delete.
     if (codeOf(error) !== 'journal_damaged') throw error;
     const [segment = 0] = await listSegments(folder);
-    return { segment, state: 'abandoned' };
+    return { segment, state: 'abandoned', others: [] };
   });
   if (latest.state === 'held') throw runBusy(id);
   return latest;

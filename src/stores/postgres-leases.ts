@@ -1,9 +1,11 @@
 import { runBusy } from './failures.js';
 import { toLine } from './line.js';
 import type { Query } from './postgres-query.js';
-import { CLOSE, OPEN, RENEW } from './postgres-sql.js';
+import { CLOSE, OPEN, RENEW, STOPS } from './postgres-sql.js';
+import { STOP_POLL_MS, StopSignal } from './stop-signal.js';
 
 export interface Lease {
+  readonly id: string;
   /** The run's row. */
   readonly run: string;
   /** The fencing token. It is chosen here, so that repeating an open whose answer was lost finds its own lease. */
@@ -11,30 +13,76 @@ export interface Lease {
   /** How many entries the run had when the lease began. */
   readonly length: number;
   readonly ms: number;
+  /** Whether the tables had the latest revision when the lease began. */
+  readonly revised: boolean;
+  readonly stop: StopSignal;
   release(): Promise<void>;
 }
 
-/** Returns the function that takes a lease. One timer and one statement renew all that are held, however many. */
-export function leases(query: Query, leaseMs: number, retryMs: number): (id: string) => Promise<Lease> {
-  const runByOwner = new Map<string, string>();
-  let timer: ReturnType<typeof setInterval> | undefined;
+/** The leases that one store holds. One statement renews them all and one looks for stops, however many there are. */
+export class Leases {
+  readonly #query: Query;
+  readonly #leaseMs: number;
+  readonly #retryMs: number;
+  readonly #byOwner = new Map<string, Lease>();
+  readonly #byId = new Map<string, Lease>();
+  #timers: ReturnType<typeof setInterval>[] = [];
+  #looking = false;
 
-  // The next renewal is the retry, and a writer that loses its lease learns of it when it appends.
-  const renew = () => query(RENEW, [[...runByOwner.values()], [...runByOwner.keys()], leaseMs], 0).catch(() => {});
-
-  async function release(run: string, owner: string): Promise<void> {
-    runByOwner.delete(owner);
-    if (runByOwner.size === 0) clearInterval(timer);
-    // A lease that cannot be returned ends by itself, so that is no reason to fail a finished run.
-    await query(CLOSE, [run, owner], Math.min(leaseMs, retryMs)).catch(() => {});
+  constructor(query: Query, leaseMs: number, retryMs: number) {
+    this.#query = query;
+    this.#leaseMs = leaseMs;
+    this.#retryMs = retryMs;
   }
 
-  return async (id) => {
+  async take(id: string, revised: boolean): Promise<Lease> {
     const owner = crypto.randomUUID();
-    const [row] = await query<{ run: string; length: number }>(OPEN, [toLine(id), owner, leaseMs]);
+    const ms = this.#leaseMs;
+    const [row] = await this.#query<{ run: string; length: number }>(OPEN, [toLine(id), owner, ms]);
     if (!row) throw runBusy(id);
-    if (runByOwner.size === 0) timer = setInterval(renew, leaseMs / 4).unref();
-    runByOwner.set(owner, row.run);
-    return { ...row, owner, ms: leaseMs, release: () => release(row.run, owner) };
-  };
+    if (this.#byOwner.size === 0) {
+      const renewing = setInterval(() => this.#renew(), ms / 4);
+      this.#timers = [renewing.unref(), setInterval(() => this.#lookForStops(), STOP_POLL_MS).unref()];
+    }
+    const lease: Lease = {
+      ...row,
+      id,
+      owner,
+      ms,
+      revised,
+      stop: new StopSignal(),
+      release: () => this.#release(lease),
+    };
+    this.#byOwner.set(owner, lease);
+    this.#byId.set(id, lease);
+    return lease;
+  }
+
+  onStop(id: string, listener: () => void): void {
+    this.#byId.get(id)?.stop.listen(listener);
+  }
+
+  async #release(lease: Lease): Promise<void> {
+    this.#byOwner.delete(lease.owner);
+    if (this.#byId.get(lease.id) === lease) this.#byId.delete(lease.id);
+    if (this.#byOwner.size === 0) this.#timers.forEach(clearInterval);
+    // A lease that cannot be returned ends by itself, so that is no reason to fail a finished run.
+    await this.#query(CLOSE, [lease.run, lease.owner], Math.min(this.#leaseMs, this.#retryMs)).catch(() => {});
+  }
+
+  // The next renewal is the retry, and a writer that loses its lease learns of it when it appends.
+  async #renew(): Promise<void> {
+    const runs = [...this.#byOwner.values()].map(({ run }) => run);
+    await this.#query(RENEW, [runs, [...this.#byOwner.keys()], this.#leaseMs], 0).catch(() => {});
+  }
+
+  async #lookForStops(): Promise<void> {
+    const runs = [...this.#byOwner.values()].flatMap(({ run, revised, stop }) => (revised && stop.awaited ? run : []));
+    // A slow database must not have these pile up in the pool's queue.
+    if (runs.length === 0 || this.#looking) return;
+    this.#looking = true;
+    const asked = await this.#query<{ owner: string }>(STOPS, [runs], 0).catch(() => []);
+    this.#looking = false;
+    for (const { owner } of asked) this.#byOwner.get(owner)?.stop.raise();
+  }
 }

@@ -11,8 +11,9 @@ export interface PostgresPool {
 /** Sends a statement that is safe to repeat, retrying for `retryMs`. Rejects with `store_failed`. */
 export type Query = <Row>(text: string, values?: unknown[], retryMs?: number) => Promise<Row[]>;
 
-// Connection failures, a server stopping, starting or full, serialisation failures and deadlocks.
-const PASSING_SQLSTATE = /^(08...|57P0[1235]|53300|40001|40P01)$/;
+const READ_ONLY = '25006';
+// Connection failures, a server stopping, starting, full or read-only, serialisation failures and deadlocks.
+const PASSING_SQLSTATE = /^(08...|57P0[1235]|53300|25006|40001|40P01)$/;
 const PASSING_SYSTEM = /^E(CONN(REFUSED|RESET|ABORTED)|PIPE|TIMEDOUT|NOENT|AI_AGAIN|(HOST|NET)UNREACH)$/;
 
 const watched = new WeakSet<PostgresPool>();
@@ -24,13 +25,21 @@ export function connect(pool: PostgresPool, defaultRetryMs: number): Query {
 
   return async <Row>(text: string, values?: unknown[], retryMs = defaultRetryMs) => {
     let deadline: number | undefined;
-    for (let waitMs = 25; ; waitMs = Math.min(waitMs * 2, 1000)) {
+    let suspects: number | undefined;
+    for (let waitMs = 25; ; ) {
       try {
         return (await pool.query(text, values)).rows as Row[];
       } catch (error) {
+        // After a failover, every pooled connection may lead to the old primary. The pool closes a connection whose
+        // statement fails, so trying again at once works through them, and then makes a new one.
+        if (codeOf(error) === READ_ONLY) {
+          suspects ??= ((pool as { totalCount?: number }).totalCount ?? 0) + 1;
+          if (suspects-- > 0) continue;
+        }
         deadline ??= performance.now() + retryMs;
         if (!mayPass(error) || performance.now() >= deadline) throw failed(error, pool);
         await new Promise((resolve) => setTimeout(resolve, waitMs * (0.5 + Math.random() / 2)));
+        waitMs = Math.min(waitMs * 2, 1000);
       }
     }
   };
@@ -60,4 +69,9 @@ function passwordsOf(pool: PostgresPool): string[] {
   const url = options?.connectionString ?? '';
   const found = [options?.password, /:\/\/[^:/]*:(.*)@/.exec(url)?.[1], /password=([^&\s]*)/.exec(url)?.[1]];
   return found.filter((password): password is string => typeof password === 'string' && password !== '');
+}
+
+/** The SQLSTATE behind what a `Query` rejected with. */
+export function sqlStateOf(error: unknown): string | undefined {
+  return error instanceof Error ? codeOf(error.cause) : undefined;
 }

@@ -1,20 +1,24 @@
-import { invalidOption, StopwiseError } from '../errors.js';
+import { invalidOption } from '../errors.js';
 import { check, oneOf, type Rule, type Rules } from '../util/rules.js';
-import { checkId, quote, runBusy, runLost } from './failures.js';
-import { inTurn } from './in-turn.js';
+import { checkId, runBusy } from './failures.js';
 import { fromLine, toLine } from './line.js';
-import { type Lease, leases } from './postgres-leases.js';
+import { writerOf } from './opened.js';
+import { Leases } from './postgres-leases.js';
+import { catchUp, findListed } from './postgres-listings.js';
 import { connect, type PostgresPool, type Query } from './postgres-query.js';
-import { withSchema } from './postgres-schema.js';
-import { APPEND, DELETE, LIST, READ } from './postgres-sql.js';
-import type { RunWriter, Store } from './store.js';
+import { read } from './postgres-reader.js';
+import { database } from './postgres-schema.js';
+import { DELETE, LIST, READ_BUDGET, REQUEST_STOP, WRITE_BUDGET } from './postgres-sql.js';
+import { writing } from './postgres-writer.js';
+import { scan } from './scan.js';
+import type { Store } from './store.js';
 
 export interface PostgresStoreOptions {
   /** How long a dead or frozen owner keeps its run, in milliseconds. A live one renews. Default 8,000. */
   leaseMs?: number;
   /** How long a statement is retried while the database is unreachable, in milliseconds. Default 30,000. */
   retryMs?: number;
-  /** Whether to create the tables on first use. With `false`, run `schemaSql` yourself. Default `true`. */
+  /** Whether to create or update the tables on first use. With `false`, run `schemaSql` yourself. Default `true`. */
   migrate?: boolean;
 }
 
@@ -32,81 +36,70 @@ export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions 
     throw invalidOption("postgresStore's options must be an object. Give a URL to the pool.");
   check(options, RULES, 'postgresStore()');
   const { leaseMs = 8_000, retryMs = 30_000, migrate = true } = options;
-  const query = withSchema(connect(pool, retryMs), migrate);
-  const takeLease = leases(query, leaseMs, retryMs);
+  const db = database(connect(pool, retryMs), migrate);
+  const { query } = db;
+  const leases = new Leases(query, leaseMs, retryMs);
 
   return {
-    async open(id) {
-      const lease = await takeLease(checkId(id));
+    async open(id, options) {
+      const lease = await leases.take(checkId(id), await db.isRevised());
       try {
         // A statement of its own: the one that took the lease cannot see an append that it had to wait for.
-        const stored = lease.length > 0 ? await read(query, id) : undefined;
-        return writer(query, id, lease, stored?.entries ?? []);
+        const found = lease.length > 0 ? await read(db, id, options, true) : undefined;
+        return writerOf(found?.result ?? { entries: [] }, writing(query, lease, found?.lastLine), options);
       } catch (error) {
         await lease.release();
         throw error;
       }
     },
 
-    read: (id) => read(query, id),
+    read: async (id, options) => (await read(db, checkId(id), options))?.result,
 
-    async *list() {
-      for (let after: string | undefined = '0'; after !== undefined; ) {
-        const page: { run: string; id: string }[] = await query(LIST, [after, PAGE]);
-        for (const { id } of page) yield fromLine(id);
-        after = page[PAGE - 1]?.run;
-      }
-    },
+    list: () => listIds(query),
 
     async delete(id) {
       const [found] = await query<{ held: boolean }>(DELETE, [toLine(checkId(id))]);
       if (found?.held) throw runBusy(id);
     },
+
+    async *find(filter, rebuild) {
+      if (await db.isRevised()) {
+        await catchUp(query, rebuild);
+        yield* findListed(query, filter);
+      } else yield* await scan(listIds(query), rebuild);
+    },
+
+    async requestStop(id) {
+      if (!(await db.isRevised())) {
+        // A run that nobody holds is stopped through its journal, which needs no revision.
+        if (!(await read(db, checkId(id)))?.result.held) return false;
+        await db.requireRevision('Stopping a running task');
+      }
+      return (await query(REQUEST_STOP, [toLine(checkId(id))])).length > 0;
+    },
+
+    onStop: (id, listener) => leases.onStop(id, listener),
+
+    async readBudget(key) {
+      await db.requireRevision('A shared budget');
+      const [row] = await query<{ version: string; record: string }>(READ_BUDGET, [toLine(key)]);
+      return row && { version: Number(row.version), text: fromLine(row.record) };
+    },
+
+    async writeBudget(key, { version, text }) {
+      await db.requireRevision('A shared budget');
+      const sql = version === 1 ? WRITE_BUDGET.first : WRITE_BUDGET.next;
+      return (await query(sql, [toLine(key), version, toLine(text)])).length > 0;
+    },
   };
 }
 
-async function read(query: Query, id: string): ReturnType<Store['read']> {
-  const rows = await query<{ held: boolean; length: number; entry: string | null }>(READ, [toLine(checkId(id))]);
-  const [run] = rows;
-  if (!run?.length) return undefined;
-  const entries = rows.flatMap(({ entry }) => (entry === null ? [] : fromLine(entry)));
-  if (entries.length !== run.length) {
-    const problem = `Run ${quote(id)} is damaged: it has ${entries.length} of its ${run.length} entries.`;
-    throw new StopwiseError('journal_damaged', `${problem} Restore its rows from a backup, or delete the run.`);
+async function* listIds(query: Query): AsyncGenerator<string> {
+  for (let after: string | undefined = '0'; after !== undefined; ) {
+    const page: { run: string; id: string }[] = await query(LIST, [after, PAGE]);
+    for (const { id } of page) yield fromLine(id);
+    after = page[PAGE - 1]?.run;
   }
-  return { entries, held: run.held };
-}
-
-function writer(query: Query, id: string, lease: Lease, entries: string[]): RunWriter {
-  const queue = inTurn();
-  let length = lease.length;
-  let closed = false;
-  // An append that failed may yet have landed. Another in its place would be mistaken for its repeat.
-  let inDoubt: string[] | undefined;
-
-  return {
-    entries,
-    append: (added) =>
-      queue(async () => {
-        if (closed) throw runLost(id);
-        const lines = added.map(toLine);
-        if (inDoubt && inDoubt.join('\n') !== lines.join('\n')) {
-          const message = `An earlier append to run ${quote(id)} failed, and may have been stored. Resume the run.`;
-          throw new StopwiseError('store_failed', message);
-        }
-        inDoubt = lines;
-        const fenced = await query(APPEND, [lease.run, lease.owner, lease.ms, length, lines]);
-        inDoubt = undefined;
-        if (fenced.length === 0) throw runLost(id);
-        length += lines.length;
-      }),
-    close: () =>
-      queue(async () => {
-        if (closed) return;
-        closed = true;
-        await lease.release();
-      }),
-  };
 }
 
 function duration(least: number): Rule {

@@ -1,12 +1,20 @@
 import type { RunWriter, Store } from './store.js';
 
-/** A store of the one run that `writer` already owns. */
-export function storeOf(writer: RunWriter): Store {
+/**
+ * A store of the one run that `writer` already owns. Give the `source` that opened it, so that the run hears of stops
+ * and can read entries from before its checkpoint.
+ */
+export function storeOf(writer: RunWriter, source?: Store): Store {
   return {
     open: async () => writer,
-    read: async () => (writer.entries.length > 0 ? { entries: [...writer.entries], held: false } : undefined),
+    async read(id, options) {
+      if (!source) return writer.entries.length > 0 ? { entries: [...writer.entries], held: false } : undefined;
+      const run = await source.read(id, options);
+      return run && { ...run, held: false };
+    },
     async *list() {},
     async delete() {},
+    onStop: (id, listener) => source?.onStop?.(id, listener),
   };
 }
 

@@ -1,27 +1,113 @@
+import type { Status, Usage } from '../outcome.js';
+import type { Json } from '../util/json.js';
+
 /**
  * Keeps each run as a list of opaque strings, and gives each run one writer at a time.
  * A run exists once it has an entry. Ids are data: any non-empty string, compared exactly.
+ *
+ * Four methods are required. A store may leave out any optional method and ignore any `options`.
  */
 export interface Store {
   /** Takes ownership of a run, new or stored. Rejects with `run_busy` while a live owner holds it. */
-  open(id: string): Promise<RunWriter>;
-  /** Reads a run without owning it. `held` says whether it has a live owner. */
-  read(id: string): Promise<{ entries: string[]; held: boolean } | undefined>;
+  open(id: string, options?: OpenOptions): Promise<RunWriter>;
+  /** Reads a run without owning it. */
+  read(id: string, options?: ReadOptions): Promise<ReadResult | undefined>;
   /** The id of every run, in no particular order. */
   list(): AsyncIterable<string>;
   /** Removes a run, if there is one. Rejects with `run_busy` while a live owner holds it. */
   delete(id: string): Promise<void>;
+
+  /**
+   * For `listRuns`: the runs that match, latest first. It may yield others too, which are then filtered out.
+   * `rebuild` reads the journal of a run whose listing is missing or behind. It gives nothing for an unreadable one.
+   */
+  find?(filter: RunFilter, rebuild: (id: string) => Promise<FoundRun | undefined>): AsyncIterable<FoundRun>;
+
+  /** For `stopRun`: durably asks the run's live owner to stop. Resolves to false, changing nothing, if it has none. */
+  requestStop?(id: string): Promise<boolean>;
+  /**
+   * For the run that this store object has open: calls `listener` once, when its writer is or has been asked to stop.
+   * That happens, at the latest, before an append that began after the request resolves.
+   */
+  onStop?(id: string, listener: () => void): void;
+
+  /** For `sharedBudget`: the latest version of a budget's record, if it has been written. */
+  readBudget?(key: string): Promise<BudgetRecord | undefined>;
+  /**
+   * Durably stores the record if its version is one more than the latest, which starts at 0, and resolves to true.
+   * Otherwise, or if it cannot tell whether the record was stored, it resolves to false.
+   */
+  writeBudget?(key: string, record: BudgetRecord): Promise<boolean>;
+}
+
+export interface OpenOptions {
+  /** If the run has a checkpoint that fits its journal, give that, and only the entries after it. Default: false. */
+  fromCheckpoint?: boolean | undefined;
+}
+
+export interface ReadOptions extends OpenOptions {
+  /**
+   * The `cursor` of an earlier read, or '' for the start: give only the entries after it, and a new cursor.
+   * If the run has since been deleted and begun again, give `undefined`. Default: none.
+   */
+  after?: string | undefined;
+}
+
+export interface ReadResult {
+  entries: string[];
+  /** Whether the run has a live owner. */
+  held: boolean;
+  /** An owner was asked to stop, and no later owner has added an entry. A read with `after` may leave this out. */
+  stopRequested?: boolean;
+  /** Only in answer to `fromCheckpoint`. */
+  checkpoint?: string;
+  /** Only in answer to `after`. */
+  cursor?: string;
 }
 
 /** Ownership of one run. The loop makes one call at a time. */
 export interface RunWriter {
-  /** What the run held when it was opened. */
+  /** What the run held when it was opened, after `checkpoint` if there is one. */
   readonly entries: readonly string[];
   /**
    * Adds entries in order, and resolves once they would survive a crash. A crash may keep the first few alone.
    * Rejects with `run_lost`, having added nothing, once this writer has been closed or replaced.
+   * `listing` describes the run with these entries in it, for `find`. Without one, the run's listing is behind.
    */
-  append(entries: readonly string[]): Promise<void>;
+  append(entries: readonly string[], listing?: Listing): Promise<void>;
   /** Gives up ownership. Safe to repeat, and never releases a later owner. */
   close(): Promise<void>;
+
+  /** Only in answer to `fromCheckpoint`. */
+  readonly checkpoint?: string | undefined;
+  /** Only in answer to `fromCheckpoint`. Keeps a text that stands for all the entries so far. It may be lost. */
+  saveCheckpoint?(text: string): Promise<void>;
+  /** Lets go of `entries` and `checkpoint`, which will not be read again, so that their memory can be freed. */
+  forget?(): void;
+}
+
+/** What `listRuns` needs to know of a run. It is derived from the journal, and can be derived again. */
+export interface Listing {
+  /** Of the latest task. */
+  status: Status | 'unfinished';
+  /** In milliseconds since 1970. */
+  updatedAt: number;
+  metadata?: Json;
+  usage: Usage;
+}
+
+export interface FoundRun extends Listing, Pick<ReadResult, 'held' | 'stopRequested'> {
+  id: string;
+}
+
+export interface RunFilter {
+  statuses?: readonly Listing['status'][] | undefined;
+  /** Objects match by the fields given, at any depth. Other values, arrays included, must be equal. */
+  metadata?: Json | undefined;
+  updatedBefore?: number | undefined;
+}
+
+export interface BudgetRecord {
+  version: number;
+  text: string;
 }

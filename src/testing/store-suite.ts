@@ -1,5 +1,7 @@
 import { codeOf, messageOf } from '../stores/failures.js';
-import type { RunWriter, Store } from '../stores/store.js';
+import type { OpenOptions, RunWriter, Store } from '../stores/store.js';
+import { type Check, same, show } from './store-checks.js';
+import { optionalCases } from './store-suite-optional.js';
 
 /** One check of a store. `run` rejects, saying what differed, if the store fails it. */
 export interface StoreCase {
@@ -17,28 +19,18 @@ export interface StoreSuiteOptions {
 
 /**
  * The cases that every store must pass, for any test runner. `create` is called once a case. The store need not be
- * empty: each case uses ids of its own, and deletes its runs.
+ * empty: each case uses ids of its own, and deletes its runs. A case on an optional ability checks nothing in a store
+ * that lacks it.
  *
  *     for (const { name, run } of storeSuite(() => myStore())) test(name, run);
  */
 export function storeSuite(create: () => Store | Promise<Store>, { expire }: StoreSuiteOptions = {}): StoreCase[] {
-  return Object.entries({ ...contents, ...ownership, ...(expire && takeover(expire)) }).map(([name, check]) => ({
+  const checks = { ...contents, ...ownership, ...(expire && takeover(expire)), ...optionalCases };
+  return Object.entries(checks).map(([name, check]) => ({
     name,
     run: async () => runCheck(await create(), check),
   }));
 }
-
-interface Subject {
-  readonly store: Store;
-  /** Unique to the case, and the start of any other id that it uses. */
-  readonly id: string;
-  /** Opens a run, appends any entries, and sees to closing and deleting it. */
-  open(entries?: string[], id?: string): Promise<RunWriter>;
-  /** The case's own ids in `list()`, sorted. */
-  listed(): Promise<string[]>;
-}
-
-type Check = (subject: Subject) => Promise<void>;
 
 const AWKWARD_ENTRIES = [
   ...['', ' ', '\n', 'a\r\nb\n', '\0', 'a\0b', '\\', '\\n', '\\u0000', '"', '"quoted"', 'NULL', '{a,b}', "'; --"],
@@ -176,8 +168,8 @@ const takeover = (expire: (id: string) => unknown): Record<string, Check> => ({
 async function runCheck(store: Store, check: Check): Promise<void> {
   const id = crypto.randomUUID();
   const opened: { id: string; writer: RunWriter }[] = [];
-  async function open(entries?: string[], run: string = id): Promise<RunWriter> {
-    const writer = await store.open(run);
+  async function open(entries?: string[], run: string = id, options?: OpenOptions): Promise<RunWriter> {
+    const writer = await store.open(run, options);
     opened.push({ id: run, writer });
     if (entries) await writer.append(entries);
     return writer;
@@ -227,17 +219,4 @@ function ending(call: Promise<unknown>): Promise<string> {
     () => 'success',
     (error) => codeOf(error) ?? messageOf(error),
   );
-}
-
-function same(actual: unknown, expected: unknown, what: string): void {
-  if (Array.isArray(actual) && Array.isArray(expected) && actual.length === expected.length) {
-    for (const [index, item] of expected.entries()) same(actual[index], item, `${what}, item ${index}`);
-  } else if (actual !== expected) {
-    throw new Error(`${what}: expected ${show(expected)}, got ${show(actual)}.`);
-  }
-}
-
-function show(value: unknown): string {
-  const text = JSON.stringify(value) ?? 'undefined';
-  return text.length > 200 ? `${text.slice(0, 200)}…` : text;
 }

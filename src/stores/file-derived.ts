@@ -1,0 +1,29 @@
+/**
+ * The files in a run's folder that are derived from its journal: its checkpoint and its listing.
+ * Each is two records: the place in the journal that it describes, and its text. Neither is flushed or locked, since
+ * one that is missing, torn or about another journal is ignored and made again.
+ */
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { digestOf } from './digest.js';
+import type { Mark } from './file-folder.js';
+import { encodeRecords, parseRecords } from './file-segment.js';
+
+type Name = 'checkpoint' | 'listing';
+
+export async function readDerived(folder: string, name: Name): Promise<{ mark: Mark; text: string } | undefined> {
+  const path = join(folder, name);
+  try {
+    const [mark, text] = parseRecords(await readFile(path), 0, path).texts;
+    const place = JSON.parse(mark ?? '');
+    // A file that two processes wrote at once can hold a whole record of each.
+    return text !== undefined && place.digest === digestOf(text) ? { mark: place, text } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function saveDerived(folder: string, name: Name, mark: Mark, text: string): Promise<void> {
+  const bytes = encodeRecords([JSON.stringify({ ...mark, digest: digestOf(text) }), text], 0);
+  await writeFile(join(folder, name), bytes, { mode: 0o600 }).catch(() => {});
+}

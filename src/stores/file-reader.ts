@@ -1,0 +1,49 @@
+/** Answers `read` and `find` for one run's folder. */
+import { codeOf } from './failures.js';
+import { readDerived, saveDerived } from './file-derived.js';
+import { type Mark, readId, type Survey, survey } from './file-folder.js';
+import { isStopRequested } from './file-stops.js';
+import type { FoundRun, ReadOptions, ReadResult } from './store.js';
+
+export async function readFolder(folder: string, options: ReadOptions = {}): Promise<ReadResult | undefined> {
+  if (options.after !== undefined) return readNew(folder, options.after);
+  const checkpoint = options.fromCheckpoint ? await readDerived(folder, 'checkpoint') : undefined;
+  const seen = await survey(folder, { after: checkpoint?.mark });
+  const { entries, end, partial } = seen.journal;
+  return end && { entries, ...ownershipOf(seen), ...(partial && { checkpoint: checkpoint?.text }) };
+}
+
+async function readNew(folder: string, cursor: string): Promise<ReadResult | undefined> {
+  const after: Mark | undefined = cursor ? JSON.parse(cursor) : undefined;
+  const seen = await survey(folder, { after, from: after?.segment });
+  const { entries, end, partial } = seen.journal;
+  if (!end || (after && !partial)) return undefined;
+  return { entries, ...ownershipOf(seen), cursor: JSON.stringify(end) };
+}
+
+function ownershipOf({ state, others, journal: { end } }: Survey): Pick<ReadResult, 'held' | 'stopRequested'> {
+  return { held: state === 'held', ...(end && isStopRequested(others, end) && { stopRequested: true }) };
+}
+
+/** Uses the run's listing if no entry has been added since it was saved. Otherwise it is rebuilt, and saved again. */
+export async function findIn(
+  folder: string,
+  rebuild: (id: string) => Promise<FoundRun | undefined>,
+): Promise<FoundRun | undefined> {
+  const listing = await readDerived(folder, 'listing');
+  const seen = await survey(folder, { after: listing?.mark }).catch((error) => {
+    // One run that cannot be read must not hide the others.
+    if (codeOf(error) !== 'journal_damaged' && codeOf(error) !== 'journal_too_new') throw error;
+  });
+  if (!seen?.journal.end) return undefined;
+  const { entries, end, partial } = seen.journal;
+  if (listing && partial && entries.length === 0) return { ...JSON.parse(listing.text), ...ownershipOf(seen) };
+
+  const id = await readId(folder);
+  const found = id === undefined ? undefined : await rebuild(id);
+  if (!found) return undefined;
+  const { held, stopRequested: _, ...kept } = found;
+  // An owner saves the listing itself when it closes.
+  if (!held) await saveDerived(folder, 'listing', end, JSON.stringify(kept));
+  return found;
+}

@@ -1,0 +1,67 @@
+/** Reads a run's entries: all of them, those after its checkpoint, or those after a cursor. */
+import { StopwiseError } from '../errors.js';
+import { digestOf } from './digest.js';
+import { quote } from './failures.js';
+import { fromLine, toLine } from './line.js';
+import type { Database } from './postgres-schema.js';
+import { READ_CHECKPOINT, readSql } from './postgres-sql.js';
+import type { ReadOptions, ReadResult } from './store.js';
+
+/** A place in a journal. A run that is deleted and begun again has another row. */
+interface Place {
+  run: string;
+  length: number;
+}
+
+/** `lastLine` is the last entry as it is stored, which a checkpoint of the run is tied to. */
+export interface Found {
+  result: ReadResult;
+  lastLine: string | undefined;
+}
+
+export async function read(
+  db: Database,
+  id: string,
+  options: ReadOptions = {},
+  asOwner = false,
+): Promise<Found | undefined> {
+  if (options.after !== undefined) {
+    const found = await readAfter(db, id, options.after ? JSON.parse(options.after) : undefined, asOwner);
+    return found && { ...found, result: { ...found.result, cursor: JSON.stringify(found.end) } };
+  }
+  const saved = options.fromCheckpoint ? await readCheckpoint(db, id) : undefined;
+  const rest = saved && (await readAfter(db, id, saved, asOwner));
+  if (!rest) return readAfter(db, id, undefined, asOwner);
+  return { result: { ...rest.result, checkpoint: fromLine(saved.checkpoint) }, lastLine: rest.lastLine ?? saved.entry };
+}
+
+type EntryRow = Place & { held: boolean; stop: boolean | null; entry: string | null };
+
+async function readAfter(db: Database, id: string, after: Place | undefined, asOwner: boolean) {
+  const skipped = after?.length ?? 0;
+  const rows = await db.query<EntryRow>(readSql({ revised: await db.isRevised(), asOwner }), [toLine(id), skipped]);
+  const [first] = rows;
+  if (!first?.length || (after && (after.run !== first.run || skipped > first.length))) return undefined;
+  const { run, length, held, stop } = first;
+  const entries = rows.flatMap(({ entry }) => (entry === null ? [] : fromLine(entry)));
+  if (skipped + entries.length !== length) {
+    const problem = `Run ${quote(id)} is damaged: it has ${skipped + entries.length} of its ${length} entries.`;
+    throw new StopwiseError('journal_damaged', `${problem} Restore its rows from a backup, or delete the run.`);
+  }
+  const result: ReadResult = { entries, held, ...(stop && { stopRequested: true }) };
+  return { result, lastLine: rows.at(-1)?.entry ?? undefined, end: { run, length } };
+}
+
+type CheckpointRow = Place & { digest: string; checkpoint: string; entry: string };
+
+async function readCheckpoint(db: Database, id: string): Promise<CheckpointRow | undefined> {
+  if (!(await db.isRevised())) return undefined;
+  // The journal can always stand in, as it must for a role that has not been granted this table.
+  const [row] = await db.query<CheckpointRow>(READ_CHECKPOINT, [toLine(id)], 0).catch(() => []);
+  return row && row.digest === checkpointDigest(row, row.entry, row.checkpoint) ? row : undefined;
+}
+
+/** Covers the checkpoint and the place that it describes, so that one that was altered or moved is ignored. */
+export function checkpointDigest({ run, length }: Place, lastLine: string, checkpoint: string): string {
+  return digestOf(`${run} ${length} ${digestOf(lastLine)} ${checkpoint}`);
+}

@@ -1,0 +1,68 @@
+import { StopwiseError } from '../errors.js';
+import { quote, runLost } from './failures.js';
+import { inTurn } from './in-turn.js';
+import { toLine } from './line.js';
+import type { Writing } from './opened.js';
+import type { Lease } from './postgres-leases.js';
+import { columnsOf, tagsOf } from './postgres-listings.js';
+import type { Query } from './postgres-query.js';
+import { checkpointDigest } from './postgres-reader.js';
+import { APPEND, SAVE_CHECKPOINT } from './postgres-sql.js';
+import type { Listing } from './store.js';
+
+/** `lastLine` is the run's last entry as it is stored. */
+export function writing(query: Query, lease: Lease, lastLine: string | undefined): Writing {
+  const { id, run, owner } = lease;
+  const queue = inTurn();
+  let length = lease.length;
+  let closed = false;
+  // An append that failed may yet have landed. Another in its place would be mistaken for its repeat.
+  let inDoubt: string[] | undefined;
+  // A run's metadata never changes, so only this writer's first listing needs to carry it.
+  let metadataSent = false;
+
+  async function send(lines: string[], listing: Listing | undefined): Promise<{ stop: boolean | null }[]> {
+    const values = [run, owner, lease.ms, length, lines];
+    if (!lease.revised) return query(APPEND.unrevised, values);
+    if (!listing) return query(APPEND.unlisted, values);
+    const given = metadataSent ? undefined : listing.metadata;
+    const { status, updated_at, usage, metadata } = columnsOf({ ...listing, metadata: given });
+    const tags = given === undefined ? null : tagsOf(given);
+    const rows = await query<{ stop: boolean }>(APPEND.listed, [...values, status, updated_at, usage, metadata, tags]);
+    metadataSent = true;
+    return rows;
+  }
+
+  return {
+    append: (entries, listing) =>
+      queue(async () => {
+        if (closed) throw runLost(id);
+        const lines = entries.map(toLine);
+        if (inDoubt && inDoubt.join('\n') !== lines.join('\n')) {
+          const message = `An earlier append to run ${quote(id)} failed, and may have been stored. Resume the run.`;
+          throw new StopwiseError('store_failed', message);
+        }
+        inDoubt = lines;
+        const [fenced] = await send(lines, listing);
+        inDoubt = undefined;
+        if (!fenced) throw runLost(id);
+        length += lines.length;
+        lastLine = lines.at(-1) ?? lastLine;
+        if (fenced.stop) lease.stop.raise();
+      }),
+    saveCheckpoint: (text) =>
+      queue(async () => {
+        if (closed || !lease.revised || lastLine === undefined) return;
+        const checkpoint = toLine(text);
+        const digest = checkpointDigest({ run, length }, lastLine, checkpoint);
+        // A checkpoint only saves time, so it is worth neither a retry nor a failure.
+        await query(SAVE_CHECKPOINT, [run, owner, length, digest, checkpoint], 0).catch(() => {});
+      }),
+    close: () =>
+      queue(async () => {
+        if (closed) return;
+        closed = true;
+        await lease.release();
+      }),
+  };
+}

@@ -1,0 +1,165 @@
+import pg from 'pg';
+import { postgresStore, schemaSql } from 'stopwise/postgres';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import * as old from '../fixtures/stores/postgres-1.js';
+import { withCode, write } from '../stores/support.js';
+import { startPostgres } from '../support/services.js';
+
+let server: Awaited<ReturnType<typeof startPostgres>>;
+beforeAll(async () => {
+  server = await startPostgres();
+});
+afterAll(() => server?.stop());
+
+function poolAt(connectionString) {
+  const pool = new pg.Pool({ connectionString, max: 10 });
+  onTestFinished(() => pool.end());
+  return pool;
+}
+
+/** A pool on a new database, which has the tables of the first release if `sql` is left out. */
+async function database(sql = old.MIGRATE) {
+  const name = `test_${crypto.randomUUID().slice(0, 8)}`;
+  await poolAt(server.url).query(`CREATE DATABASE ${name}`);
+  const url = Object.assign(new URL(server.url), { pathname: name }).href;
+  const pool = poolAt(url);
+  await pool.query(sql);
+  return { pool, url };
+}
+
+/** Opens a run as a worker of the first release does, with the check that it makes when it starts. */
+async function openAsOldWorker(pool, id) {
+  expect((await pool.query(old.VERSION)).rows).toEqual([{ version: old.SCHEMA_VERSION }]);
+  const owner = crypto.randomUUID();
+  let [{ run, length }] = (await pool.query(old.OPEN, [id, owner, 60_000])).rows;
+  return {
+    async append(entries) {
+      expect((await pool.query(old.APPEND, [run, owner, 60_000, length, entries])).rowCount).toBe(1);
+      length += entries.length;
+    },
+    close: () => pool.query(old.CLOSE, [run, owner]),
+  };
+}
+
+describe('the tables of the first release', () => {
+  test('are revised under an old worker, which goes on writing, reading and deleting', async () => {
+    const { pool } = await database();
+    const worker = await openAsOldWorker(pool, 'run');
+    await worker.append(['a']);
+    const store = postgresStore(pool);
+    expect(await store.readBudget('team')).toBeUndefined();
+    await worker.append(['b']);
+    await worker.close();
+
+    const writer = await store.open('run', { fromCheckpoint: true });
+    expect(writer.entries).toEqual(['a', 'b']);
+    await writer.saveCheckpoint('a and b');
+    await writer.close();
+    await pool.query(old.MIGRATE);
+    const restarted = await openAsOldWorker(pool, 'run');
+    await restarted.append(['c']);
+    await restarted.close();
+    expect((await pool.query(old.READ, ['run'])).rows.map(({ entry }) => entry)).toEqual(['a', 'b', 'c']);
+    expect(await store.read('run', { fromCheckpoint: true })).toEqual({
+      checkpoint: 'a and b',
+      entries: ['c'],
+      held: false,
+    });
+    await pool.query(old.DELETE, ['run']);
+    expect((await pool.query('SELECT FROM stopwise_checkpoints')).rowCount).toBe(0);
+  });
+
+  test('let a stop lapse once an old worker has carried the run on', async () => {
+    const { pool } = await database();
+    const store = postgresStore(pool);
+    const writer = await store.open('run');
+    await writer.append(['a']);
+    await store.requestStop('run');
+    await writer.close();
+    await (await openAsOldWorker(pool, 'run')).append(['b']);
+    expect(await store.read('run')).toEqual({ entries: ['a', 'b'], held: true });
+  });
+
+  test.each([
+    ['migrate is false', async (url) => postgresStore(poolAt(url), { migrate: false })],
+    [
+      'the role may not alter them',
+      async (url) => {
+        await poolAt(url).query(`CREATE ROLE app LOGIN PASSWORD 'app-secret';
+          GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO app;
+          ALTER DEFAULT PRIVILEGES GRANT SELECT, INSERT, UPDATE, DELETE ON TABLES TO app`);
+        return postgresStore(poolAt(Object.assign(new URL(url), { username: 'app', password: 'app-secret' }).href));
+      },
+    ],
+  ])('still keep runs when %s, and say what they lack until they are revised', async (_, create) => {
+    const { pool, url } = await database();
+    const store = await create(url);
+    const writer = await store.open('run', { fromCheckpoint: true });
+    await writer.append(['a'], { status: 'unfinished', updatedAt: 1, usage: {} });
+    await writer.saveCheckpoint('a');
+    await expect(store.requestStop('run')).rejects.toThrow(/Stopping a running task needs revision 1.*schemaSql/);
+    await expect(store.readBudget('team')).rejects.toThrow(/A shared budget needs revision 1.*schemaSql/);
+    await pool.query(schemaSql);
+    expect(await store.writeBudget('team', { version: 1, text: '' })).toBe(true);
+    await writer.append(['b']);
+    await writer.close();
+    expect(await store.read('run', { fromCheckpoint: true })).toEqual({ entries: ['a', 'b'], held: false });
+  });
+
+  test('are not held up by a migration that waits behind a long transaction', async () => {
+    const { pool } = await database();
+    const backup = await pool.connect();
+    await backup.query('BEGIN; SELECT FROM stopwise_runs');
+    const store = postgresStore(pool);
+    await write(store, 'run', ['a']);
+    await backup.query('COMMIT').finally(() => backup.release());
+    expect(await store.readBudget('team')).toBeUndefined();
+  });
+});
+
+test.each([
+  ['altered', "UPDATE stopwise_checkpoints SET checkpoint = 'forged'"],
+  ['moved in its journal', 'UPDATE stopwise_checkpoints SET length = 1'],
+  ["another run's", 'UPDATE stopwise_checkpoints SET run = run + 1'],
+  ['in a table that is gone', 'DROP TABLE stopwise_checkpoints'],
+])('a checkpoint that is %s is ignored', async (_, harm) => {
+  const { pool } = await database();
+  const store = postgresStore(pool);
+  const writer = await store.open('run', { fromCheckpoint: true });
+  await writer.append(['a', 'b']);
+  await writer.saveCheckpoint('a and b');
+  await writer.close();
+  await write(store, 'other', ['a', 'b']);
+  await pool.query(harm);
+  for (const id of ['run', 'other'])
+    expect(await store.read(id, { fromCheckpoint: true })).toEqual({ entries: ['a', 'b'], held: false });
+});
+
+describe('after a failover', () => {
+  /** Fills the pool with connections that refuse writes, as those to a demoted primary do. */
+  async function demote(pool) {
+    const clients = await Promise.all(Array.from({ length: 10 }, () => pool.connect()));
+    for (const client of clients) await client.query('SET default_transaction_read_only = on');
+    for (const client of clients) client.release();
+  }
+
+  test('an append works through the connections to the old primary, and needs no time to retry in', async () => {
+    const { pool } = await database();
+    const store = postgresStore(pool, { retryMs: 0 });
+    const writer = await store.open('run');
+    await writer.append(['a']);
+    await demote(pool);
+    await writer.append(['b']);
+    await writer.close();
+    expect(await store.read('run')).toEqual({ entries: ['a', 'b'], held: false });
+  });
+
+  test('a server that stays read-only fails the statement once retryMs has passed', async () => {
+    const { pool, url } = await database(schemaSql);
+    await pool.query(`ALTER DATABASE ${new URL(url).pathname.slice(1)} SET default_transaction_read_only = on`);
+    await expect(postgresStore(poolAt(url), { retryMs: 100 }).open('run')).rejects.toMatchObject({
+      ...withCode('store_failed'),
+      cause: { code: '25006' },
+    });
+  });
+});
