@@ -12,16 +12,27 @@ export interface CheckFlags {
   json?: boolean;
 }
 
-/** `history` counts from 1, in a file that has several. */
-type Problem = Pick<HistoryProblem, 'path' | 'message' | 'remedy'> & { rule: string; history?: number };
+interface Problem extends Pick<HistoryProblem, 'path' | 'message' | 'remedy'> {
+  rule: string;
+  messageIndex?: number;
+  /** Counts from 1, in a file that has several. */
+  history?: number;
+}
 
 const REQUEST_BYTES = 32 * 2 ** 20;
+const NOT_A_SESSION = "The output is its conversation as the API's messages. Do not save it over the session.";
 
 export async function check(given: string | undefined, { fix, json }: CheckFlags): Promise<number> {
   if (given === undefined && process.stdin.isTTY) throw new UsageError('Name a file to check, or pipe one in.');
   const path = given ?? '-';
   const name = nameOf(path);
   const file = parseHistoryFile(await readText(path), name);
+  const { session, unfixable } = file;
+  if (fix && unfixable) {
+    throw new UsageError(
+      `${name} is in another library's format, and a repair would ruin it: ${unfixable}. Convert it to Claude's messages first.`,
+    );
+  }
   const results = file.histories.map((messages) => repairHistory(messages));
   const gather = (pick: (result: (typeof results)[number]) => Problem[]): Problem[] =>
     results.flatMap((result, i) =>
@@ -34,9 +45,13 @@ export async function check(given: string | undefined, { fix, json }: CheckFlags
   const screen = fix ? err : out;
   if (json) screen.line(file.restore(toJson(problems, 2)));
   else {
-    screen.write(file.restore(problems.map((problem) => describe(problem, screen)).join('')));
+    screen.write(file.restore(problems.map((problem) => describe(problem, file, screen)).join('')));
     const size = count(file.histories.flat().length, 'message');
-    screen.line(`${brief(name)}: ${verdict(size, problems.length, lasting.length, fix)}`);
+    const hint = problems.length > lasting.length && !unfixable ? ' Add --fix to print a repaired copy.' : '';
+    screen.line(
+      `${brief(name)}: ${fix && problems.length > 0 ? repairsMade(problems.length, lasting.length) : verdict(size, problems.length) + hint}`,
+    );
+    if (session) err.line(`It was read as a session of ${session.program}.${fix ? ` ${NOT_A_SESSION}` : ''}`);
   }
   return (fix ? lasting : problems).length > 0 ? EXIT.failed : EXIT.completed;
 }
@@ -51,15 +66,15 @@ function beyondRepair(messages: Message[], { restore }: HistoryFile): Problem[] 
   return [{ rule: 'too_large', path, message: 'The history is over the 32 MB that a request takes.', remedy }];
 }
 
-function describe({ history, path, rule, message, remedy }: Problem, { paint }: Screen): string {
-  const place = history ? `history ${history}, ${path}` : path;
+function describe(problem: Problem, { session }: HistoryFile, { paint }: Screen): string {
+  const { history, path, messageIndex, rule, message, remedy } = problem;
+  const line = messageIndex === undefined ? undefined : session?.placeOf(messageIndex);
+  const place = [history && `history ${history}`, line && brief(line), path].filter(Boolean).join(', ');
   return `${paint('bold', place)}  ${paint('red', rule)}\n  ${brief(message, 500)}\n  ${paint('dim', `Remedy: ${remedy}`)}\n\n`;
 }
 
-function verdict(size: string, problems: number, lasting: number, fix?: boolean): string {
-  if (problems === 0) return `no problems in ${size}.`;
-  const mendable = problems - lasting;
-  if (fix)
-    return `made ${count(mendable, 'repair')}${lasting ? `, and left ${count(lasting, 'problem')} to you` : ''}.`;
-  return `${count(problems, 'problem')} in ${size}.${mendable ? ' Add --fix to print a repaired copy.' : ''}`;
-}
+const verdict = (size: string, problems: number): string =>
+  `${problems === 0 ? 'no problems' : count(problems, 'problem')} in ${size}.`;
+
+const repairsMade = (problems: number, lasting: number): string =>
+  `made ${count(problems - lasting, 'repair')}${lasting ? `, and left ${count(lasting, 'problem')} to you` : ''}.`;

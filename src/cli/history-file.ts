@@ -1,70 +1,101 @@
 // The shapes that a history is saved in, read and written back.
 import { randomInt } from 'node:crypto';
 import { looksLikeMessage } from '../history/repair.js';
+import { readSession } from '../history/sessions/read.js';
 import type { Message } from '../util/api.js';
 import { isObject } from '../util/json.js';
 import { UsageError } from './exit.js';
 import { placeOf } from './input.js';
-import { scanJson } from './json-scan.js';
-import { safeJson } from './terminal.js';
+import { jsonValues } from './json-values.js';
+import { toJson } from './terminal.js';
 
 export interface HistoryFile {
   /** One, unless the file is a log with a whole history on each line. */
   histories: Message[][];
+  /** For another program's session: its name, and where each message starts if the file has a line for each. */
+  session?: { program: string; placeOf(message: number): string | undefined };
+  /** Why a repair would ruin this file, if it would. */
+  unfixable?: string;
   /** The file again, in its own shape, with these in place of its histories. */
   write(histories: Message[][]): string;
-  /** A text that quotes from `histories`, with each long number as the file has it. */
+  /** A text that quotes from `histories`, with each number as the file has it. */
   restore(text: string): string;
 }
 
 const SHAPES =
-  'Give a JSON array of messages, a request body with "messages", or JSON Lines with a message on each line.';
+  'Give a JSON array of messages, a request body with "messages", JSON Lines with a message on each line, or a session of Claude Code or pi.';
 
 const messagesOf = (value: unknown): unknown => (isObject(value) ? value.messages : value);
 const isHistory = (value: unknown): boolean => Array.isArray(messagesOf(value));
 
 export function parseHistoryFile(text: string, name: string): HistoryFile {
-  const scan = scanJson(text, name);
-  const { hold, restore } = standIns();
-  const values = scan.map(({ span: [start, end], longNumbers }): unknown => {
-    const cuts = [start, ...longNumbers.flat(), end];
-    const pieces = cuts.slice(1).map((to, i) => text.slice(cuts[i], to));
-    return JSON.parse(pieces.map((piece, i) => (i % 2 ? hold(piece) : piece)).join(''));
-  });
-  const whole = isHistory(values[0]);
-  const odd = values.findIndex((value) => isHistory(value) !== whole);
-  const histories = (whole ? values.map(messagesOf) : [values]) as Message[][];
-  const items = histories.flat();
-  if (odd >= 0 || (items.length > 0 && !items.some(looksLikeMessage))) {
-    const cause =
-      odd < 0 ? 'This is not a history.' : `This is not ${whole ? 'a history' : 'a message'}, as the first is.`;
-    throw new UsageError(`${placeOf(name, text, scan[Math.max(odd, 0)]?.span[0] ?? 0)}: ${cause} ${SHAPES}`);
-  }
+  const { standIn, restore } = standIns();
+  const found = jsonValues(text, name, standIn);
+  const values = found.map(({ value }) => value);
+  const place = (index: number): string => placeOf(name, text, found[index]?.offset ?? 0);
 
-  const indent = /^.\r?\n([ \t]+)/.exec(text.slice(...(scan[0]?.span ?? [])))?.[1];
+  const ofLines = readSession(values);
+  const whole = !ofLines && isHistory(values[0]);
+  const odd = ofLines ? -1 : values.findIndex((value) => isHistory(value) !== whole);
+  if (odd >= 0)
+    throw new UsageError(`${place(odd)}: This is not ${whole ? 'a history' : 'a message'}, as the first is. ${SHAPES}`);
+  const lists = (whole ? values.map(messagesOf) : [values]) as unknown[][];
+  const sessions = whole ? lists.map(readSession) : [ofLines];
+  const histories = lists.map((list, i) => sessions[i]?.messages ?? list) as Message[][];
+  const items = histories.flat();
+  if (items.length > 0 && !items.some(looksLikeMessage))
+    throw new UsageError(`${place(0)}: This is not a history. ${SHAPES}`);
+
+  const program = sessions.find(Boolean)?.program;
+  const indent = /^\s*.\r?\n([ \t]+)/.exec(text)?.[1];
   return {
     histories,
+    session: program ? { program, placeOf: (message) => ofLines && place(ofLines.starts[message] ?? 0) } : undefined,
+    unfixable: histories.map(whyUnfixable).find(Boolean),
     restore,
     write(histories) {
       const put = (value: unknown, i: number): unknown =>
         isObject(value) ? { ...value, messages: histories[i] } : histories[i];
       const written = whole ? values.map(put) : histories.flat();
-      const json = written.map((value) => `${JSON.stringify(value, null, indent)}\n`).join('');
-      return safeJson(restore(json));
+      return restore(written.map((value) => `${toJson(value, indent)}\n`).join(''));
     },
   };
 }
 
+/** Other libraries' names for the assistant, whose words a repair would give to the user. */
+const MODEL_NAMES = /^(model|ai|bot|chatbot|gpt|gemini|agent|AIMessage)$/i;
+/** Where other libraries keep a message's words, which a repair would drop as an unknown field. */
+const WORD_FIELDS = ['parts', 'text', 'message', 'value', 'body', 'contents', 'blocks', 'toolCalls', 'function_call'];
+/** The lines of OpenAI's Responses API that a repair keeps, as text. */
+const KEPT_AS_TEXT = /^(text|reasoning|function_call(_output)?)$/;
+
+/** A repair mends a history for this API. It cannot translate a file in another format, and must not seem to. */
+function whyUnfixable(history: readonly unknown[]): string | undefined {
+  for (const [i, item] of history.entries()) {
+    if (!isObject(item)) continue;
+    const { role, type, content } = item;
+    const speaker = role ?? item.sender ?? item.author ?? item.speaker ?? item.from ?? type;
+    const isEmpty = !content || (Array.isArray(content) && content.length === 0);
+    const field = isEmpty && looksLikeMessage(item) && WORD_FIELDS.find((name) => item[name]);
+    if (field && !KEPT_AS_TEXT.test(String(type))) return `messages.${i} has its words in "${field}", not "content"`;
+    if (typeof speaker !== 'string') continue;
+    if (role ? MODEL_NAMES.test(speaker) : !KEPT_AS_TEXT.test(speaker))
+      return `messages.${i} is marked ${toJson(speaker)}, where this API takes the role "user" or "assistant"`;
+  }
+  return undefined;
+}
+
 /**
- * A double would round a 64-bit id, so another number stands in for each long one, and the rules still see a number.
- * A stand-in has 15 digits and ends in no zero, so it is printed as it was read, in JSON or in a repair's text.
+ * A double would round a 64-bit id, so another number stands in for each one that would change, and the rules still
+ * see a number. A stand-in has 15 digits and ends in no zero, so it is printed as it was read, in JSON or in a repair's
+ * text.
  */
-function standIns(): { hold(number: string): string; restore(text: string): string } {
-  const held: string[] = [];
+function standIns(): { standIn(number: string): string; restore(text: string): string } {
+  const numbers: string[] = [];
   const mark = randomInt(10_000, 100_000);
   const pattern = new RegExp(String.raw`7\.${mark}(\d{8})7e\+277`, 'g');
   return {
-    hold: (number) => `7.${mark}${String(held.push(number) - 1).padStart(8, '0')}7e+277`,
-    restore: (text) => (held.length > 0 ? text.replace(pattern, (found, i) => held[Number(i)] ?? found) : text),
+    standIn: (number) => `7.${mark}${String(numbers.push(number) - 1).padStart(8, '0')}7e+277`,
+    restore: (text) => (numbers.length > 0 ? text.replace(pattern, (found, i) => numbers[Number(i)] ?? found) : text),
   };
 }

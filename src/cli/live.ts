@@ -1,8 +1,7 @@
 // Shows a run as it goes. Off a terminal, standard output gets the answer and nothing else.
 import type { Outcome, RunEvent } from '../index.js';
-import { stringify } from '../util/json.js';
 import { argumentsOf, count, dollars, duration, resultText, tokens } from './format.js';
-import { brief, type Colour, err, indent, out, plain, safeJson, toJson } from './terminal.js';
+import { brief, type Colour, err, indent, out, plain, toJson } from './terminal.js';
 
 export interface View {
   show(event: RunEvent): void;
@@ -10,13 +9,10 @@ export interface View {
   hush(): () => void;
 }
 
-/** Structured output and progress come from the user's code, and may hold what JSON cannot, such as a bigint or a Map. */
-const asJson = (value: unknown): unknown => JSON.parse(stringify([value]))[0];
-
 /** One event a line. */
 export const jsonView: View = {
   show(event) {
-    if (event.type !== 'end' || event.outcome.status !== 'failed') return out.line(safeJson(stringify(event)));
+    if (event.type !== 'end' || event.outcome.status !== 'failed') return out.line(toJson(event));
     const { code, message } = event.outcome.error;
     out.line(toJson({ ...event, outcome: { ...event.outcome, error: { code, message } } }));
   },
@@ -76,7 +72,7 @@ export class TextView implements View {
         say(
           'dim',
           '…',
-          brief(`${event.name}: ${typeof event.data === 'string' ? event.data : toJson(asJson(event.data))}`, width),
+          brief(`${event.name}: ${typeof event.data === 'string' ? event.data : toJson(event.data)}`, width),
         );
         break;
       case 'tool_result': {
@@ -140,7 +136,7 @@ export class TextView implements View {
 /** The words before a call are not an answer, though they are the last that the model said. */
 function answerOf(outcome: Outcome<unknown>): string {
   if (outcome.status === 'completed')
-    return typeof outcome.output === 'string' ? outcome.output : toJson(asJson(outcome.output), 2);
+    return typeof outcome.output === 'string' ? outcome.output : toJson(outcome.output, 2);
   const partial = outcome.status === 'truncated' || (outcome.status === 'limit' && outcome.stopReason !== 'tool_use');
   return partial ? outcome.text : '';
 }

@@ -10,7 +10,7 @@ import { describe } from '../util/text.js';
 import { clientFor, defaultModel } from './client.js';
 import { cannot, UsageError } from './exit.js';
 import { placeOf, readText } from './input.js';
-import { scanJson } from './json-scan.js';
+import { jsonValues } from './json-values.js';
 import { prepareFolder, type Runs } from './store.js';
 import { brief, err } from './terminal.js';
 import { type Tools, toolset } from './toolset.js';
@@ -134,8 +134,8 @@ async function loadAgent(path: string): Promise<Omit<Ready, 'close'>> {
 
 async function readServers(path: string): Promise<McpConfig> {
   const text = await readText(path);
-  const [, second] = scanJson(text, path);
-  if (second) throw new UsageError(`${placeOf(path, text, second.span[0])}: A second value starts here. Keep one.`);
+  const [, second] = jsonValues(text, path, String);
+  if (second) throw new UsageError(`${placeOf(path, text, second.offset)}: A second value starts here. Keep one.`);
   const config: unknown = JSON.parse(text.trim());
   if (isObject(config) && isObject(config.mcpServers)) return { mcpServers: config.mcpServers } as McpConfig;
   throw new UsageError(`${path} has no "mcpServers". It should read: { "mcpServers": { "name": { "command": ... } } }`);

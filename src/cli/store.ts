@@ -1,11 +1,11 @@
 // Where runs are kept, and how one is found.
 import { mkdir, readdir, stat, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { distance } from 'fastest-levenshtein';
 import { readRun, type Store, type StoredRun } from '../index.js';
 import { fileStore } from '../node.js';
 import { loadPeer } from '../util/peer.js';
 import { cannot, UsageError } from './exit.js';
-import { nearest } from './near.js';
 import { brief, withoutPasswords } from './terminal.js';
 
 const DEFAULT_FOLDER = '.stopwise';
@@ -79,6 +79,17 @@ export async function findRun(runs: Runs, id: string): Promise<StoredRun> {
   const run = await readIfThere(runs, id);
   if (run) return run;
   throw notFound(runs, id, await idsOf(runs));
+}
+
+/** Up to three ids that `typed` is a part of, or a few keystrokes from, nearest first. */
+function nearest(typed: string, ids: readonly string[]): string[] {
+  const word = typed.trim().toLowerCase();
+  return ids
+    .map((id) => ({ id, edits: id.toLowerCase().includes(word) ? 0.5 : distance(word, id.toLowerCase()) }))
+    .filter(({ edits }) => edits <= Math.max(2, word.length / 3))
+    .sort((a, b) => a.edits - b.edits || a.id.localeCompare(b.id))
+    .slice(0, 3)
+    .map(({ id }) => id);
 }
 
 export function notFound({ label }: Runs, id: string, ids: readonly string[]): UsageError {

@@ -1,4 +1,5 @@
 // Whatever a model, tool or file wrote passes through one of these on its way to a terminal.
+import { stringify } from '../util/json.js';
 import { clip } from '../util/text.js';
 
 const spell = (character: string): string =>
@@ -20,11 +21,13 @@ export function brief(text: string, length = Infinity): string {
   return clip(plain(flat.trim()).replace(/[\u202a-\u202e\u2066-\u2069]/g, spell), length);
 }
 
-/** JSON leaves some controls as they are, and terminals obey them. Escaped, they parse to the same value. */
-export const safeJson = (json: string): string => json.replace(/[\u007f-\u009f\u2028\u2029]/g, spell);
-
-export const toJson = (value: unknown, indent?: number | string): string =>
-  safeJson(JSON.stringify(value, null, indent) ?? 'null');
+/** JSON for any value, including what the user's own code returns, such as a bigint or a Map. */
+export function toJson(value: unknown, indent?: number | string): string {
+  const compact = stringify([value]).slice(1, -1);
+  const json = indent ? JSON.stringify(JSON.parse(compact), null, indent) : compact;
+  // JSON leaves these controls as they are, and terminals obey them. Escaped, they parse to the same value.
+  return json.replace(/[\u007f-\u009f\u2028\u2029]/g, spell);
+}
 
 export const indent = (text: string, margin: string): string => margin + text.replaceAll('\n', `\n${margin}`);
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { checkHistory } from 'stopwise';
 import { describe, expect, test } from 'vitest';
-import { scanJson } from '../../src/cli/json-scan.js';
+import { jsonValues } from '../../src/cli/json-values.js';
 import { CONTROL, ESCAPES, jsonLines, lines, workspace } from './support.js';
 
 const use = { type: 'tool_use', id: 'toolu_1', name: 'weather', input: { city: '東京' } };
@@ -144,7 +144,9 @@ test('the scanner finds a fault in just the texts that JSON.parse rejects', () =
   const property = fc.property(fc.json(), fc.nat(), junk, fc.nat(2), (json, at, put, cut) => {
     const i = at % json.length;
     const text = `[${json.slice(0, i)}${put}${json.slice(i + cut)}]`;
-    expect(succeeds(() => scanJson(text, 'f').length === 1)).toBe(succeeds(() => Array.isArray(JSON.parse(text))));
+    expect(succeeds(() => jsonValues(text, 'f', () => '1').length === 1)).toBe(
+      succeeds(() => Array.isArray(JSON.parse(text))),
+    );
   });
   fc.assert(property, { seed: 6, numRuns: 3000 });
 });

@@ -1,0 +1,45 @@
+// Other programs keep a conversation as a session file, whose lines wrap the messages. This finds the messages.
+import { isObject } from '../../util/json.js';
+import { isClaudeCodeMessage, readClaudeCode } from './claude-code.js';
+import type { Said } from './lines.js';
+import { isPiMessage, readPi } from './pi.js';
+
+export interface Session {
+  /** The program that wrote it. */
+  program: string;
+  /** In the API's shape, but not yet checked against its rules. */
+  messages: unknown[];
+  /** For each message, the index of the line where it starts. */
+  starts: number[];
+}
+
+const READERS = [
+  { program: 'Claude Code', isMessage: isClaudeCodeMessage, read: readClaudeCode },
+  { program: 'pi', isMessage: isPiMessage, read: readPi },
+];
+
+/** `undefined` unless these are the lines of a session. */
+export function readSession(given: readonly unknown[]): Session | undefined {
+  const lines = given.filter(isObject);
+  // Reading a history as a session would lose the messages that have no wrapper.
+  if (lines.some((line) => 'role' in line && 'content' in line)) return undefined;
+  const reader = READERS.find(({ isMessage }) => lines.some(isMessage));
+  if (!reader) return undefined;
+  const turns = joinNeighbours(reader.read(lines));
+  const indexes = new Map(given.map((line, index) => [line, index]));
+  return {
+    program: reader.program,
+    messages: turns.map(({ role, content }) => ({ role, content })),
+    starts: turns.map(({ line }) => indexes.get(line) ?? 0),
+  };
+}
+
+function joinNeighbours(said: readonly Said[]): Said[] {
+  const turns: Said[] = [];
+  for (const each of said.filter(({ content }) => content.length > 0)) {
+    const last = turns.at(-1);
+    if (last && last.role === each.role) for (const block of each.content) last.content.push(block);
+    else turns.push({ ...each, content: [...each.content] });
+  }
+  return turns;
+}
