@@ -25,7 +25,8 @@ export function runnableParts(runnable: Runnable): Parts {
   const name = 'name' in definition ? definition.name : undefined;
   if (typeof runnable.run !== 'function')
     throw invalidOption(`The tool ${name ?? definition.type} has no run function.`);
-  const schema = 'input_schema' in definition ? checkerOf(definition.input_schema as JsonSchema) : undefined;
+  // The schema may have been generated, or come from a server, so the user cannot correct a keyword that is unusable.
+  const schema = 'input_schema' in definition ? checkerOf(definition.input_schema as JsonSchema, () => {}) : undefined;
   return {
     definition,
     async check(input) {

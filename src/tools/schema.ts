@@ -5,6 +5,7 @@ import type { FromSchema, JSONSchema } from 'json-schema-to-ts';
 import { invalidOption } from '../errors.js';
 import { copy, isObject, omit, parse } from '../util/json.js';
 import { clip, describe } from '../util/text.js';
+import { forValidator } from './checkable.js';
 
 export type JsonSchema = { readonly [keyword: string]: unknown };
 
@@ -52,8 +53,9 @@ export function jsonSchemaOf(schema: unknown, owner: string, remedy: string): Js
   }
 }
 
-export function checkerOf(schema: Schema): Check {
-  const validate = isStandard(schema) ? standardValidator(schema) : jsonValidator(schema);
+/** Refuses a JSON Schema that would fail every value, unless `onUncheckable` lets the faulty keyword be skipped. */
+export function checkerOf(schema: Schema, onUncheckable: (why: string) => void = refuse): Check {
+  const validate = isStandard(schema) ? standardValidator(schema) : jsonValidator(schema, onUncheckable);
   return async (given) => {
     try {
       const result = await validate(copy(given));
@@ -62,6 +64,10 @@ export function checkerOf(schema: Schema): Check {
       return { problems: clip(describe(error), 2000) };
     }
   };
+}
+
+function refuse(why: string): never {
+  throw invalidOption(`A JSON Schema cannot be used: ${why}. Correct it, or remove that keyword.`);
 }
 
 type Validate = (value: unknown) => Promise<{ value: unknown } | { issues: Issue[] }>;
@@ -78,10 +84,10 @@ function standardValidator(schema: StandardSchemaV1): Validate {
   };
 }
 
-function jsonValidator(schema: JsonSchema): Validate {
+function jsonValidator(schema: JsonSchema, onUncheckable: (why: string) => void): Validate {
   const draft = /draft-0?([467])/.exec(String(schema.$schema))?.[1];
   // The validator writes to its schema, so it gets a copy.
-  const own = copy(schema);
+  const own = forValidator(copy(schema), onUncheckable);
   // Not imported with the rest: it is the slowest to load, and a Standard Schema never needs it.
   const validator = import('@cfworker/json-schema').then(
     ({ Validator }) => new Validator(own, draft === '4' ? '4' : draft ? '7' : '2020-12', false),
