@@ -1,6 +1,7 @@
 // How many tokens something may take, before the API has said.
 import { factsOf } from '../history/media.js';
 import { type Block, blocksOf, isMedia, type Message, type ResultBlock, type ToolDefinition } from '../util/api.js';
+import { isObject } from '../util/json.js';
 import { utf8Length } from '../util/text.js';
 
 /** The densest growth seen in recorded traffic. The median was 3.7. */
@@ -42,11 +43,49 @@ const TOOL_PROMPT: Weight = { likely: 460, most: 700 };
 const BUILT_IN_TOOL: Weight = { likely: 2500, most: 6000 };
 
 export function weighTools(tools: readonly ToolDefinition[]): Weight {
-  const loaded = tools.filter((definition) => !('defer_loading' in definition && definition.defer_loading));
-  const each = loaded.map((definition) =>
-    'input_schema' in definition ? weighText(JSON.stringify(definition)) : BUILT_IN_TOOL,
-  );
-  return each.reduce(sum, tools.length > 0 ? TOOL_PROMPT : exactly(0));
+  const loaded = tools.filter((definition) => !isDeferred(definition));
+  return loaded.map(weighTool).reduce(sum, tools.length > 0 ? TOOL_PROMPT : exactly(0));
+}
+
+const isDeferred = (definition: ToolDefinition): boolean =>
+  'defer_loading' in definition && definition.defer_loading === true;
+
+function weighTool(definition: ToolDefinition): Weight {
+  const weight =
+    weights.get(definition) ?? ('input_schema' in definition ? weighText(JSON.stringify(definition)) : BUILT_IN_TOOL);
+  weights.set(definition, weight);
+  return weight;
+}
+
+/** The API replaces each reference to a deferred tool with that tool's whole definition. */
+export function weighReferences(messages: readonly Message[], tools: readonly ToolDefinition[]): Weight {
+  const deferred = new Map(tools.filter(isDeferred).map((tool) => ['name' in tool ? tool.name : undefined, tool]));
+  if (deferred.size === 0) return exactly(0);
+  const referenced = messages
+    .flatMap(({ content }) => referencesIn(content))
+    .flatMap((name) => deferred.get(name) ?? []);
+  return referenced.map(weighTool).reduce(sum, exactly(0));
+}
+
+/** A reference may stand in a tool's result, in the result of the API's own search, or in a `tool_addition`. */
+function referencesIn(value: unknown): string[] {
+  if (Array.isArray(value)) return value.flatMap(referencesIn);
+  if (!isObject(value) || value.type === 'tool_removal') return [];
+  if (value.type === 'tool_reference') return [String(value.tool_name ?? value.name)];
+  return referencesIn(value.content ?? value.tool_references ?? value.tool);
+}
+
+/** The API's own tool search loads this many definitions. */
+const TOOLS_A_SEARCH = 5;
+
+/** The most that one search by the API can add to a prompt, in tokens, in the middle of a reply. */
+export function mostFromToolSearch(tools: readonly ToolDefinition[]): number {
+  if (!tools.some(({ type }) => type?.startsWith('tool_search_'))) return 0;
+  const sizes = tools.filter(isDeferred).map((tool) => weighTool(tool).most);
+  return sizes
+    .sort((a, b) => b - a)
+    .slice(0, TOOLS_A_SEARCH)
+    .reduce((total, size) => total + size, 0);
 }
 
 function weighBlock(block: Block | ResultBlock): Weight {

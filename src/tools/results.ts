@@ -1,9 +1,10 @@
 // From whatever a tool returned or threw, to content that the API takes.
 import { cleanBlock, flatten } from '../history/blocks.js';
-import type { MediaLimits } from '../history/media.js';
-import type { ResultBlock, ResultContent } from '../util/api.js';
-import { isObject, stringify } from '../util/json.js';
+import { type MediaLimits, mediaNote } from '../history/media.js';
+import type { MediaBlock, ResultBlock, ResultContent } from '../util/api.js';
+import { adopt, isObject, stringify } from '../util/json.js';
 import { describe, figure, head, isBlank, redact, tail } from '../util/text.js';
+import { unmixSearchResults } from './mixed-results.js';
 
 // Registered, so that it holds across two copies of this package.
 const CONTENT = Symbol.for('stopwise.content');
@@ -38,22 +39,34 @@ export function encode(value: unknown, encoding: Encoding): ResultContent {
     return isBlank(text) ? NO_OUTPUT : cut(text, encoding.maxChars, encoding);
   }
   const blocks = whole.filter((block) => block.type !== 'text' || !isBlank(block.text));
-  return blocks.length > 0 ? cutBlocks(blocks, encoding) : NO_OUTPUT;
+  return blocks.length > 0 ? unmixSearchResults(cutBlocks(blocks, encoding)) : NO_OUTPUT;
 }
 
-function asContent(value: unknown, { media, report }: Encoding): string | ResultBlock[] {
+/** Writing out a value that will mostly be cut must not block the process. No value takes less than a character. */
+const LEAST_VALUES_WRITTEN = 500_000;
+
+function asContent(value: unknown, { media, report, maxChars }: Encoding): string | ResultBlock[] {
+  const asJson = (): string => stringify(value, Math.max(LEAST_VALUES_WRITTEN, maxChars));
   if (typeof value === 'string' || value === undefined) return value ?? '';
   try {
-    if (!isContent(value)) return stringify(value);
+    if (!isContent(value)) return asJson();
     const onProblem = (rule: string, message: string): void => {
       if (rule === 'bad_media') report('media_dropped', message);
     };
-    return [value.blocks]
-      .flat()
-      .flatMap((block) => cleanBlock(block, 'result', media, onProblem) ?? []) as ResultBlock[];
+    const clean = (block: ResultBlock): unknown => {
+      if (!holdsRawBytes(block)) return cleanBlock(adopt(block), 'result', media, onProblem) ?? [];
+      const why = 'its data is binary, and must be a base64 string';
+      report('media_dropped', `The ${block.type} cannot be sent: ${why}.`);
+      return mediaNote(block, why);
+    };
+    return [value.blocks].flat().flatMap(clean) as ResultBlock[];
   } catch {
-    return stringify(value);
+    return asJson();
   }
+}
+
+function holdsRawBytes(block: unknown): block is MediaBlock {
+  return isObject(block) && isObject(block.source) && ArrayBuffer.isView(block.source.data);
 }
 
 /** Text in any block counts. Short blocks stay whole, and long ones share what is left. */

@@ -1,7 +1,9 @@
 export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
 
-/** Far past any real value, and far short of the stack that `JSON.stringify` has. */
-const MAX_DEPTH = 500;
+/** How deeply a value from outside may nest: far past any real value, and far short of the stack's limit. */
+export const MAX_DEPTH = 500;
+/** A value that was accepted is later copied inside a block, a message and an event, which must not make it fail. */
+const ROOM_FOR_WRAPPERS = 50;
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -11,21 +13,26 @@ export function isObject(value: unknown): value is Record<string, unknown> {
  * A private copy that reads the same after a trip through JSON, with no lone surrogate, which the API rejects.
  * Strings are shared, so the cost follows the number of values and not their size. Throws on a cycle.
  */
-export function copy<T>(value: T, depth = 0): T {
+export const copy = <T>(value: T): T => copyAt(value, -ROOM_FOR_WRAPPERS);
+
+/** As `copy`, for a value from outside that will be kept. It throws past `MAX_DEPTH`, so that no later copy can. */
+export const adopt = <T>(value: T): T => copyAt(value, 0);
+
+function copyAt<T>(value: T, depth: number): T {
   if (typeof value === 'string') return value.toWellFormed() as T;
   if (typeof value === 'bigint') return String(value) as T;
   if (typeof value !== 'object' || value === null) return value;
   if (depth > MAX_DEPTH) throw new RangeError(`The value is nested more than ${MAX_DEPTH} levels deep.`);
-  if (Array.isArray(value)) return value.map((item) => copy(item ?? null, depth + 1)) as T;
-  if ('toJSON' in value && typeof value.toJSON === 'function') return copy(value.toJSON(), depth + 1);
+  if (Array.isArray(value)) return value.map((item) => copyAt(item ?? null, depth + 1)) as T;
+  if ('toJSON' in value && typeof value.toJSON === 'function') return copyAt(value.toJSON(), depth + 1);
   const fields: Record<string, unknown> = {};
   for (const key of Object.keys(value)) {
     const field = (value as Record<string, unknown>)[key];
     if (field === undefined || typeof field === 'function') continue;
     // Assigning to this one key would set the prototype.
     if (key === '__proto__')
-      Object.defineProperty(fields, key, { value: copy(field, depth + 1), enumerable: true, writable: true });
-    else fields[key.toWellFormed()] = copy(field, depth + 1);
+      Object.defineProperty(fields, key, { value: copyAt(field, depth + 1), enumerable: true, writable: true });
+    else fields[key.toWellFormed()] = copyAt(field, depth + 1);
   }
   return fields as T;
 }
@@ -42,36 +49,64 @@ export function same(a: unknown, b: unknown): boolean {
 /** `undefined` when the text is not JSON, or nests too deeply to be sent back. */
 export function parse(text: string): unknown {
   try {
-    return copy(JSON.parse(text));
+    return adopt(JSON.parse(text));
   } catch {
     return undefined;
   }
 }
 
-/** JSON for any value at all. It never throws, because the tool that returned the value has already had its effect. */
-export function stringify(value: unknown): string {
+/**
+ * JSON for any value at all. It never throws, because the tool that returned the value has already had its effect.
+ * Once `maxValues` values have been written, a note stands for the rest of each array and object.
+ */
+export function stringify(value: unknown, maxValues = Infinity): string {
   const ancestors: unknown[] = [];
+  let valuesLeft = maxValues;
   function replace(this: unknown, _key: string, field: unknown): unknown {
+    valuesLeft--;
     if (typeof field === 'bigint' || typeof field === 'symbol') return field.toString();
     if (typeof field !== 'object' || field === null) return field;
     ancestors.length = ancestors.indexOf(this) + 1;
     if (ancestors.includes(field)) return '[circular]';
-    const plain = plainly(field);
+    if (valuesLeft < 0) return '[left out]';
+    const plain = withoutLongBinaries(shortened(plainly(field), valuesLeft));
     ancestors.push(field, plain);
     return plain;
   }
   try {
-    return JSON.stringify(value, replace) ?? `[${typeof value}]`;
+    return JSON.stringify(noteForBinary(value) ?? value, replace) ?? `[${typeof value}]`;
   } catch {
     return '[a value that cannot be written as JSON]';
   }
 }
 
 /** JSON would write these as `{}`. */
-function plainly(value: object): unknown {
+function plainly(value: object): object {
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Set) return [...value];
   return value instanceof Error ? { name: value.name, message: value.message } : value;
+}
+
+function shortened(value: object, maxItems: number): object {
+  if (!Array.isArray(value) || value.length <= maxItems) return value;
+  return [...value.slice(0, maxItems), `[${value.length - maxItems} more items left out]`];
+}
+
+/** As JSON, bytes are a list of numbers: too slow to write at any size, and of no use to a model. */
+const LONGEST_BINARY = 10_000;
+
+export function noteForBinary(value: unknown): string | undefined {
+  const isBinary = ArrayBuffer.isView(value) || value instanceof ArrayBuffer;
+  if (!isBinary || value.byteLength <= LONGEST_BINARY) return undefined;
+  return `[${value.byteLength} bytes of binary data, which cannot be shown]`;
+}
+
+/** Done from the parent, because a Buffer's `toJSON` runs before a replacer sees it. */
+function withoutLongBinaries(parent: object): object {
+  const fields: unknown[] = Array.isArray(parent) ? parent : Object.values(parent);
+  if (!fields.some(noteForBinary)) return parent;
+  if (Array.isArray(parent)) return parent.map((item) => noteForBinary(item) ?? item);
+  return Object.fromEntries(Object.entries(parent).map(([key, field]) => [key, noteForBinary(field) ?? field]));
 }
 
 export function omit<T extends object, K extends string>(value: T, ...keys: readonly K[]): Omit<T, K> {

@@ -1,0 +1,50 @@
+import { content } from 'stopwise';
+import { call, text } from 'stopwise/testing';
+import { expect, test } from 'vitest';
+import { image, results, setup, spy } from '../support/agents.js';
+
+async function sentFor(value) {
+  const { run, sent } = setup([call('t'), 'Done.'], { tools: [spy('t', { run: () => value })] });
+  await run();
+  return results(sent())[0].content;
+}
+
+const NOTE = '[10000000 bytes of binary data, which cannot be shown]';
+
+test.each([
+  ['a Buffer', () => Buffer.alloc(1e7), `"${NOTE}"`],
+  ['an ArrayBuffer', () => new ArrayBuffer(1e7), `"${NOTE}"`],
+  ['bytes in an object', () => ({ name: 'a', files: [new Uint8Array(1e7)] }), `{"name":"a","files":["${NOTE}"]}`],
+  ['bytes in a Map', () => new Map([['a', Buffer.alloc(1e7)]]), `{"a":"${NOTE}"}`],
+  ['a few bytes', () => Buffer.of(1, 2), '{"type":"Buffer","data":[1,2]}'],
+])('%s is not written out number by number when it is long', async (_, make, expected) => {
+  expect(await sentFor(make())).toBe(expected);
+});
+
+test('an image whose data is a Buffer becomes a note', async () => {
+  const block = { type: 'image', source: { type: 'base64', media_type: 'image/png', data: Buffer.alloc(1e7) } };
+  expect((await sentFor(content([block])))[0].text).toContain('must be a base64 string');
+});
+
+test('a huge list is not written out to its end, and what follows it is kept', async () => {
+  expect(await sentFor({ rows: new Array(2e6).fill(0), next: 'b' })).toMatch(/ more items left out\]"\],"next":"b"\}$/);
+});
+
+const found = {
+  type: 'search_result',
+  source: 'kb/1',
+  title: 'Kettles',
+  content: [text('They boil.')],
+  citations: { enabled: true },
+};
+
+test('text beside search results becomes one, so that they can still be cited', async () => {
+  expect(await sentFor(content([text('One match.'), found]))).toMatchObject([
+    { type: 'search_result', content: [text('One match.')], citations: { enabled: true } },
+    found,
+  ]);
+});
+
+test('search results beside an image become text', async () => {
+  expect(await sentFor(content([found, image()]))).toEqual([text('Kettles (kb/1)\nThey boil.'), image()]);
+});
