@@ -1,4 +1,4 @@
-// What the loop needs of a client, and how it tells the six official ones apart.
+// What the loop needs of a client, and how it tells the official ones apart.
 
 /**
  * Any official client. The type is structural, and loose about parameters, because each cloud package may bring its
@@ -12,6 +12,13 @@ export interface Client {
 export const PLATFORMS = ['anthropic', 'aws', 'bedrock', 'mantle', 'vertex', 'foundry'] as const;
 export type Platform = (typeof PLATFORMS)[number];
 
+/**
+ * `google` is `AnthropicGoogleCloud`, which is in beta. It is kept out of `Platform` because users switch over that
+ * type, and a new member would stop their code from compiling.
+ */
+export const ALL_PLATFORMS = [...PLATFORMS, 'google'] as const;
+export type AnyPlatform = (typeof ALL_PLATFORMS)[number];
+
 export interface ModelInfo {
   /** The context window, in tokens. Default: the table's, else 200,000. */
   window?: number | undefined;
@@ -24,9 +31,10 @@ export interface ModelInfo {
 const fieldsOf = (client: Client): Record<string, unknown> => client as unknown as Record<string, unknown>;
 
 /** By fields, which survive minification where class names do not. */
-export function platformOf(client: Client): Platform {
+export function platformOf(client: Client): AnyPlatform {
   if ('awsSecretKey' in client) return 'bedrock';
   if ('projectId' in client && 'region' in client) return 'vertex';
+  if ('project' in client && 'location' in client) return 'google';
   if ('awsRegion' in client) return 'workspaceId' in client ? 'aws' : 'mantle';
   return 'resource' in client ? 'foundry' : 'anthropic';
 }
@@ -42,10 +50,17 @@ export function idleTimeoutOf(client: Client): number {
 export const renewsCredentials = (client: Client): boolean => Boolean(fieldsOf(client).credentials);
 
 const SECRET_FIELDS = ['apiKey', 'authToken', 'accessToken', 'awsSecretKey', 'awsSecretAccessKey', 'awsSessionToken'];
-/** A shorter value is a placeholder, and would match ordinary words. */
 const SHORTEST_SECRET = 10;
+const ONE_OR_TWO_WORDS = /^([A-Z]?[a-z]{1,20}|[A-Z]{1,20})([-_ ]([A-Z]?[a-z]{1,20}|[A-Z]{1,20}))?$/;
+/** Random letters cannot be pronounced, and a password that someone made up tends to say what it is. */
+const SIGN_OF_SECRET = /[^aeiouy_ -]{6}|^sk[-_]|secret|passw|token|key/i;
+
+/** A gateway that needs no key is given a word such as `placeholder`. Redacting that would garble honest text. */
+function isPlaceholder(value: string): boolean {
+  return value.length < SHORTEST_SECRET || (ONE_OR_TWO_WORDS.test(value) && !SIGN_OF_SECRET.test(value));
+}
 
 export function secretsOf(client: Client): string[] {
   const values = SECRET_FIELDS.map((name) => fieldsOf(client)[name]);
-  return values.filter((value): value is string => typeof value === 'string' && value.length >= SHORTEST_SECRET);
+  return values.filter((value): value is string => typeof value === 'string' && !isPlaceholder(value));
 }

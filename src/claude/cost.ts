@@ -21,6 +21,7 @@ type Counts = Pick<
 
 const WRITE_FACTOR = { '5m': 1.25, '1h': 2 };
 const SEARCH_USD = 0.01;
+const FREE: Prices = { input: 0, output: 0, cacheRead: 0 };
 
 const count = (value: unknown): number => (typeof value === 'number' && value > 0 ? value : 0);
 
@@ -52,7 +53,8 @@ function pricesOf({ target, params }: Tariff, prompt: number, model?: string | n
   const listed = params.speed === 'fast' ? undefined : priced.prices;
   const prices = target.ownPrices ?? listed;
   if (!prices) return undefined;
-  const premium = (target.regional || params.inference_geo === 'us' ? 1.1 : 1) * (prompt > priced.dearAbove ? 5 : 1);
+  const premium =
+    (target.regional || params.inference_geo === 'us' ? 1.1 : 1) * (prompt > priced.longPromptTokens ? 5 : 1);
   const scale = (target.ownPrices ? 1 : premium) / 1e6;
   return { input: prices.input * scale, output: prices.output * scale, cacheRead: prices.cacheRead * scale };
 }
@@ -63,21 +65,49 @@ export function worstPrices(tariff: Tariff, prompt: number): { input: number; ou
   return prices && { input: prices.input * (tariff.ttl ? WRITE_FACTOR[tariff.ttl] : 1), output: prices.output };
 }
 
-export function spendOf(usage: ApiUsage, model: string | undefined, asked: Tariff): Spend {
+/** The refusals within one reply, by category. */
+export interface Refusals {
+  /** One for each model that declined and passed the request on to a fallback, in order. */
+  passedOn: readonly (string | null | undefined)[];
+  /** Set if the reply itself is a refusal that came before any output. */
+  final?: { category: string | null | undefined } | undefined;
+}
+
+/** A refusal that comes before any output is free, except in these categories. */
+const BILLED_REFUSALS: readonly unknown[] = ['bio', 'frontier_llm', 'reasoning_extraction'];
+
+/** The attempts that a model declined at no charge. Each model's entries come together, and its last one declined. */
+function freeAttemptsOf(entries: readonly Counts[], { passedOn }: Refusals): Set<Counts> {
+  if (!entries.some(({ type }) => type === 'fallback_message')) return new Set();
+  const attempts = entries.filter(({ type }) => type === 'message' || type === 'fallback_message');
+  const declined = attempts.filter(
+    ({ type, model }, i) => type === 'message' && (!model || model !== attempts[i + 1]?.model),
+  );
+  return new Set(declined.filter((entry, i) => !entry.output_tokens && !BILLED_REFUSALS.includes(passedOn[i])));
+}
+
+export function spendOf(
+  usage: ApiUsage,
+  model: string | undefined,
+  asked: Tariff,
+  refusals: Refusals = { passedOn: [] },
+): Spend {
   // A workspace can make US-only inference its default, which shows in the usage alone.
   const tariff = usage.inference_geo === 'us' ? { ...asked, params: { ...asked.params, inference_geo: 'us' } } : asked;
   // Top-level usage leaves out compaction, advisors and declined attempts.
   const entries: Counts[] = usage.iterations?.length ? usage.iterations : [usage];
-  const fellBack = entries.some(({ type }) => type === 'fallback_message');
+  const freeAttempts = freeAttemptsOf(entries, refusals);
+  const { final } = refusals;
+  const freeRefusal = final && !BILLED_REFUSALS.includes(final.category) ? entries.at(-1) : undefined;
   const spend: Spend = { input: 0, output: 0, read: 0, write: 0 };
   let [uncached, cached, output] = [count(usage.server_tool_use?.web_search_requests) * SEARCH_USD, 0, 0];
   for (const entry of entries) {
-    if (fellBack && entry.type === 'message' && !entry.output_tokens) continue;
+    if (freeAttempts.has(entry)) continue;
     const [input, read] = [count(entry.input_tokens), count(entry.cache_read_input_tokens)];
     const write = count(entry.cache_creation_input_tokens);
     const split = entry.cache_creation?.ephemeral_1h_input_tokens;
     const long = Math.min(write, split ?? (tariff.ttl === '1h' ? write : 0));
-    const prices = pricesOf(tariff, promptOf(entry), entry.model ?? model);
+    const prices = entry === freeRefusal ? FREE : pricesOf(tariff, promptOf(entry), entry.model ?? model);
     uncached += (input + (write - long) * WRITE_FACTOR['5m'] + long * WRITE_FACTOR['1h']) * (prices?.input ?? NaN);
     cached += read * (prices?.cacheRead ?? NaN);
     output += count(entry.output_tokens) * (prices?.output ?? NaN);

@@ -1,4 +1,5 @@
-// What each model takes and costs. Checked against Anthropic's documentation on 2026-12-25.
+// What each model takes and costs. Checked against Anthropic's documentation on 2026-12-26.
+import { type Feature, SYSTEM_MESSAGE_FEATURES } from './platforms.js';
 
 /** In US dollars a million tokens. */
 export interface Prices {
@@ -12,18 +13,20 @@ export interface Model {
   maxOutput: number;
   prices: Prices | undefined;
   /** A prompt longer than this many tokens costs five times as much. */
-  dearAbove: number;
+  longPromptTokens: number;
   /** Its thinking is valid only while everything before it is unchanged. Such a model takes no forced tool choice. */
   binds: boolean;
   /** The values of `thinking.type` that it rejects. */
   rejects: readonly string[];
-  taskBudget: boolean;
+  lacks: readonly Feature[];
+  /** Through `AnthropicBedrock`, it rejects the SDK's API version, or tools that are `strict`. */
+  onBedrock: { oldApiVersion: boolean; noStrict: boolean };
 }
 
 type Row = [input: number, output: number, cacheRead: number];
 
 const PRICES: Record<string, Row> = {
-  'fable-5-2': [8, 40, 0.8], // The read price is unpublished; this is the dearest ratio of any model.
+  'fable-5-2': [8, 40, 0.2],
   'fable-5-1': [10, 50, 0.25],
   'fable-5': [10, 50, 1],
   'opus-5-6': [4, 20, 0.2],
@@ -41,40 +44,55 @@ const PRICES: Record<string, Row> = {
   'haiku-4-5': [1, 5, 0.1],
 };
 
-/** Finds the name inside prefixes, dates, ARNs and most deployment names. */
-const NAME = /(?<![a-z])(opus|sonnet|haiku|fable|mythos)[-_]?(\d)(?:[-_.](\d))?(?!\d)/i;
+/** These reject `strict` on Bedrock, though they take it elsewhere. */
+const NO_STRICT_ON_BEDROCK = ['opus-4-7', 'opus-4-8', 'opus-5-5', 'sonnet-5', 'fable-5-1'];
+
+/** Finds the name inside prefixes, dates, ARNs and most deployment names. A longer run of digits is a date. */
+const NAME = /(?<![a-z])(opus|sonnet|haiku|fable|mythos)[-_]?(\d{1,2})(?:[-_.](\d{1,3})(?![\dkm]))?(?!\d)/;
+/** A third number in an API id, as in `claude-opus-5-6-1`, names another model. */
+const THIRD_NUMBER = /claude-[a-z]+-\d+-\d{1,3}[-.]\d{1,2}(?![\da-z])/;
 
 /** For an id that names no family. Each guess is the one that does least harm when it is wrong. */
 export const UNKNOWN: Model = {
   window: 200_000,
   maxOutput: 32_000,
   prices: undefined,
-  dearAbove: Infinity,
+  longPromptTokens: Infinity,
   binds: true,
   rejects: [],
-  taskBudget: false,
+  lacks: ['task_budget', ...SYSTEM_MESSAGE_FEATURES],
+  onBedrock: { oldApiVersion: false, noStrict: false },
 };
 
 /** A model that is newer than the table is taken to work like the newest in it, at an unknown price. */
-export function findModel(id: string): Model | undefined {
-  const [, family, major, minor = '0'] = NAME.exec(id.toLowerCase()) ?? [];
+export function findModel(given: string): Model | undefined {
+  const id = given.toLowerCase();
+  const [, family, major, minor = '0'] = NAME.exec(id) ?? [];
   if (!family) return undefined;
   const name = `${family}-${major}${minor === '0' ? '' : `-${minor}`}`;
-  const version = Number(`${major}.${minor}`);
+  // A version is two numbers and not a decimal: 5.10 comes after 5.6.
+  const since = (fromMajor: number, fromMinor: number): boolean =>
+    Number(major) > fromMajor || (Number(major) === fromMajor && Number(minor) >= fromMinor);
   const frontier = family === 'fable' || family === 'mythos';
-  const row = PRICES[name];
+  // Each Mythos costs the same as the Fable of its version.
+  const row = THIRD_NUMBER.test(id) ? undefined : PRICES[name.replace('mythos', 'fable')];
   return {
-    window: version >= 4.6 ? 1_000_000 : 200_000,
-    maxOutput: version >= 4.6 ? 128_000 : version >= 4.5 ? 64_000 : 32_000,
+    window: since(4, 6) ? 1_000_000 : 200_000,
+    maxOutput: since(4, 6) ? 128_000 : since(4, 5) ? 64_000 : 32_000,
     prices: row && { input: row[0], output: row[1], cacheRead: row[2] },
-    dearAbove: name === 'haiku-5-5' ? 100_000 : Infinity,
-    binds: version >= (frontier ? 5.1 : 5.5),
+    longPromptTokens: name === 'haiku-5-5' ? 100_000 : Infinity,
+    binds: frontier ? since(5, 1) : since(5, 5),
     rejects: [
-      ...(version >= 4.7 ? ['enabled'] : []),
-      ...(version < 4.6 ? ['adaptive'] : []),
-      ...(frontier || (version >= 5.5 && family !== 'haiku') ? ['disabled'] : []),
+      ...(since(4, 7) ? ['enabled'] : []),
+      ...(since(4, 6) ? [] : ['adaptive']),
+      ...(frontier || (since(5, 5) && family !== 'haiku') ? ['disabled'] : []),
       ...(name === 'sonnet-5-5' ? [] : ['between_tools']),
     ],
-    taskBudget: version >= 4.7 && name !== 'sonnet-5',
+    lacks: [
+      ...(since(4, 7) && name !== 'sonnet-5' ? [] : (['task_budget'] as const)),
+      ...((family === 'opus' ? since(4, 8) : frontier || since(5, 5)) ? [] : SYSTEM_MESSAGE_FEATURES),
+      ...(since(4, 5) ? [] : (['tool_search'] as const)),
+    ],
+    onBedrock: { oldApiVersion: !since(4, 7), noStrict: NO_STRICT_ON_BEDROCK.includes(name) },
   };
 }

@@ -1,32 +1,74 @@
-// What each platform takes. Checked against Anthropic's documentation on 2026-12-25.
+// What each platform takes. Checked against Anthropic's documentation on 2026-12-26. A feature that the documentation
+// does not list for a platform counts as missing there.
 import { type MediaLimits, WIDEST } from '../history/media.js';
-import type { Platform } from './client.js';
+import type { AnyPlatform } from './client.js';
 
 /** What the loop itself adds to a request, and can do without. */
-export type Feature = 'task_budget' | 'format' | 'cache';
+export type Feature =
+  | 'task_budget'
+  /** Structured output, and `strict` tools. */
+  | 'format'
+  | 'cache'
+  /** A system message inside `messages`. */
+  | 'system_message'
+  /** A system message that the API hides after the next user message. */
+  | 'clear_at'
+  /** `tool_addition` and `tool_removal`, which name a tool that the request declares. */
+  | 'tool_changes'
+  /** A `tool_addition` that carries the tool's whole definition. */
+  | 'inline_tools'
+  /** The API's own search over deferred tools. */
+  | 'tool_search'
+  /** The API's account of why the cache missed. */
+  | 'diagnostics';
+
+/** Whatever lacks system messages lacks all that travels in them. */
+export const SYSTEM_MESSAGE_FEATURES = ['system_message', 'clear_at', 'tool_changes', 'inline_tools'] as const;
 
 export interface Abilities extends Omit<MediaLimits, 'count'> {
   lacks: readonly Feature[];
-  /** Parameters, and prefixes of server tool types, that it rejects. */
+  /** The parameters that it rejects. */
   noParams: readonly string[];
+  /** Prefixes of the types of the tools that it rejects. */
   noTools: readonly string[];
 }
 
 const FULL: Abilities = { ...WIDEST, lacks: [], noParams: [], noTools: [] };
+/** Bedrock and Vertex run the models themselves, and have few of Anthropic's server tools. */
 const RESOLD: Abilities = {
   imageBytes: 5 * 2 ** 20,
   requestBytes: 30e6,
-  lacks: ['task_budget'],
-  noParams: ['container', 'mcp_servers', 'inference_geo', 'fallbacks', 'speed', 'betas'],
-  noTools: ['web_fetch', 'code_execution', 'mcp_toolset'],
+  lacks: ['task_budget', 'inline_tools', 'diagnostics'],
+  noParams: ['container', 'mcp_servers', 'inference_geo', 'fallbacks', 'speed', 'betas', 'diagnostics'],
+  noTools: ['web_fetch', 'code_execution', 'mcp_toolset', 'advisor'],
 };
-const BEDROCK: Abilities = { ...RESOLD, requestBytes: 20e6, noTools: [...RESOLD.noTools, 'web_search'] };
+const BEDROCK: Abilities = { ...RESOLD, requestBytes: 20e6, noTools: [...RESOLD.noTools, 'web_search', 'wait_'] };
 
-export const ABILITIES: Record<Platform, Abilities> = {
+export const ABILITIES: Record<AnyPlatform, Abilities> = {
   anthropic: FULL,
-  aws: { ...FULL, noParams: ['fallbacks'] },
+  aws: { ...FULL, lacks: [...SYSTEM_MESSAGE_FEATURES, 'diagnostics'], noParams: ['fallbacks', 'diagnostics'] },
+  google: { ...FULL, lacks: ['task_budget', 'inline_tools'], noParams: ['fallbacks'] },
   bedrock: BEDROCK,
-  mantle: { ...BEDROCK, lacks: ['task_budget', 'format'] },
+  mantle: { ...BEDROCK, lacks: [...BEDROCK.lacks, 'format'] },
   vertex: RESOLD,
-  foundry: { ...FULL, lacks: ['task_budget'], noParams: ['fallbacks'] },
+  foundry: {
+    ...FULL,
+    lacks: ['task_budget', ...SYSTEM_MESSAGE_FEATURES, 'diagnostics'],
+    noParams: ['fallbacks', 'diagnostics'],
+  },
+};
+
+/** The only version of web search on Vertex, and the fields that it takes. */
+export const BASIC_WEB_SEARCH = {
+  type: 'web_search_20250305',
+  fields: [
+    'name',
+    'allowed_domains',
+    'blocked_domains',
+    'max_uses',
+    'user_location',
+    'cache_control',
+    'defer_loading',
+    'strict',
+  ],
 };

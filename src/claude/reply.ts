@@ -1,173 +1,331 @@
-// Assembles one attempt's stream. The SDK's accumulator makes a cut input look whole, so raw JSON is kept here instead.
+// Assembles one attempt's events into a reply. The SDK's accumulator makes a cut input look whole, so the raw JSON of
+// each call is kept here instead.
+//
+// Gateways bend the protocol. A bend that has one safe reading is accepted, such as a gap in the numbering of blocks.
+// One that could hide lost, repeated or mixed content throws `BrokenStream`, and the request is sent again.
 import type * as Beta from '@anthropic-ai/sdk/resources/beta/messages/messages';
-import { type Block, isCall, type StopDetails, type StopReason, type ToolUse } from '../util/api.js';
-import { copy, isObject, parse } from '../util/json.js';
-import { clip, isBlank } from '../util/text.js';
-import type { ApiUsage } from './cost.js';
-import { salvage } from './salvage.js';
+import {
+  type Block,
+  type Body,
+  isCall,
+  isServerCall,
+  isServerResult,
+  type StopDetails,
+  type StopReason,
+  type ToolDefinition,
+  type ToolUse,
+} from '../util/api.js';
+import { adopt, isObject, parse, same } from '../util/json.js';
+import { describe, figure, isBlank } from '../util/text.js';
+import { BrokenStream } from './broken-stream.js';
+import type { ApiUsage, Refusals } from './cost.js';
+import { type Flaw, quoteInexact, readCut, readInvalid, readWhole } from './flaws.js';
+import { mergeUsage, withOutput, withPrompt } from './usage.js';
 
+export type { Flaw };
 export type StreamEvent = Beta.BetaRawMessageStreamEvent;
-
-/** Why a call's input is not what the model meant. */
-export type Flaw = 'cut' | 'malformed';
 
 export interface Watcher {
   /** Gives a call an id that is legal, and unique in the run. */
   claim(id: string): string;
   delta?: ((type: 'text' | 'thinking' | 'tool_input', text: string, block: Block) => void) | undefined;
-  /** A call is known to be whole. `index` counts the calls before it. */
+  /** A call is known to be whole, and has no flaw. `index` counts the calls before it. */
   whole(call: ToolUse, index: number): void;
+  /** A server tool's call or result has arrived whole. */
+  server?: ((block: Block) => void) | undefined;
 }
 
 interface Part {
   block: Block;
   /** Text, thinking or raw JSON. Joined once, since a string grown by appending takes several times its size. */
   pieces: string[];
+  /** The input that the block started with, as JSON. It stands if no delta follows. */
+  startInput: string | undefined;
   closed: boolean;
-  parsed?: boolean;
+  /** The input has been read whole. The call may be running, so nothing can change it now. */
+  settled: boolean;
+  flaw: Flaw | undefined;
 }
 
+/** The stop reasons that leave the last block unfinished. */
 const CUTTING: readonly unknown[] = ['max_tokens', 'server_timeout', 'model_context_window_exceeded'];
+/** Gateways mix these two up. It does no harm, since the content says whether there are calls. */
+const FINISHING: readonly unknown[] = ['end_turn', 'tool_use'];
+/** Far more blocks than 128,000 tokens can make. */
+const MAX_BLOCKS = 100_000;
 
 export class Reply {
+  /** Set only while the reply is whole. */
   stop: StopReason | undefined;
   stopSequence: string | undefined;
   stopDetails: StopDetails | undefined;
   container: { id: string; expires_at?: string } | undefined;
   model: string | undefined;
-  /** Absent until the message starts. */
-  usage: ApiUsage | undefined;
   /** The usage as the message started, before any server tool ran. */
   firstUsage: ApiUsage | undefined;
-  readonly #parts: Part[] = [];
   readonly #watcher: Watcher;
+  /** By the stream's index, in order. */
+  readonly #parts = new Map<number, Part>();
+  #lastIndex = -1;
   #calls = 0;
+  #request: Body | undefined;
+  #usage: ApiUsage | undefined;
+  #outputWasCounted = false;
+  /** The reason that a `message_delta` gave, which outlasts any content that wrongly follows it. */
+  #statedStop: StopReason | undefined;
+  #ended = false;
 
   constructor(watcher: Watcher) {
     this.#watcher = watcher;
   }
 
-  /** Events and deltas of unknown types are ignored. */
-  take(event: StreamEvent): void {
-    switch (event.type) {
-      case 'content_block_delta':
-        this.#grow(this.#parts[event.index], event.delta);
-        break;
-      case 'content_block_start':
-        this.#open(event.index, event.content_block as Block);
-        break;
-      case 'content_block_stop':
-        if (!('incomplete' in event && event.incomplete)) this.#close(this.#parts[event.index]);
-        break;
-      case 'message_start':
-        this.#restart(event.message);
-        break;
-      case 'message_delta':
-        this.#update(event.delta, event.usage);
-        break;
+  /** The request says which parameters each tool has, and what to estimate if the stream gives no counts. */
+  answers(request: Body): void {
+    this.#request = request;
+  }
+
+  /** `json` is the event as it was written. Events and deltas of unknown types are ignored. */
+  take(event: StreamEvent, json: string): void {
+    try {
+      this.#apply(event, json);
+    } catch (cause) {
+      this.stop = undefined;
+      if (cause instanceof BrokenStream) throw cause;
+      throw new BrokenStream(`The stream held a malformed ${event.type} event: ${describe(cause)}`, { cause });
     }
+  }
+
+  /** Absent until the message starts. A count that the stream has not given is estimated. */
+  get usage(): ApiUsage | undefined {
+    if (!this.#usage || !this.#request) return this.#usage;
+    // Code that carries on to its next call needs no model, so such a reply really does use no tokens.
+    if (this.stop && [...this.#parts.values()].every(({ block }) => needsNoModel(block))) return this.#usage;
+    const usage = withPrompt(this.#usage, this.#request);
+    return this.#outputWasCounted ? usage : withOutput(usage, this.#request, this.output);
+  }
+
+  get refusals(): Refusals {
+    const blocks = [...this.#parts.values()].map(({ block }) => block as Beta.BetaContentBlock);
+    const passedOn = blocks.flatMap((block) => (block.type === 'fallback' ? [block.trigger?.category] : []));
+    const saidNothing = blocks.length === 0 || blocks.at(-1)?.type === 'fallback';
+    const category = this.stopDetails?.type === 'refusal' ? this.stopDetails.category : undefined;
+    return { passedOn, final: this.stop === 'refusal' && saidNothing ? { category } : undefined };
   }
 
   /** All that the model has produced so far, for charging a stream that broke. */
   get output(): string {
-    return this.#parts.flatMap(({ pieces }) => pieces).join('');
+    return [...this.#parts.values()].flatMap(({ pieces }) => pieces).join('');
   }
 
   /** The content, once there is a stop reason, and the flaws of its calls by id. */
   finish(): { content: Block[]; flaws: Record<string, Flaw> } {
-    const flaws: [string, Flaw][] = [];
-    const parts = this.#parts.filter(({ block, closed, pieces, parsed }, index) => {
-      const text = pieces.join('').toWellFormed();
-      if (block.type === 'text') block.text = text;
-      if (block.type === 'thinking') block.thinking = text;
-      if (!('input' in block) || parsed) return true;
-      const cut = index === this.#parts.length - 1 && CUTTING.includes(this.stop);
-      // With no JSON at all, only the stop reason tells a call without arguments from one that was cut.
-      if (closed && !cut && isBlank(text)) return true;
-      if (!isCall(block)) return false;
-      const flaw = cut || !closed ? 'cut' : 'malformed';
-      flaws.push([block.id, flaw]);
-      block.input = flaw === 'cut' ? salvage(text) : { INVALID_JSON: clip(text, 2000) };
-      return true;
-    });
+    const parts = [...this.#parts.values()].filter((part) => this.#complete(part));
+    const flaws = parts.flatMap(({ block, flaw }) => (flaw && isCall(block) ? [[block.id, flaw]] : []));
     return { content: parts.map(({ block }) => block), flaws: Object.fromEntries(flaws) };
   }
 
-  #restart(message: Beta.BetaMessage): void {
-    // Blocks of two messages must never be spliced into one turn.
-    if (this.#parts.length > 0) throw new Error('The stream started a second message.');
+  get #last(): Part | undefined {
+    return this.#parts.get(this.#lastIndex);
+  }
+
+  #apply(event: StreamEvent, json: string): void {
+    switch (event.type) {
+      case 'content_block_delta':
+        this.#grow(event.index, event.delta);
+        break;
+      case 'content_block_start':
+        this.#open(event.index, event.content_block, exactly(event, json).content_block);
+        break;
+      case 'content_block_stop':
+        if (!('incomplete' in event && event.incomplete)) this.#close(this.#parts.get(event.index));
+        break;
+      case 'message_start':
+        this.#start(event.message, exactly(event, json).message);
+        break;
+      case 'message_delta':
+        // The count of output that a message starts with is only a placeholder.
+        if (!this.#outputWasCounted && event.usage?.output_tokens >= 0)
+          this.#usage = { ...this.#usage, output_tokens: 0 };
+        this.#update(event.delta ?? {}, event.usage);
+        this.#stopFor(event.delta?.stop_reason);
+        this.#outputWasCounted ||= event.usage?.output_tokens > 0;
+        break;
+      case 'message_stop':
+        this.stop ??= this.#statedStop;
+        this.#ended = true;
+        break;
+    }
+  }
+
+  #start(message: Beta.BetaMessage, exact: Beta.BetaMessage): void {
+    if (this.#parts.size > 0 || this.#statedStop) throw contradiction('it started a second message');
     this.model = message.model;
     this.firstUsage = message.usage;
     this.#update(message, message.usage);
-    // A programmatic call can arrive whole in this one event.
-    message.content?.forEach((block, index) => {
-      this.#open(index, block as Block);
-      this.#close(this.#parts[index]);
+    // A programmatic call can arrive whole in this one event, with its stop reason.
+    if (!message.content?.length) return;
+    message.content.forEach((block, index) => {
+      this.#open(index, block, exact.content[index] ?? block);
+      this.#close(this.#last);
     });
+    this.stop = message.stop_reason ?? undefined;
+    this.#outputWasCounted = this.stop !== undefined && message.usage?.output_tokens > 0;
   }
 
-  #update(fields: Partial<Beta.BetaRawMessageDeltaEvent.Delta>, usage: object | undefined): void {
-    this.stop = fields.stop_reason ?? this.stop;
+  #update(fields: Partial<Beta.BetaRawMessageDeltaEvent.Delta>, usage: unknown): void {
     this.stopSequence = fields.stop_sequence ?? this.stopSequence;
     this.stopDetails = fields.stop_details ?? this.stopDetails;
     this.container = fields.container ?? this.container;
-    // Counts are cumulative: they overwrite, and never add.
-    this.usage ??= {};
-    const [counts, given] = [this.usage, usage] as Record<string, unknown>[];
-    for (const name in given) if (counts && given[name] !== null) counts[name] = given[name];
+    this.#usage = mergeUsage(this.#usage ?? {}, usage);
   }
 
-  #open(index: number, given: Block): void {
-    // Another block follows, so a call that closed with no JSON simply has no arguments.
-    const previous = this.#parts[index - 1];
-    if (previous?.closed && isBlank(previous.pieces[0] ?? '')) this.#parse(previous, true);
-    const block = copy(given);
+  #stopFor(reason: StopReason | null | undefined): void {
+    if (!reason) return;
+    const earlier = this.#statedStop ?? reason;
+    if (earlier !== reason && !(FINISHING.includes(earlier) && FINISHING.includes(reason))) {
+      throw contradiction(`it stopped for ${earlier}, and then for ${reason}`);
+    }
+    this.stop = this.#statedStop = earlier === 'tool_use' ? earlier : reason;
+  }
+
+  /** Content after a stop reason shows that the reason came early. The reply is not whole until the message ends. */
+  #moreContent(): void {
+    if (this.#ended) throw contradiction('content followed the end of the message');
+    this.stop = undefined;
+    this.#usage ??= {};
+  }
+
+  #open(index: number, given: Beta.BetaContentBlock, exact: Beta.BetaContentBlock): void {
+    if (!Number.isInteger(index) || index < 0 || index >= MAX_BLOCKS) {
+      throw new BrokenStream(`The stream gave a block the index ${index}. It must be below ${figure(MAX_BLOCKS)}.`);
+    }
+    if (index <= this.#lastIndex) throw contradiction(`it started block ${index} after block ${this.#lastIndex}`);
+    if (typeof given.type !== 'string' || (given.type === 'tool_use' && typeof given.name !== 'string')) {
+      throw new TypeError('its block has no type or no name');
+    }
+    this.#moreContent();
+    if (this.#last?.closed) this.#settle(this.#last, true);
+
+    const hasInput = given.type === 'tool_use' || 'input' in given;
+    const block = adopt(hasInput ? { ...given, input: {} } : given) as Block;
+    const part: Part = { block, pieces: [], startInput: undefined, closed: false, settled: false, flaw: undefined };
     if (isCall(block)) {
       block.id = this.#watcher.claim(block.id);
-      block.input = isObject(block.input) ? block.input : {};
       this.#calls++;
     }
-    const part: Part = { block, pieces: [], closed: false };
-    this.#parts[index] = part;
+    if ('input' in given && 'input' in exact && given.input && !same(given.input, {})) {
+      // A gateway may give the input as a string of JSON.
+      part.startInput = typeof given.input === 'string' ? given.input : JSON.stringify(exact.input);
+      if (given !== exact && !same(given.input, exact.input)) part.flaw = 'inexact_number';
+    }
+    this.#parts.set(index, part);
+    this.#lastIndex = index;
     if (block.type === 'text') this.#add(part, 'text', block.text);
     if (block.type === 'thinking') this.#add(part, 'thinking', block.thinking);
   }
 
-  #grow(part: Part | undefined, delta: Beta.BetaRawContentBlockDelta): void {
-    // Once a call is whole it may be running, so nothing can change it.
-    if (!part || part.parsed) return;
+  #grow(index: number, delta: Beta.BetaRawContentBlockDelta): void {
+    const part = this.#parts.get(index);
+    const piece = pieceOf(delta);
+    if (piece && !piece.text) return;
+    if (!part) {
+      if (piece) throw contradiction(`it added to block ${index}, which it never started`);
+      return;
+    }
     const { block } = part;
-    if (delta.type === 'text_delta') this.#add(part, 'text', delta.text);
-    else if (delta.type === 'input_json_delta') this.#add(part, 'tool_input', delta.partial_json);
-    else if (delta.type === 'thinking_delta') this.#add(part, 'thinking', delta.thinking);
-    else if (delta.type === 'signature_delta' && block.type === 'thinking') block.signature = delta.signature;
+    if (piece) {
+      if (part.settled && isBlank(piece.text)) return;
+      if (part.settled) throw contradiction('it added to a call that was already whole');
+      const takes = 'input' in block ? 'tool_input' : block.type;
+      // Nothing is known of a new kind of block, which is echoed as it started.
+      if (takes !== 'tool_input' && takes !== 'text' && takes !== 'thinking') return;
+      if (takes !== piece.type) throw contradiction(`it sent a ${delta.type} for a ${block.type} block`);
+      this.#moreContent();
+      this.#add(part, piece.type, piece.text);
+    } else if (delta.type === 'signature_delta' && block.type === 'thinking') block.signature = delta.signature;
     else if (delta.type === 'citations_delta' && block.type === 'text') {
-      block.citations = [...(block.citations ?? []), copy(delta.citation)];
-    } else if (delta.type === 'compaction_delta') Object.assign(block, copy(delta), { type: block.type });
+      block.citations ??= [];
+      block.citations.push(adopt(delta.citation));
+    } else if (delta.type === 'compaction_delta') Object.assign(block, adopt(delta), { type: block.type });
   }
 
-  #add(part: Part, type: 'text' | 'thinking' | 'tool_input', text: string): void {
+  #add(part: Part, type: Piece['type'], text: string): void {
     if (!text) return;
+    if (typeof text !== 'string') throw new TypeError('its text is not a string');
     part.pieces.push(text);
     this.#watcher.delta?.(type, text, part.block);
   }
 
   #close(part: Part | undefined): void {
-    if (!part) return;
+    if (!part || part.closed) return;
     part.closed = true;
-    this.#parse(part, false);
+    this.#settle(part, false);
+    if (isServerResult(part.block)) this.#watcher.server?.(part.block);
   }
 
-  #parse(part: Part, mayBeEmpty: boolean): void {
+  /**
+   * Reads a closed block's input, if it is whole. Streamed JSON shows that by itself. Without any, a cut call looks like
+   * a whole one, so it waits until another block or the stop reason shows that it `wasNotCut`.
+   */
+  #settle(part: Part, wasNotCut: boolean): void {
     const { block } = part;
-    if (!('input' in block) || part.parsed) return;
-    const json = part.pieces.join('');
-    part.pieces = [json];
-    const given = mayBeEmpty || Object.keys(block.input ?? {}).length > 0 ? block.input : undefined;
-    const input = isBlank(json) ? given : parse(json);
-    if (!isObject(input)) return;
+    if (!('input' in block) || part.settled) return;
+    const streamed = part.pieces.join('');
+    part.pieces = [streamed];
+    if (isBlank(streamed) && !wasNotCut) return;
+    const json = isBlank(streamed) ? (part.startInput ?? '{}') : streamed;
+    // The server has already run its own calls, so their input is only echoed.
+    const reading = isCall(block) ? readWhole(json, this.#toolOf(block)) : { input: parse(json) };
+    if (!isObject(reading?.input)) return;
+    block.input = reading.input;
+    part.flaw ??= 'flaw' in reading ? reading.flaw : undefined;
+    part.settled = true;
+    if (isServerCall(block)) this.#watcher.server?.(block);
+    if (isCall(block) && !part.flaw && part === this.#last && this.stop === undefined) {
+      this.#watcher.whole(block, this.#calls - 1);
+    }
+  }
+
+  /** Fills in a block now that the stop reason is known. False for one that cannot be echoed. */
+  #complete(part: Part): boolean {
+    const { block } = part;
+    const text = part.pieces.join('').toWellFormed();
+    if (block.type === 'text') block.text = text;
+    if (block.type === 'thinking') block.thinking = text;
+    if (!('input' in block)) return true;
+    const mayBeCut = part === this.#last && CUTTING.includes(this.stop);
+    if (part.closed && !mayBeCut) this.#settle(part, true);
+    if (part.settled || !isCall(block)) return part.settled;
+    const json = isBlank(text) ? (part.startInput ?? '') : text;
+    const { input, flaw } = mayBeCut || !part.closed ? readCut(json, this.#toolOf(block)) : readInvalid(json);
     block.input = input;
-    part.parsed = true;
-    if (isCall(block) && part === this.#parts.at(-1)) this.#watcher.whole(block, this.#calls - 1);
+    part.flaw ??= flaw;
+    return true;
+  }
+
+  #toolOf({ name }: ToolUse): ToolDefinition | undefined {
+    return this.#request?.tools?.find((definition) => 'name' in definition && definition.name === name);
   }
 }
+
+const needsNoModel = (block: Block): boolean =>
+  isServerResult(block) || (isCall(block) && (block.caller?.type ?? 'direct') !== 'direct');
+
+interface Piece {
+  type: 'text' | 'thinking' | 'tool_input';
+  text: string;
+}
+
+function pieceOf(delta: Beta.BetaRawContentBlockDelta): Piece | undefined {
+  if (delta.type === 'text_delta') return { type: 'text', text: delta.text };
+  if (delta.type === 'input_json_delta') return { type: 'tool_input', text: delta.partial_json };
+  return delta.type === 'thinking_delta' ? { type: 'thinking', text: delta.thinking } : undefined;
+}
+
+/** The event with its inexact numbers as strings. Input that arrives inside an event was rounded along with it. */
+function exactly<Event>(event: Event, json: string): Event {
+  const exact = quoteInexact(json);
+  return exact === json ? event : JSON.parse(exact);
+}
+
+const contradiction = (how: string): BrokenStream => new BrokenStream(`The stream contradicted itself: ${how}.`);

@@ -1,13 +1,14 @@
 // One attempt at one request: the only place where the loop talks to the API.
 import type { Anthropic } from '@anthropic-ai/sdk';
-import { createParser } from 'eventsource-parser';
+import { isServerTool } from '../tools/toolbox.js';
 import type { Body } from '../util/api.js';
-import { parse } from '../util/json.js';
 import { Scope } from '../util/scope.js';
-import type { Client } from './client.js';
-import { fetchOptionsFor, wasRedirected } from './redirects.js';
-import type { Reply } from './reply.js';
-import { serialise } from './serialise.js';
+import { BrokenStream } from './broken-stream.js';
+import { type Client, platformOf } from './client.js';
+import { readEvents } from './event-stream.js';
+import { findModel } from './models.js';
+import type { Reply, StreamEvent } from './reply.js';
+import { Watchdog } from './watchdog.js';
 
 export interface Sending {
   client: Client;
@@ -21,110 +22,78 @@ export interface Sending {
   onAccepted(): void;
 }
 
-/** Pings show that a connection lives, so a model may think in silence for this many idle timeouts. */
-const PATIENCE = 12;
-const LINGER_MS = 1000;
 const COUNT_TIMEOUT_MS = 15_000;
+
+/**
+ * The most that a stream may send. A token in an event of its own takes about 130 bytes, and citations add text that
+ * is not counted as output. What server tools return is bounded only by the size of the request that must echo it.
+ */
+const STREAM_BYTES = { base: 4e6, perToken: 2000, serverTools: 64e6 };
+
+function maxBytesOf({ max_tokens, tools }: Body): number {
+  const { base, perToken, serverTools } = STREAM_BYTES;
+  return base + perToken * max_tokens + (tools?.some(isServerTool) ? serverTools : 0);
+}
+
+/** Bedrock's models before 4.7 reject the SDK's API version. Its client keeps a version that the body already has. */
+export function withApiVersion<B extends { model: string }>(client: Client, body: B): B {
+  const needsOld = platformOf(client) === 'bedrock' && findModel(body.model)?.onBedrock.oldApiVersion;
+  return needsOld ? { anthropic_version: 'bedrock-2023-05-31', ...body } : body;
+}
 
 /** Resolves once `reply` has a stop reason. */
 export async function send(sending: Sending, reply: Reply): Promise<void> {
   const scope = new Scope(sending.scope);
   const watchdog = new Watchdog(scope, sending.idleMs);
-  const direct = fetchOptionsFor(sending.client) !== undefined;
+  reply.answers(sending.body);
   try {
     await scope.race(stream(sending, scope, watchdog, reply));
   } catch (error) {
-    // Frees the connection. A fault after the stop reason has cost nothing, and some gateways never send more.
+    // This frees the connection. A fault that comes after the stop reason has lost nothing, so the reply stands.
     scope.stop();
-    if (direct && !reply.usage && wasRedirected(sending.client, error)) return send(sending, reply);
     if (!reply.stop) throw error;
   } finally {
     watchdog.end();
     scope.close();
   }
-  if (!reply.stop) throw new Error('The stream ended before the reply did.');
+  if (!reply.stop) throw new BrokenStream('The stream ended before the reply did.');
 }
 
-async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply: Reply): Promise<void> {
+async function stream(sending: Sending, { signal }: Scope, watchdog: Watchdog, reply: Reply): Promise<void> {
   const { client, body, idleMs, headers, traceAs } = sending;
-  const options: Anthropic.RequestOptions = {
+  const request = (client as Anthropic).beta.messages.create(withApiVersion(client, body), {
     maxRetries: 0,
-    signal: scope.signal,
+    signal,
     streamIdleTimeout: idleMs === Infinity ? null : idleMs,
     headers,
-  };
-  const fetchOptions = fetchOptionsFor(client);
-  if (fetchOptions) options.fetchOptions = fetchOptions;
-  const json = traceAs ? undefined : serialise(client, body);
-  if (json) Object.assign(options, { body: json, headers: { ...headers, 'content-type': 'application/json' } });
-  if (traceAs) options.openTelemetry = { conversationId: traceAs };
-  const request = (client as Anthropic).beta.messages.create(body, options);
-  if (!traceAs) {
-    const response = await request.asResponse();
-    sending.onAccepted();
-    return readBytes(response, scope, watchdog, reply);
-  }
-  // The SDK's span follows only a stream that the SDK reads, and then the SDK watches the bytes too.
-  const events = await request;
-  sending.onAccepted();
-  watchdog.heardAt = Infinity;
-  for await (const event of events) {
-    if (scope.reason) return;
-    watchdog.movedAt = Date.now();
-    reply.take(event);
-    if (reply.stop) watchdog.linger();
-  }
-}
-
-/** Several times cheaper than the SDK's iterator, which awaits every line. */
-async function readBytes(response: Response, scope: Scope, watchdog: Watchdog, reply: Reply): Promise<void> {
-  const reader = response.body?.getReader();
-  const decoder = new TextDecoder();
-  const parser = createParser({
-    onEvent({ event, data }) {
-      if (event === 'error') throw Object.assign(new Error(data), { type: undefined, error: parse(data) });
-      if (event === 'ping' || scope.reason || data[0] !== '{') return;
-      watchdog.movedAt = watchdog.heardAt;
-      reply.take(JSON.parse(data));
-    },
+    ...(traceAs && { openTelemetry: { conversationId: traceAs } }),
   });
-  watchdog.heardAt = Date.now();
-  for (let chunk = await reader?.read(); chunk && !chunk.done && !scope.reason; chunk = await reader?.read()) {
-    watchdog.heardAt = Date.now();
-    parser.feed(decoder.decode(chunk.value, { stream: true }));
-    if (reply.stop) watchdog.linger();
-  }
+  // The SDK's span gets its usage only from a stream that the SDK reads. So a traced response is split in two: the SDK
+  // reads one copy for its span, and the reply comes from the other, exactly as it does when nothing is traced.
+  const sdkStream = traceAs ? await request : undefined;
+  const original = await request.asResponse();
+  const response = sdkStream ? original.clone() : original;
+  sending.onAccepted();
+  watchdog.sawChunk(false);
+  const reading = readEvents(
+    response,
+    { maxBytes: maxBytesOf(body), signal },
+    {
+      event(event, json) {
+        watchdog.sawEvent();
+        reply.take(event as unknown as StreamEvent, json);
+      },
+      chunk: () => watchdog.sawChunk(reply.stop !== undefined),
+    },
+  );
+  await (sdkStream ? Promise.all([reading, drain(sdkStream)]) : reading);
 }
 
-/** One timer for the attempt, so that a chunk costs no more than a look at the clock. */
-class Watchdog {
-  heardAt = Date.now();
-  movedAt = this.heardAt;
-  #timer: ReturnType<typeof setTimeout> | undefined;
-  readonly #scope: Scope;
-  #lingering = false;
-
-  constructor(scope: Scope, idleMs: number) {
-    this.#scope = scope;
-    const look = (): void => {
-      const [silent, stuck] = [this.heardAt + idleMs - Date.now(), this.movedAt + idleMs * PATIENCE - Date.now()];
-      if (silent <= 0) scope.stop(new Error(`The stream was silent for ${idleMs} ms.`));
-      else if (stuck <= 0) scope.stop(new Error(`The stream sent nothing but pings for ${idleMs * PATIENCE} ms.`));
-      else this.#timer = setTimeout(look, Math.min(silent, stuck, 2 ** 30));
-    };
-    look();
-  }
-
-  /** The reply is whole. Reading on to the end keeps the connection for reuse, but is not worth a long wait. */
-  linger(): void {
-    if (this.#lingering) return;
-    this.#lingering = true;
-    this.end();
-    this.#timer = setTimeout(() => this.#scope.stop(), LINGER_MS);
-  }
-
-  end(): void {
-    clearTimeout(this.#timer);
+async function drain(events: AsyncIterable<unknown>): Promise<void> {
+  try {
+    for await (const _ of events);
+  } catch {
+    // The other copy meets the same fault, and reports it.
   }
 }
 
@@ -132,7 +101,7 @@ export async function countTokens(client: Client, body: object, parent: Scope, i
   const scope = new Scope(parent).expireIn(Math.min(idleMs, COUNT_TIMEOUT_MS));
   try {
     // The SDK's beta method adds a beta of its own, which a cloud platform may not know.
-    const { betas, ...rest } = body as Body;
+    const { betas, ...rest } = withApiVersion(client, body as Body);
     const headers = betas?.length ? { 'anthropic-beta': betas.join(',') } : {};
     const request = (client as Anthropic).messages.countTokens(rest as never, {
       maxRetries: 0,

@@ -4,19 +4,20 @@ import type { MediaLimits } from '../history/media.js';
 import type { Params, TextBlock, ToolDefinition } from '../util/api.js';
 import { defined, omit } from '../util/json.js';
 import { fingerprint } from '../util/text.js';
-import { type Client, type ModelInfo, type Platform, platformOf, regionOf } from './client.js';
+import { type AnyPlatform, type Client, type ModelInfo, platformOf, regionOf } from './client.js';
 import { findModel, type Model, type Prices, UNKNOWN } from './models.js';
-import { ABILITIES, type Feature } from './platforms.js';
+import { ABILITIES, BASIC_WEB_SEARCH, type Feature } from './platforms.js';
 
 export interface Target extends Model {
   client: Client;
   model: string;
-  platform: Platform;
+  platform: AnyPlatform;
   /** The user's prices, which hold whatever model answers. */
   ownPrices: Prices | undefined;
   /** Whether the endpoint is a regional one, which costs a tenth more. */
   regional: boolean;
   media: MediaLimits;
+  /** What the model lacks, and what the platform does. */
   lacks: readonly Feature[];
   params: Params;
   system: string | TextBlock[] | undefined;
@@ -30,7 +31,7 @@ export interface Target extends Model {
 export interface TargetOptions {
   client: Client;
   model: string;
-  platform?: Platform | undefined;
+  platform?: AnyPlatform | undefined;
   modelInfo?: ModelInfo | undefined;
   params?: Params | undefined;
 }
@@ -50,10 +51,11 @@ export function targetOf(options: TargetOptions, prompt: Prompt, inherited: Para
     const message = `The table lacks ${model}, so its price is unknown and its window is taken as ${facts.window} tokens. Set modelInfo.`;
     notices.push({ code: 'unknown_model', message });
   }
-  const leaveOut = (what: string): void => {
-    notices.push({ code: 'unsupported', message: `${model} on ${platform} does not take ${what}, so it is left out.` });
+  const notify: Notify = (what, instead) => {
+    const result = instead ? `${instead} is used` : 'it is left out';
+    notices.push({ code: 'unsupported', message: `${model} on ${platform} does not take ${what}, so ${result}.` });
   };
-  const tools = prompt.tools.flatMap((definition) => fitTool(definition, platform, leaveOut));
+  const tools = prompt.tools.flatMap((definition) => fitTool(definition, facts, platform, notify));
   const prefix = JSON.stringify([prompt.system, tools], (key, value) => (key === 'cache_control' ? undefined : value));
   return {
     ...facts,
@@ -63,8 +65,8 @@ export function targetOf(options: TargetOptions, prompt: Prompt, inherited: Para
     ownPrices,
     regional: isRegional(platform, model, client),
     media: { imageBytes, requestBytes, count: facts.window > 200_000 ? 600 : 100 },
-    lacks: facts.taskBudget ? lacks : [...lacks, 'task_budget'],
-    params: { ...fitParams(inherited, facts, platform, leaveOut), ...defined(options.params) },
+    lacks: [...new Set([...facts.lacks, ...lacks])],
+    params: { ...fitParams(inherited, facts, platform, notify), ...defined(options.params) },
     system: prompt.system,
     tools,
     prefixId: fingerprint(prefix),
@@ -72,37 +74,47 @@ export function targetOf(options: TargetOptions, prompt: Prompt, inherited: Para
   };
 }
 
-function isRegional(platform: Platform, model: string, client: Client): boolean {
+function isRegional(platform: AnyPlatform, model: string, client: Client): boolean {
   if (platform === 'vertex') return (regionOf(client) ?? 'global') !== 'global';
   return (platform === 'bedrock' || platform === 'mantle') && /(^|\/)(?!global\.)[a-z-]+\.anthropic\./.test(model);
 }
 
-function fitTool(definition: ToolDefinition, platform: Platform, leaveOut: (what: string) => void): ToolDefinition[] {
+type Notify = (what: string, instead?: string) => void;
+
+/** A tool as this model and platform take it, or nothing if they cannot. */
+function fitTool(definition: ToolDefinition, model: Model, platform: AnyPlatform, notify: Notify): ToolDefinition[] {
   const { noTools, lacks } = ABILITIES[platform];
-  if (noTools.some((prefix) => definition.type?.startsWith(prefix))) {
-    leaveOut(`the server tool ${definition.type}`);
+  const type = definition.type ?? 'custom';
+  if (noTools.some((prefix) => type.startsWith(prefix))) {
+    notify(`the server tool ${type}`);
     return [];
   }
-  // Input is validated here whether or not the API enforces its schema.
-  const unfit = [...(lacks.includes('format') ? ['strict'] : []), ...(noTools.length > 0 ? ['allowed_callers'] : [])];
+  if (platform === 'vertex' && type.startsWith('web_search') && type !== BASIC_WEB_SEARCH.type) {
+    notify(`the server tool ${type}`, BASIC_WEB_SEARCH.type);
+    const kept = Object.entries(definition).filter(([field]) => BASIC_WEB_SEARCH.fields.includes(field));
+    return [{ type: BASIC_WEB_SEARCH.type, ...Object.fromEntries(kept) } as ToolDefinition];
+  }
+  // Dropping `strict` is safe, since input is validated here whether or not the API enforces its schema.
+  const noStrict = lacks.includes('format') || (platform === 'bedrock' && model.onBedrock.noStrict);
+  const unfit = [...(noStrict ? ['strict'] : []), ...(noTools.includes('code_execution') ? ['allowed_callers'] : [])];
   const set = unfit.filter((field) => field in definition);
-  if (set.length > 0 && 'name' in definition) leaveOut(`${set.join(' or ')} on the tool ${definition.name}`);
+  if (set.length > 0 && 'name' in definition) notify(`${set.join(' or ')} on the tool ${definition.name}`);
   return [set.length > 0 ? (omit(definition, ...set) as ToolDefinition) : definition];
 }
 
-function fitParams(given: Params, model: Model, platform: Platform, leaveOut: (what: string) => void): Params {
+function fitParams(given: Params, model: Model, platform: AnyPlatform, notify: Notify): Params {
   const { thinking, tool_choice, output_config, max_tokens } = given;
   const unfit = ABILITIES[platform].noParams.filter((name) => name in given);
   if (thinking && model.rejects.includes(thinking.type)) unfit.push('thinking');
   if (model.binds && (tool_choice?.type === 'any' || tool_choice?.type === 'tool')) unfit.push('tool_choice');
-  for (const name of unfit) leaveOut(`the agent's params.${name}`);
+  for (const name of unfit) notify(`the agent's params.${name}`);
   const params: Params = omit(given, ...unfit);
   if (max_tokens) params.max_tokens = Math.min(max_tokens, model.maxOutput);
   if (!output_config) return params;
   // Effort came with adaptive thinking, and its level `xhigh` with the end of manual thinking.
   const noEffort = model.rejects.includes('adaptive');
   const effort = output_config.effort === 'xhigh' && !model.rejects.includes('enabled') ? 'high' : output_config.effort;
-  const noBudget = !model.taskBudget || ABILITIES[platform].lacks.includes('task_budget');
+  const noBudget = [...model.lacks, ...ABILITIES[platform].lacks].includes('task_budget');
   const kept = omit(
     { ...output_config, effort },
     ...(noEffort ? ['effort'] : []),

@@ -157,7 +157,7 @@ test('a gateway that redirects is followed, at no cost in attempts', async () =>
     { baseURL: `http://127.0.0.1:${gateway.address().port}` },
     { tools: [spy('a')], retry: { attempts: 1 } },
   );
-  expect([(await agent.run('Go.')).status, visits]).toEqual(['completed', 3]);
+  expect([(await agent.run('Go.')).status, visits]).toEqual(['completed', 2]);
 });
 
 test('a character split between chunks arrives whole', async () => {

@@ -1,0 +1,42 @@
+// The token counts that a stream reports, made safe against gateways that zero them or leave them out.
+import { sum, weighMessages, weighText, weighTools } from '../context/size.js';
+import { type Body, textOf } from '../util/api.js';
+import { isObject, omit } from '../util/json.js';
+import { type ApiUsage, promptOf } from './cost.js';
+
+const PROMPT_FIELDS = ['input_tokens', 'cache_read_input_tokens', 'cache_creation_input_tokens', 'cache_creation'];
+
+/** Counts are cumulative, so a later report replaces an earlier one. It never lowers it: tokens cannot be unspent. */
+export function mergeUsage(before: ApiUsage, report: unknown): ApiUsage {
+  const given: ApiUsage = Object.fromEntries(Object.entries(isObject(report) ? report : {}).filter(isUsable));
+  // A gateway may move tokens between the parts of the prompt, so the parts are taken or left together.
+  const promptShrank = promptOf({ ...before, ...given }) < promptOf(before);
+  const outputShrank = (given.output_tokens ?? 0) < (before.output_tokens ?? 0);
+  return {
+    ...before,
+    ...omit(given, ...(promptShrank ? PROMPT_FIELDS : []), ...(outputShrank ? ['output_tokens'] : [])),
+  };
+}
+
+function isUsable([name, value]: [string, unknown]): boolean {
+  if (name.endsWith('_tokens')) return Number.isSafeInteger(value) && Number(value) >= 0;
+  if (name !== 'iterations') return value !== null;
+  return Array.isArray(value) && value.every(isObject) && value.some((entry) => promptOf(entry) > 0);
+}
+
+/** In tokens. A count of zero is taken at its word where it could hide less than this, which is within an estimate's error. */
+const NEGLIGIBLE = 20;
+
+/** A gateway that does not count leaves the count out, or gives zero. Limits must hold all the same. */
+export function withPrompt(usage: ApiUsage, { system = '', tools = [], messages }: Body): ApiUsage {
+  if (promptOf(usage) > 0 || usage.iterations) return usage;
+  const { likely } = [weighText(textOf(system)), weighTools(tools), weighMessages(messages)].reduce(sum);
+  return usage.input_tokens === 0 && likely < NEGLIGIBLE ? usage : { ...usage, input_tokens: likely };
+}
+
+/** For a stream that never said how much it wrote. */
+export function withOutput(usage: ApiUsage, { max_tokens }: Body, output: string): ApiUsage {
+  const estimate = Math.min(max_tokens, weighText(output).likely);
+  if (usage.output_tokens === 0 && estimate < NEGLIGIBLE) return usage;
+  return { ...usage, output_tokens: Math.max(usage.output_tokens ?? 0, estimate) };
+}
