@@ -1,6 +1,7 @@
 // `npm run bench`. docs/benchmarks.md gives the method.
 import { readFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
+import { fileURLToPath } from 'node:url';
 import { VERSION } from '@anthropic-ai/sdk/version';
 import { Command, InvalidArgumentError } from 'commander';
 import { CONTENDERS } from './contenders/index.js';
@@ -10,9 +11,11 @@ import { bill } from './sections/bill.js';
 import { COSTS, costs } from './sections/costs.js';
 import { faults } from './sections/faults.js';
 import { speed } from './sections/speed.js';
+import { traces } from './sections/traces.js';
 import { workloads } from './workloads.js';
 
-const COMPARISONS = { speed, bill, faults };
+const TRACES = fileURLToPath(new URL('../../shared/traces', import.meta.url));
+const COMPARISONS = { traces, speed, bill, faults };
 const SECTIONS = { ...COMPARISONS, ...COSTS };
 
 function someOf(choices) {
@@ -39,6 +42,7 @@ const options = new Command('npm run bench --')
   .option('-r, --rounds <n>', 'rounds of each timing (default: up to 7, and fewer of the slow ones)', whole)
   .option('-t, --timeout <seconds>', 'for one trial; the largest get a multiple of it', whole, 30)
   .option('-p, --profile <dir>', 'write and summarise a CPU profile of each workload, instead of timing it')
+  .option('--traces <dir>', 'the folder of traces, as .jsonl files', TRACES)
   .option('--tiny', 'tiny sizes, to check the harness')
   .addHelpText(
     'after',

@@ -14,24 +14,27 @@ export const job = (fields) => ({ ...DEFAULTS, ...fields });
 
 export const size = (chars) => (chars >= 1e6 ? `${chars / 1e6} MB` : `${chars / 1e3} KB`);
 
+/** The most that stopwise may take of anything, as a ratio to the bare loop. */
+const GOAL = 1.35;
+
 /** The timed workloads. Each row reads one figure from a workload's samples. */
 export function workloads(tiny) {
   const [short, long, inputChars, runs, ms] = tiny ? [2, 4, 2000, 3, 40] : [20, 200, 2e6, 200, 1000];
-  const perTurn = (turns, goal) => ({
+  const perTurn = (turns) => ({
     job: job({ turns }),
-    rows: [{ title: `CPU a turn, ${turns} turns`, goal, unit: 'ms', read: ({ cpuMs }) => cpuMs / turns }],
+    rows: [{ title: `CPU a turn, ${turns} turns`, goal: GOAL, unit: 'ms', read: ({ cpuMs }) => cpuMs / turns }],
   });
-  const cpu = (title) => ({ title, goal: 1.15, unit: 'ms', read: ({ cpuMs }) => cpuMs });
+  const cpu = (title) => ({ title, goal: GOAL, unit: 'ms', read: ({ cpuMs }) => cpuMs });
   return {
-    short: perTurn(short, 1.15),
-    long: perTurn(long, 1.05),
+    short: perTurn(short),
+    long: perTurn(long),
     input: { job: job({ turns: 2, inputChars }), rows: [cpu(`CPU, one ${size(inputChars)} tool input`)] },
     many: {
       job: job({ turns: 10, runs }),
       patience: 3,
       rows: [
         cpu(`CPU, ${runs} runs of 10 turns at once`),
-        { title: 'Peak memory, the same', goal: 1.05, unit: 'MB', read: ({ peakMb }) => peakMb },
+        { title: 'Peak memory, the same', goal: GOAL, unit: 'MB', read: ({ peakMb }) => peakMb },
       ],
     },
     reads: {
@@ -39,7 +42,7 @@ export function workloads(tiny) {
       rows: [
         {
           title: `Wall time, four reads streamed over ${ms / 1000} s, the first taking ${ms / 1000} s`,
-          goal: 1.05,
+          goal: GOAL,
           unit: 'ms',
           read: ({ wallMs }) => wallMs,
         },

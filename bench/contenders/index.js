@@ -5,7 +5,7 @@
 //   conversation  { send(text, signal) }, which resolves to { finished, reason, text }
 //
 // `finished` is the loop's own word that the task ended well. `turns` lifts its cap on turns, `cache` turns on its
-// prompt caching, and `guarded` its optional defences.
+// prompt caching with that lifetime ('5m' or '1h'), and `guarded` its optional defences.
 
 export const MODEL = 'claude-sonnet-4-6';
 export const MAX_TOKENS = 32_000;

@@ -5,6 +5,7 @@ import { API_KEY, MAX_TOKENS, MODEL, SYSTEM, textOf } from './index.js';
 
 export function define({ url, tools, cache, guarded, idleMs, onText }) {
   const client = new Anthropic({ baseURL: url, apiKey: API_KEY, streamIdleTimeout: idleMs });
+  const cache_control = { type: 'ephemeral', ttl: cache };
   const params = {
     model: MODEL,
     max_tokens: MAX_TOKENS,
@@ -15,7 +16,7 @@ export function define({ url, tools, cache, guarded, idleMs, onText }) {
     stream: true,
     // What a server-held thread keeps of a faulty reply is not documented, so faults are played without one.
     ...(guarded ? { thread: false } : { runToolsEagerly: true }),
-    ...(cache && { cache_control: { type: 'ephemeral' } }),
+    ...(cache && { cache_control, system: [{ type: 'text', text: SYSTEM, cache_control }] }),
   };
   return (history = []) => ({
     async send(text, signal) {

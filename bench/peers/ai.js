@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { API_KEY, MAX_TOKENS, MODEL, SYSTEM } from '../contenders/index.js';
 
 export function define({ url, tools, turns, cache, idleMs, onText }) {
+  const providerOptions = { anthropic: { cacheControl: { type: 'ephemeral', ttl: cache } } };
   const agent = new ToolLoopAgent({
     model: createAnthropic({ baseURL: `${url}/v1`, apiKey: API_KEY })(MODEL),
     instructions: SYSTEM,
@@ -15,7 +16,7 @@ export function define({ url, tools, turns, cache, idleMs, onText }) {
       ]),
     ),
     ...(turns && { stopWhen: stepCountIs(turns) }),
-    ...(cache && { providerOptions: { anthropic: { cacheControl: { type: 'ephemeral' } } } }),
+    ...(cache && { providerOptions, instructions: { role: 'system', content: SYSTEM, providerOptions } }),
   });
   return (history = []) => ({
     async send(text, abortSignal) {

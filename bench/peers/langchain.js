@@ -5,6 +5,7 @@ import {
   createAgent,
   modelRefusalMiddleware,
   modelRetryMiddleware,
+  SystemMessage,
   tool,
 } from 'langchain';
 import { z } from 'zod';
@@ -19,12 +20,16 @@ export function define({ url, tools, turns, cache, guarded, idleMs, onText }) {
       anthropicApiUrl: url,
       clientOptions: { streamIdleTimeout: idleMs },
     }),
-    systemPrompt: SYSTEM,
+    systemPrompt: cache
+      ? new SystemMessage({
+          content: [{ type: 'text', text: SYSTEM, cache_control: { type: 'ephemeral', ttl: cache } }],
+        })
+      : SYSTEM,
     tools: tools.map(({ name, description, input, run }) =>
       tool(run, { name, description, schema: z.object(input(z)) }),
     ),
     middleware: [
-      ...(cache ? [anthropicPromptCachingMiddleware()] : []),
+      ...(cache ? [anthropicPromptCachingMiddleware({ ttl: cache, minMessagesToCache: 1 })] : []),
       ...(guarded ? [modelRetryMiddleware({ onFailure: 'error' }), modelRefusalMiddleware()] : []),
     ],
     // A second message needs a checkpointer. The timed workloads send only one, and do not pay for it.

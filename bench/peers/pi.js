@@ -10,7 +10,8 @@ const t = {
   optional: Type.Optional,
 };
 
-export function define({ url, tools: specs, onText }) {
+export function define({ url, tools: specs, cache, onText }) {
+  if (cache === '1h') process.env.PI_CACHE_RETENTION = 'long';
   const model = { ...getModel('anthropic', MODEL), baseUrl: url };
   const tools = specs.map(({ name, description, effect, input, run }) => ({
     name,

@@ -17,8 +17,8 @@ export async function bill({ contenders, tiny, trial }) {
     const measure = async (cache) =>
       shareOf((await trial({ contender, job: job({ turns }), options: { cache } })).bill);
     try {
-      const share = await measure(false);
-      const opted = share < 1 ? 'on by default' : contender === 'bare' ? '' : percent(await measure(true));
+      const share = await measure(undefined);
+      const opted = share < 1 ? 'on by default' : contender === 'bare' ? '' : percent(await measure('5m'));
       rows.push([title, percent(share), opted, contender === 'stopwise' ? against(percent(GOAL), share <= GOAL) : '']);
     } catch (error) {
       rows.push([title, failure(`bill, ${contender}`, error, peer), '', '']);
