@@ -21,7 +21,6 @@ type Counts = Pick<
 
 const WRITE_FACTOR = { '5m': 1.25, '1h': 2 };
 const SEARCH_USD = 0.01;
-const FREE: Prices = { input: 0, output: 0, cacheRead: 0 };
 
 const count = (value: unknown): number => (typeof value === 'number' && value > 0 ? value : 0);
 
@@ -86,6 +85,24 @@ function freeAttemptsOf(entries: readonly Counts[], { passedOn }: Refusals): Set
   return new Set(declined.filter((entry, i) => !entry.output_tokens && !BILLED_REFUSALS.includes(passedOn[i])));
 }
 
+/** The model calls that count. Top-level usage leaves out compaction, advisors and declined attempts. */
+function countedCalls(usage: ApiUsage, refusals: Refusals): Counts[] {
+  const entries: Counts[] = usage.iterations?.length ? usage.iterations : [usage];
+  const free = freeAttemptsOf(entries, refusals);
+  return entries.filter((entry) => !free.has(entry));
+}
+
+export function tokensOf(usage: ApiUsage, refusals: Refusals): Spend {
+  const calls = countedCalls(usage, refusals);
+  const total = (field: keyof Counts): number => calls.reduce((sum, call) => sum + count(call[field]), 0);
+  return {
+    input: total('input_tokens'),
+    output: total('output_tokens'),
+    read: total('cache_read_input_tokens'),
+    write: total('cache_creation_input_tokens'),
+  };
+}
+
 export function spendOf(
   usage: ApiUsage,
   model: string | undefined,
@@ -94,28 +111,21 @@ export function spendOf(
 ): Spend {
   // A workspace can make US-only inference its default, which shows in the usage alone.
   const tariff = usage.inference_geo === 'us' ? { ...asked, params: { ...asked.params, inference_geo: 'us' } } : asked;
-  // Top-level usage leaves out compaction, advisors and declined attempts.
-  const entries: Counts[] = usage.iterations?.length ? usage.iterations : [usage];
-  const freeAttempts = freeAttemptsOf(entries, refusals);
+  const calls = countedCalls(usage, refusals);
   const { final } = refusals;
-  const freeRefusal = final && !BILLED_REFUSALS.includes(final.category) ? entries.at(-1) : undefined;
-  const spend: Spend = { input: 0, output: 0, read: 0, write: 0 };
+  const freeRefusal = final && !BILLED_REFUSALS.includes(final.category) ? calls.at(-1) : undefined;
+  const spend = tokensOf(usage, refusals);
   let [uncached, cached, output] = [count(usage.server_tool_use?.web_search_requests) * SEARCH_USD, 0, 0];
-  for (const entry of entries) {
-    if (freeAttempts.has(entry)) continue;
-    const [input, read] = [count(entry.input_tokens), count(entry.cache_read_input_tokens)];
-    const write = count(entry.cache_creation_input_tokens);
-    const split = entry.cache_creation?.ephemeral_1h_input_tokens;
-    const long = Math.min(write, split ?? (tariff.ttl === '1h' ? write : 0));
-    const prices = entry === freeRefusal ? FREE : pricesOf(tariff, promptOf(entry), entry.model ?? model);
-    uncached += (input + (write - long) * WRITE_FACTOR['5m'] + long * WRITE_FACTOR['1h']) * (prices?.input ?? NaN);
-    cached += read * (prices?.cacheRead ?? NaN);
-    output += count(entry.output_tokens) * (prices?.output ?? NaN);
-    spend.input += input;
-    spend.output += count(entry.output_tokens);
-    spend.read += read;
-    spend.write += write;
+  for (const call of calls) {
+    const prices = pricesOf(tariff, promptOf(call), call.model ?? model);
+    if (!prices) return spend;
+    if (call === freeRefusal) continue;
+    const write = count(call.cache_creation_input_tokens);
+    const long = Math.min(write, call.cache_creation?.ephemeral_1h_input_tokens ?? (tariff.ttl === '1h' ? write : 0));
+    const writeAsInput = (write - long) * WRITE_FACTOR['5m'] + long * WRITE_FACTOR['1h'];
+    uncached += (count(call.input_tokens) + writeAsInput) * prices.input;
+    cached += count(call.cache_read_input_tokens) * prices.cacheRead;
+    output += count(call.output_tokens) * prices.output;
   }
-  if (!Number.isNaN(uncached)) spend.usd = [roundUsd(uncached), roundUsd(cached), roundUsd(output)];
-  return spend;
+  return { ...spend, usd: [roundUsd(uncached), roundUsd(cached), roundUsd(output)] };
 }

@@ -8,6 +8,7 @@ import { type Client, platformOf } from './client.js';
 import { readEvents } from './event-stream.js';
 import { findModel } from './models.js';
 import type { Reply, StreamEvent } from './reply.js';
+import { type Measured, recordMetrics } from './telemetry.js';
 import { Watchdog } from './watchdog.js';
 
 export interface Sending {
@@ -43,6 +44,20 @@ export function withApiVersion<B extends { model: string }>(client: Client, body
 
 /** Resolves once `reply` has a stop reason. */
 export async function send(sending: Sending, reply: Reply): Promise<void> {
+  const since = performance.now();
+  let failure: Measured['failure'];
+  try {
+    await receive(sending, reply);
+  } catch (error) {
+    failure = { error };
+    throw error;
+  } finally {
+    const seconds = (performance.now() - since) / 1000;
+    recordMetrics({ client: sending.client, model: sending.body.model, seconds, reply, failure });
+  }
+}
+
+async function receive(sending: Sending, reply: Reply): Promise<void> {
   const scope = new Scope(sending.scope);
   const watchdog = new Watchdog(scope, sending.idleMs);
   reply.answers(sending.body);

@@ -6,13 +6,13 @@ import { MODEL, results, spy } from '../support/agents.js';
 import { platformClient } from '../support/platforms.js';
 import { end, onStreams, says, start, stopFor } from '../support/streams.js';
 
-async function runOn(platform, options, script = ['Done.']) {
-  const mock = mockClaude(script, { platform });
+async function runOn(platform, options) {
+  const mock = mockClaude(['Done.'], { platform });
   const notices = [];
   const agent = createAgent({ client: platformClient(platform, mock), ...options });
   const outcome = await agent.run('Go.', { onEvent: (event) => event.type === 'notice' && notices.push(event) });
   expect([outcome.status, mock.rejected]).toEqual(['completed', []]);
-  return { requests: mock.requests, body: mock.requests.at(-1).body, notices };
+  return { counts: mock.counts, body: mock.requests.at(-1).body, notices };
 }
 
 describe('prices', () => {
@@ -50,11 +50,8 @@ describe('prices', () => {
 describe('platforms', () => {
   test("Bedrock's older models get the older API version, in counts too", async () => {
     const model = 'global.anthropic.claude-sonnet-4-6';
-    const { requests, notices } = await runOn('bedrock', { model, tools: [spy('a')], context: { count: 'always' } }, [
-      call('a'),
-      'Done.',
-    ]);
-    expect([requests.some(({ kind }) => kind === 'count'), notices]).toEqual([true, []]);
+    const { counts, notices } = await runOn('bedrock', { model, context: { count: 'always' } });
+    expect([counts.length, notices]).toEqual([1, []]);
   });
 
   test.each([

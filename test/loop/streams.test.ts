@@ -108,7 +108,7 @@ describe('a stream that contradicts itself', () => {
 describe('usage', () => {
   const usageOf = async (first, ...later) => {
     const events = [start(first), ...says(0, 'word '.repeat(200)), ...later.map((usage) => stopFor('end_turn', usage))];
-    const { usage } = await onStreams([events]).run();
+    const { usage } = await onStreams([events], { system: 'Be brief. '.repeat(20) }).run();
     return [usage.inputTokens, usage.cacheReadTokens, usage.outputTokens];
   };
   const first = { input_tokens: 100, cache_read_input_tokens: 900, output_tokens: 1 };

@@ -1,0 +1,100 @@
+// Metrics for each request, after OpenTelemetry's GenAI conventions. The SDK makes the spans, but has no metrics.
+import { type Attributes, type Meter, type MeterProvider, metrics, type TracerProvider } from '@opentelemetry/api';
+import { isObject } from '../util/json.js';
+import type { Client } from './client.js';
+import { tokensOf } from './cost.js';
+import type { Reply } from './reply.js';
+
+interface ClientSettings {
+  _genAIProviderName?: string;
+  openTelemetry?: {
+    tracerProvider?: TracerProvider;
+    traces?: { enabled?: boolean; contentMode?: string; maxContentBytes?: number };
+  };
+}
+
+export interface Telemetry {
+  providerName: string;
+  tracerProvider: TracerProvider | undefined;
+  /** Set when the client opts in to recording content. */
+  maxContentBytes: number | undefined;
+}
+
+/** The client's own settings, so that one switch governs its telemetry and ours. `undefined` if it is turned off. */
+export function telemetryOf(client: Client): Telemetry | undefined {
+  const { openTelemetry, _genAIProviderName: providerName = 'anthropic' } = client as ClientSettings;
+  const { enabled = true, contentMode, maxContentBytes = 100_000 } = openTelemetry?.traces ?? {};
+  if (!enabled) return undefined;
+  return {
+    providerName,
+    tracerProvider: openTelemetry?.tracerProvider,
+    maxContentBytes: contentMode === 'content' ? maxContentBytes : undefined,
+  };
+}
+
+/** The conventions' buckets: seconds that double from 0.01 to 82, and tokens that quadruple from 1 to 67 million. */
+const SECONDS = Array.from({ length: 14 }, (_, i) => 0.01 * 2 ** i);
+const TOKENS = Array.from({ length: 14 }, (_, i) => 4 ** i);
+
+function instrumentsOf(meter: Meter) {
+  const histogram = (name: string, unit: string, explicitBucketBoundaries: number[]) =>
+    meter.createHistogram(`gen_ai.client.${name}`, { unit, advice: { explicitBucketBoundaries } });
+  const counter = (name: string) => meter.createCounter(`gen_ai.client.inference.usage.${name}`, { unit: '{token}' });
+  return {
+    duration: histogram('inference.duration', 's', SECONDS),
+    input: counter('input_tokens'),
+    output: counter('output_tokens'),
+    cacheRead: counter('cache_read.input_tokens'),
+    cacheWrite: counter('cache_write.input_tokens'),
+    // The conventions have replaced these two, but most dashboards still read them.
+    oldDuration: histogram('operation.duration', 's', SECONDS),
+    oldTokens: histogram('token.usage', '{token}', TOKENS),
+  };
+}
+
+/** By provider, because an application may register its own after the first request. */
+const instruments = new WeakMap<MeterProvider, ReturnType<typeof instrumentsOf>>();
+
+export interface Measured {
+  client: Client;
+  model: string;
+  seconds: number;
+  reply: Reply;
+  /** Set if the request failed. */
+  failure: { error: unknown } | undefined;
+}
+
+export function recordMetrics({ client, model, seconds, reply, failure }: Measured): void {
+  const telemetry = telemetryOf(client);
+  if (!telemetry) return;
+  const provider = metrics.getMeterProvider();
+  const meters = instruments.get(provider) ?? instrumentsOf(provider.getMeter('stopwise'));
+  instruments.set(provider, meters);
+  const attributes: Attributes = {
+    'gen_ai.operation.name': 'chat',
+    'gen_ai.provider.name': telemetry.providerName,
+    'gen_ai.request.model': model,
+    ...(reply.model && { 'gen_ai.response.model': reply.model }),
+  };
+  const withError = failure ? { ...attributes, 'error.type': errorTypeOf(failure.error) } : attributes;
+  meters.duration.record(seconds, withError);
+  meters.oldDuration.record(seconds, withError);
+
+  const { usage } = reply;
+  if (!usage) return;
+  const { input, output, read, write } = tokensOf(usage, reply.refusals);
+  // In the conventions, input includes what the cache gave and took.
+  const prompt = input + read + write;
+  meters.input.add(prompt, attributes);
+  meters.output.add(output, attributes);
+  meters.cacheRead.add(read, attributes);
+  meters.cacheWrite.add(write, attributes);
+  meters.oldTokens.record(prompt, { ...attributes, 'gen_ai.token.type': 'input' });
+  meters.oldTokens.record(output, { ...attributes, 'gen_ai.token.type': 'output' });
+}
+
+/** The HTTP status, or else the error's name. Never its message, which may quote content. */
+function errorTypeOf(error: unknown): string {
+  if (isObject(error) && typeof error.status === 'number') return String(error.status);
+  return error instanceof Error ? error.name : '_OTHER';
+}
