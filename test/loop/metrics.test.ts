@@ -8,7 +8,8 @@ import { MODEL, setup, spy } from '../support/agents.js';
 function measurements() {
   const all = [];
   const create = (name, { unit }) => {
-    const record = (value, attributes) => all.push({ name: name.replace('gen_ai.client.', ''), unit, value, attributes });
+    const record = (value, attributes) =>
+      all.push({ name: name.replace('gen_ai.client.', ''), unit, value, attributes });
     return { record, add: record };
   };
   metrics.setGlobalMeterProvider({ getMeter: () => ({ createHistogram: create, createCounter: create }) });
