@@ -103,7 +103,7 @@ export class Translator {
     if (isCallEvent(event)) {
       if (this.#setup.buffer && this.#reply === 'open') this.#early.push(event);
       else this.#onCall(event);
-    } else if (event.type === 'decision') this.pushStored(event);
+    } else if (event.type === 'decision') this.pushStored(event as StoredEvent);
     else if (event.parentCallId) return;
     else if (this.#setup.buffer) this.#buffer(event);
     else this.#stream(event);
