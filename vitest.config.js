@@ -24,7 +24,13 @@ export default defineConfig({
     maxWorkers: 2,
     projects: [
       project('unit', { include: ['test/**/*.test.ts'], exclude: [ownCommand, slow], isolate: false }),
-      project('slow', { include: [slow, seeded], exclude: [ownCommand], env: { STOPWISE_TEST_IN_FULL: '1' } }),
+      project('slow', {
+        include: [slow, seeded],
+        exclude: [ownCommand],
+        globalSetup: 'test/support/quick-start.js',
+        isolate: false,
+        env: { STOPWISE_TEST_IN_FULL: '1' },
+      }),
       project('services', { fileParallelism: false, testTimeout: 600_000 }),
       project('browser'),
       project('package', { testTimeout: 600_000, hookTimeout: 600_000 }),

@@ -12,16 +12,18 @@ import {
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { fileStore } from 'stopwise/node';
 import { mockClaude } from 'stopwise/testing';
-import { expect, onTestFinished, vi } from 'vitest';
+import { expect, inject, onTestFinished, vi } from 'vitest';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const BINARY = join(ROOT, 'dist/cli/main.js');
 export const KEY = 'sk-ant-dummy-0123456789';
+/** Where commands run from. The slow suite has a copy that starts sooner. */
+const DIST = join(inject('quickStart') ?? ROOT, 'dist');
 /** For a module outside the package, which cannot import it by name. */
-export const built = (path) => new URL(`../../dist/${path}`, import.meta.url).href;
+export const built = (path) => pathToFileURL(join(DIST, path)).href;
 
 /** Sets a title, clears the screen in two encodings, and rings the bell. */
 export const ESCAPES = '\x1b]0;title\x07\x1b[2J\x9b2J\b';
@@ -48,7 +50,7 @@ export async function workspace(script = [], files = {}, mockOptions = {}) {
   };
   for (const [name, content] of Object.entries(files)) write(name, content);
 
-  function start(args, { env, terminal, entry = BINARY, folder = '.' } = {}) {
+  function start(args, { env, terminal, entry = join(DIST, 'cli/main.js'), folder = '.' } = {}) {
     const command = [...(terminal ? ['python3', '-c', PTY] : []), process.execPath, entry, ...args];
     const { PATH, ANTHROPIC_CONFIG_DIR } = process.env;
     const base = { PATH, ANTHROPIC_CONFIG_DIR, HOME: dir, ANTHROPIC_API_KEY: KEY, ANTHROPIC_BASE_URL: server.url };

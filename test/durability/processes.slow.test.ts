@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { readRun } from 'stopwise';
 import { fileStore } from 'stopwise/node';
 import { mockClaude } from 'stopwise/testing';
-import { afterAll, afterEach, expect, test } from 'vitest';
+import { afterAll, afterEach, expect, inject, test } from 'vitest';
 import { sleep } from '../support/agents.js';
 import { decisionsFor, richAgent, richModel, WINDOW, WRITES } from '../support/rich-run.js';
 
@@ -28,7 +28,7 @@ afterAll(async () => {
 });
 
 async function worker() {
-  const child = fork(new URL('worker.js', import.meta.url), { execArgv: [] });
+  const child = fork(`${inject('quickStart')}/test/durability/worker.js`, { execArgv: [] });
   children.push(child);
   const says = (key) =>
     new Promise((resolve) => child.on('message', (message) => key in message && resolve(message[key])));

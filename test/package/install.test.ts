@@ -1,5 +1,16 @@
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
+import { basename } from 'node:path';
 import { call } from 'stopwise/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { exec, README_SCRIPT, ROOT, sandbox } from '../support/programs.js';
@@ -18,7 +29,14 @@ const install = (dir, ...packages) =>
 const bytesIn = (dir) =>
   readdirSync(dir, { recursive: true }).reduce((sum, path) => sum + statSync(`${dir}/${path}`).size, 0);
 
-beforeAll(() => succeed('npm', ['pack', '--pack-destination', temp], ROOT));
+// Packing builds, so it is done in a copy: other suites may be running from dist/.
+beforeAll(async () => {
+  const copy = `${temp}/source`;
+  const filter = (path) => !['.git', '.stopwise', 'dist', 'node_modules'].includes(basename(path));
+  cpSync(ROOT, copy, { recursive: true, filter });
+  symlinkSync(`${ROOT}node_modules`, `${copy}/node_modules`);
+  await succeed('npm', ['pack', '--pack-destination', temp], copy);
+});
 afterAll(() => rmSync(temp, { recursive: true }));
 
 test('publint and attw find nothing', async () => {

@@ -1,4 +1,4 @@
-// The example, run against the packed package as an application would have it in node_modules.
+// The example, run against the package as an application would have it in node_modules.
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
@@ -17,13 +17,12 @@ const PEERS = ['pg', 'zod', ...['client', 'worker', 'activity', 'workflow'].map(
 
 const cluster = useCluster();
 
-/** A folder with the tarball unpacked in its node_modules, beside links to these packages and no others. */
-async function application(peers: string[]): Promise<string> {
+/** A folder with the published files in its node_modules, beside links to these packages and no others. */
+function application(peers: string[]): string {
   const cwd = tempDir();
   const home = join(cwd, 'node_modules/stopwise');
-  mkdirSync(home, { recursive: true });
-  await run('npm', ['pack', '--ignore-scripts', '--pack-destination', cwd], { cwd: root });
-  await run('tar', ['-xzf', `stopwise-${manifest.version}.tgz`, '-C', home, '--strip-components=1'], { cwd });
+  for (const path of ['package.json', ...manifest.files])
+    cpSync(join(root, path), join(home, path), { recursive: true });
   for (const name of [...Object.keys(manifest.dependencies), '@anthropic-ai/sdk', ...peers]) {
     const link = join(cwd, 'node_modules', name);
     mkdirSync(dirname(link), { recursive: true });
@@ -47,7 +46,7 @@ test("the example's refund waits for approval, outlives its worker, and is paid 
   ]);
   const api = await mock.listen();
   onTestFinished(api.close);
-  const cwd = await application(PEERS);
+  const cwd = application(PEERS);
   const env = {
     ...process.env,
     ANTHROPIC_BASE_URL: api.url,
@@ -84,7 +83,7 @@ test("the example's refund waits for approval, outlives its worker, and is paid 
 });
 
 test("the workflow can be exported from an application's own workflows file, beside its own activities", async () => {
-  const cwd = await application(PEERS);
+  const cwd = application(PEERS);
   writeFileSync(
     join(cwd, 'workflows.js'),
     `import { proxyActivities } from '@temporalio/workflow';
@@ -119,7 +118,7 @@ test.each([
   ['@temporalio/worker', ['@temporalio/client']],
 ])('without %s, the error says to install it', async (missing, peers) => {
   const printed = await evaluate(
-    await application(peers),
+    application(peers),
     `import { createAgent, memoryStore } from 'stopwise';
     import { mockClaude } from 'stopwise/testing';
     const agent = createAgent({ client: mockClaude([]).client(), model: 'claude-sonnet-5-6' });

@@ -5,6 +5,7 @@ import { mcpTools } from 'stopwise/mcp';
 import { call } from 'stopwise/testing';
 import { describe, expect, test, vi } from 'vitest';
 import { setup } from '../support/agents.js';
+import { trials } from '../support/sample.js';
 import { connect, fake, listed, use } from './support.js';
 
 /** A client with no process behind it, for tests that need hundreds of lists. */
@@ -108,7 +109,7 @@ describe('names', () => {
         expect(await offered(await load(names.toReversed()))).toEqual(definitions);
       },
     );
-    await fc.assert(property, { seed: 1, numRuns: 60 });
+    await fc.assert(property, { seed: 1, numRuns: trials(60) });
   });
 });
 
@@ -209,7 +210,7 @@ describe('schemas', () => {
         fc.array(tie('value'), { maxLength: 3 }),
       ),
     }));
-    const schemas = fc.sample(schema, { seed: 2, numRuns: 1500 });
+    const schemas = fc.sample(schema, { seed: 2, numRuns: trials(1500) });
     const list = schemas.flatMap((each, i) => [
       listed(`root${i}`, { inputSchema: each }),
       listed(`inner${i}`, { inputSchema: { properties: { a: each } } }),
