@@ -11,9 +11,10 @@ import {
   textOf,
 } from '../util/api.js';
 import { copy, isObject, omit, parse, stringify } from '../util/json.js';
-import { isBlank } from '../util/text.js';
+import { clip, isBlank } from '../util/text.js';
 import { type MediaLimits, mediaNote, usableMedia } from './media.js';
 import type { Report } from './problems.js';
+import { isToolChange } from './system.js';
 
 type Fields<Type> = Record<Exclude<keyof Extract<Block, { type: Type }>, 'type'>, true>;
 
@@ -41,7 +42,7 @@ type Place = Message['role'] | 'result';
 
 const INSIDE_RESULTS = ['text', 'image', 'document', 'search_result', 'tool_reference', 'browser_state'];
 
-/** An unknown kind may be a new one of the API's, but not if it is other than snake case, or is another provider's. */
+/** A type that we do not know may be new in the API, so it passes. These cannot be: they are other providers' types. */
 const FOREIGN =
   /[^a-z0-9_]|^(|image_url|(in|out)put_(text|image|file|audio)|function_call(_output)?|reasoning|refusal|file)$/;
 
@@ -74,7 +75,7 @@ export function cleanBlock(given: unknown, place: Place, limits: MediaLimits, re
       return usable.block;
     }
     case 'tool_use':
-      return cleanCall(block, report);
+      return withObjectInput(withShortName(block, report), report);
     case 'tool_result':
       return cleanResult(block, limits, report);
     default:
@@ -94,12 +95,13 @@ function belongs(block: Typed, place: Place): boolean {
   const role = roleOf(block);
   if (role === 'text') return typeof block.text === 'string';
   if (place === 'result') return INSIDE_RESULTS.includes(block.type);
+  if (isToolChange(block) || place === 'system') return isToolChange(block) && place === 'system';
   if (role === 'call') return place === 'assistant' && typeof block.name === 'string' && block.name !== '';
   if (role === 'thinking' || role === 'server_call') return place === 'assistant';
   return role !== 'media' || place === 'user';
 }
 
-function asText(given: unknown): Block | undefined {
+export function asText(given: unknown): Block | undefined {
   if (given === null || given === undefined) return undefined;
   const block = given as Block;
   if (isTyped(given) && isMedia(block) && block.source?.type !== 'text') return mediaNote(block, 'it was misplaced');
@@ -122,7 +124,16 @@ function withoutExtras(block: Block, place: Place, report: Report): Block {
   return extras.length > 0 ? (omit(block, ...extras) as Block) : block;
 }
 
-function cleanCall(call: ToolUse, report: Report): ToolUse {
+const MAX_NAME_CHARS = 200;
+
+/** A model may put a whole command in a call's name. The API sends such a call, but rejects it in a request. */
+export function withShortName(call: ToolUse, report?: Report): ToolUse {
+  if (call.name.length <= MAX_NAME_CHARS) return call;
+  report?.('bad_call_name', `The call's name has ${call.name.length} characters, and the limit is ${MAX_NAME_CHARS}.`);
+  return { ...call, name: clip(call.name, MAX_NAME_CHARS) };
+}
+
+function withObjectInput(call: ToolUse, report: Report): ToolUse {
   if (isObject(call.input)) return call;
   report('bad_call_input', `The input of the call to ${call.name} is not an object.`);
   const decoded = typeof call.input === 'string' ? parse(call.input) : undefined;

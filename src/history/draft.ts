@@ -30,4 +30,7 @@ export function turnsOf(drafts: readonly Draft[]): [Draft, ...Draft[]][] {
   return turns;
 }
 
-export const hasContent = (draft: Draft): boolean => draft.pieces.length > 0 || draft.rest !== undefined;
+/** Such a system message is the only kind that may have no blocks. */
+export const setsEffort = ({ rest }: Pick<Draft, 'rest'>): boolean => rest !== undefined && 'output_config' in rest;
+
+export const hasContent = (draft: Draft): boolean => draft.pieces.length > 0 || setsEffort(draft);

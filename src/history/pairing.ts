@@ -26,7 +26,9 @@ export function pairCalls(drafts: readonly Draft[], report: ReportAt): Draft[] {
   const turns = turnsOf(drafts);
   const pairs = match(turns, report);
   return turns.flatMap((turn, t) => {
-    const due = (pairs[t] ?? []).filter((pair) => !pair.placed).map((pair) => pair.result ?? standIn(pair, report));
+    const due = (pairs[t] ?? [])
+      .filter((pair) => !pair.placed)
+      .map((pair) => pair.result ?? missingResult(pair, report));
     const next = turns[t + 1]?.[0];
     if (due.length === 0) return turn;
     if (next?.role !== 'user') return [...turn, { role: 'user' as const, pieces: due, message: turn[0].message }];
@@ -64,7 +66,7 @@ function match(turns: readonly Draft[][], report: ReportAt): Pair[][] {
         if (calls) report('duplicate_result', `Call ${block.tool_use_id} already has a result.`, piece);
         else report('orphan_result', `No earlier call has the id ${block.tool_use_id}.`, piece);
         leading = false;
-        return asPlain(block, turn[0]?.role === 'user').map((plain) => ({ ...piece, block: plain }));
+        return resultAsText(block, turn[0]?.role === 'user').map((plain) => ({ ...piece, block: plain }));
       }
       pair.result = { ...piece, block: { ...block, tool_use_id: pair.call.block.id } };
       pair.placed = leading && pair.turn === t - 1;
@@ -90,14 +92,15 @@ function rekeyer(turns: readonly Draft[][], report: ReportAt): (call: ToolUse, a
   };
 }
 
-function standIn({ call }: Pair, report: ReportAt): Piece {
+function missingResult({ call }: Pair, report: ReportAt): Piece {
   const { id, name, toolset_name } = call.block;
   report('missing_result', `The call to ${name} (${id}) has no result in the next message.`, call);
   const toolset = toolset_name ? { toolset_name } : {};
   return { ...call, block: { type: 'tool_result', tool_use_id: id, content: NO_RESULT, is_error: true, ...toolset } };
 }
 
-function asPlain({ tool_use_id, content = '' }: ToolResult, keepMedia: boolean): Block[] {
+/** For a result that has no call to answer. Media can stay beside the text only in a user message. */
+export function resultAsText({ tool_use_id, content = '' }: ToolResult, keepMedia: boolean): Block[] {
   const media = keepMedia && Array.isArray(content) ? content.filter(isMedia) : [];
   const text = flatten(Array.isArray(content) && keepMedia ? content.filter((block) => !isMedia(block)) : content);
   return [textBlock(`[Result of tool call ${tool_use_id}]${isBlank(text) ? '' : `\n${text}`}`), ...media];

@@ -7,6 +7,7 @@ const REMEDIES = {
   lone_surrogate: 'Cut text between characters; the broken half becomes U+FFFD.',
   bad_call_id: 'Give the call and its result an id of letters, digits, _ and - alone.',
   duplicate_call_id: 'Give the later call and its result an id of their own.',
+  bad_call_name: 'Shorten the name.',
   bad_call_input: 'Make the input an object.',
   missing_result: 'Answer the call in the next message, saying that its outcome is unknown.',
   misplaced_result: 'Move the result to the start of the message that follows its call.',

@@ -1,15 +1,17 @@
-// Checking is repairing and keeping only the list, so the two can never disagree.
+// Checks and repairs a history. A check is a repair that returns only its list of problems, so the two always agree.
 import type { MessageParam } from '@anthropic-ai/sdk/resources/messages/messages';
 import { invalidOption } from '../errors.js';
-import { type Block, isServerResult, isThinking, type Message, textBlock } from '../util/api.js';
+import { type Block, blocksOf, isThinking, type Message, roleOf, textBlock } from '../util/api.js';
 import { isObject, omit, same, stringify } from '../util/json.js';
 import { isBlank } from '../util/text.js';
-import { cleanBlock } from './blocks.js';
-import { type Draft, hasContent, type Piece, type ReportAt, turnsOf } from './draft.js';
+import { asText, cleanBlock } from './blocks.js';
+import { type Draft, hasContent, type Piece, type ReportAt, setsEffort, turnsOf } from './draft.js';
 import { excessMedia, type MediaLimits, mediaIn, WIDEST, withoutMedia } from './media.js';
 import { pairCalls, textBeforeCalls } from './pairing.js';
 import { type HistoryProblem, problem } from './problems.js';
 import { pairServerCalls } from './server-calls.js';
+import { readSession } from './sessions/read.js';
+import { placeSystem } from './system.js';
 
 /** API messages, in the SDK's beta types or its general ones. */
 export type History = readonly (Message | MessageParam)[];
@@ -29,10 +31,16 @@ export function repairHistory(messages: History): Repaired {
   return repairWithin(messages, WIDEST);
 }
 
-export function repairWithin(given: readonly unknown[], limits: MediaLimits): Repaired {
-  if (!Array.isArray(given)) throw invalidOption('A history must be an array of messages.');
+export function repairWithin(history: readonly unknown[], limits: MediaLimits): Repaired {
+  if (!Array.isArray(history)) throw invalidOption('A history must be an array of messages.');
   const repairs: HistoryProblem[] = [];
   const report: ReportAt = (rule, message, at) => repairs.push(problem(rule, message, at.message, at.index));
+  const session = readSession(history);
+  const given = session?.messages ?? history;
+  if (session) {
+    const why = `This is a session of ${session.program}, so its messages were taken out of its lines.`;
+    report('bad_message', why, { message: 0 });
+  }
 
   let drafts = given.flatMap((message, index) => draftOf(message, index, limits, report)).filter(hasContent);
   // One repair can call for another: removing a server call may leave its turn ending in thinking.
@@ -49,15 +57,14 @@ export function repairWithin(given: readonly unknown[], limits: MediaLimits): Re
 
   const messages = limitMedia(drafts, limits, report).map((message, i) => {
     const original = given[drafts[i]?.message ?? -1];
-    return says(original, message) ? (original as Message) : message;
+    return isUnchanged(original, message) ? (original as Message) : message;
   });
   repairs.sort((a, b) => a.messageIndex - b.messageIndex || (a.blockIndex ?? -1) - (b.blockIndex ?? -1));
   return { messages, repairs };
 }
 
-function says(original: unknown, message: Message): boolean {
-  const short = isObject(original) && typeof original.content === 'string';
-  return same(short ? { ...original, content: [textBlock(original.content as string)] } : original, message);
+function isUnchanged(original: unknown, message: Message): boolean {
+  return isObject(original) && same({ ...original, content: blocksOf(original as unknown as Message) }, message);
 }
 
 const ROLES = ['user', 'assistant', 'system'] as const;
@@ -65,8 +72,14 @@ const ROLES = ['user', 'assistant', 'system'] as const;
 export const looksLikeMessage = (given: unknown): given is Record<string, unknown> =>
   isObject(given) && ('role' in given || 'content' in given);
 
+/** A block that has lost its message is kept. Any other object is some program's wrapper, and only its words are. */
+function asContent(given: unknown): unknown {
+  const isWrapper = isObject(given) && roleOf({ type: String(given.type) }) === 'other';
+  return isWrapper ? stringify(given) : given;
+}
+
 function draftOf(given: unknown, message: number, limits: MediaLimits, report: ReportAt): Draft[] {
-  const fields = looksLikeMessage(given) ? given : { content: given };
+  const fields = looksLikeMessage(given) ? given : { content: asContent(given) };
   const role = ROLES.find((known) => known === stringify(fields.role).slice(1, -1).trim().toLowerCase()) ?? 'user';
   if (role !== fields.role)
     report('bad_message', `The role is ${fields.role ? stringify(fields.role) : 'missing'}.`, { message });
@@ -87,10 +100,11 @@ function draftOf(given: unknown, message: number, limits: MediaLimits, report: R
     const block = cleanBlock(raw, role, limits, (rule, text) => report(rule, text, at));
     return block ? [{ block, ...at }] : [];
   });
-  // Another provider's calls have no place in this API, but what they say is worth keeping.
-  if (extras.tool_calls) pieces.push({ block: textBlock(stringify(extras.tool_calls)), message, index: undefined });
+  // Other providers' parts and calls have no place in this API, but what they say is worth keeping.
+  const foreign = [...(Array.isArray(extras.parts) && !content ? extras.parts : []), extras.tool_calls];
+  for (const block of foreign.flatMap((part) => asText(part) ?? [])) pieces.push({ block, message, index: undefined });
 
-  if (pieces.length === 0 && (!content || blocks.length === 0) && !rest.rest) {
+  if (pieces.length === 0 && (!content || blocks.length === 0) && !setsEffort(rest)) {
     report('empty_content', 'The message is empty.', { message });
   }
   const draft = { role, pieces, message, ...rest };
@@ -117,24 +131,6 @@ function orderTurn(turn: [Draft, ...Draft[]], report: ReportAt): void {
   turn[0].pieces = ordered.slice(0, ordered.findLastIndex(({ block }) => !isThinking(block)) + 1);
 }
 
-/** A system message follows a user message or a server result, and is last or followed by the assistant. */
-function placeSystem(drafts: readonly Draft[], report: ReportAt): void {
-  const turns = turnsOf(drafts);
-  turns.forEach((turn, t) => {
-    if (turn[0].role !== 'system') return;
-    const before = turns[t - 1]?.at(-1);
-    const end = before?.pieces.at(-1)?.block;
-    if ((before?.role === 'user' || (end && isServerResult(end))) && turns[t + 1]?.[0].role !== 'user') return;
-    for (const draft of turn.filter(({ pieces }) => pieces.length > 0)) {
-      report('misplaced_system', 'A system message must come between a user message and the reply to it.', draft);
-      const asText = (block: Block): Block => (block.type === 'text' ? block : textBlock(stringify(block)));
-      draft.pieces = draft.pieces.map((piece) => ({ ...piece, block: asText(piece.block) }));
-      draft.role = 'user';
-      delete draft.rest;
-    }
-  });
-}
-
 function limitMarkers(drafts: readonly Draft[], report: ReportAt): void {
   const markerOf = ({ block }: Piece): { ttl?: string } | undefined =>
     ('cache_control' in block && block.cache_control) || undefined;
@@ -153,7 +149,7 @@ function limitMarkers(drafts: readonly Draft[], report: ReportAt): void {
 
 function limitMedia(drafts: readonly Draft[], limits: MediaLimits, report: ReportAt): Message[] {
   const messages = drafts.map(({ role, pieces, rest }) => {
-    return { role, ...(pieces.length > 0 && { content: pieces.map(({ block }) => block) }), ...rest } as Message;
+    return { role, content: pieces.map(({ block }) => block), ...rest } as Message;
   });
   const paths = excessMedia(mediaIn(messages), limits).map(({ path }) => path);
   for (const [m, b] of paths) {

@@ -28,12 +28,14 @@ export function openServerCalls(messages: readonly Message[]): Set<string> {
   return open;
 }
 
-/** A call made from inside an abandoned server call becomes an ordinary one. */
-function abandon(block: Block, ids: ReadonlySet<string>): Block[] {
-  if (isServerCall(block) && ids.has(block.id)) return [];
+/** A call made from inside one of these server calls becomes an ordinary one. */
+export function withoutCaller(block: Block, ids: ReadonlySet<string>): Block {
   const inner = isCall(block) && ids.has((block.caller as { tool_id: string } | undefined)?.tool_id ?? '');
-  return [inner ? omit(block, 'caller') : block];
+  return inner ? omit(block, 'caller') : block;
 }
+
+const abandon = (block: Block, ids: ReadonlySet<string>): Block[] =>
+  isServerCall(block) && ids.has(block.id) ? [] : [withoutCaller(block, ids)];
 
 /** Gives up the open server calls, and the thinking after the first of them, which was bound to it. */
 export function closeServerCalls(messages: readonly Message[]): Message[] {

@@ -2,6 +2,7 @@
 import { type Block, isCall, isServerCall, isThinking } from '../util/api.js';
 import { omit } from '../util/json.js';
 import { isBlank } from '../util/text.js';
+import { withShortName } from './blocks.js';
 import { textBeforeCalls } from './pairing.js';
 import { trackServerCalls } from './server-calls.js';
 
@@ -26,7 +27,8 @@ export function cleanTurn(content: readonly Block[], goesOn: boolean): Block[] {
   return textBeforeCalls(whole, (block) => block).map(asInput);
 }
 
-function asInput(block: Block): Block {
+function asInput(given: Block): Block {
+  const block = isCall(given) ? withShortName(given) : given;
   const plain = OUTPUT_ONLY.some((field) => field in block) ? (omit(block, ...OUTPUT_ONLY) as Block) : block;
   if (plain.type !== 'text' || !plain.citations) return plain;
   return { ...plain, citations: plain.citations.map((citation) => omit(citation, 'file_id') as typeof citation) };

@@ -1,0 +1,133 @@
+// Why the API rejected a request. A code settles it. Most causes have none, and are told by their wording.
+import type { BlockPath } from '../history/changes.js';
+import type { Feature } from './platforms.js';
+
+/** What may cure a failed request. Journals store these names. */
+export type Cure =
+  | 'wait'
+  /** Another model or account may serve, but no wait helps. */
+  | 'failover'
+  /** The request has too many tokens, too many bytes, or too much text in its documents. */
+  | 'distill'
+  | 'bytes'
+  | 'documents'
+  /** Some image, document or file is bad. */
+  | 'media'
+  /** The account may not give any image or document by URL. */
+  | 'urls'
+  | 'thinking'
+  | 'container'
+  /** Something else in the messages, or a cause that is not known and so may be there. */
+  | 'history'
+  | 'max_tokens'
+  | Feature;
+
+const CURE_OF_CODE = new Map<string, Cure>([
+  ['ramp_limit_exceeded', 'wait'],
+  ['schema_compilation_rate_limit_exceeded', 'wait'],
+  ['compaction_unavailable', 'wait'],
+  ['resumption_token_check_unavailable', 'wait'],
+  ['cmek_key_unreachable', 'wait'],
+  ['cmek_context_unavailable', 'wait'],
+  ['storage_not_ready', 'wait'],
+  ['request_body_timeout', 'wait'],
+  // Only a middleware adds a resumption token, so the loop's next attempt starts without it.
+  ['resumption_token_unusable', 'wait'],
+  ['media_download_failed', 'media'],
+  ['media_processing_failed', 'media'],
+  ['image_dimensions_too_large', 'media'],
+  ['file_expired', 'media'],
+  ['organization_media_urls_disabled', 'urls'],
+  ['organization_url_fetch_disabled', 'urls'],
+  ['document_text_limit_exceeded', 'documents'],
+  ['request_json_values_limit_exceeded', 'distill'],
+  ['available_tools_limit_exceeded', 'distill'],
+  ['request_body_too_large_after_decoding', 'bytes'],
+  ['tool_reference_unresolved', 'history'],
+  ['tool_name_conflict', 'history'],
+]);
+
+export const cureOfCode = (code: string): Cure | undefined =>
+  CURE_OF_CODE.get(code) ?? (code.startsWith('compaction_') ? 'history' : undefined);
+
+const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ source }) => source).join('|'), 'i');
+
+export const OUT_OF_MONEY = anyOf(
+  /spend(ing)?[_ ](limit|cap)|usage[_ ]limit|reached your specified|credit (balance|limit)|payment[_ ]required/,
+  /(?<!(task|thinking|token)[_ -])budget(?!_tokens).{0,30}(exceeded|exhausted|reached)/,
+  /(exceeded|over|crossed|reached)[_ ]?(\w+ ){0,3}(?<!(task|thinking|token) )budget(?!_tokens)/,
+  /(out of|no|not enough|more|insufficient)[_ ](\w+[_ ])?(credits?|funds|balance|quota)\b|out of (\w+ )?usage/,
+  /(credits?|balance|funds) .{0,20}(exhausted|depleted|too low|insufficient|used up|run out)/,
+  /exceeded your (current |monthly )?quota|(monthly|daily) (\w+ )?(quota|limit) .{0,12}(exceeded|reached|exhausted)/,
+  /billing[_ ](hard[_ ])?limit|余额不足|额度不足|额度已用尽/,
+);
+
+export const TOO_MANY_TOKENS = anyOf(
+  /(prompt|input|conversation) (is |was )?too long|too many total text bytes|context_length_exceeded/,
+  /exceed(s|ed)? .{0,30}context (limit|window|length|size)|context ?(limit|window|length) ?.{0,12}exceeded/,
+  /maximum (context|prompt) length|input tokens?.{0,30}exceeds? the (maximum|limit)/,
+);
+
+/** Parts of the request that the loop can do without. The first match wins. */
+const OPTIONAL_PARTS: [RegExp, Cure][] = [
+  [/max_tokens: \d+ > \d+/, 'max_tokens'],
+  [/task[_ -]budget/i, 'task_budget'],
+  [/output_config\.format|output[_ ]format|structured output|too complex for compil|grammar is too/i, 'format'],
+  [/cache_control|prompt caching/i, 'cache'],
+  [/tool_definition|inline-tools/i, 'inline_tools'],
+  [/tool_(addition|removal)|mid-conversation-tool-changes/i, 'tool_changes'],
+  [/clear[_-]at/i, 'clear_at'],
+  [/role\W{1,4}system|\bsystem\W{1,3}(role|messages?)\b|messages\W\d+\W+role/i, 'system_message'],
+  [/\bdiagnostics\b/, 'diagnostics'],
+];
+
+/** A word on its own, so that a tool named `read-pdf` or `get_image` is not taken for one. */
+const word = (words: string): RegExp => new RegExp(`(?<![\\w-])(${words})(?![\\w-])`);
+
+export const MISSING_FILE = anyOf(
+  /\bfile_[a-z]*\d\w+/,
+  /\bfiles?\b.{0,60}(not found|expired|deleted|no longer|not exist)|(no such|expired|unknown) file\b/,
+);
+export const BAD_URL = anyOf(word('urls?|https|download(ed|ing)?'), /robots\.txt/);
+
+const CONTENT: [RegExp, Cure][] = [
+  [/invalid `?(signature|data)|cannot be modified|must contain thinking|cannot be `thinking`|\.signature/i, 'thinking'],
+  [/container(?!_upload).{0,80}(expired|not found|no longer)/i, 'container'],
+  [/citation|encrypted_/i, 'history'],
+  [anyOf(word('images?|pdfs?'), /media[_ ]type|\.document\./, MISSING_FILE, BAD_URL), 'media'],
+];
+
+const PARAMETERS =
+  'tools|system|model|metadata|thinking|tool_choice|max_tokens|temperature|top_[pk]|stop_sequences|output_config|' +
+  'service_tier|inference_geo|speed|mcp_servers|context_management|fallbacks|betas|anthropic.(beta|version)';
+
+/** The API starts a message with the field at fault. A gateway may put its own words before that. */
+const NAMES_A_PARAMETER = new RegExp(`(^|[:-] )(${PARAMETERS})(\\.\\w|\\[\\d|: )`);
+
+const NOT_THE_MESSAGES = anyOf(
+  /(?<![\w-])(tools?|functions?)(?![\w-]| (results?|calls?|use|references?|output))|schema\b|tool_choice/,
+  /temperature|top_[pk]|max_tokens|budget_tokens|thinking\.type|\beffort\b|anthropic.(beta|version)|beta (flag|header)/,
+  /\bparameters?\b|\bmodel (id|name|identifier)|(invalid|unknown) model|^\w+: Extra inputs/,
+  /\b(account|organi[sz]ation|workspace|api key|billing|subscription|retention|region)\b/,
+);
+
+/** For a rejection with no code. `undefined` means that it is about the parameters, the tools or the account. */
+export function cureOfWording(message: string, namesAPlace: boolean): Cure | undefined {
+  const match = (table: [RegExp, Cure][]): Cure | undefined => table.find(([pattern]) => pattern.test(message))?.[1];
+  const part = match(OPTIONAL_PARTS);
+  if (/^(tools|system)[.:[]/.test(message)) return part === 'cache' ? part : undefined;
+  if (part) return part;
+  const content = match(CONTENT);
+  if (namesAPlace || /tool_(use|result)|tool reference/i.test(message)) return content ?? 'history';
+  if (NAMES_A_PARAMETER.test(message)) return undefined;
+  if (!NOT_THE_MESSAGES.test(message)) return content ?? 'history';
+  // A complaint about a tool may quote its name or its schema, and either can hold a word such as "image".
+  return /\b(tools?|functions?|schema)\b/i.test(message) && content === 'media' ? undefined : content;
+}
+
+/** `messages.2.content.0.tool_result.content.1`, with dots or as gateways rewrite it: `messages[2].content[0]`. */
+const PATH = /messages\W{1,4}(\d+)\W{1,4}content\W{1,4}(\d+)(?:(?:\W{1,4}tool_?result)?\W{1,4}content\W{1,4}(\d+))?/gi;
+
+export function pathsIn(text: string): BlockPath[] {
+  return [...text.matchAll(PATH)].map(([, ...steps]) => steps.filter(Boolean).map(Number) as BlockPath);
+}
