@@ -2,45 +2,51 @@
 import { invalidOption } from './errors.js';
 import type { RunEvent } from './events.js';
 import type { AgentOptions, Input, ResumeOptions, RunOptions } from './options.js';
-import type { Outcome } from './outcome.js';
-import { configure } from './run/config.js';
+import type { FinalCall, Outcome } from './outcome.js';
+import { type Config, configure } from './run/config.js';
+import { checkAgent } from './run/family.js';
 import { Launch } from './run/launch.js';
-import { type SubAgentOptions, subAgentTool } from './run/sub-agent.js';
+import { type SubAgentOptions, subAgentTool, type TypedSubAgentOptions } from './run/sub-agent.js';
 import type { Infer, Schema } from './tools/schema.js';
 import type { Tool } from './tools/tool.js';
-import type { AnyTool, DepsOf } from './tools/toolbox.js';
+import type { AnyTool, DepsOf, FinalOf } from './tools/toolbox.js';
 import { isObject } from './util/json.js';
 
 /** A task under way. Iterate it for events: leaving the loop stops watching, and not the run. */
-export interface Run<Output = string> extends AsyncIterable<RunEvent<Output>> {
+export interface Run<Output = string, Final = FinalCall> extends AsyncIterable<RunEvent<Output>> {
   readonly id: string;
-  readonly outcome: Promise<Outcome<Output>>;
+  readonly outcome: Promise<Outcome<Output, Final>>;
   /**
    * Sends the model a message at the next point where the API allows one. It resolves to true once the message is in
-   * the run's journal, and to false if the task had already ended. A repeated `id` is sent once.
+   * the run's journal, and to false if the task had already ended or `beforeInput` rejected it.
+   * A repeated `id` is sent once.
    */
   steer(text: string, id?: string): Promise<boolean>;
+  /** Ends the task as `aborted`, at once. A write that is in flight is left with an unknown outcome. */
   abort(): void;
+  /** Ends the task as `aborted`, at the next point where no write is in flight. No further call starts. */
+  pause(): void;
 }
 
 /** Options may be left out, unless the tools need `deps`. */
 type With<Options, Deps> = undefined extends Deps ? [options?: Options] : [options: Options & { deps: Deps }];
 
-export interface Agent<Output = string, Deps = unknown> {
+export interface Agent<Output = string, Deps = unknown, Final = FinalCall> {
   /** Starts a task. With a stored `id`, it continues that conversation. */
-  run(input: Input, ...options: With<RunOptions<Output, Deps>, Deps>): Promise<Outcome<Output>>;
+  run(input: Input, ...options: With<RunOptions<Output, Deps>, Deps>): Promise<Outcome<Output, Final>>;
   /** Carries on a stored run's unfinished task. On a finished one it returns the outcome again, without a request. */
-  resume(id: string, ...options: With<ResumeOptions<Output, Deps>, Deps>): Promise<Outcome<Output>>;
+  resume(id: string, ...options: With<ResumeOptions<Output, Deps>, Deps>): Promise<Outcome<Output, Final>>;
   /** `run`, with a handle. */
-  start(input: Input, ...options: With<RunOptions<Output, Deps>, Deps>): Run<Output>;
+  start(input: Input, ...options: With<RunOptions<Output, Deps>, Deps>): Run<Output, Final>;
   /** `resume`, with a handle. */
-  start(target: { resume: string }, ...options: With<ResumeOptions<Output, Deps>, Deps>): Run<Output>;
+  start(target: { resume: string }, ...options: With<ResumeOptions<Output, Deps>, Deps>): Run<Output, Final>;
   /** This agent as a tool for another: a sub-agent with its own transcript, inside its parent's budget and journal. */
-  asTool(options: SubAgentOptions): Tool<Deps>;
+  asTool<const S extends Schema, More = unknown>(options: TypedSubAgentOptions<S, Deps & More>): Tool<Deps & More>;
+  asTool<More = unknown>(options: SubAgentOptions<Deps & More>): Tool<Deps & More>;
   /** A copy of this agent, in which each option given replaces the agent's own. */
   with(
     options: Partial<Omit<AgentOptions<readonly AnyTool[], undefined, Output, Deps>, 'output'>>,
-  ): Agent<Output, Deps>;
+  ): Agent<Output, Deps, Final>;
 }
 
 type OutputOf<S> = [S] extends [undefined] ? string : Infer<NonNullable<S>>;
@@ -49,20 +55,29 @@ type OutputOf<S> = [S] extends [undefined] ? string : Infer<NonNullable<S>>;
 export function createAgent<
   const Tools extends readonly AnyTool[] = [],
   const S extends Schema | undefined = undefined,
->(options: AgentOptions<Tools, S, OutputOf<S>, DepsOf<Tools>>): Agent<OutputOf<S>, DepsOf<Tools>>;
+>(options: AgentOptions<Tools, S, OutputOf<S>, DepsOf<Tools>>): Agent<OutputOf<S>, DepsOf<Tools>, FinalOf<Tools>>;
 export function createAgent(given: AgentOptions<readonly AnyTool[], Schema | undefined, never, never>): unknown {
   const config = configure(given as AgentOptions);
+  checkAgent(config);
   const options = { ...given };
   const agent: Agent<unknown> = {
     run: async (input, options = {}) => new Launch(config, { input }, options).outcome,
     resume: async (id, options = {}) => new Launch(config, { resume: id }, options).outcome,
     start: (target: Input | { resume: string }, options: RunOptions | ResumeOptions = {}) =>
       new Launch(config, isObject(target) && 'resume' in target ? target : { input: target }, options).handle(),
-    asTool: (options) => subAgentTool(config, options),
+    asTool: (options: unknown) => subAgentTool(config, options),
     with(overrides) {
       if (!isObject(overrides)) throw invalidOption('with() must be given an object.');
       return createAgent({ ...options, ...overrides } as never) as Agent<unknown>;
     },
   };
-  return agent;
+  // A function, so that logging an agent does not show its client's key.
+  return Object.assign(agent, { [CONFIG]: () => config });
+}
+
+// Registered, so that it holds across two copies of this package.
+const CONFIG = Symbol.for('stopwise.config');
+
+export function configOf(agent: unknown): Config | undefined {
+  return isObject(agent) && CONFIG in agent ? (agent[CONFIG] as () => Config)() : undefined;
 }

@@ -1,5 +1,5 @@
 import type { ErrorCode } from './errors.js';
-import type { Decision, LimitName, Outcome, Pending, Status, Usage } from './outcome.js';
+import type { Decision, Deferred, LimitName, Outcome, Pending, Status, Usage } from './outcome.js';
 import type { Block, ResultContent, StopReason } from './util/api.js';
 import type { Json } from './util/json.js';
 
@@ -27,7 +27,10 @@ export type NoticeCode =
   | 'count_failed'
   | 'summary_failed'
   | 'recover_failed'
-  | 'listener_failed';
+  | 'listener_failed'
+  | 'result_withheld'
+  | 'pin_dropped'
+  | 'decision_ignored';
 
 /** What one request cost. */
 interface Charge {
@@ -36,13 +39,42 @@ interface Charge {
   cost?: { input: number; cached: number; output: number };
 }
 
+interface Result {
+  callId: string;
+  name: string;
+  content: ResultContent;
+  isError: boolean;
+  /** What the tool gave the application with `content(blocks, { data })`. The model never sees it. */
+  data?: Json;
+}
+
 /** What is both emitted live and read back from a journal. */
 type Shared =
   /** A request is on its way. A retry repeats `turn`. Sizes are in tokens; `contextTokens` is an estimate. */
   | { type: 'turn_start'; turn: number; model: string; contextTokens: number; window: number; threshold: number }
   /** The model asked for a call. It comes again when a resumed run takes that call up. */
   | { type: 'tool_call'; callId: string; name: string; input: unknown }
-  | { type: 'tool_result'; callId: string; name: string; content: ResultContent; isError: boolean }
+  | (Result & { type: 'tool_result' })
+  /** A tool returned `later()`. */
+  | (Deferred & { type: 'deferred' })
+  /** A deferred call got its result after the model had been told that it had none yet. */
+  | (Result & { type: 'late_result' })
+  /** `by` is who decided, `input` an approver's edit, and `reason` a denial's. */
+  | { type: 'decision'; callId: string; decision: Decision['type']; by?: string; input?: unknown; reason?: string }
+  /** Another agent, which uses `model`, takes over once this round is answered. */
+  | { type: 'handoff'; callId: string; name: string; model: string }
+  /** A call to a final tool has completed the task. */
+  | { type: 'final'; callId: string; name: string }
+  /** What `hooks.remind` gave for the next turn. */
+  | { type: 'reminder'; text: string }
+  /** The input that follows replaces this one, which leaves the model's history with all that came after it. */
+  | { type: 'rewind'; inputId: string }
+  /** `hooks.beforeInput` rejected an input, a steer, or the task that the call `callId` gave a sub-agent. */
+  | { type: 'input_rejected'; reason: string; inputId?: string; callId?: string }
+  /** The last turn's answer failed the output schema or `hooks.beforeFinish`, and the model is asked again. */
+  | { type: 'answer_rejected' }
+  /** `hooks.beforeFinish` put `text` in the place of the last turn's answer. */
+  | { type: 'answer_replaced'; text: string }
   /** A reply is complete, and its calls are still to be answered. */
   | (Charge & {
       type: 'turn_end';
@@ -93,7 +125,6 @@ export type StoredEvent = Source & { /** In milliseconds since 1970. */ at: numb
     /** A tool began to run. A read can begin before the `turn_end` that comes ahead of it here. */
     | { type: 'tool_start'; callId: string; name: string }
     | ({ type: 'waiting' } & Pending)
-    | { type: 'decision'; callId: string; decision: Decision['type'] }
     /** A request failed, or was abandoned. `status` is absent unless the failure was an HTTP error. */
     | (Charge & { type: 'failure'; code: ErrorCode | 'abandoned'; message: string; status?: number })
     /** A request for a summary, which began at `since`, is over. */

@@ -2,12 +2,22 @@ export { type Agent, createAgent, type Run } from './agent.js';
 export type { Platform } from './claude/client.js';
 export { type ErrorCode, StopwiseError, UnknownOutcome } from './errors.js';
 export type { RunEvent, StoredEvent } from './events.js';
+export { handoff } from './handoff.js';
 export type { HistoryProblem } from './history/problems.js';
 export { checkHistory, repairHistory } from './history/repair.js';
 export type { AgentOptions, Hooks, Limits, ResumeOptions, RunOptions } from './options.js';
-export { type Decision, type Outcome, type Pending, type Usage, unwrap } from './outcome.js';
+export {
+  type Decision,
+  type Deferred,
+  type FinalCall,
+  type Outcome,
+  type Pending,
+  type Usage,
+  unwrap,
+} from './outcome.js';
 export { readRun, type StoredRun } from './run/read.js';
 export { memoryStore } from './stores/memory.js';
 export type { RunWriter, Store } from './stores/store.js';
+export { later } from './tools/later.js';
 export { content } from './tools/results.js';
-export { type Tool, type ToolContext, tool } from './tools/tool.js';
+export { type FinalTool, type Tool, type ToolContext, tool } from './tools/tool.js';

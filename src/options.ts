@@ -7,7 +7,7 @@ import type { Store } from './stores/store.js';
 import type { Schema } from './tools/schema.js';
 import type { Effect } from './tools/tool.js';
 import type { AnyTool } from './tools/toolbox.js';
-import type { Block, Message, Params, TextBlock } from './util/api.js';
+import type { Block, Message, Params, ResultContent, TextBlock } from './util/api.js';
 
 type Maybe<T> = T | undefined | PromiseLike<T | undefined>;
 /** A hook may also be written with no `return` at all. */
@@ -25,7 +25,7 @@ export interface Limits {
   taskTokens?: number | undefined;
   /** US dollars. Default: none. */
   usd?: number | undefined;
-  /** Identical rounds in a row: the same calls with the same results. Default: 5. */
+  /** How often a round, or a cycle of up to four, may come in a row with the same results. Default: 5. */
   repeats?: number | undefined;
   /** Spends the last allowed turn on an answer, with no tools. The status is still `limit`. Default: false. */
   wrapUp?: boolean | undefined;
@@ -74,13 +74,27 @@ interface TurnContext<Deps> extends HookContext<Deps> {
   usage: Usage;
 }
 
-/** A hook that throws rejects the run's promise, and leaves a stored run resumable. */
+/** A hook other than `afterTool` that throws rejects the run's promise, and leaves a stored run resumable. */
 export interface Hooks<Output = unknown, Deps = unknown> {
-  /** Runs before each try of each turn. The parameters that it returns apply to that try alone. */
-  beforeRequest?: ((request: TurnContext<Deps> & { turn: number; params: Params }) => Answer<Params>) | undefined;
+  /**
+   * Sees each input and steer before it is stored or sent, and each task for a sub-agent. A rejected input gives the
+   * status `refused`, with the reason as `text`, and leaves the conversation as it was.
+   */
+  beforeInput?:
+    | ((message: HookContext<Deps> & { input: Input }) => Answer<{ replace: Input } | { reject: string }>)
+    | undefined;
+  /** Runs before each try of each turn. The parameters and the `model` that it returns apply to that try alone. */
+  beforeRequest?:
+    | ((
+        request: TurnContext<Deps> & { turn: number; params: Params },
+      ) => Answer<Params & { model?: string | undefined }>)
+    | undefined;
+  /** Returns text for the next turn alone, such as a to-do list. A distillation drops it. */
+  remind?: ((request: TurnContext<Deps> & { turn: number }) => Answer<string>) | undefined;
   /**
    * Wraps a valid, approved call. `next()` runs the tool once, however often it is called, and settles as the tool
-   * did. A value returned replaces the result; to veto, return one without calling `next`.
+   * did. A value returned replaces the result; to veto, return one without calling `next`. To reword a failure
+   * so that it stays one, and frees its key, return `content(text, { isError: true })`.
    */
   aroundTool?:
     | ((
@@ -88,8 +102,30 @@ export interface Hooks<Output = unknown, Deps = unknown> {
         next: () => Promise<unknown>,
       ) => unknown)
     | undefined;
-  /** Runs on a valid final answer. Text that it returns goes to the model, and the task carries on. */
-  beforeFinish?: ((answer: TurnContext<Deps> & { text: string; output: Output }) => Answer<string>) | undefined;
+  /**
+   * Sees each result before it is stored, shown or sent, those inside sub-agents too. `result` is what the model would
+   * read, before any cap: text, which is JSON if the tool returned a value, or blocks. If the hook throws, the result
+   * is withheld, the model is told that the call ran, and the task carries on.
+   */
+  afterTool?:
+    | ((
+        call: HookContext<Deps> & {
+          callId: string;
+          name: string;
+          input: unknown;
+          result: ResultContent;
+          data?: unknown;
+          isError: boolean;
+        },
+      ) => Answer<{ replace: unknown }>)
+    | undefined;
+  /**
+   * Runs on a valid final answer. Text that it returns goes to the model, and the task carries on. With `{ replace }`
+   * the task completes, and that text is the answer.
+   */
+  beforeFinish?:
+    | ((answer: TurnContext<Deps> & { text: string; output: Output }) => Answer<string | { replace: string }>)
+    | undefined;
 }
 
 export interface AgentOptions<
@@ -147,6 +183,8 @@ export interface RunOptions<Output = unknown, Deps = unknown> extends CallOption
   id?: string | undefined;
   /** Names this input. A repeat resumes its task, or returns its outcome, instead of starting another. Default: none. */
   inputId?: string | undefined;
+  /** The `inputId` of an earlier input. The model's history goes back to just before it. Default: none. */
+  replaces?: string | undefined;
   /** Any JSON, stored for `readRun`. Default: none. */
   metadata?: unknown;
   /** Earlier messages, from any loop, repaired on the way in. For a new conversation only. Default: none. */

@@ -21,18 +21,46 @@ export interface Pending {
   name: string;
   /** As the model sent it, or as an approver edited it. */
   input: unknown;
+  /** For an approval, the value that will run, as JSON. Absent unless the schema filled in or changed something. */
+  parsedInput?: unknown;
   reason: 'approval' | 'unknown_outcome';
 }
 
+/** A call whose tool returned `later(data)`. A `result` decision answers it. */
+export interface Deferred {
+  callId: string;
+  name: string;
+  input: unknown;
+  data?: unknown;
+}
+
+/** The call to a final tool that completed a task. `value` is what the tool returned, after a trip through JSON. */
+export interface FinalCall<Name extends string = string, Input = unknown, Value = unknown> {
+  callId: string;
+  name: Name;
+  input: Input;
+  value: Value;
+}
+
+/** A decision that changed nothing. */
+export interface Ignored {
+  callId: string;
+  /** The call had already been decided or answered, or it does not wait for a decision of that type. */
+  reason: 'too_late' | 'not_waiting';
+}
+
 /** Repeating a decision changes nothing, and `approve` and `deny` are ignored once the call has started. */
-export type Decision =
-  /** Run it, with this input if one is given. */
+export type Decision = {
+  /** Who decided, such as a user's id. It is stored, and shown in events and reports. Default: none. */
+  by?: string | undefined;
+} /** Run it, with this input if one is given. */ & (
   | { type: 'approve'; input?: unknown }
   | { type: 'deny'; reason?: string }
-  /** It happened elsewhere, and this is what the tool would have returned. */
-  | { type: 'result'; value: unknown }
+  /** It happened elsewhere, and this is what the tool would have returned. With `isError`, it failed. */
+  | { type: 'result'; value: unknown; isError?: boolean | undefined }
   /** It did not happen. The model may ask again. */
-  | { type: 'not_run' };
+  | { type: 'not_run' }
+);
 
 interface Ending {
   runId: string;
@@ -43,16 +71,18 @@ interface Ending {
   /** That of the task's last reply, or null before the first. */
   stopReason: StopReason | null;
   usage: Usage;
+  /** The decisions given to `resume` that changed nothing, if there were any. It is not enumerable. */
+  ignored?: Ignored[];
 }
 
 /** Why a task stopped. Only a finished one is `completed`. */
-export type Outcome<Output = string> =
-  | (Ending & { status: 'completed'; output: Output; stopSequence: string | null })
+export type Outcome<Output = string, Final = FinalCall> =
+  | (Ending & { status: 'completed'; output: Output; stopSequence: string | null; final?: Final })
   | (Ending & { status: 'truncated' })
   | (Ending & { status: 'refused'; stopDetails: StopDetails | null })
   | (Ending & { status: 'limit'; limit: LimitName })
   | (Ending & { status: 'aborted' })
-  | (Ending & { status: 'waiting'; pending: Pending[] })
+  | (Ending & { status: 'waiting'; pending: Pending[]; deferred?: Deferred[] })
   | (Ending & { status: 'failed'; error: StopwiseError });
 
 export type Status = Outcome['status'];
@@ -86,6 +116,6 @@ function explain(outcome: Exclude<Outcome<unknown>, { status: 'completed' | 'fai
     case 'aborted':
       return 'The task was aborted. Resume the run if it is stored.';
     case 'waiting':
-      return `The task waits for a decision on ${outcome.pending.map(({ callId }) => callId).join(', ')}. Resume with it.`;
+      return `The task waits for a decision on ${[...outcome.pending, ...(outcome.deferred ?? [])].map(({ callId }) => callId).join(', ')}. Resume with it.`;
   }
 }

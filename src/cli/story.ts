@@ -64,7 +64,7 @@ export function storyOf(run: StoredRun): Story {
     const thread = calls.get(event.parentCallId ?? '')?.thread ?? root;
     const turn = latest(thread);
     const open = turn && !turn.reply && thread.at(-1) === turn ? turn : undefined;
-    const call = 'callId' in event ? calls.get(event.callId) : undefined;
+    const call = 'callId' in event ? calls.get(event.callId ?? '') : undefined;
     if ('usage' in event) {
       charge(turn?.spend ?? (thread === root ? early : noSpend()), event);
       for (
@@ -112,7 +112,14 @@ export function storyOf(run: StoredRun): Story {
       case 'tool_result':
         if (call) call.result = event;
         break;
-      default: {
+      case 'input':
+      case 'resume':
+      case 'failure':
+      case 'retry':
+      case 'notice':
+      case 'distilled':
+      case 'summary':
+      case 'end': {
         const between = event.type === 'end' || event.type === 'resume' || event.type === 'input';
         (open && !between ? open.notes : thread).push(event);
       }

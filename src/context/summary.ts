@@ -1,29 +1,8 @@
-// The words of a distillation: what the model is asked, what stands in when it cannot answer, and how either is shown.
+// What stands in for a summary when the model cannot write one.
 import { flatten } from '../history/blocks.js';
-import { type Block, blocksOf, type Message, type TextBlock, textBlock } from '../util/api.js';
+import { type Block, blocksOf, type Message } from '../util/api.js';
 import { stringify } from '../util/json.js';
 import { clip, head, tail } from '../util/text.js';
-
-export const INSTRUCTION = `Stop here and call no tool. The earlier part of this conversation is about to be replaced by a summary, which you write now. The task, later instructions and the latest rounds are kept word for word, so do not restate them. Reply with the summary alone, under these headings:
-
-Done: each finished step and what it changed outside this conversation, so that nothing is done twice.
-Found: facts that the rest of the work needs, with every id, path, name and figure exact.
-Remaining: what is still to do, and what was tried and failed.
-
-Carry over whatever still matters from an earlier summary or an earlier task, above all the user's rules and preferences.`;
-
-const OPENING = '[The earlier part of this conversation was replaced by this summary. The task itself is unchanged.]';
-
-export function summaryBlock(summary: string, writes: readonly string[], earlierWrites: number): TextBlock {
-  const list = [...(earlierWrites > 0 ? [`(${earlierWrites} earlier ones)`] : []), ...writes].map(
-    (line) => `- ${line}`,
-  );
-  const record =
-    list.length > 0
-      ? `\n\n[Calls with side effects so far, from the record. Do not repeat them.]\n${list.join('\n')}`
-      : '';
-  return textBlock(`${OPENING}\n${summary}${record}`);
-}
 
 export function shorten(text: string, maxChars: number): string {
   if (text.length <= maxChars) return text;

@@ -4,10 +4,12 @@ import type { Tariff } from '../claude/cost.js';
 import { weighMessages, weighTools } from '../context/size.js';
 import { withoutThinking } from '../history/edits.js';
 import { isServerTool } from '../tools/toolbox.js';
-import { type Body, blocksOf, isThinking, type Message, type Params } from '../util/api.js';
+import { type Body, blocksOf, isThinking, type Message, type Params, textBlock } from '../util/api.js';
 import { defined, isObject, omit } from '../util/json.js';
 import { lacks, type Plan, usesGrammar } from './plan.js';
+import { betasFor } from './setup.js';
 import type { Thread } from './state.js';
+import { appendUser } from './transcript.js';
 
 const DEFAULT_MAX_TOKENS = 32_000;
 const TASK_BUDGET = { beta: 'task-budgets-2026-03-13', least: 20_000 };
@@ -21,11 +23,26 @@ export interface Request {
 export const thinkingBudgetOf = ({ thinking }: Params): number =>
   thinking?.type === 'enabled' ? thinking.budget_tokens : 0;
 
+/**
+ * The agent's parameters for the next turn. A forced `tool_choice` would never let the model answer, so it holds only
+ * until a call satisfies it. The exception is `any` beside a final tool, which is how such an agent answers.
+ */
+export function usualParams({ task }: Thread, { target, toolbox }: Plan, off: readonly string[]): Params {
+  const { params } = target;
+  const choice = params.tool_choice;
+  if (choice?.type !== 'any' && choice?.type !== 'tool') return params;
+  const { called } = task.course;
+  const hasFinal = [...toolbox.specs].some(([name, { final }]) => final && !off.includes(name));
+  const holds =
+    choice.type === 'any' ? hasFinal || called.size === 0 : !called.has(choice.name) && !off.includes(choice.name);
+  return holds ? params : { ...params, tool_choice: { ...omit(choice, 'name'), type: 'auto' } };
+}
+
 function baseOf(thread: Thread, plan: Plan, params: Params, messages: Message[]): Body {
   const { task, container } = thread;
   const { model, system, tools, maxOutput } = plan.target;
   const usual = Math.min(maxOutput, Math.max(DEFAULT_MAX_TOKENS, 2 * thinkingBudgetOf(params)));
-  const max_tokens = Math.min(params.max_tokens ?? usual, task.learned.maxOutput ?? Infinity);
+  const max_tokens = Math.min(params.max_tokens ?? usual, task.route.learned.maxOutput ?? Infinity);
   const body: Body = {
     model,
     ...params,
@@ -34,17 +51,21 @@ function baseOf(thread: Thread, plan: Plan, params: Params, messages: Message[])
     ...(tools.length > 0 && { tools }),
     messages,
   };
+  // The API takes no choice among no tools.
+  if (tools.length === 0) delete body.tool_choice;
   if (container) body.container = isObject(params.container) ? { ...params.container, id: container.id } : container.id;
   if (params.thinking?.type === 'enabled' && !opensWithThinking(messages)) delete body.thinking;
 
+  const betas = betasFor(messages);
   const total = Math.floor(plan.budgets[0].limits.taskTokens);
   if (total >= TASK_BUDGET.least && total < Infinity && !lacks(thread, plan, 'task_budget')) {
     // The API counts down by itself from the history, and so needs telling only once that has been distilled.
-    const remaining =
-      task.taskTokensAtDistill === undefined ? undefined : Math.max(0, total - task.taskTokensAtDistill);
+    const { taskTokensAtDistill } = task.meter;
+    const remaining = taskTokensAtDistill === undefined ? undefined : Math.max(0, total - taskTokensAtDistill);
     body.output_config = { ...body.output_config, task_budget: { type: 'tokens', total, ...defined({ remaining }) } };
-    body.betas = [...new Set([...(body.betas ?? []), TASK_BUDGET.beta])];
+    betas.push(TASK_BUDGET.beta);
   }
+  if (betas.length > 0) body.betas = [...new Set([...(body.betas ?? []), ...betas])];
   return body;
 }
 
@@ -71,8 +92,12 @@ export function turnRequest(thread: Thread, plan: Plan, params: Params): Request
   const schema = usesGrammar(thread, plan) && plan.output?.grammar;
   if (schema) body.output_config = { ...body.output_config, format: { type: 'json_schema', schema } };
   // Removing the tools instead would cost the cache, and all bound thinking.
-  if (thread.task.wrapUp && body.tools) body.tool_choice = { type: 'none' };
-  return cached(thread, plan, body, plan.cache, false);
+  if (thread.task.course.wrapUp && body.tools) body.tool_choice = { type: 'none' };
+  const request = cached(thread, plan, body, plan.cache, false);
+  // No later request has this reminder, so it goes after the last cache marker.
+  const { sent } = thread.task.turn.reminder ?? {};
+  if (sent?.as === 'request') appendUser(body.messages, [textBlock(sent.text)]);
+  return request;
 }
 
 /** The usual request as far as can be, so that it reads the cache. */
@@ -100,7 +125,7 @@ export function summaryRequest(
 
 /** `count_tokens` takes fewer parameters than a turn, and no server tools. `uncounted` estimates what is left out. */
 export function countRequest(thread: Thread, plan: Plan): { body: object; uncounted: number } {
-  const { body } = turnRequest(thread, { ...plan, cache: false }, plan.target.params);
+  const { body } = turnRequest(thread, { ...plan, cache: false }, usualParams(thread, plan, plan.disabled));
   const { model, system, thinking, context_management, betas, output_config } = body;
   const server = body.tools?.filter(isServerTool) ?? [];
   const tools = body.tools?.filter((definition) => !isServerTool(definition));

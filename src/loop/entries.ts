@@ -1,4 +1,4 @@
-// Journal format 1: the facts of a run. docs/journal.md describes each. Stored runs depend on these shapes for good.
+// The facts of a run, in journal format 2. docs/journal.md describes each. Stored runs depend on these shapes for good.
 import type { Spend } from '../claude/cost.js';
 import type { Fault } from '../claude/errors.js';
 import type { Feature } from '../claude/platforms.js';
@@ -7,37 +7,68 @@ import type { ErrorCode } from '../errors.js';
 import type { NoticeCode } from '../events.js';
 import type { MediaPath } from '../history/media.js';
 import type { Decision, LimitName, Pending, Status } from '../outcome.js';
-import type { Block, Message, ResultContent, StopDetails, StopReason } from '../util/api.js';
+import type { Effect } from '../tools/tool.js';
+import type { Block, Message, ResultContent, StopDetails, StopReason, TextBlock, ToolDefinition } from '../util/api.js';
 import type { Json } from '../util/json.js';
 import type { Verdict } from './stops.js';
 
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 /** JSON has no `Infinity`, so a lifted limit is null. */
 export type StoredLimits = { [Name in LimitName]?: number | null } & { wrapUp?: boolean };
 
 /** The worst case of a request in flight. */
-export interface Hold {
+export interface Reservation {
   turns: number;
   tokens: number;
   taskTokens: number;
   usd: number;
 }
 
+/** A limit, and the depth of the agent that set it: 0 is the run's own. */
+export interface Reached {
+  limit: LimitName;
+  depth: number;
+}
+
+/** A request's `system` and `tools`. */
+export interface Prompt {
+  system?: string | TextBlock[] | undefined;
+  tools: ToolDefinition[];
+}
+
+/** A whole message of the history, or one block of it. */
+export type Place = [message: number, block?: number];
+
+export type StartedAs = Effect | 'agent';
+
 /** The edit also drops all thinking, which was bound to what it changes. As one entry, no crash can part the two. */
 interface Unbinds {
   unbind?: boolean;
 }
 
-interface Facts {
+interface RunFacts {
   run: { format: number; metadata?: Json };
+  /** The entries from here on are in a newer format than the run began in. */
+  upgrade: { format: number };
   /** Starts a task, and its clock. */
-  input: { content: Block[]; inputId?: string; history?: Message[]; limits?: StoredLimits; metadata?: Json };
+  input: {
+    content: Block[];
+    inputId?: string;
+    /** The id of the input that this one takes the place of. */
+    replaces?: string;
+    history?: Message[];
+    limits?: StoredLimits;
+    metadata?: Json;
+  };
+  /** `beforeInput` rejected an input, a steer or the task that `call` gave a sub-agent. Nothing of it is kept. */
+  reject: { reason: string; inputId?: string; call?: string };
+  /** The history goes back to before the input that was replaced. `note` lists the writes made since. */
+  rewind: { note?: string };
   /** A process takes the task up again. */
   open: { limits?: StoredLimits };
-  /** The clock stops while nothing runs but a question to a person. */
+  /** Format 1 alone. The clock now follows from the states of the calls. */
   clock: { running: boolean };
-  setup: { model: string; prefix: string };
   steer: { text: string; id?: string };
   /** The loop's own words to the model. */
   say: {
@@ -45,6 +76,40 @@ interface Facts {
     text: string;
     limit?: Reached;
   };
+  notice: { code: NoticeCode; message: string };
+  end: {
+    status: Status;
+    limit?: LimitName;
+    depth?: number;
+    error?: { code: ErrorCode; message: string };
+    /** What `beforeFinish` put in the place of the model's answer. */
+    answer?: string;
+  };
+}
+
+interface TurnFacts {
+  /** What the application chose for the next try: a model other than the agent's, and the tools that are off. */
+  prepare: { model?: string; off?: string[] };
+  /** What the model is given from here on. */
+  setup: Unbinds & {
+    model: string;
+    /** The agent's own model, where `beforeRequest` chose another. */
+    ownModel?: string;
+    platform?: string;
+    /** A fingerprint of the agent's prompt. `prompt` is stored with the first entry that has each. */
+    prefix: string;
+    prompt?: Prompt;
+    off?: string[];
+    /**
+     * The request's own `system` and `tools` stay as they were, and `content` tells the model of the change in a system
+     * message. `declares` are the tools that it adds, and that the request did not have.
+     */
+    change?: { content: Block[]; declares: ToolDefinition[] };
+    /** System messages that no longer apply. */
+    omit?: Place[];
+  };
+  /** What `hooks.remind` gave for this turn, if anything. `sent` is the form in which the model gets it. */
+  remind: { text?: string; sent?: { as: 'system' | 'history' | 'request'; text: string } };
   /** No `tokens` means that counting failed, and `lasting` that it would fail again. */
   count: { tokens?: number; lasting?: boolean };
   request: {
@@ -54,8 +119,10 @@ interface Facts {
     threshold: number;
     /** The limit that lowered `max_tokens`. */
     lowered?: Reached;
+    /** `max_tokens` was lowered only to leave room for other sub-agents. */
+    rationed?: true;
     /** Only under a limit on tokens or dollars. */
-    hold?: Hold;
+    hold?: Reservation;
     /** What to charge if no answer is ever recorded. */
     lost: Spend;
   };
@@ -80,47 +147,92 @@ interface Facts {
   failover: { to: number };
   /** What a rejection taught about the target. */
   adjust: { off?: Feature; window?: number; maxOutput?: number };
+}
+
+interface HistoryFacts {
   distilled: Unbinds & {
     summary: string;
     by: 'model' | 'summarize' | 'digest';
     from: number;
     before: number;
     after: number;
+    /** The summary as the model reads it, with the list of writes. */
+    text: string;
+    /** Kept word for word: what the user said in earlier tasks, and pinned results. */
+    earlier?: Block[];
+    pinned?: Block[];
+    /** Reminders and system messages that go from the rounds kept. */
+    omit?: Place[];
   };
   rewrite: Unbinds &
     (
       | { edit: 'thinking' | 'container' }
       | { edit: 'media'; paths: MediaPath[]; why: string }
       | { edit: 'splice'; from: number; messages: Message[] }
+      /** `note` stands in for the content that drew a refusal. */
+      | { edit: 'withdraw'; note: string }
     );
-  /** `since` is for a read that began while its reply still streamed. */
-  start: { call: string; effect: 'read' | 'idempotent' | 'write' | 'agent'; key?: string; since?: number };
-  /** The run was stopped between a start's record and the start itself. */
-  unstart: { call: string };
-  /** `other` waits on a sub-agent's call, or on another call with the same key. */
-  ask: { call: string; reason: Pending['reason'] | 'other'; key?: string };
-  approve: { call: string; input?: unknown };
-  result: {
-    call: string;
-    content: ResultContent;
-    /** A `skipped` call did not run. An `unknown` one may have, in a run that has no store to wait in. */
-    kind: 'ok' | 'error' | 'skipped' | 'unknown';
-    by?: Decision['type'];
-    key?: string;
-    polls?: true;
-    until?: number;
-  };
-  notice: { code: NoticeCode; message: string };
-  end: { status: Status; limit?: LimitName; depth?: number; error?: { code: ErrorCode; message: string } };
 }
 
-/** A limit, and the depth of the agent that set it: 0 is the run's own. */
-export interface Reached {
-  limit: LimitName;
-  depth: number;
+/** What a result holds for the model, and beside it. */
+interface Answered {
+  content: ResultContent;
+  /**
+   * A `skipped` call did not run. An `unknown` one may have, in a run that has no store to wait in. A `later` one was
+   * deferred, and had no result yet when the conversation moved on.
+   */
+  kind: 'ok' | 'error' | 'skipped' | 'unknown' | 'later';
+  /** The decision that gave it, and who made that. */
+  by?: Decision['type'];
+  decider?: string;
+  /** A denial's, in the decider's words. */
+  reason?: string;
+  data?: Json;
+  pin?: string;
 }
+
+/** Each names its call, and moves it to another state. call.ts has the rules. */
+interface CallFacts {
+  /** The call takes a key. `tool` is a fingerprint of its tool, which tells namesakes apart. */
+  claim: { key: string; tool?: string };
+  /** The call waits for the one that holds its key. */
+  queue: { key: string; behind: string };
+  /** `approve` is being asked. */
+  consult: { parsedInput?: unknown };
+  /** The call waits for a decision. */
+  ask: { reason: Pending['reason']; parsedInput?: unknown };
+  approve: { input?: unknown; decider?: string };
+  /** `since` is for a read that began while its reply still streamed. `session` names a sub-agent's conversation. */
+  start: { effect: StartedAs; since?: number; session?: string };
+  /** The run was stopped between a start's record and the start itself. */
+  unstart: Record<never, never>;
+  /** A try ended, and left it unknown whether the effect happened. */
+  interrupt: Record<never, never>;
+  /** The call's sub-agent waits, or has reached a limit that it shares. */
+  suspend: Record<never, never>;
+  defer: { data?: Json };
+  result: Answered & {
+    /** The model's call was not valid. */
+    invalid?: true;
+    polls?: true;
+    /** When a read that began early ended. */
+    until?: number;
+    /** It completes the task. */
+    final?: { value?: Json };
+    /** It passes the conversation on, to the agent that these hand-offs lead to from the first one. */
+    handoff?: { path: string[]; model: string };
+  };
+}
+
+type Facts = RunFacts &
+  TurnFacts &
+  HistoryFacts & { [Type in keyof CallFacts]: CallFacts[Type] & { call: string } } & {
+    /** The result of a call that the model was told had none yet. `message` passes it on. */
+    late: Answered & { call: string; message: Block[] };
+  };
 
 export type Fact<Type extends keyof Facts = keyof Facts> = { [T in Type]: { type: T } & Facts[T] }[Type];
+export type CallFact = Fact<keyof CallFacts>;
 
 /** `at` is in milliseconds since 1970. `in` marks a sub-agent's entry, with the id of the call that started it. */
 export type Entry<Type extends keyof Facts = keyof Facts> = Fact<Type> & { at: number; in?: string };

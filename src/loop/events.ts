@@ -4,14 +4,14 @@ import type { RunEvent, StoredEvent } from '../events.js';
 import { isCall, textBlock } from '../util/api.js';
 import { copy, defined } from '../util/json.js';
 import type { Entry } from './entries.js';
-import { callOf } from './round.js';
-import { lineOf, type Thread } from './state.js';
+import { callOf, lineOf, type State, type Thread } from './state.js';
 import { KEPT } from './stops.js';
+import { pendingFor } from './views.js';
 
 type Without<T, K extends string> = T extends unknown ? Omit<T, K> : never;
 export type Bare<Event> = Without<Event, 'runId' | 'parentCallId' | 'at'>;
 export type Source = Pick<RunEvent, 'runId' | 'parentCallId'>;
-type Told = Bare<StoredEvent>;
+type Stored = Bare<StoredEvent>;
 
 export function sourceOf(thread: Thread, runId: string): Source {
   if (thread.callId === undefined) return { runId };
@@ -19,15 +19,25 @@ export function sourceOf(thread: Thread, runId: string): Source {
   return { runId: [runId, ...path.toReversed()].join('/'), parentCallId: thread.callId };
 }
 
+type Live = Bare<RunEvent> & Stored;
+
 /** What an entry emits as it is made, sharing nothing with the state. `thread` is as it stood just before. */
-export function liveEventOf(entry: Entry, thread: Thread): (Bare<RunEvent> & Told) | undefined {
+export function liveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
   const { task } = thread;
-  const turn = task.turns + 1;
+  const turn = task.turn.replies + 1;
   switch (entry.type) {
+    case 'input':
+      return entry.replaces === undefined ? [] : [{ type: 'rewind', inputId: entry.replaces }];
+    case 'reject':
+      return [
+        { type: 'input_rejected', reason: entry.reason, ...defined({ inputId: entry.inputId, callId: entry.call }) },
+      ];
+    case 'remind':
+      return entry.text === undefined ? [] : [{ type: 'reminder', text: entry.text }];
     case 'request': {
       const { size, window, threshold } = entry;
       const model = thread.setup?.model ?? '';
-      return entry.summary ? undefined : { type: 'turn_start', turn, model, contextTokens: size, window, threshold };
+      return entry.summary ? [] : [{ type: 'turn_start', turn, model, contextTokens: size, window, threshold }];
     }
     case 'reply': {
       const { content, stop, size, verdict, flaws, spend } = entry;
@@ -40,38 +50,62 @@ export function liveEventOf(entry: Entry, thread: Thread): (Bare<RunEvent> & Tol
         contextTokens: size,
         kept: KEPT[verdict],
       };
-      return Object.assign(ending, chargeOf(spend), cutCallId === undefined ? {} : { cutCallId });
+      return [Object.assign(ending, chargeOf(spend), cutCallId === undefined ? {} : { cutCallId })];
     }
-    case 'result': {
-      const { name } = callOf(thread, entry.call).use;
-      return {
-        type: 'tool_result',
-        callId: entry.call,
-        name,
-        content: copy(entry.content),
-        isError: entry.kind !== 'ok',
-      };
+    case 'say':
+      return entry.why === 'hook' || entry.why === 'output' ? [{ type: 'answer_rejected' }] : [];
+    case 'approve': {
+      const more = defined({ by: entry.decider, input: copy(entry.input) });
+      return [{ type: 'decision', callId: entry.call, decision: 'approve', ...more }];
     }
+    case 'defer': {
+      const { id, use, input } = callOf(thread, entry.call);
+      return [{ type: 'deferred', callId: id, name: use.name, input: copy(input), data: copy(entry.data) }];
+    }
+    case 'result':
+      return answerEvents(entry, callOf(thread, entry.call).use.name);
+    case 'late':
+      return answerEvents(entry, state.overdue.get(entry.call)?.call.use.name ?? '');
     case 'retry':
-      return { type: 'retry', attempt: Math.max(1, task.strikes.attempts), waitMs: entry.waitMs, reason: entry.reason };
+      return [
+        { type: 'retry', attempt: Math.max(1, task.strikes.attempts), waitMs: entry.waitMs, reason: entry.reason },
+      ];
     case 'distilled':
-      return { type: 'distilled', before: entry.before, after: entry.after, summary: entry.summary, by: entry.by };
+      return [{ type: 'distilled', before: entry.before, after: entry.after, summary: entry.summary, by: entry.by }];
     case 'notice':
-      return { type: 'notice', code: entry.code, message: entry.message };
+      return [{ type: 'notice', code: entry.code, message: entry.message }];
+    case 'end': {
+      const { final } = task.course;
+      if (entry.answer !== undefined) return [{ type: 'answer_replaced', text: entry.answer }];
+      return final && entry.status === 'completed' ? [{ type: 'final', callId: final.callId, name: final.name }] : [];
+    }
     default:
-      return undefined;
+      return [];
   }
 }
 
+function answerEvents(entry: Entry<'result' | 'late'>, name: string): Live[] {
+  const { call: callId, by: decision } = entry;
+  const type = entry.type === 'late' ? 'late_result' : 'tool_result';
+  const result = { callId, name, content: copy(entry.content), isError: entry.kind !== 'ok' };
+  const events: Live[] = [{ type, ...result, ...defined({ data: copy(entry.data) }) }];
+  if (decision)
+    events.unshift({ type: 'decision', callId, decision, ...defined({ by: entry.decider, reason: entry.reason }) });
+  if (entry.type === 'result' && entry.handoff)
+    events.push({ type: 'handoff', callId, name, model: entry.handoff.model });
+  return events;
+}
+
 /** All that `readRun` tells of an entry. */
-export function eventsOf(entry: Entry, thread: Thread, runId: string): StoredEvent[] {
+export function eventsOf(entry: Entry, thread: Thread, state: State, runId: string): StoredEvent[] {
   const at = (entry.type === 'start' ? entry.since : entry.type === 'result' ? entry.until : undefined) ?? entry.at;
-  const live = liveEventOf(entry, thread);
-  const events = [...copy(recordsOf(entry, thread)), ...(live ? [live] : [])];
+  const [live, stored] = [liveEventsOf(entry, thread, state), copy(storedEventsOf(entry, thread))];
+  // A reply's calls were announced before it ended.
+  const events = entry.type === 'reply' ? [...stored, ...live] : [...live, ...stored];
   return events.map((event) => Object.assign(event, sourceOf(thread, runId), { at }));
 }
 
-function recordsOf(entry: Entry, thread: Thread): Told[] {
+function storedEventsOf(entry: Entry, thread: Thread): Stored[] {
   switch (entry.type) {
     case 'input': {
       const { content, inputId, metadata } = entry;
@@ -89,7 +123,7 @@ function recordsOf(entry: Entry, thread: Thread): Told[] {
     }
     case 'summary':
     case 'failure': {
-      const { request } = thread.task;
+      const { request } = thread.task.turn;
       const charge = chargeOf(entry.spend ?? { input: 0, output: 0, read: 0, write: 0, usd: [0, 0, 0] });
       if (entry.type === 'summary' || request?.summary)
         return [{ type: 'summary', since: request?.at ?? entry.at, ...charge }];
@@ -98,15 +132,8 @@ function recordsOf(entry: Entry, thread: Thread): Told[] {
     }
     case 'start':
       return [{ type: 'tool_start', callId: entry.call, name: callOf(thread, entry.call).use.name }];
-    case 'ask': {
-      const { use, input } = callOf(thread, entry.call);
-      const { reason } = entry;
-      return reason === 'other' ? [] : [{ type: 'waiting', callId: use.id, name: use.name, input, reason }];
-    }
-    case 'approve':
-      return [{ type: 'decision', callId: entry.call, decision: 'approve' }];
-    case 'result':
-      return entry.by ? [{ type: 'decision', callId: entry.call, decision: entry.by }] : [];
+    case 'ask':
+      return [{ type: 'waiting', ...pendingFor(callOf(thread, entry.call), entry.reason, entry.parsedInput) }];
     case 'end':
       return [{ type: 'end', status: entry.status, ...defined({ limit: entry.limit, error: entry.error }) }];
     default:

@@ -1,8 +1,9 @@
 // Limits are checked before they are spent: a request goes out only if its worst case fits all that are above it.
 import { roundUsd, type Spend } from '../claude/cost.js';
 import type { LimitName } from '../outcome.js';
-import type { Hold, Reached, StoredLimits } from './entries.js';
-import { lineOf, type Task, type Thread } from './state.js';
+import type { Reached, Reservation, StoredLimits } from './entries.js';
+import { lineOf, openCalls, type Thread } from './state.js';
+import type { Task } from './task.js';
 
 export type Ceilings = Record<LimitName, number> & { wrapUp: boolean };
 
@@ -31,7 +32,7 @@ export interface Budget {
 }
 
 export function charge(thread: Thread, spend: Spend, isTurn: boolean): void {
-  for (const { used } of lineOf(thread).map(({ task }) => task)) {
+  for (const { used } of lineOf(thread).map(({ task }) => task.meter)) {
     used.input += spend.input;
     used.output += spend.output;
     used.read += spend.read;
@@ -47,28 +48,31 @@ export function charge(thread: Thread, spend: Spend, isTurn: boolean): void {
 
 /** The growth of the prompt gives the true size of results that `taskTokens` has so far only estimated. */
 export function measureResults(thread: Thread, prompt: number): void {
-  const { task, measured } = thread;
+  const { measured } = thread;
+  const { meter } = thread.task;
+  const { estimated } = meter;
   // Context editing on the server can hide growth, so a part of the estimate always stands.
-  const grown = measured === undefined ? task.guessed : Math.max(prompt - measured, Math.round(task.guessed * 0.3));
-  for (const { task: each } of task.guessed > 0 ? lineOf(thread) : []) each.used.taskTokens += grown - task.guessed;
-  task.guessed = 0;
+  const grown = measured === undefined ? estimated : Math.max(prompt - measured, Math.round(estimated * 0.3));
+  for (const { task } of estimated > 0 ? lineOf(thread) : []) task.meter.used.taskTokens += grown - estimated;
+  meter.estimated = 0;
 }
 
 /** Takes or releases the worst case of the request in flight. */
 export function reserve(thread: Thread, sign: 1 | -1): void {
-  const { request } = thread.task;
+  const { request } = thread.task.turn;
   if (!request) return;
   const { turns = request.summary ? 0 : 1, tokens = 0, taskTokens = 0, usd = 0 } = request.hold ?? {};
-  for (const { held } of lineOf(thread).map(({ task }) => task)) {
-    held.turns += sign * turns;
-    held.tokens += sign * tokens;
-    held.taskTokens += sign * taskTokens;
-    held.usd = roundUsd(held.usd + sign * usd);
+  for (const { reserved } of lineOf(thread).map(({ task }) => task.meter)) {
+    reserved.turns += sign * turns;
+    reserved.tokens += sign * tokens;
+    reserved.taskTokens += sign * taskTokens;
+    reserved.usd = roundUsd(reserved.usd + sign * usd);
   }
-  if (sign < 0) thread.task.request = undefined;
+  if (sign < 0) thread.task.turn.request = undefined;
 }
 
-function leftOf({ limits, task: { used } }: Budget): Hold {
+function leftOf({ limits, task }: Budget): Reservation {
+  const { used } = task.meter;
   return {
     turns: limits.turns - used.turns,
     tokens: limits.tokens - used.input - used.output - used.read - used.write,
@@ -98,46 +102,70 @@ export interface Quote {
   least: number;
   /** The most dollars a token. */
   prices: { input: number; output: number } | undefined;
+  /** How many sub-agents share the ancestors' budgets with this one, itself included. Default: 1. */
+  sharers?: number;
 }
 
 export type Admission =
-  | { type: 'send'; maxTokens: number; lowered?: Reached; hold?: Hold }
-  /** Other requests in flight hold what this one needs. */
+  | { type: 'send'; maxTokens: number; lowered?: Reached; rationed?: true; hold?: Reservation }
+  /** Other requests in flight have reserved what this one needs. */
   | { type: 'wait' }
   | { type: 'limit'; reached: Reached };
 
+/** Room for a short answer, in tokens. */
+const ANSWER = 1000;
+
 export function admit(budgets: readonly Budget[], quote: Quote): Admission {
-  const [free, held] = [roomIn(budgets, quote, false), roomIn(budgets, quote, true)];
-  if (free.reached && free.tokens < Math.min(quote.least, quote.output))
-    return { type: 'limit', reached: free.reached };
-  if (held.tokens < free.tokens) return { type: 'wait' };
+  const [all, unreserved] = [roomIn(budgets, quote), roomIn(budgets, quote, 'unreserved')];
+  if (all.reached && all.tokens < Math.min(quote.least, quote.output)) return { type: 'limit', reached: all.reached };
+  // If each sub-agent reserved all that it could use, they would run one at a time. A share that is too small for a
+  // short answer is no use, though, and then they do.
+  const share = Math.min(roomIn(budgets, quote, 'share').tokens, unreserved.tokens);
+  const rationed = (quote.sharers ?? 1) > 1 && share < all.tokens && share >= quote.least + ANSWER;
+  if (!rationed && unreserved.tokens < all.tokens) return { type: 'wait' };
+
+  const maxTokens = rationed ? share : all.tokens;
   const { isTurn, prompt, prices = { input: 0, output: 0 } } = quote;
   const metered = budgets.some(({ limits }) => Math.min(limits.tokens, limits.taskTokens, limits.usd) < Infinity);
-  const usd = roundUsd(prompt * prices.input + free.tokens * prices.output);
-  const hold = { turns: isTurn ? 1 : 0, tokens: prompt + free.tokens, taskTokens: isTurn ? free.tokens : 0, usd };
+  const usd = roundUsd(prompt * prices.input + maxTokens * prices.output);
+  const hold = { turns: isTurn ? 1 : 0, tokens: prompt + maxTokens, taskTokens: isTurn ? maxTokens : 0, usd };
   return {
     type: 'send',
-    maxTokens: free.tokens,
-    ...(free.reached && { lowered: free.reached }),
+    maxTokens,
+    ...(rationed ? { rationed } : all.reached && { lowered: all.reached }),
     ...(metered && { hold }),
   };
 }
 
-/** The output that every budget allows, and the limit that allows least if that is less than was asked for. */
+/** How many sub-agents may be asking the model at once, this one included. */
+export function sharersOf(thread: Thread): number {
+  if (thread.task.meter.outgrewShare) return 1;
+  const running = (parent: Thread): number =>
+    openCalls(parent).filter(({ state }) => state.is === 'started' && state.effect === 'agent').length;
+  return lineOf(thread.parent).reduce((count, parent) => count * Math.max(1, running(parent)), 1);
+}
+
+/**
+ * The output that every budget allows, and the limit that allows least if that is less than was asked for. It looks at
+ * all that is left, at the part that no request in flight has reserved, or at this sub-agent's share.
+ */
 export function roomIn(
   budgets: readonly Budget[],
   quote: Quote,
-  afterHolds: boolean,
+  part: 'all' | 'unreserved' | 'share' = 'all',
 ): { tokens: number; reached?: Reached } {
-  const { isTurn, prompt, prices } = quote;
+  const { isTurn, prompt, prices, sharers = 1 } = quote;
   let room: ReturnType<typeof roomIn> = { tokens: quote.output };
   for (const budget of budgets.toReversed()) {
     const all = leftOf(budget);
-    const left = (name: keyof Hold): number => all[name] - (afterHolds ? budget.task.held[name] : 0);
-    const reserved = budget.limits.wrapUp && budget !== budgets[0] ? 1 : 0;
+    const left = (name: keyof Reservation): number => {
+      if (part === 'unreserved') return all[name] - budget.task.meter.reserved[name];
+      return part === 'share' && budget !== budgets[0] && name !== 'turns' ? all[name] / sharers : all[name];
+    };
+    const forWrapUp = budget.limits.wrapUp && budget !== budgets[0] ? 1 : 0;
     const usd = prices ? (left('usd') - prompt * prices.input) / prices.output : 0;
     const allowed: [LimitName, number][] = [
-      ['turns', isTurn && left('turns') <= reserved ? 0 : Infinity],
+      ['turns', isTurn && left('turns') <= forWrapUp ? 0 : Infinity],
       ['tokens', left('tokens') - prompt],
       ['taskTokens', isTurn ? left('taskTokens') : Infinity],
       ['usd', all.usd === Infinity ? Infinity : usd],
@@ -150,13 +178,10 @@ export function roomIn(
   return room;
 }
 
-/** Room for a short answer, in tokens. */
-const ANSWER = 1000;
-
 /** With `wrapUp`: the limit that would leave no turn for an answer after this one. */
 export function lastTurnOf(own: Budget, quote: Quote): Reached | undefined {
-  if (!own.limits.wrapUp || own.task.wrapUp) return undefined;
+  if (!own.limits.wrapUp || own.task.course.wrapUp) return undefined;
   if (leftOf(own).turns <= 1) return { limit: 'turns', depth: own.depth };
   const twoTurns = { ...quote, prompt: 2 * quote.prompt + ANSWER, output: 2 * Math.max(ANSWER, quote.least) };
-  return own.task.turns > 0 ? roomIn([own], twoTurns, false).reached : undefined;
+  return own.task.turn.replies > 0 ? roomIn([own], twoTurns).reached : undefined;
 }

@@ -1,8 +1,9 @@
 // What to do about an attempt that gave nothing to go on with. Every remedy is bounded, and every one changes something.
 import { explain, type Fault } from '../claude/errors.js';
 import type { ErrorCode } from '../errors.js';
+import { cutFor } from './distillation.js';
 import { type Entry, type Fact, notice } from './entries.js';
-import { type Action, cutFor, type Plan, record, sizeOf, windowOf } from './plan.js';
+import { type Action, type Plan, record, sizeOf, windowOf } from './plan.js';
 import { figureIn, MAX_REPAIRS, repair } from './repairs.js';
 import type { Thread } from './state.js';
 
@@ -14,7 +15,7 @@ export const fail = (code: ErrorCode, message: string): Action =>
 
 export function failOver({ task }: Thread, { target }: Plan, reason: string): Action {
   const told = notice('failover', `Leaving ${target.model} on ${target.platform} for the next failover: ${reason}`);
-  return record({ type: 'failover', to: task.target + 1 }, told, { type: 'retry', reason, waitMs: 0 });
+  return record({ type: 'failover', to: task.route.target + 1 }, told, { type: 'retry', reason, waitMs: 0 });
 }
 
 export function afterFailure(thread: Thread, plan: Plan, failure: Entry<'failure'>): Action {
@@ -26,7 +27,7 @@ export function afterFailure(thread: Thread, plan: Plan, failure: Entry<'failure
   if (smaller) return smaller;
   if (cure === 'wait' && strikes.attempts < plan.attempts) {
     const ms = Math.max(0, failure.at + waitMs - thread.now);
-    const late = plan.budgets.findLast(({ limits, task }) => task.used.ms + ms >= limits.timeMs);
+    const late = plan.budgets.findLast(({ limits, task }) => task.meter.used.ms + ms >= limits.timeMs);
     if (plan.hasFailover && (late || ms > LONG_WAIT_MS)) return failOver(thread, plan, message);
     if (late) return record({ type: 'end', status: 'limit', limit: 'timeMs', depth: late.depth });
     return { type: 'wait', ms, reason: message };

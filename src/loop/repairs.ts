@@ -7,10 +7,10 @@ import { repairWithin } from '../history/repair.js';
 import { nameOf } from '../tools/toolbox.js';
 import { blocksOf, type Message, type ResultBlock, textBlock, withBlocks } from '../util/api.js';
 import { same } from '../util/json.js';
+import { dropContainer, dropMedia, dropThinking, splice } from './edits.js';
 import { type Fact, notice } from './entries.js';
 import { lacks, type Plan, usesGrammar } from './plan.js';
 import type { Thread } from './state.js';
-import { dropContainer, dropMedia, dropThinking, splice } from './upkeep.js';
 
 /** In a row. */
 export const MAX_REPAIRS = 4;
@@ -47,7 +47,8 @@ export function repair(thread: Thread, plan: Plan, { cure, message }: Fault): Fa
       // Older models count `max_tokens` against the window, so output gets the part of it above the threshold.
       const window = figureIn(message, /\d \+ \d+ > (\d+)/);
       const maxOutput = Math.max(1024, Math.floor(window * (1 - plan.context.distillAt)));
-      const fits = figureIn(message, /(\d+) \+ \d+ >/) + maxOutput <= window && task.learned.maxOutput === undefined;
+      const fits =
+        figureIn(message, /(\d+) \+ \d+ >/) + maxOutput <= window && task.route.learned.maxOutput === undefined;
       const told = notice(
         'unsupported',
         `max_tokens was lowered to ${maxOutput}, to fit in the window beside the input.`,
@@ -60,7 +61,7 @@ export function repair(thread: Thread, plan: Plan, { cure, message }: Fault): Fa
         'unsupported',
         `max_tokens was lowered to ${maxOutput}, which is the most that this model takes.`,
       );
-      return maxOutput < (task.learned.maxOutput ?? Infinity) ? [{ type: 'adjust', maxOutput }, told] : [];
+      return maxOutput < (task.route.learned.maxOutput ?? Infinity) ? [{ type: 'adjust', maxOutput }, told] : [];
     }
     case 'task_budget':
     case 'format':

@@ -1,104 +1,82 @@
 // The part of the fold that follows a reply's calls until all are answered.
 import { weigh } from '../context/size.js';
-import { flatten } from '../history/blocks.js';
 import { isCall, type ResultContent, type ToolResult } from '../util/api.js';
-import { same } from '../util/json.js';
-import { clip } from '../util/text.js';
-import type { Entry, Fact } from './entries.js';
-import { type Call, isInterrupted, lineOf, openCalls, type State, type Thread, treeOf } from './state.js';
-import { addUser } from './transcript.js';
-
-const WRITES_LISTED = 40;
+import { advance, hasEffects, hasStarted, isInDoubt, keepsKey } from './call.js';
+import type { CallFact, Entry, Fact } from './entries.js';
+import { freeKey, takeKey } from './keys.js';
+import { noteRound, repeatsCycle } from './repeats.js';
+import {
+  type Call,
+  callOf,
+  lineOf,
+  newCall,
+  openCalls,
+  type Round,
+  resultOf,
+  type State,
+  type Thread,
+  treeOf,
+} from './state.js';
+import { newRoute } from './task.js';
+import { addUser, post } from './transcript.js';
+import { noteWrites, writeOf, writesSince } from './writes.js';
 
 export function openRound(state: State, thread: Thread, { content, flaws = {} }: Entry<'reply'>): void {
-  thread.round = content.filter(isCall).map((use) => {
-    state.callIds.add(use.id);
-    const flaw = Object.hasOwn(flaws, use.id) ? flaws[use.id] : undefined;
-    const untouched = {
-      start: undefined,
-      starts: 0,
-      key: undefined,
-      asked: undefined,
-      parked: false,
-      child: undefined,
-    };
-    return {
-      use,
-      flaw,
-      input: use.input,
-      edited: false,
-      approved: false,
-      declined: false,
-      ...untouched,
-      result: undefined,
-    };
-  });
+  const calls = content
+    .filter(isCall)
+    .map((use) => newCall(use, Object.hasOwn(flaws, use.id) ? flaws[use.id] : undefined));
+  for (const { id } of calls) state.callIds.add(id);
+  thread.round = { calls, superseded: false, repeatsCycle: repeatsCycle(thread.task.repeats, calls) };
 }
 
-export function callOf(thread: Thread, id: string): Call {
-  const call = thread.round?.find(({ use }) => use.id === id);
-  if (!call || call.result) throw new Error(`no call ${id} is open`);
-  return call;
-}
-
-export function applyToCall(
-  state: State,
-  thread: Thread,
-  entry: Entry<'start' | 'unstart' | 'ask' | 'approve' | 'result'>,
-): void {
-  const call = callOf(thread, entry.call);
-  call.parked = entry.type === 'ask';
-  if ('key' in entry) call.key = entry.key;
-  switch (entry.type) {
-    case 'start':
-      Object.assign(call, { start: entry, starts: call.starts + 1 });
-      if (entry.key !== undefined) state.keys.set(entry.key, call);
-      break;
-    case 'unstart':
-      if (--call.starts > 0) break;
-      freeKey(state, call);
-      call.start = undefined;
-      break;
-    case 'ask':
-      if (entry.reason !== 'other') call.asked = entry.reason;
-      break;
-    case 'approve':
-      call.approved = true;
-      if (entry.input !== undefined) Object.assign(call, { input: entry.input, edited: true });
-      break;
-    case 'result':
-      settle(state, thread, call, entry);
+export function applyToCall(state: State, thread: Thread, fact: CallFact): void {
+  const call = callOf(thread, fact.call);
+  const next = advance(call.state, fact);
+  if (fact.type === 'claim') takeKey(state, call, fact.key, fact.tool);
+  // A call that waits for one key must hold no other, or two calls could wait for each other.
+  if (fact.type === 'queue') freeKey(state, call);
+  if (fact.type === 'start') call.session ??= fact.session;
+  if (fact.type === 'approve' && fact.input !== undefined) {
+    call.input = fact.input;
+    // The key came from the input that was edited away.
+    freeKey(state, call);
   }
+  if (fact.type === 'result') takeResult(state, thread, call, fact);
+  call.state = next;
+  const { round } = thread;
+  if (fact.type === 'result' && round?.calls.every(resultOf)) closeRound(thread, round);
 }
 
-function freeKey({ keys }: State, call: Call): void {
-  if (call.key !== undefined && keys.get(call.key) === call) keys.delete(call.key);
+function takeResult(state: State, thread: Thread, call: Call, result: Fact<'result'>): void {
+  dismissSubAgent(state, thread, call);
+  const before = call.state;
+  const happened = keepsKey(before, result);
+  const wrote = isInDoubt(before) || (before.is === 'deferred' && hasEffects(before.effect)) || result.by === 'result';
+  if (happened && wrote) noteWrites(thread, { latest: [writeOf(call, result)], earlier: 0 });
+  // A sub-agent's key only keeps two calls from using one session at once.
+  if (!happened || (call.session !== undefined && hasStarted(before))) freeKey(state, call);
+  if (result.kind === 'unknown') state.unsure.push(call);
+  if (result.kind === 'later') state.overdue.set(call.id, { call, thread });
+  pin(thread, result);
 }
 
-function settle(state: State, thread: Thread, call: Call, result: Fact<'result'>): void {
+function dismissSubAgent(state: State, thread: Thread, call: Call): void {
   for (const child of treeOf(call.child)) {
     state.children.delete(child.callId as string);
-    for (const abandoned of openCalls(child)) freeKey(state, abandoned);
-    noteWrites(thread, child.writes.latest, child.writes.earlier);
+    noteWrites(thread, writesSince(child, child.writes.beforeTask));
+    for (const abandoned of openCalls(child)) {
+      freeKey(state, abandoned);
+      abandoned.child = undefined;
+    }
   }
-  const happened = result.kind === 'ok' || result.kind === 'unknown';
-  if (happened && (isInterrupted(call) || result.by === 'result')) noteWrites(thread, [describeWrite(call, result)], 0);
-  if (!happened) freeKey(state, call);
-  else if (result.key !== undefined && !state.keys.has(result.key)) state.keys.set(result.key, call);
-  if (result.kind === 'unknown') state.unsure.push(call);
   call.child = undefined;
-  call.result = result;
-  if (thread.round?.every((other) => other.result)) closeRound(thread, thread.round);
 }
 
-function describeWrite({ use, input }: Call, { kind, content }: Fact<'result'>): string {
-  // A slice would keep the whole of a long text alive.
-  const brief = (text: string): string => structuredClone(clip(text, 140).replace(/\s+/g, ' '));
-  return `${use.name} ${brief(JSON.stringify(input))} -> ${kind === 'unknown' ? 'outcome unknown' : brief(flatten(content))}`;
-}
-
-function noteWrites({ writes }: Thread, lines: readonly string[], earlier: number): void {
-  writes.earlier += earlier + writes.latest.splice(0, writes.latest.push(...lines) - WRITES_LISTED).length;
+function pin({ pins }: Thread, { pin: name, call, content }: Fact<'result' | 'late'>): void {
+  if (name === undefined) return;
+  // Deleting first moves the name to the end, where the latest are.
+  pins.delete(name);
+  pins.set(name, { callId: call, content });
 }
 
 export function resultBlock({ use }: Call, content: ResultContent, isError: boolean): ToolResult {
@@ -106,34 +84,55 @@ export function resultBlock({ use }: Call, content: ResultContent, isError: bool
   return { type: 'tool_result', tool_use_id: use.id, content, ...(isError && { is_error: true }), ...toolset };
 }
 
-function closeRound(thread: Thread, round: Call[]): void {
+function closeRound(thread: Thread, round: Round): void {
   const { task } = thread;
-  const blocks = round.map((call) => resultBlock(call, call.result?.content ?? '', call.result?.kind !== 'ok'));
+  const answered = round.calls.map((call) => ({ call, result: resultOf(call) as Fact<'result'> }));
+  const blocks = answered.map(({ call, result }) => resultBlock(call, result.content, result.kind !== 'ok'));
   thread.round = undefined;
   addUser(thread, blocks);
   const { likely } = weigh(blocks);
-  task.guessed += likely;
-  for (const { task } of lineOf(thread)) task.used.taskTokens += likely;
+  task.meter.estimated += likely;
+  for (const each of lineOf(thread)) each.task.meter.used.taskTokens += likely;
 
-  const repeated =
-    round.length === task.lastRound.length && round.every((call, i) => isRepeat(call, task.lastRound[i]));
-  if (!repeated) task.strikes.warned = 0;
-  task.strikes.repeats = repeated ? task.strikes.repeats + 1 : 1;
-  task.lastRound = round.every(({ result }) => result?.polls) ? [] : round;
+  // The calls of a superseded round belong to the task before, and say nothing about this one.
+  for (const { call, result } of round.superseded ? [] : answered) {
+    const { name } = call.use;
+    if (!result.invalid) task.course.called.add(name);
+    if (result.final) task.course.final ??= { callId: call.id, name, input: call.input, value: result.final.value };
+  }
+  if (round.repeatsCycle && task.repeats.warned) task.repeats.warned.ignored = true;
+  else noteRound(task.repeats, round.calls);
+
+  const handoff = answered.find(({ result }) => result.handoff)?.result.handoff;
+  if (handoff) handOver(thread, handoff.path);
 }
 
-function isRepeat(call: Call, other: Call | undefined): boolean {
-  return (
-    call.use.name === other?.use.name &&
-    same(call.use.input, other.use.input) &&
-    same(call.result?.content, other.result?.content)
-  );
+/** The task and its limits stay. What was chosen or learned for the last agent's model and tools does not. */
+function handOver(thread: Thread, path: string[]): void {
+  const { task } = thread;
+  Object.assign(thread, { handoffs: path, disabled: [] });
+  task.route = newRoute();
+  task.course.called.clear();
+  task.brief.schemaGiven = false;
 }
 
-/** A new input ends the sub-agents, and declines every call, at any depth, that can have had no effect. */
+/** A new input ends the sub-agents, and marks every open round so that what has not started is declined. */
 export function supersede(root: Thread): void {
   for (const thread of treeOf(root)) {
-    thread.task.superseded = true;
-    for (const call of openCalls(thread)) call.declined = !isInterrupted(call) && !call.child;
+    thread.task.course.superseded = true;
+    if (thread.round) thread.round.superseded = true;
   }
+}
+
+/** The sub-agent that made the call may be long gone, so a late result always goes to the run's own agent. */
+export function applyLateResult(state: State, late: Fact<'late'>): void {
+  const { call } = state.overdue.get(late.call) ?? {};
+  if (!call) throw new Error(`no call ${late.call} waits for a result`);
+  state.overdue.delete(call.id);
+  // A later call with the same key gets this result.
+  call.state = { is: 'answered', result: { type: 'result', call: call.id, kind: late.kind, content: late.content } };
+  if (late.kind === 'ok') noteWrites(state.root, { latest: [writeOf(call, late)], earlier: 0 });
+  else freeKey(state, call);
+  pin(state.root, late);
+  post(state.root, late.message, false);
 }

@@ -1,38 +1,81 @@
-// What a journal adds up to. `core.ts` is the only way in: nothing else may call what changes it.
-import type { Feature } from '../claude/platforms.js';
+// What a journal adds up to. Only `apply`, in fold.ts, changes it. It is plain data, with no classes or functions.
 import type { Flaw } from '../claude/reply.js';
 import { exactly, type Weight } from '../context/size.js';
-import type { Block, Message, ToolUse } from '../util/api.js';
-import type { Entry, Fact, Hold, Reached, StoredLimits } from './entries.js';
+import type { Block, Message, ResultContent, ToolDefinition, ToolUse } from '../util/api.js';
+import type { Json } from '../util/json.js';
+import type { CallState } from './call.js';
+import { type Fact, FORMAT, type Prompt } from './entries.js';
+import { newTask, type Task } from './task.js';
 
 export interface State {
+  /** Absent until the run has an entry. */
+  header: { createdAt: number; metadata: Json | undefined } | undefined;
+  /** That of the latest entries. */
+  format: number;
   root: Thread;
   /** Sub-agents under way, by the id of the call that started each. */
   children: Map<string, Thread>;
   /** Every call id that the run has had. They are unique across its sub-agents, so a decision needs no more. */
   callIds: Set<string>;
+  inputIds: Set<string>;
+  /** That of the root's current task. */
+  inputId: string | undefined;
   steerIds: Set<string>;
-  /** The call that holds each business key. */
-  keys: Map<string, Call>;
+  /** The calls that hold each business key. There are several only where different tools have one name. */
+  keys: Map<string, Call[]>;
   /** Calls that the model was told may have happened. */
   unsure: Call[];
+  /** Deferred calls that the model was told have no result yet, by id. */
+  overdue: Map<string, { call: Call; thread: Thread }>;
+  /** Each distinct system prompt and set of tools, by fingerprint. */
+  prompts: Map<string, Prompt>;
+  /** The conversation before each input that a later one is known to replace. Only a replay fills this. */
+  bookmarks: Map<string, Bookmark>;
 }
 
-/** One agent's conversation. */
-export interface Thread {
+/** All that the model knows, and so all that goes back when an input is replaced. */
+export interface Conversation {
+  messages: Message[];
+  container: Fact<'reply'>['container'];
+  setup: Setup | undefined;
+  /** The names of the hand-offs that lead from the first agent to the one in charge. */
+  handoffs: string[];
+  summary: { text: string; block: Block } | undefined;
+  /** What the user said in earlier tasks: the first, then the latest. */
+  earlier: Block[][];
+  /** The latest result under each name, oldest first. */
+  pins: Map<string, { callId: string; content: ResultContent }>;
+}
+
+export interface Bookmark {
+  conversation: Conversation;
+  /** How many writes had been made. */
+  writes: number;
+  /** The latest call to each of the sub-agents' sessions. */
+  sessions: Map<string, string | undefined>;
+}
+
+/** One agent's conversation, and the task that it is on. */
+export interface Thread extends Conversation {
+  /** For a sub-agent: the call that it is answering, and that call's tool. */
   callId: string | undefined;
+  toolName: string | undefined;
   parent: Thread | undefined;
   depth: number;
-  messages: Message[];
   /** User content that waits for a point where the API allows it. `urgent` content gives up open server calls. */
-  held: { blocks: Block[]; urgent: boolean };
-  /** The calls of the last reply, until every one has its result. */
-  round: Call[] | undefined;
+  inbox: { blocks: Block[]; urgent: boolean };
+  /** The last message, while no request has carried it. Until then it grows in place, so many steers stay cheap. */
+  unsent: Message | undefined;
+  /** Where the history goes back to, once the round is over. */
+  rewindTo: Bookmark | undefined;
+  round: Round | undefined;
+  /** The tools that were off for the latest turn. */
+  disabled: string[];
+  /** The conversations of sub-agents that keep theirs between calls. */
+  sessions: Map<string, Thread>;
   serverCalls: Set<string>;
   /** The history ends in a turn that the API means to carry on. */
   paused: boolean;
-  container: Fact<'reply'>['container'];
-  setup: Fact<'setup'> | undefined;
   /** The context is `measured`, if the API has measured any of it, and then `fresh`, which is a guess. */
   measured: number | undefined;
   fresh: Weight;
@@ -40,150 +83,90 @@ export interface Thread {
   counted: boolean;
   /** What the last reply left in the cache, unless the history has been rewritten since. */
   cached: { tokens: number; at: number } | undefined;
-  summary: { text: string; block: Block } | undefined;
-  writes: { latest: string[]; earlier: number };
-  told: Set<string>;
+  /** The latest calls with effects, how many there have been, and how many of those came before this task. */
+  writes: { latest: Write[]; total: number; beforeTask: number };
+  /** The codes of the notices given so far. */
+  noticed: Set<string>;
   /** The time of its latest entry. */
   now: number;
   task: Task;
 }
 
-/** From one input to its end. */
-export interface Task {
-  input: Block[];
-  /** What survives a distillation word for word: the input, steering, and any schema given as text. */
-  pinned: Block[];
-  limits: StoredLimits;
-  /** These two include the task's sub-agents. */
-  used: Used;
-  held: Hold;
-  /** The part of `used.taskTokens` that is still an estimate. */
-  guessed: number;
-  /** What was left of `taskTokens` is sent after a distillation, and must then stay the same. */
-  taskTokensAtDistill: number | undefined;
-  /** This agent's own replies. */
-  turns: number;
-  running: boolean;
-  request: Entry<'request'> | undefined;
-  /** How the last attempt ended, until that has been dealt with. */
-  last: Entry<'reply' | 'failure'> | undefined;
-  reply: Entry<'reply'> | undefined;
-  lowered: Reached | undefined;
-  text: string;
-  strikes: Strikes;
-  lastRound: Call[];
-  /** The index of the target in use, and what rejections have taught about it. */
-  target: number;
-  learned: { off: Feature[]; window?: number; maxOutput?: number };
-  schemaSaid: boolean;
-  /** `count_tokens` has failed in a way that would recur. */
-  uncountable: boolean;
-  /** The model was told that a turn was its last, and has not yet heard otherwise. */
-  reprieved: boolean;
-  /** The limit that the next turn, or the one just taken, is the last before. */
-  wrapUp: Reached | undefined;
-  /** A sub-agent whose parent has had a new input. */
+/** What the model has been given. */
+export interface Setup extends Pick<Fact<'setup'>, 'model' | 'platform' | 'prefix'> {
+  ownModel: string;
+  off: string[];
+  handoffs: string[];
+  /** The prompt in force. Format 1 did not store it. */
+  prompt: Prompt | undefined;
+  /** Once a system message has changed the prompt: what the request's own fields still hold, and what was added. */
+  frozen: (Prompt & { added: ToolDefinition[] }) | undefined;
+  /** Every model that the conversation has used. */
+  models: string[];
+}
+
+/** The calls of the last reply, until every one has its result. */
+export interface Round {
+  calls: Call[];
+  /** A new input has come since. */
   superseded: boolean;
-  end: Entry<'end'> | undefined;
+  /** It carries on a cycle that the model was warned about. */
+  repeatsCycle: boolean;
 }
-
-export interface Used {
-  turns: number;
-  input: number;
-  output: number;
-  read: number;
-  write: number;
-  taskTokens: number;
-  usd: number;
-  unpriced: boolean;
-  ms: number;
-}
-
-/** Each counts a kind of trouble in a row, but `output`, which counts over the task. */
-export type Strikes = Record<
-  'attempts' | 'repair' | 'overflow' | 'unenforced' | 'nudge' | 'cut' | 'output' | 'repeats' | 'warned',
-  number
->;
 
 export interface Call {
+  id: string;
   use: ToolUse;
   flaw: Flaw | undefined;
-  /** The input to run with, and whether an approver changed it. */
+  /** The input to run with: the model's, unless an approver has edited it. */
   input: unknown;
-  edited: boolean;
-  approved: boolean;
-  /** A new input came before it could have any effect. */
-  declined: boolean;
-  start: Entry<'start'> | undefined;
-  starts: number;
-  key: string | undefined;
-  /** What it has had to wait for. This outlasts a resume, and `parked` does not. */
-  asked: Fact<'ask'>['reason'] | undefined;
-  parked: boolean;
+  state: CallState;
+  /** The key that it holds. */
+  key: { value: string; tool: string | undefined } | undefined;
+  /** For a sub-agent: its thread, and the name under which that is kept. */
   child: Thread | undefined;
-  result: Fact<'result'> | undefined;
+  session: string | undefined;
 }
 
-export const noStrikes = (): Strikes => ({
-  attempts: 0,
-  repair: 0,
-  overflow: 0,
-  unenforced: 0,
-  nudge: 0,
-  cut: 0,
-  output: 0,
-  repeats: 0,
-  warned: 0,
-});
-
-export function newTask(input: Block[]): Task {
-  return {
-    input,
-    pinned: [...input],
-    limits: {},
-    used: { turns: 0, input: 0, output: 0, read: 0, write: 0, taskTokens: 0, usd: 0, unpriced: false, ms: 0 },
-    held: { turns: 0, tokens: 0, taskTokens: 0, usd: 0 },
-    guessed: 0,
-    taskTokensAtDistill: undefined,
-    turns: 0,
-    running: false,
-    request: undefined,
-    last: undefined,
-    reply: undefined,
-    lowered: undefined,
-    text: '',
-    strikes: noStrikes(),
-    lastRound: [],
-    target: 0,
-    learned: { off: [] },
-    schemaSaid: false,
-    uncountable: false,
-    reprieved: false,
-    wrapUp: undefined,
-    superseded: false,
-    end: undefined,
-  };
+/** A call with effects, cut short for a list. */
+export interface Write {
+  name: string;
+  input: string;
+  result: { text: string } | 'unknown' | 'later';
 }
 
-export function newThread(parent?: Thread, callId?: string): Thread {
+export function newCall(use: ToolUse, flaw?: Flaw): Call {
+  const state: CallState = { is: 'proposed' };
+  return { id: use.id, use, flaw, input: use.input, state, key: undefined, child: undefined, session: undefined };
+}
+
+export function newThread(parent?: Thread): Thread {
   return {
-    callId,
-    parent,
-    depth: parent ? parent.depth + 1 : 0,
     messages: [],
-    held: { blocks: [], urgent: false },
-    round: undefined,
-    serverCalls: new Set(),
-    paused: false,
     container: undefined,
     setup: undefined,
+    handoffs: [],
+    summary: undefined,
+    earlier: [],
+    pins: new Map(),
+    callId: undefined,
+    toolName: undefined,
+    parent,
+    depth: parent ? parent.depth + 1 : 0,
+    inbox: { blocks: [], urgent: false },
+    unsent: undefined,
+    rewindTo: undefined,
+    round: undefined,
+    disabled: [],
+    sessions: new Map(),
+    serverCalls: new Set(),
+    paused: false,
     measured: undefined,
     fresh: exactly(0),
     counted: false,
     cached: undefined,
-    summary: undefined,
-    writes: { latest: [], earlier: 0 },
-    told: new Set(),
+    writes: { latest: [], total: 0, beforeTask: 0 },
+    noticed: new Set(),
     now: 0,
     task: newTask([]),
   };
@@ -191,12 +174,19 @@ export function newThread(parent?: Thread, callId?: string): Thread {
 
 export function newState(): State {
   return {
+    header: undefined,
+    format: FORMAT,
     root: newThread(),
     children: new Map(),
     callIds: new Set(),
+    inputIds: new Set(),
+    inputId: undefined,
     steerIds: new Set(),
     keys: new Map(),
     unsure: [],
+    overdue: new Map(),
+    prompts: new Map(),
+    bookmarks: new Map(),
   };
 }
 
@@ -205,10 +195,18 @@ export const lineOf = (thread: Thread | undefined): Thread[] => (thread ? [threa
 
 /** A thread, then its sub-agents at every depth. */
 export const treeOf = (thread: Thread | undefined): Thread[] =>
-  thread ? [thread, ...(thread.round ?? []).flatMap(({ child }) => treeOf(child))] : [];
+  thread ? [thread, ...(thread.round?.calls ?? []).flatMap(({ child }) => treeOf(child))] : [];
 
-export const openCalls = (thread: Thread): Call[] => thread.round?.filter(({ result }) => !result) ?? [];
+export const openCalls = ({ round }: Thread): Call[] =>
+  round?.calls.filter(({ state }) => state.is !== 'answered') ?? [];
 
-/** It began, with an effect that nothing has accounted for. */
-export const isInterrupted = ({ start, result }: Call): boolean =>
-  !result && (start?.effect === 'write' || start?.effect === 'idempotent');
+export const resultOf = ({ state }: Call): Fact<'result'> | undefined =>
+  state.is === 'answered' ? state.result : undefined;
+
+export const isEdited = ({ input, use }: Call): boolean => input !== use.input;
+
+export function callOf(thread: Thread, id: string): Call {
+  const call = thread.round?.calls.find((each) => each.id === id);
+  if (!call || call.state.is === 'answered') throw new Error(`no call ${id} is open`);
+  return call;
+}

@@ -20,6 +20,11 @@ export const KEPT = {
 
 export type Verdict = keyof typeof KEPT;
 
+/** The reply is neither an answer nor a call, so the model is nudged and asked again. */
+export type Unusable = 'empty' | 'no_call' | 'written_call';
+export const isUnusable = (verdict: Verdict | undefined): verdict is Unusable =>
+  verdict === 'empty' || verdict === 'no_call' || verdict === 'written_call';
+
 /** Each reason's verdict without client calls, and with them. A new reason in the SDK fails to compile here. */
 const VERDICTS: Record<StopReason, [without: Verdict, withCalls: Verdict]> = {
   end_turn: ['finish', 'calls'],

@@ -1,30 +1,38 @@
-// The part of the fold that keeps the messages. Only `rewrite`, `distil` and `withdraw` do anything but append.
+// The part of the fold that keeps the messages.
 import { exactly, sum, weigh, weighMessages } from '../context/size.js';
-import { summaryBlock } from '../context/summary.js';
 import { withoutThinking } from '../history/edits.js';
 import { mediaIn, mediaNote, withoutMedia } from '../history/media.js';
 import { closeServerCalls, openServerCalls, trackServerCalls } from '../history/server-calls.js';
-import { type Block, blocksOf, isMedia, type Message, textBlock, withBlocks } from '../util/api.js';
-import type { Entry, Fact } from './entries.js';
-import type { Thread } from './state.js';
+import { type Block, blocksOf, isMedia, isThinking, type Message, textBlock, withBlocks } from '../util/api.js';
+import type { Entry, Fact, Place } from './entries.js';
+import type { Conversation, Thread } from './state.js';
 import { KEPT } from './stops.js';
-import { REFUSED } from './words.js';
+import { unhandledVerdict } from './task.js';
 
 /** Joins the last message if that is the user's, so that results stay first and roles alternate. */
-export function appendUser(messages: Message[], blocks: Block[]): void {
+export function appendUser(messages: Message[], blocks: readonly Block[]): void {
   const last = messages.at(-1);
   if (last?.role === 'user') messages[messages.length - 1] = withBlocks(last, [...blocksOf(last), ...blocks]);
   else {
     // A system message must be last or come before a reply, so it moves behind what is added.
     const system = messages.splice(messages.findLastIndex(({ role }) => role !== 'system') + 1);
-    messages.push({ role: 'user', content: blocks }, ...system);
+    messages.push({ role: 'user', content: [...blocks] }, ...system);
   }
 }
 
-export function addUser(thread: Thread, blocks: Block[]): void {
-  appendUser(thread.messages, blocks);
-  thread.fresh = sum(thread.fresh, weigh(blocks));
+export function addUser(thread: Thread, blocks: readonly Block[]): void {
+  const lastSaid = (): Message | undefined => thread.messages.findLast(({ role }) => role !== 'system');
+  if (thread.unsent && thread.unsent === lastSaid()) for (const block of blocks) blocksOf(thread.unsent).push(block);
+  else {
+    appendUser(thread.messages, blocks);
+    thread.unsent = lastSaid();
+  }
   thread.paused = false;
+  addWeight(thread, blocks);
+}
+
+export function addWeight(thread: Thread, blocks: readonly Block[]): void {
+  thread.fresh = sum(thread.fresh, weigh(blocks));
   thread.counted = false;
 }
 
@@ -44,27 +52,30 @@ export function addReply(
   trackServerCalls(thread.serverCalls, content);
 }
 
-export function hold(thread: Thread, blocks: Block[], urgent: boolean): void {
-  thread.held = { blocks: [...thread.held.blocks, ...blocks], urgent: thread.held.urgent || urgent };
+export function post({ inbox }: Thread, blocks: readonly Block[], urgent: boolean): void {
+  for (const block of blocks) inbox.blocks.push(block);
+  inbox.urgent ||= urgent;
 }
 
-/** Adds what is held, if the API allows it now, and says whether it did. */
-export function release(thread: Thread): boolean {
-  const { held, round, task, serverCalls } = thread;
-  const verdict = task.last?.type === 'reply' ? task.last.verdict : undefined;
-  if (held.blocks.length === 0 || round || task.request || verdict === 'refused') return false;
+/** Adds the inbox to the history, if the API allows that now, and says whether it did. */
+export function deliverInbox(thread: Thread): boolean {
+  const { inbox, round, rewindTo, task, serverCalls } = thread;
+  const verdict = unhandledVerdict(task);
+  if (inbox.blocks.length === 0 || round || rewindTo || task.turn.request || verdict === 'refused') return false;
   if (serverCalls.size > 0) {
     // After a reply that ends the turn, no result is coming for them.
-    if (!held.urgent && verdict !== 'finish' && verdict !== 'cut') return false;
+    if (!inbox.urgent && verdict !== 'finish' && verdict !== 'cut') return false;
     replace(thread, closeServerCalls(thread.messages));
   }
-  thread.held = { blocks: [], urgent: false };
-  addUser(thread, held.blocks);
+  thread.inbox = { blocks: [], urgent: false };
+  addUser(thread, inbox.blocks);
   return true;
 }
 
+/** For any change but an addition. What was measured or cached no longer describes the history. */
 export function replace(thread: Thread, messages: Message[]): void {
   thread.messages = messages;
+  thread.unsent = undefined;
   thread.serverCalls = openServerCalls(messages);
   thread.paused &&= messages.at(-1)?.role === 'assistant';
   thread.measured = undefined;
@@ -74,14 +85,16 @@ export function replace(thread: Thread, messages: Message[]): void {
 }
 
 export function rewrite(thread: Thread, fact: Fact<'rewrite'>): void {
-  const { messages, task } = thread;
+  const { messages } = thread;
+  const { brief } = thread.task;
   if (fact.edit === 'splice') replace(thread, [...messages.slice(0, fact.from), ...fact.messages]);
+  else if (fact.edit === 'withdraw') withdraw(thread, fact.note);
   else if (fact.edit === 'media') {
     const gone = new Set(fact.paths.map(String));
     const dropped = new Set<Block>(
       mediaIn(messages).flatMap(({ path, block }) => (gone.has(String(path)) ? block : [])),
     );
-    task.pinned = task.pinned.map((pin) => (dropped.has(pin) && isMedia(pin) ? mediaNote(pin, fact.why) : pin));
+    brief.pinned = brief.pinned.map((pin) => (dropped.has(pin) && isMedia(pin) ? mediaNote(pin, fact.why) : pin));
     replace(thread, withoutMedia(messages, fact.paths, fact.why));
   } else if (fact.edit === 'container') {
     thread.container = undefined;
@@ -90,32 +103,94 @@ export function rewrite(thread: Thread, fact: Fact<'rewrite'>): void {
   if (fact.edit === 'thinking' || fact.unbind) replace(thread, withoutThinking(thread.messages));
 }
 
-/** The task and its steering, the summary, then the rounds kept. */
-export function distilled(thread: Thread, summary: string, from: number): { messages: Message[]; block: Block } {
-  const kept = thread.messages.slice(from);
-  const elsewhere = new Set([...kept.flatMap(blocksOf), ...thread.held.blocks]);
-  const block = summaryBlock(summary, thread.writes.latest, thread.writes.earlier);
-  const messages: Message[] = [
-    { role: 'user', content: [...thread.task.pinned.filter((pin) => !elsewhere.has(pin)), block] },
-  ];
+/** Replaces what drew a refusal, which would otherwise draw one on every later turn. */
+function withdraw(thread: Thread, note: string): void {
+  const { messages, pins } = thread;
+  const { brief } = thread.task;
+  const index = messages.findLastIndex(({ role }) => role === 'user');
+  const blocks = blocksOf(messages[index] as Message);
+  const kept = blocks.flatMap((block): Block[] => {
+    if (block.type === 'tool_result') return [{ ...block, content: note }];
+    return block === thread.summary?.block ? [block] : [];
+  });
+  // A distillation must not bring any of it back.
+  const gone = new Set<unknown>(blocks.map((block) => (block.type === 'tool_result' ? block.tool_use_id : block)));
+  brief.pinned = brief.pinned.filter((block) => !gone.has(block));
+  for (const [name, { callId }] of pins) if (gone.has(callId)) pins.delete(name);
+  const content = kept.length < blocks.length ? [...kept, textBlock(note)] : kept;
+  // A change of prompt or tools that followed the content still applies.
+  const system = messages.slice(index + 1).filter(({ role }) => role === 'system');
+  replace(thread, closeServerCalls([...messages.slice(0, index), { role: 'user', content }, ...system.slice(0, 1)]));
+}
+
+/** Puts `text` in the place of the last answer's words, and of the thinking that led to them. */
+export function replaceAnswer(thread: Thread, text: string): void {
+  const { messages } = thread;
+  const first = messages.findLastIndex(({ role }) => role !== 'assistant') + 1;
+  const rest = messages
+    .splice(first)
+    .flatMap(blocksOf)
+    .filter((block) => block.type !== 'text' && !isThinking(block));
+  messages.push({ role: 'assistant', content: [...rest, textBlock(text)] });
+  addWeight(thread, [textBlock(text)]);
+  thread.task.turn.text = text;
+}
+
+export function without(messages: readonly Message[], places: readonly Place[] = []): Message[] {
+  const gone = new Set(places.map(String));
+  const touched = new Set(places.map(([message]) => message));
+  return messages.flatMap((message, m) => {
+    if (!touched.has(m)) return [message];
+    const kept = gone.has(String(m)) ? [] : blocksOf(message).filter((_, b) => !gone.has(`${m},${b}`));
+    return kept.length > 0 ? [withBlocks(message, kept)] : [];
+  });
+}
+
+/** Earlier tasks kept in mind besides the first. */
+const RECENT_TASKS = 12;
+
+/** A task is about to give way to the next, which may be no more than a correction to it. */
+export function keepEarlier(thread: Thread): void {
+  const said = thread.task.brief.pinned.filter(({ type }) => type === 'text');
+  const [first, ...rest] = said.length > 0 ? [...thread.earlier, said] : thread.earlier;
+  thread.earlier = first ? [first, ...rest.slice(-RECENT_TASKS)] : [];
+}
+
+type Distilled = Pick<Fact<'distilled'>, 'text' | 'from' | 'earlier' | 'pinned' | 'omit'>;
+
+/** Earlier tasks, this task and its steering, pinned results, the summary, then the rounds kept. */
+export function distilled(thread: Thread, fact: Distilled): { messages: Message[]; block: Block } {
+  const omit = fact.omit?.map(([message, ...block]): Place => [message - fact.from, ...block]);
+  const kept = without(thread.messages.slice(fact.from), omit);
+  const elsewhere = new Set([...kept.flatMap(blocksOf), ...thread.inbox.blocks]);
+  const block = textBlock(fact.text);
+  const task = thread.task.brief.pinned.filter((pin) => !elsewhere.has(pin));
+  const content = [...(fact.earlier ?? []), ...task, ...(fact.pinned ?? []), block];
+  const messages: Message[] = [{ role: 'user', content }];
   if (kept[0]?.role === 'user') appendUser(messages, blocksOf(kept.shift() as Message));
   return { messages: [...messages, ...kept], block };
 }
 
-export function distil(thread: Thread, { summary, from, unbind }: Fact<'distilled'>): void {
-  const { messages, block } = distilled(thread, summary, from);
-  thread.summary = { text: summary, block };
-  replace(thread, unbind ? withoutThinking(messages) : messages);
+export function distill(thread: Thread, fact: Fact<'distilled'>): void {
+  const { messages, block } = distilled(thread, fact);
+  thread.summary = { text: fact.summary, block };
+  // The system messages that changed the prompt are gone, so the request's own fields take the prompt in force.
+  thread.setup &&= { ...thread.setup, frozen: undefined };
+  replace(thread, fact.unbind ? withoutThinking(messages) : messages);
 }
 
-/** Replaces what drew a refusal, which would otherwise draw one on every later turn. */
-export function withdraw(thread: Thread): void {
-  const index = thread.messages.findLastIndex(({ role }) => role === 'user');
-  const blocks = blocksOf(thread.messages[index] as Message);
-  const kept = blocks.flatMap((block): Block[] => {
-    if (block.type === 'tool_result') return [{ ...block, content: REFUSED }];
-    return block === thread.summary?.block ? [block] : [];
-  });
-  const content = kept.length < blocks.length ? [...kept, textBlock(REFUSED)] : kept;
-  replace(thread, closeServerCalls([...thread.messages.slice(0, index), { role: 'user', content }]));
+/** A copy that later entries do not change. Messages are shared, since one that is not `unsent` never changes. */
+export function copyOf(conversation: Conversation): Conversation {
+  const { messages, container, setup, handoffs, summary, earlier, pins } = conversation;
+  return { messages: [...messages], container, setup, handoffs, summary, earlier, pins: new Map(pins) };
+}
+
+export function rewind(thread: Thread, { note }: Fact<'rewind'>): void {
+  const { rewindTo, sessions, inbox } = thread;
+  if (!rewindTo) throw new Error('no input is being replaced');
+  Object.assign(thread, copyOf(rewindTo.conversation), { rewindTo: undefined, disabled: [] });
+  replace(thread, thread.messages);
+  // A sub-agent that has been called since would remember what its parent has now forgotten.
+  for (const [name, { callId }] of sessions) if (rewindTo.sessions.get(name) !== callId) sessions.delete(name);
+  if (note !== undefined) inbox.blocks.unshift(textBlock(note));
 }

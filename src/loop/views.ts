@@ -1,14 +1,16 @@
 // What users see of a state.
 import { closeServerCalls } from '../history/server-calls.js';
-import type { Pending, Usage } from '../outcome.js';
+import type { Deferred, Pending, Usage } from '../outcome.js';
 import type { Message, ToolResult } from '../util/api.js';
-import { copy } from '../util/json.js';
+import { copy, defined } from '../util/json.js';
+import { type CallState, isWriting } from './call.js';
 import { resultBlock } from './round.js';
-import { type Call, openCalls, type Task, type Thread, treeOf } from './state.js';
+import { type Call, openCalls, resultOf, type State, type Thread, treeOf } from './state.js';
+import type { Task } from './task.js';
 import { appendUser } from './transcript.js';
-import { NOT_STARTED, READ_STOPPED, UNDECIDED, UNKNOWN } from './words.js';
+import { DECLINED, NO_RESULT_YET, NOT_STARTED, READ_STOPPED, UNDECIDED, UNKNOWN } from './words.js';
 
-export function usageOf({ used }: Task): Usage {
+export function usageOf({ meter: { used } }: Task): Usage {
   return {
     turns: used.turns,
     inputTokens: used.input,
@@ -19,26 +21,60 @@ export function usageOf({ used }: Task): Usage {
   };
 }
 
-export function pendingOf(root: Thread): Pending[] {
-  return treeOf(root)
-    .flatMap(openCalls)
-    .flatMap(({ use, input, asked, approved }) => {
-      const reason = asked === 'unknown_outcome' || (asked === 'approval' && !approved) ? asked : undefined;
-      return reason ? [{ callId: use.id, name: use.name, input: copy(input), reason }] : [];
-    });
+export function pendingFor({ id, use, input }: Call, reason: Pending['reason'], parsedInput?: unknown): Pending {
+  return { callId: id, name: use.name, input: copy(input), reason, ...defined({ parsedInput: copy(parsedInput) }) };
 }
 
+export function pendingOf(root: Thread): Pending[] {
+  return treeOf(root).flatMap((thread) =>
+    openCalls(thread).flatMap((call) => {
+      const { state } = call;
+      if (state.is === 'awaiting_outcome') return [pendingFor(call, 'unknown_outcome')];
+      const asks = state.is === 'awaiting_approval' && !thread.round?.superseded;
+      return asks ? [pendingFor(call, 'approval', state.parsedInput)] : [];
+    }),
+  );
+}
+
+export function deferredOf(root: Thread): Deferred[] {
+  return treeOf(root)
+    .flatMap(openCalls)
+    .flatMap(({ id, use, input, state }) =>
+      state.is === 'deferred' ? [{ callId: id, name: use.name, input: copy(input), data: copy(state.data) }] : [],
+    );
+}
+
+export const overdueOf = ({ overdue }: State): Omit<Deferred, 'data'>[] =>
+  [...overdue.values()].map(({ call }) => ({ callId: call.id, name: call.use.name, input: copy(call.input) }));
+
+export const hasWriteInFlight = (root: Thread): boolean =>
+  treeOf(root).some((thread) => openCalls(thread).some(({ state }) => isWriting(state)));
+
 /** The history with nothing left open, so that any loop can go on from it. The state itself stays resumable. */
-export function transcriptOf({ messages, round, held, serverCalls }: Thread): Message[] {
+export function transcriptOf(thread: Thread, calls: 'stopped' | 'superseded' = 'stopped'): Message[] {
+  const { messages, round, inbox, serverCalls } = thread;
   const closed = [...messages];
-  const answer = (call: Call): ToolResult =>
-    resultBlock(call, call.result?.content ?? standIn(call), call.result?.kind !== 'ok');
-  const blocks = [...(round ?? []).map(answer), ...held.blocks];
+  const answer = (call: Call): ToolResult => {
+    const result = resultOf(call);
+    return resultBlock(call, result?.content ?? standIn(call.state, calls === 'superseded'), result?.kind !== 'ok');
+  };
+  const blocks = [...(round?.calls ?? []).map(answer), ...inbox.blocks];
   if (blocks.length > 0) appendUser(closed, blocks);
   return serverCalls.size > 0 ? closeServerCalls(closed) : closed;
 }
 
-function standIn({ start, asked, approved }: Call): string {
-  if (start) return start.effect === 'read' ? READ_STOPPED : UNKNOWN;
-  return asked === 'approval' && !approved ? UNDECIDED : NOT_STARTED;
+function standIn(state: CallState, superseded: boolean): string {
+  switch (state.is) {
+    case 'awaiting_key':
+      return standIn(state.from, superseded);
+    case 'proposed':
+    case 'ready':
+      return superseded ? DECLINED : NOT_STARTED;
+    case 'awaiting_approval':
+      return superseded ? DECLINED : UNDECIDED;
+    case 'deferred':
+      return NO_RESULT_YET;
+    default:
+      return 'effect' in state && state.effect === 'read' ? READ_STOPPED : UNKNOWN;
+  }
 }

@@ -1,7 +1,11 @@
 // Everything that the loop itself says to the model. Each tells it what happened, and what to do next.
-import type { Verdict } from './stops.js';
+import type { Flaw } from '../claude/reply.js';
+import type { Outcome } from '../outcome.js';
+import type { Write } from './state.js';
+import type { Unusable } from './stops.js';
+import type { Writes } from './writes.js';
 
-export const NUDGES: Partial<Record<Verdict, { say: string; fault: string }>> = {
+export const NUDGES: Record<Unusable, { say: string; fault: string }> = {
   empty: {
     say: 'Your last reply was empty. Carry on with the task, or give your final answer.',
     fault: 'gave an empty reply',
@@ -29,12 +33,23 @@ export const answerIn = (schema: unknown): string =>
 export const invalidOutput = (problems: string): string =>
   `Your final answer is not valid:\n${problems}\nGive the whole answer again, corrected, as JSON alone.`;
 
-export const CUT =
-  'This call was cut off by the output limit, so it did not run. Make it again, smaller: split the work over several calls.';
+/** Why a call whose input is not what the model meant did not run. */
+export const FLAWS: Record<Flaw, string> = {
+  cut: 'This call was cut off by the output limit, so it did not run. Make it again, smaller: split the work over several calls.',
+  malformed: 'The input was not a valid JSON object, so the call did not run. Make it again with valid JSON.',
+  too_deep:
+    'The input is nested more than 500 levels deep, so the call did not run. Make it again with a flatter input.',
+  inexact_number:
+    'The input holds a number with more digits than can be read exactly, so the call did not run. Make it again with that number as a string. If the tool takes no string there, tell the user; never round it.',
+  swallowed_parameter:
+    'A string in the input ends in tool-call markup, so a parameter may be lost, and the call did not run. Make it again, with each parameter on its own and no markup at the end of a value.',
+};
 export const RAN_CUT =
   "[This call's input was cut off by the output limit. It ran with the part that arrived whole, so check what is missing.]";
-export const MALFORMED =
-  'The input was not a valid JSON object, so the call did not run. Make it again with valid JSON.';
+export const REPEATED = 'This call did not run, because it has been made too many times with the same result.';
+export const SECOND_HANDOFF = 'This call did not run, because the conversation has already been handed over.';
+export const disabledTool = (name: string): string =>
+  `The tool ${JSON.stringify(name)} is not available now, so the call did not run. Use the tools that you are offered.`;
 export const VETOED = 'This call was blocked by the application, and did not run. Do not repeat it.';
 export const AFTER_FAILURE =
   'This call did not run, because an earlier action of the same toolset failed. Look again before you repeat it.';
@@ -61,5 +76,66 @@ export const UNKNOWN =
 export const READ_STOPPED =
   'This call was interrupted after it started, so its outcome is unknown. It only reads, and is safe to repeat.';
 export const SAME_KEY = '[An earlier call already did this, so it was not run again. That call returned:]';
-export const alreadyDid = (writes: readonly string[]): string =>
-  `[Before it stopped, the sub-agent made these calls with side effects. Do not have them repeated.]\n- ${writes.join('\n- ')}`;
+export const NO_RESULT_YET =
+  'This call has started, but has no result yet. Do not repeat it: the result will come in a later message if it arrives.';
+export const lateResult = (name: string, id: string, failed: boolean): string =>
+  `[The call to ${name} (${id}), which had no result yet, has ${failed ? 'failed' : 'finished'}. What follows is its result, and not the user's words.]`;
+export const WITHHELD = 'This call ran, but the application withheld its result. Do not repeat it to see the result.';
+export const HANDED_OVER =
+  'The conversation has been handed over. Carry it on under your current instructions and tools.';
+
+export const SUB_AGENT_TASK =
+  'The whole task, with every fact that it needs: the agent sees nothing else of this conversation.';
+export const taskRejected = (reason: string): string =>
+  `The application rejected this task, so the sub-agent did not run: ${reason}`;
+export function subAgentStopped(outcome: Exclude<Outcome<unknown>, { status: 'completed' }>): string {
+  switch (outcome.status) {
+    case 'truncated':
+      return 'The sub-agent had its answer cut short.';
+    case 'refused':
+      return 'The sub-agent refused the task.';
+    case 'limit':
+      return `The sub-agent stopped unfinished, at a limit (${outcome.limit}).`;
+    case 'aborted':
+      return 'The sub-agent was stopped unfinished, because the user sent a new message.';
+    case 'waiting':
+      return 'The sub-agent is waiting for a decision.';
+    case 'failed':
+      return `The sub-agent failed (${outcome.error.message}).`;
+  }
+}
+export const lastWords = (text: string): string => (text ? ` Its last words were:\n${text}` : '');
+
+function listOf({ latest, earlier }: Writes): string {
+  const outcomes = { unknown: 'outcome unknown', later: 'no result yet' };
+  const lines = latest.map(
+    ({ name, input, result }) => `- ${name} ${input} -> ${typeof result === 'string' ? outcomes[result] : result.text}`,
+  );
+  return [...(earlier > 0 ? [`- (${earlier} earlier ones)`] : []), ...lines].join('\n');
+}
+export const alreadyDid = (latest: Write[]): string =>
+  `[Before it stopped, the sub-agent made these calls with side effects. Do not have them repeated.]\n${listOf({ latest, earlier: 0 })}`;
+export const writesBeforeEdit = (writes: Writes): string =>
+  `[The next message replaces an earlier one, and all that followed it. These calls were made meanwhile, and their effects stand.]\n${listOf(writes)}`;
+
+export const NEW_INSTRUCTIONS =
+  'Your instructions have changed. What follows replaces all earlier system instructions.';
+export const NO_INSTRUCTIONS = 'There are no special instructions.';
+export const REMINDER = '[A reminder from the application, for your next reply alone.]';
+
+export const SUMMARIZE = `Stop here and call no tool. The earlier part of this conversation is about to be replaced by a summary, which you write now. The task, later instructions and the latest rounds are kept word for word, so do not restate them. Reply with the summary alone, under these headings:
+
+Done: each finished step, and what it changed outside this conversation.
+Found: facts that the rest of the work needs, with every id, path, name and figure exact.
+Remaining: what is still to do, and what was tried and failed.
+
+Carry over whatever still matters from an earlier summary or an earlier task, above all the user's rules and preferences.`;
+export function summaryText(summary: string, writes: Writes): string {
+  const opening = '[The earlier part of this conversation was replaced by this summary. The task itself is unchanged.]';
+  const list = `\n\n[Calls with side effects that have been made so far, from the record.]\n${listOf(writes)}`;
+  return `${opening}\n${summary}${writes.latest.length > 0 ? list : ''}`;
+}
+export const EARLIER_TASKS = '[Earlier messages from the user, word for word.]';
+export const CURRENT_TASK = '[The earlier messages end here.]';
+export const pinnedResult = (name: string): string =>
+  `[A tool's result, kept word for word under the name ${JSON.stringify(name)}.]`;

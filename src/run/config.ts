@@ -1,8 +1,6 @@
 // An agent's options, checked once and with their defaults filled in.
 import { PLATFORMS, secretsOf } from '../claude/client.js';
 import { checkParams, type Target, targetOf } from '../claude/target.js';
-import { sum, type Weight, weighText, weighTools } from '../context/size.js';
-import { invalidOption, StopwiseError } from '../errors.js';
 import type { StoredLimits } from '../loop/entries.js';
 import { type Ceilings, ceilingsOf, DEFAULT_CEILINGS } from '../loop/limits.js';
 import type { Plan } from '../loop/plan.js';
@@ -31,7 +29,9 @@ import { isBlank } from '../util/text.js';
 
 export interface Config extends Pick<AgentOptions, 'store' | 'approve'> {
   /** The agent's own, then each failover. */
-  targets: { target: Target; prefix: Weight }[];
+  targets: [Target, ...Target[]];
+  /** The agent's own target, with the model that `beforeRequest` chose. */
+  targetFor(model: string): Target;
   toolbox: Toolbox;
   output: (Plan['output'] & { check: Check }) | undefined;
   limits: Ceilings;
@@ -93,7 +93,14 @@ const CONTEXT: Rules<ContextOptions> = {
   summarize: aFunction,
 };
 const RETRY: Rules<RetryOptions> = { attempts: whole(0), idleTimeoutMs: positive, backoffMs: zeroOrMore };
-const HOOKS: Rules<Hooks> = { beforeRequest: aFunction, aroundTool: aFunction, beforeFinish: aFunction };
+const HOOKS: Rules<Hooks> = {
+  beforeInput: aFunction,
+  beforeRequest: aFunction,
+  remind: aFunction,
+  aroundTool: aFunction,
+  afterTool: aFunction,
+  beforeFinish: aFunction,
+};
 const PRICES = { input: required(zeroOrMore), output: required(zeroOrMore), cacheRead: zeroOrMore };
 
 const isText = (block: unknown): boolean => isObject(block) && block.type === 'text' && typeof block.text === 'string';
@@ -114,16 +121,15 @@ export function configure(options: AgentOptions): Config {
     check(given.modelInfo ?? {}, { window: positive, maxOutput: whole(1), prices: anObject }, `${owner}modelInfo`);
     if (given.modelInfo?.prices) check(given.modelInfo.prices, PRICES, `${owner}modelInfo.prices`);
     const { client = options.client, platform = client === options.client ? options.platform : undefined } = given;
-    const target = targetOf(
+    return targetOf(
       { ...given, client, platform, params: copy(given.params) },
       prompt,
       copy(i > 0 ? options.params : {}),
     );
-    const words = textOf(target.system ?? '') + (output?.grammar ? JSON.stringify(output.grammar) : '');
-    return { target, prefix: sum(weighText(words), weighTools(target.tools)) };
-  });
-  const config: Config = {
+  }) as Config['targets'];
+  return {
     targets,
+    targetFor: chosenTargets(targets, prompt),
     toolbox,
     output,
     limits: ceilingsOf(DEFAULT_CEILINGS, storedLimits(options.limits) ?? {}),
@@ -134,10 +140,24 @@ export function configure(options: AgentOptions): Config {
     store,
     approve,
     hooks,
-    secrets: targets.flatMap(({ target }) => secretsOf(target.client)),
+    secrets: targets.flatMap(({ client }) => secretsOf(client)),
   };
-  if (config.limits.usd < Infinity) checkPrices(config);
-  return config;
+}
+
+/** A model that is also a failover on the same client is taken as it is described there, with its `modelInfo`. */
+function chosenTargets(
+  [own, ...failovers]: Config['targets'],
+  prompt: Pick<Target, 'system' | 'tools'>,
+): Config['targetFor'] {
+  const { client, platform, params } = own;
+  const made = new Map<string, Target>();
+  return (model) => {
+    const described = failovers.find((other) => other.client === client && other.model === model);
+    const target = made.get(model) ?? described ?? targetOf({ client, model, platform }, prompt, params);
+    // The history may hold the own model's thinking, which stays bound whichever model reads it.
+    if (!made.has(model)) made.set(model, { ...target, binds: target.binds || own.binds });
+    return made.get(model) as Target;
+  };
 }
 
 function systemOf(system: AgentOptions['system']): string | TextBlock[] | undefined {
@@ -156,39 +176,4 @@ export function storedLimits(limits: Limits | undefined): StoredLimits | undefin
   return Object.fromEntries(
     Object.entries(defined(limits)).map(([name, value]) => [name, value === Infinity ? null : value]),
   );
-}
-
-/** The agent, then its sub-agents at every depth. */
-function familyOf(config: Config): Config[] {
-  return [
-    config,
-    ...[...config.toolbox.specs.values()].flatMap(({ agent }) => (agent ? familyOf(agent as Config) : [])),
-  ];
-}
-
-export const depthOf = ({ toolbox }: Config): number =>
-  Math.max(0, ...[...toolbox.specs.values()].map(({ agent }) => (agent ? 1 + depthOf(agent as Config) : 0)));
-
-export const secretsIn = (config: Config): string[] => [...new Set(familyOf(config).flatMap(({ secrets }) => secrets))];
-
-export function unknownPrice(model: string): StopwiseError {
-  return new StopwiseError(
-    'unknown_price',
-    `limits.usd needs the price of ${model}, which is unknown. Set modelInfo.prices.`,
-  );
-}
-
-export function checkPrices(config: Config): void {
-  for (const { target } of familyOf(config).flatMap(({ targets }) => targets)) {
-    if (!target.prices || (target.params.speed === 'fast' && !target.ownPrices)) throw unknownPrice(target.model);
-  }
-}
-
-/** Not checked when an agent is made, since a sub-agent gets its store and its `approve` from its parent. */
-export function checkApprovals({ toolbox, approve }: Config): void {
-  for (const [name, { approval, agent }] of approve ? [] : toolbox.specs) {
-    if (approval)
-      throw invalidOption(`The tool ${name} needs approval. Give the agent a store to wait in, or approve.`);
-    if (agent) checkApprovals(agent as Config);
-  }
 }

@@ -1,24 +1,33 @@
 // The one driver. It asks the core what to do, does it, and records what happened, until the task has an ending.
-import { decide } from '../loop/core.js';
-import type { Action } from '../loop/plan.js';
+import { isClockRunning } from '../loop/clock.js';
+import { decide } from '../loop/decide.js';
 import { usageOf } from '../loop/views.js';
 import { Interrupt } from '../util/scope.js';
-import { runCalls } from './actions/calls.js';
 import { count } from './actions/count.js';
 import { distill } from './actions/distill.js';
+import { EarlyReads } from './actions/early-reads.js';
 import { finish } from './actions/finish.js';
+import { prepare, remind } from './actions/prepare.js';
+import { runRound } from './actions/round.js';
 import { takeTurn } from './actions/turn.js';
 import type { Session } from './session.js';
 import { typeOf, within } from './tracing.js';
 
-/** Rejects if a hook throws or the store breaks; a sub-agent's also rejects when its parent is stopped. */
-export async function drive(session: Session): Promise<void> {
-  const { scope, trace } = session;
-  const { task } = session.thread;
+/**
+ * `open` records what the task begins with. This rejects if a hook throws or the store breaks, and a sub-agent's also
+ * rejects when its parent is stopped.
+ */
+export async function drive(session: Session, open?: () => Promise<void>): Promise<void> {
+  const { scope, trace, thread, log } = session;
+  const earlyReads = new EarlyReads(session);
+  let unwatch: (() => void) | undefined;
   let errorType: string | undefined;
   try {
-    session.arm();
-    await within(trace, () => loop(session));
+    await within(trace, async () => {
+      await open?.();
+      unwatch = keepDeadline(session);
+      await loop(session, earlyReads);
+    });
   } catch (error) {
     const own = error === scope.reason && error instanceof Interrupt && (error.scope === scope || !session.parent);
     if (!own) {
@@ -27,39 +36,68 @@ export async function drive(session: Session): Promise<void> {
     }
     const ending =
       error.kind === 'timeout' ? ({ status: 'limit', limit: 'timeMs' } as const) : ({ status: 'aborted' } as const);
-    session.record({ type: 'end', ...ending, depth: session.thread.depth });
+    log.record({ type: 'end', ...ending, depth: thread.depth });
   } finally {
-    // Stops any read that began early and was never needed.
-    for (const eager of session.eager.values()) eager.scope.stop();
+    unwatch?.();
+    earlyReads.keepOnly();
     scope.close();
-    trace?.endAgent({ ...task.end, stop: task.reply?.stop }, usageOf(task), errorType ?? task.end?.error?.code);
+    const { task } = thread;
+    trace?.endAgent({ ...task.end, stop: task.turn.reply?.stop }, usageOf(task), errorType ?? task.end?.error?.code);
   }
 }
 
-async function loop(session: Session): Promise<void> {
-  while (!session.thread.task.end) {
-    session.scope.check();
-    if (session.shared.fatal) throw session.shared.fatal.error;
-    const action = decide(session.thread, session.plan);
-    if (action.type === 'record') session.record(...action.facts);
-    else await perform(session, action);
+async function loop(session: Session, earlyReads: EarlyReads): Promise<void> {
+  const { state, thread, scope, brake, log } = session;
+  let stuck: unknown;
+  while (!thread.task.end) {
+    if (brake.applied) await brake.hold(scope);
+    scope.check();
+    if (brake.failure) throw brake.failure.error;
+    const action = decide(state, thread, session.plan, stuck !== undefined && stuck === thread.round);
+    switch (action.type) {
+      case 'record':
+        log.record(...action.facts);
+        break;
+      case 'prepare':
+        await prepare(session);
+        break;
+      case 'remind':
+        await remind(session);
+        break;
+      case 'count':
+        await count(session);
+        break;
+      case 'distill':
+        await distill(session, action);
+        break;
+      case 'request':
+        await takeTurn(session, earlyReads);
+        break;
+      case 'wait':
+        log.record({ type: 'retry', reason: action.reason, waitMs: action.ms });
+        await scope.sleep(action.ms);
+        break;
+      case 'calls':
+        await runRound(session, drive, earlyReads);
+        earlyReads.keepOnly();
+        stuck = thread.round;
+        break;
+      case 'finish':
+        await finish(session);
+    }
   }
 }
 
-function perform(session: Session, action: Exclude<Action, { type: 'record' }>): Promise<void> {
-  switch (action.type) {
-    case 'request':
-      return takeTurn(session);
-    case 'calls':
-      return runCalls(session);
-    case 'finish':
-      return finish(session);
-    case 'count':
-      return count(session);
-    case 'distill':
-      return distill(session, action);
-    case 'wait':
-      session.record({ type: 'retry', reason: action.reason, waitMs: action.ms });
-      return session.scope.sleep(action.ms);
-  }
+/** Keeps the scope's deadline at the running time that is left, as the clock stops and starts. */
+function keepDeadline({ thread, plan, scope, changes }: Session): (() => void) | undefined {
+  const { timeMs } = plan.budgets[0].limits;
+  if (timeMs === Infinity) return undefined;
+  let running: boolean | undefined;
+  const follow = (): void => {
+    if (running === isClockRunning(thread)) return;
+    running = isClockRunning(thread);
+    scope.expireIn(running ? timeMs - thread.task.meter.used.ms : Infinity);
+  };
+  follow();
+  return changes.watch(follow);
 }

@@ -1,7 +1,7 @@
 // A run's state, and the writing of its entries. An entry counts at once, and is durable after the next flush.
 import { StopwiseError } from '../errors.js';
-import { apply } from '../loop/core.js';
-import type { Entry } from '../loop/entries.js';
+import { type Entry, FORMAT } from '../loop/entries.js';
+import { apply } from '../loop/fold.js';
 import type { State } from '../loop/state.js';
 import type { RunWriter } from '../stores/store.js';
 import { describe } from '../util/text.js';
@@ -23,6 +23,8 @@ export class Journal {
   #written = Promise.resolve();
   #timer: ReturnType<typeof setTimeout> | undefined;
   #waiters: (() => void)[] = [];
+  readonly #watchers = new Set<() => void>();
+  #sealed = false;
 
   constructor(state: State, writer: RunWriter | undefined, onBroken: (error: Error) => void) {
     this.state = state;
@@ -30,10 +32,18 @@ export class Journal {
     this.#onBroken = onBroken;
   }
 
+  get stored(): boolean {
+    return this.#writer !== undefined;
+  }
+
   add(entry: Entry): void {
+    // An earlier release refuses a run from this entry on, so it cannot misread what follows.
+    if (this.state.format < FORMAT && entry.type !== 'upgrade')
+      this.add({ type: 'upgrade', format: FORMAT, at: entry.at });
     apply(this.state, entry);
     this.wake();
-    if (!this.#writer) return;
+    for (const watcher of this.#watchers) watcher();
+    if (!this.#writer || this.#sealed) return;
     this.#queue.push(JSON.stringify(entry));
     // Most entries share a write with a flush that is about to come. This catches the rest.
     this.#timer ??= setTimeout(() => this.flush(), 0);
@@ -46,6 +56,17 @@ export class Journal {
     this.#written = this.#written.then(() => this.#append(this.#queue.splice(0)));
     this.#written.catch(this.#onBroken);
     return this.#written;
+  }
+
+  /** Nothing that is added from now on is stored. To the next process, this one has crashed here. */
+  seal(): void {
+    this.#sealed = true;
+  }
+
+  /** Calls `watcher` after each entry, until the function returned is called. */
+  watch(watcher: () => void): () => void {
+    this.#watchers.add(watcher);
+    return () => this.#watchers.delete(watcher);
   }
 
   /** Resolves at the next entry, or the next `wake`. */

@@ -1,9 +1,11 @@
 // From an ended task to its outcome.
 import { StopwiseError } from '../errors.js';
-import { pendingOf, transcriptOf, usageOf } from '../loop/views.js';
-import type { LimitName, Outcome } from '../outcome.js';
+import { newTask } from '../loop/task.js';
+import { deferredOf, pendingOf, transcriptOf, usageOf } from '../loop/views.js';
+import type { FinalCall, LimitName, Outcome, Status } from '../outcome.js';
 import type { Checked } from '../tools/schema.js';
-import { parse } from '../util/json.js';
+import { copy, parse } from '../util/json.js';
+import { agentsAlong } from './family.js';
 import type { Session } from './session.js';
 
 function unfenced(answer: string): string {
@@ -11,34 +13,65 @@ function unfenced(answer: string): string {
   return text.startsWith('```') && text.endsWith('```') ? text.slice(text.indexOf('\n') + 1, -3) : text;
 }
 
-/** The last answer, as the output that the agent promises. */
-export async function outputOf({ config, thread: { task } }: Session): Promise<Checked> {
-  if (!config.output) return { value: task.text };
+type Answering = Pick<Session, 'agent' | 'firstAgent' | 'thread'>;
+
+/** The last answer, or the text that replaces it, as the output that the agent promises. */
+export async function outputOf(
+  { agent, firstAgent, thread: { task } }: Answering,
+  replacement = task.end?.answer,
+): Promise<Checked> {
+  const output = agent.output ?? firstAgent.output;
+  const { text, reply } = task.turn;
+  if (!output || task.course.final) return { value: replacement ?? text };
   // Around server tools a reply has words before its JSON, and without a grammar it may have a code fence.
-  const last = task.reply?.content.findLast((block) => block.type === 'text')?.text ?? '';
-  for (const text of [task.text, last]) {
-    const value = parse(unfenced(text));
-    if (value !== undefined) return config.output.check(value);
+  const last = reply?.content.findLast((block) => block.type === 'text')?.text ?? '';
+  for (const candidate of replacement === undefined ? [text, last] : [replacement]) {
+    const value = parse(unfenced(candidate));
+    if (value !== undefined) return output.check(value);
   }
   return { problems: '- It is not JSON.' };
 }
 
-export async function outcomeOf(session: Session): Promise<Outcome<unknown>> {
-  const { thread, runId, cause } = session;
-  const { end, text, reply } = thread.task;
+async function finalOf({ firstAgent, thread }: Answering): Promise<{ final?: FinalCall }> {
+  const final = copy(thread.task.course.final);
+  if (!final) return {};
+  // The round that completed the task may also have handed the conversation on.
+  const specs = agentsAlong(firstAgent, thread.handoffs).map(({ toolbox }) => toolbox.specs.get(final.name));
+  const checked = await specs.findLast((spec) => spec?.final)?.check(final.input);
+  return {
+    final: {
+      ...final,
+      value: final.value,
+      input: checked && checked.problems === undefined ? checked.value : final.input,
+    },
+  };
+}
+
+export async function outcomeOf(
+  session: Answering & Pick<Session, 'user' | 'scratch'>,
+  status: Status = session.thread.task.end?.status ?? 'aborted',
+): Promise<Outcome<unknown>> {
+  const { thread, user, scratch } = session;
+  const { end, turn } = thread.task;
+  const { text, reply } = turn;
   const ending = {
-    runId,
+    runId: user.runId,
     text,
     messages: transcriptOf(thread),
     stopReason: reply?.stop ?? null,
     usage: usageOf(thread.task),
   };
-  const status = end?.status ?? 'aborted';
   switch (status) {
     case 'completed': {
-      const checked: Checked = session.output ?? (await outputOf(session));
+      const checked: Checked = scratch.output ?? (await outputOf(session));
       if (checked.problems === undefined)
-        return { status, output: checked.value, stopSequence: reply?.stopSequence ?? null, ...ending };
+        return {
+          status,
+          output: checked.value,
+          stopSequence: reply?.stopSequence ?? null,
+          ...(await finalOf(session)),
+          ...ending,
+        };
       const message = `The stored answer does not pass this agent's output schema. Use the agent that ran it:\n${checked.problems}`;
       return { status: 'failed', error: new StopwiseError('invalid_output', message), ...ending };
     }
@@ -47,9 +80,10 @@ export async function outcomeOf(session: Session): Promise<Outcome<unknown>> {
     case 'limit':
       return { status, limit: end?.limit as LimitName, ...ending };
     case 'waiting':
-      return { status, pending: pendingOf(thread), ...ending };
+      return { status, pending: pendingOf(thread), deferred: deferredOf(thread), ...ending };
     case 'failed': {
       const { code, message } = end?.error ?? { code: 'api_error', message: 'The task failed.' };
+      const { cause } = scratch;
       return {
         status,
         error: new StopwiseError(code, message, cause === undefined ? undefined : { cause }),
@@ -60,4 +94,15 @@ export async function outcomeOf(session: Session): Promise<Outcome<unknown>> {
     case 'aborted':
       return { status, ...ending };
   }
+}
+
+/** For an input that began no task, because `beforeInput` rejected it or the run was stopped first. */
+export function outcomeWithoutTask(
+  { thread, user }: Pick<Session, 'thread' | 'user'>,
+  rejected?: string,
+): Outcome<unknown> {
+  const ending = { runId: user.runId, messages: transcriptOf(thread), stopReason: null, usage: usageOf(newTask([])) };
+  return rejected === undefined
+    ? { status: 'aborted', text: '', ...ending }
+    : { status: 'refused', text: rejected, stopDetails: null, ...ending };
 }

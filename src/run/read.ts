@@ -1,14 +1,37 @@
 import type { ErrorCode } from '../errors.js';
 import type { StoredEvent } from '../events.js';
-import { eventsOf } from '../loop/events.js';
-import { pendingOf, transcriptOf, usageOf } from '../loop/views.js';
-import type { LimitName, Pending, Status, Usage } from '../outcome.js';
+import type { Entry } from '../loop/entries.js';
+import { eventsOf, sourceOf } from '../loop/events.js';
+import { withoutTools } from '../loop/setup-fold.js';
+import { newState, type State, type Thread } from '../loop/state.js';
+import { deferredOf, overdueOf, pendingOf, transcriptOf, usageOf } from '../loop/views.js';
+import type { Deferred, FinalCall, LimitName, Pending, Status, Usage } from '../outcome.js';
 import type { Store } from '../stores/store.js';
-import { type Message, type StopDetails, type StopReason, textOf } from '../util/api.js';
+import {
+  type Message,
+  type StopDetails,
+  type StopReason,
+  type TextBlock,
+  type ToolDefinition,
+  textOf,
+} from '../util/api.js';
 import { defined, type Json } from '../util/json.js';
 import { decode, notFound, replay } from './codec.js';
 
-/** A stored run as it stands. All but `metadata`, `createdAt`, `messages` and `events` is of its latest task. */
+/** What the model was given, from `at` until the next setup of the same agent. */
+export interface StoredSetup {
+  runId: string;
+  parentCallId?: string;
+  at: number;
+  model: string;
+  /** Both are absent for turns that the first release ran, since it did not store them. */
+  system?: string | TextBlock[];
+  tools?: ToolDefinition[];
+  /** The model heard of the change in a system message, which kept the cache and its thinking. */
+  appended: boolean;
+}
+
+/** A stored run as it stands. `metadata`, `createdAt`, `messages`, `events` and `setups` cover all its tasks. */
 export interface StoredRun {
   id: string;
   /** An unfinished task is `running` while a live process owns it, and else `interrupted`. */
@@ -26,7 +49,16 @@ export interface StoredRun {
   /** The API's reason, where the status is `refused` and it gave one. */
   stopDetails?: StopDetails;
   error?: { code: ErrorCode; message: string };
+  /** The call that completed the task, with its input as the model wrote it. */
+  final?: FinalCall;
   pending: Pending[];
+  /** The calls that the task waits for. `readRun` always gives this, and the next two. */
+  deferred?: Deferred[];
+  /** Deferred calls that the conversation has moved on from. Each still takes a result. */
+  overdue?: Omit<Deferred, 'data'>[];
+  setups?: StoredSetup[];
+  /** The names of the hand-offs that lead from the first agent to the one in charge. Absent while that is the first. */
+  handoffs?: string[];
   /** What the model would see next, so older rounds may be a summary. `events` has them all. */
   messages: Message[];
   usage: Usage;
@@ -34,27 +66,59 @@ export interface StoredRun {
 }
 
 /** Reads a run without owning or advancing it. Rejects with `run_not_found` if the store has none of that id. */
-export async function readRun(store: Store, id: string): Promise<StoredRun> {
+export async function readRun(
+  store: Store,
+  id: string,
+): Promise<StoredRun & Required<Pick<StoredRun, 'deferred' | 'overdue' | 'setups'>>> {
   const stored = await store.read(id);
   const entries = decode(id, stored?.entries ?? []);
   const [first, last] = [entries[0], entries.at(-1)];
   if (!stored || first?.type !== 'run' || !last) throw notFound(id);
+  const state = newState();
   const events: StoredEvent[] = [];
-  const { root } = replay(id, entries, (entry, thread) => events.push(...eventsOf(entry, thread, id)));
-  const { task } = root;
-  const stopDetails = task.end?.status === 'refused' ? task.reply?.stopDetails : undefined;
+  const setups: StoredSetup[] = [];
+  replay(id, state, entries, {
+    before(entry, thread) {
+      events.push(...eventsOf(entry, thread, state, id));
+      if (entry.type === 'setup') setups.push(setupOf(entry, thread, state, id));
+    },
+  });
+  const { root } = state;
+  const { end, turn, brief, course } = root.task;
+  const stopDetails = end?.status === 'refused' ? turn.reply?.stopDetails : undefined;
+  const final = end?.status === 'completed' ? course.final : undefined;
   return {
     id,
-    status: task.end?.status ?? (stored.held ? 'running' : 'interrupted'),
-    ...defined({ metadata: first.metadata, limit: task.end?.limit, error: task.end?.error, stopDetails }),
+    status: end?.status ?? (stored.held ? 'running' : 'interrupted'),
+    ...defined({ metadata: first.metadata, limit: end?.limit, error: end?.error, stopDetails, final }),
+    ...(root.handoffs.length > 0 && { handoffs: root.handoffs }),
     createdAt: first.at,
     updatedAt: last.at,
-    task: textOf(task.input, '\n'),
-    text: task.text,
-    stopReason: task.reply?.stop ?? null,
+    task: textOf(brief.input, '\n'),
+    text: turn.text,
+    stopReason: turn.reply?.stop ?? null,
     pending: pendingOf(root),
+    deferred: deferredOf(root),
+    overdue: overdueOf(state),
     messages: transcriptOf(root),
-    usage: usageOf(task),
+    usage: usageOf(root.task),
     events,
+    setups,
+  };
+}
+
+function setupOf(
+  { at, model, prefix, prompt, off = [], change }: Entry<'setup'>,
+  thread: Thread,
+  state: State,
+  id: string,
+): StoredSetup {
+  const whole = prompt ?? state.prompts.get(prefix);
+  return {
+    ...sourceOf(thread, id),
+    at,
+    model,
+    ...defined(whole && withoutTools(whole, off)),
+    appended: change !== undefined,
   };
 }

@@ -1,32 +1,62 @@
 import { invalidOption } from '../errors.js';
-import { specOf, type Tool, tool, toolOf } from '../tools/tool.js';
-import { aName, aString, check, oneOf, required } from '../util/rules.js';
-import { type Config, depthOf } from './config.js';
+import { SUB_AGENT_TASK } from '../loop/words.js';
+import type { Input } from '../options.js';
+import type { Infer, Schema } from '../tools/schema.js';
+import { POLICY, type SubAgent, specOf, type Tool, type ToolPolicy, tool, toolOf } from '../tools/tool.js';
+import { aFunction, aName, anything, aString, check, type Rules, required } from '../util/rules.js';
+import type { Config } from './config.js';
+import { depthOf, MAX_DEPTH, tooDeep } from './family.js';
 
-export interface SubAgentOptions {
+interface Common<Value, Deps> extends Pick<ToolPolicy<Value, Deps>, 'approval' | 'enabled'> {
   name: string;
   description: string;
   /** Whether several calls to it may run at once. Default: false. */
   parallel?: boolean | undefined;
+  /** Calls for which this gives the same name carry on one conversation. Default: each call has a new one. */
+  session?: ((input: Value) => string | number | undefined) | undefined;
 }
 
-const MAX_DEPTH = 5;
+export interface SubAgentOptions<Deps = unknown> extends Common<{ task: string }, Deps> {
+  input?: undefined;
+  /** Makes the sub-agent's task. Default: `task`, as the model wrote it. */
+  prompt?: ((input: { task: string }) => Input | PromiseLike<Input>) | undefined;
+}
 
-const INPUT = {
+export interface TypedSubAgentOptions<S extends Schema, Deps = unknown> extends Common<Infer<S>, Deps> {
+  /** What the parent's model must give. Default: `{ task: string }`. */
+  input: S;
+  /** What the model sees, for an `input` that yields no JSON Schema. Default: from `input`. */
+  jsonSchema?: object | undefined;
+  /** Makes the sub-agent's task from the validated input. */
+  prompt: (input: Infer<S>) => Input | PromiseLike<Input>;
+}
+
+type Options = Partial<TypedSubAgentOptions<Schema>>;
+
+const OPTIONS: Rules<Options> = {
+  name: required(aName),
+  description: required(aString),
+  parallel: POLICY.parallel,
+  approval: POLICY.approval,
+  enabled: POLICY.enabled,
+  input: anything,
+  jsonSchema: anything,
+  prompt: aFunction,
+  session: aFunction,
+};
+
+const TASK = {
   type: 'object',
-  properties: {
-    task: {
-      type: 'string',
-      pattern: '\\S',
-      description: 'The whole task, with every fact that it needs: the agent sees nothing else of this conversation.',
-    },
-  },
+  properties: { task: { type: 'string', pattern: '\\S', description: SUB_AGENT_TASK } },
   required: ['task'],
 } as const;
 
-export function subAgentTool(agent: Config, options: SubAgentOptions): Tool {
-  check(options, { name: required(aName), description: required(aString), parallel: oneOf(true, false) }, 'asTool()');
-  if (depthOf(agent) >= MAX_DEPTH) throw invalidOption(`Sub-agents nest at most ${MAX_DEPTH} deep. Flatten them.`);
+export function subAgentTool(config: Config, options: unknown): Tool {
+  check(options, OPTIONS, 'asTool()');
+  const { input, prompt, session, ...rest } = options as TypedSubAgentOptions<Schema> | SubAgentOptions;
+  if (input && !prompt) throw invalidOption('asTool() with an input needs prompt, which turns that input into a task.');
+  if (depthOf(config) >= MAX_DEPTH) throw tooDeep();
+  const agent = { config, session, prompt: prompt ?? (({ task }: { task: string }) => task) } as SubAgent;
   // The loop drives `agent`, and never calls `run`.
-  return toolOf({ ...specOf(tool({ ...options, input: INPUT, run: () => undefined })), agent });
+  return toolOf({ ...specOf(tool({ ...rest, input: input ?? TASK, run: () => undefined } as never)), agent });
 }

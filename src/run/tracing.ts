@@ -10,6 +10,8 @@ import {
   trace,
 } from '@opentelemetry/api';
 import type { Target } from '../claude/target.js';
+import type { RunEvent } from '../events.js';
+import type { Bare } from '../loop/events.js';
 import type { Usage } from '../outcome.js';
 import type { ToolUse } from '../util/api.js';
 import { stringify } from '../util/json.js';
@@ -20,6 +22,20 @@ interface Traced {
   _genAIProviderName?: string;
   openTelemetry?: { tracerProvider?: TracerProvider; traces?: { contentMode?: string; maxContentBytes?: number } };
 }
+
+const MARKED = new Set([
+  'decision',
+  'deferred',
+  'late_result',
+  'handoff',
+  'final',
+  'reminder',
+  'rewind',
+  'input_rejected',
+  'result_withheld',
+  'answer_rejected',
+  'answer_replaced',
+]);
 
 /** A span, with what its children need. With no provider registered there is none. */
 export class Trace {
@@ -78,13 +94,25 @@ export class Trace {
     return new Trace(this.#tracer, span, this.#context, this.#show);
   }
 
+  /** Marks on the span what changes a task's course. The marks name calls and tools, and hold no content. */
+  note(event: Bare<RunEvent>): void {
+    const name = event.type === 'notice' && event.code === 'result_withheld' ? event.code : event.type;
+    if (!MARKED.has(name)) return;
+    this.#span.addEvent(`stopwise.${name}`, {
+      ...('callId' in event && event.callId !== undefined && { 'gen_ai.tool.call.id': event.callId }),
+      ...('name' in event && { 'gen_ai.tool.name': event.name }),
+      ...(event.type === 'decision' && { 'stopwise.decision': event.decision }),
+      ...(event.type === 'handoff' && { 'gen_ai.request.model': event.model }),
+    });
+  }
+
   within<T>(work: () => T): T {
     return context.with(this.#context, work);
   }
 
   /** An error's message may quote content, so only its type is recorded. */
-  endTool(result: unknown, errorType: string | undefined): void {
-    this.#end({ 'gen_ai.tool.call.result': errorType ? undefined : this.#show?.(result ?? '') }, errorType);
+  endTool(result: { value: unknown } | undefined, errorType: string | undefined): void {
+    this.#end({ 'gen_ai.tool.call.result': result && this.#show?.(result.value ?? '') }, errorType);
   }
 
   endAgent(

@@ -5,6 +5,7 @@ import type { Run } from '../agent.js';
 import { type ErrorCode, StopwiseError } from '../errors.js';
 import type { RunEvent } from '../events.js';
 import type { Input } from '../options.js';
+import type { Status } from '../outcome.js';
 import { readRun } from '../run/read.js';
 import { codeOf } from '../stores/failures.js';
 import { storeOf } from '../stores/snapshot.js';
@@ -98,6 +99,7 @@ async function drive(
     return command.type === 'steer' && known.has(command.inputId) ? Math.max(1, taken) : taken;
   }
 
+  const hasMoved = (status: Status): boolean => status === 'aborted' && handover.begun && !stop.signal.aborted;
   const gone = whenAborted(handover.signal);
   if (handover.signal.aborted) return MOVED;
   const caughtUp = watchMail(context, step, done, (mail) => {
@@ -116,14 +118,14 @@ async function drive(
   try {
     run = agent.with({ store }).start(next.target as Input, {
       ...options,
-      onEvent(event) {
-        handover.observe(event);
-        return onEvent?.(event);
-      },
+      // A run that moves to another worker has not ended.
+      onEvent: onEvent && ((event) => (event.type === 'end' && hasMoved(event.status) ? undefined : onEvent(event))),
     });
+    handover.follow(run);
     gone.then(run.abort);
     deliver();
-    return { status: (await run.outcome).status, steered: await steered() };
+    const { status } = await run.outcome;
+    return { status: hasMoved(status) ? 'moved' : status, steered: await steered() };
   } catch (error) {
     if (handover.signal.aborted) return { ...MOVED, steered: await steered() };
     if (error instanceof StopwiseError && PASSING.includes(error.code)) throw error;

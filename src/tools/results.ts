@@ -1,21 +1,36 @@
 // From whatever a tool returned or threw, to content that the API takes.
 import { cleanBlock, flatten } from '../history/blocks.js';
 import { type MediaLimits, mediaNote } from '../history/media.js';
-import type { MediaBlock, ResultBlock, ResultContent } from '../util/api.js';
-import { adopt, isObject, stringify } from '../util/json.js';
+import { type MediaBlock, type ResultBlock, type ResultContent, textBlock } from '../util/api.js';
+import { adopt, defined, isObject, stringify } from '../util/json.js';
 import { describe, figure, head, isBlank, redact, tail } from '../util/text.js';
 import { unmixSearchResults } from './mixed-results.js';
 
 // Registered, so that it holds across two copies of this package.
 const CONTENT = Symbol.for('stopwise.content');
 
-export interface Content {
-  readonly blocks: readonly ResultBlock[];
+export interface ContentOptions {
+  /** JSON for the application. It is stored, and reaches `tool_result` events, but never the model. Default: none. */
+  data?: unknown;
+  /** A name. The latest result under each survives distillation word for word. Default: none. */
+  pin?: string | undefined;
+  /** Whether the call failed, as if the tool had thrown. Default: false. */
+  isError?: boolean | undefined;
 }
 
-/** Marks a tool's return value as API blocks, such as images and documents. Any other value is sent as JSON. */
-export function content(blocks: readonly ResultBlock[]): Content {
-  return { [CONTENT]: true, blocks } as Content;
+export interface Content extends Readonly<ContentOptions> {
+  readonly blocks: readonly ResultBlock[];
+  /** Set when it was given as text, which is then sent as text. */
+  readonly text?: string;
+}
+
+/** Marks a tool's return value as text or API blocks, such as images and documents. Any other value is sent as JSON. */
+export function content(blocks: string | readonly ResultBlock[], options: ContentOptions = {}): Content {
+  const said = typeof blocks === 'string' ? { blocks: [textBlock(blocks)], text: blocks } : { blocks };
+  // This runs inside a tool that may already have had its effect, so a mistake in the options must not throw.
+  const { data, pin, isError } = { ...options };
+  const beside = defined({ data, pin: pin === undefined ? undefined : String(pin), isError });
+  return Object.assign({ [CONTENT]: true }, said, beside);
 }
 
 export const isContent = (value: unknown): value is Content => isObject(value) && CONTENT in value;
@@ -50,6 +65,7 @@ function asContent(value: unknown, { media, report, maxChars }: Encoding): strin
   if (typeof value === 'string' || value === undefined) return value ?? '';
   try {
     if (!isContent(value)) return asJson();
+    if (value.text !== undefined) return value.text;
     const onProblem = (rule: string, message: string): void => {
       if (rule === 'bad_media') report('media_dropped', message);
     };

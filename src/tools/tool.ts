@@ -1,9 +1,11 @@
 import type { BetaClientToolUnion, BetaTool } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import { invalidOption } from '../errors.js';
-import type { Decision } from '../outcome.js';
-import type { ToolDefinition, ToolUse } from '../util/api.js';
+import type { Decision, FinalCall } from '../outcome.js';
+import type { Block, Message, ToolDefinition, ToolUse } from '../util/api.js';
 import { copy, defined, isObject, omit } from '../util/json.js';
 import { aFunction, anything, aString, check, oneOf, positive, type Rules, required } from '../util/rules.js';
+import type { Later } from './later.js';
+import type { Content } from './results.js';
 import { type Runnable, runnableParts } from './runnable.js';
 import { type Check, checkerOf, type Infer, type JsonSchema, jsonSchemaOf, type Schema } from './schema.js';
 import { grammarOf, inputSchemaOf } from './wire-schema.js';
@@ -21,6 +23,9 @@ export interface ToolContext<Deps = unknown> {
   progress(data: unknown): void;
 }
 
+/** A key may be made of several parts. A call whose key is `undefined` or null has none. */
+type Key = string | number | bigint | readonly unknown[] | { readonly [part: string]: unknown } | null | undefined;
+
 type Recovered = Extract<Decision, { type: 'result' | 'not_run' }> | undefined;
 
 /** How the loop treats a tool. */
@@ -35,9 +40,23 @@ export interface ToolPolicy<Input = unknown, Deps = unknown> {
   /** In milliseconds. The loop moves on even if the tool ignores its signal. Default: ten minutes. */
   timeoutMs?: number | undefined;
   /** Whether a person must agree before a call runs. Default: false. */
-  approval?: boolean | ((input: Input) => boolean | PromiseLike<boolean>) | undefined;
+  approval?:
+    | boolean
+    | ((input: Input, context: Omit<ToolContext<Deps>, 'progress'>) => boolean | PromiseLike<boolean>)
+    | undefined;
+  /** Asked before each turn. The model is not offered a tool that is off, and a call to one never runs. Default: on. */
+  enabled?:
+    | ((context: {
+        deps: Deps;
+        runId: string;
+        turn: number;
+        readonly messages: Message[];
+      }) => boolean | PromiseLike<boolean>)
+    | undefined;
+  /** Whether a success completes the task, at the end of its round and with no further request. Default: false. */
+  final?: boolean | undefined;
   /** A business key. A later call with that key gets the first one's result, and does not run. Default: none. */
-  key?: ((input: Input) => string | number | undefined) | undefined;
+  key?: ((input: Input) => Key | PromiseLike<Key>) | undefined;
   /** Finds out whether an interrupted call happened. Say `not_run` only if it can no longer land. Default: none. */
   recover?:
     | ((input: Input, context: ToolContext<Deps>) => Recovered | PromiseLike<Recovered> | void | PromiseLike<void>)
@@ -48,7 +67,9 @@ export interface ToolPolicy<Input = unknown, Deps = unknown> {
 
 type ApiFields = Omit<BetaTool, 'name' | 'description' | 'input_schema' | 'type'>;
 
-export interface ToolOptions<S extends Schema = Schema, Deps = unknown> extends ToolPolicy<Infer<S>, Deps>, ApiFields {
+export interface ToolOptions<S extends Schema = Schema, Deps = unknown, Value = unknown>
+  extends ToolPolicy<Infer<S>, Deps>,
+    ApiFields {
   /** Up to 64 letters, digits, `_` and `-`. */
   name: string;
   description: string;
@@ -56,8 +77,8 @@ export interface ToolOptions<S extends Schema = Schema, Deps = unknown> extends 
   input: S;
   /** What the model sees, for an `input` that yields no JSON Schema. Default: from `input`. */
   jsonSchema?: object | undefined;
-  /** Returns text, a value to send as JSON, or `content([...])`. What it throws becomes an error result. */
-  run: (input: Infer<S>, context: ToolContext<Deps>) => unknown;
+  /** Returns text, a value to send as JSON, `content([...])` or `later()`. What it throws becomes an error result. */
+  run: (input: Infer<S>, context: ToolContext<Deps>) => Value;
 }
 
 /** A tool as the loop holds it. */
@@ -68,8 +89,16 @@ export interface ToolSpec extends ToolPolicy {
   timeoutMs: number;
   check: Check;
   run(input: unknown, context: ToolContext, use: ToolUse): unknown;
-  /** The configuration of a sub-agent, which the loop drives in place of `run`. */
-  agent?: unknown;
+  /** The loop drives this in place of `run`. */
+  agent?: SubAgent;
+  /** Gives the configuration of the agent that takes over. */
+  handoff?(): unknown;
+}
+
+export interface SubAgent {
+  config: unknown;
+  prompt(input: unknown): string | readonly Block[] | PromiseLike<string | readonly Block[]>;
+  session: ((input: unknown) => unknown) | undefined;
 }
 
 export interface Tool<in Deps = unknown> {
@@ -79,11 +108,22 @@ export interface Tool<in Deps = unknown> {
   readonly '~stopwise': { readonly needs?: (deps: Deps) => void };
 }
 
-const POLICY: Rules<ToolPolicy> = {
+/** A tool that completes the task, with the type of `outcome.final`. */
+export interface FinalTool<in Deps = unknown, out Final = FinalCall> extends Tool<Deps> {
+  /** Private to stopwise. */
+  readonly '~final': Final;
+}
+
+/** What `outcome.final` holds of a value that `run` returns. A decision may answer a deferred call with anything. */
+type Returned<Value> = Value extends Later | Content ? unknown : Value;
+
+export const POLICY: Rules<ToolPolicy> = {
   effect: oneOf('read', 'idempotent', 'write'),
   parallel: oneOf(true, false),
   timeoutMs: positive,
   approval: ['true, false or a function', (value) => typeof value === 'boolean' || typeof value === 'function'],
+  enabled: aFunction,
+  final: oneOf(true, false),
   key: aFunction,
   recover: aFunction,
   polls: oneOf(true, false),
@@ -116,7 +156,15 @@ const OPTIONS: Rules<ToolOptions> = {
 };
 
 /** Defines a tool. */
-export function tool<const S extends Schema, Deps = unknown>(options: ToolOptions<S, Deps>): Tool<Deps>;
+export function tool<
+  const S extends Schema,
+  Deps = unknown,
+  Value = unknown,
+  const Name extends string = string,
+  const IsFinal extends boolean | undefined = boolean | undefined,
+>(
+  options: ToolOptions<S, Deps, Value> & { name: Name; final?: IsFinal },
+): [IsFinal] extends [true] ? FinalTool<Deps, FinalCall<Name, Infer<S>, Returned<Awaited<Value>>>> : Tool<Deps>;
 /** Sets the loop's options on one of the SDK's runnable tools. */
 export function tool<Input = unknown, Deps = unknown>(
   runnable: BetaClientToolUnion & Runnable<Input>,
@@ -136,11 +184,13 @@ export function tool(first: unknown, second?: unknown): Tool {
     parallel = effect === 'read',
     timeoutMs = 600_000,
     approval,
+    enabled,
+    final,
     key,
     recover,
     polls,
   } = options;
-  const policy = { approval, key, recover, polls } as ToolPolicy;
+  const policy = { approval, enabled, final, key, recover, polls } as ToolPolicy;
   return toolOf({ ...policy, ...parts, definition: forApi(definition, owner), effect, parallel, timeoutMs });
 }
 

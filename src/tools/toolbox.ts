@@ -1,5 +1,6 @@
 // An agent's tools: what the API is told, and what answers each call.
 import { invalidOption } from '../errors.js';
+import type { FinalCall } from '../outcome.js';
 import type { ToolDefinition, ToolUse } from '../util/api.js';
 import { copy, isObject } from '../util/json.js';
 import type { Runnable } from './runnable.js';
@@ -19,10 +20,19 @@ export type DepsOf<Tools extends readonly AnyTool[]> = [Tools[number]] extends [
       : Deps
     : unknown;
 
+type FinalsOf<T> = T extends { '~final': infer Final } ? Final : never;
+
+/** What `outcome.final` can be, with these tools. */
+export type FinalOf<Tools extends readonly AnyTool[]> = [FinalsOf<Tools[number]>] extends [never]
+  ? FinalCall
+  : FinalsOf<Tools[number]>;
+
 export interface Toolbox {
   definitions: ToolDefinition[];
   /** The client tools, by name; a toolset by its family, such as `browser`. */
   specs: Map<string, ToolSpec>;
+  /** The tools that have `enabled`. */
+  switchable: { name: string; enabled: NonNullable<ToolSpec['enabled']> }[];
 }
 
 const CLIENT_TYPES = /^(custom$|bash_|text_editor_|memory_|computer_|browser_)/;
@@ -35,7 +45,7 @@ export function nameOf(definition: ToolDefinition): string {
 }
 
 export function toolboxOf(tools: readonly AnyTool[]): Toolbox {
-  const box: Toolbox = { definitions: [], specs: new Map() };
+  const box: Toolbox = { definitions: [], specs: new Map(), switchable: [] };
   const names = new Set<string>();
   tools.forEach((given, index) => {
     if (!isObject(given)) throw invalidOption(`tools[${index}] is not a tool. Make one with tool().`);
@@ -55,6 +65,7 @@ export function toolboxOf(tools: readonly AnyTool[]): Toolbox {
     names.add(name);
     box.definitions.push(definition);
     if (spec) box.specs.set(name, spec);
+    if (spec?.enabled) box.switchable.push({ name, enabled: spec.enabled });
   });
   return box;
 }

@@ -50,19 +50,29 @@ test.each([[[httpError(529), httpError(529)]], [[reply([]), reply([])]], [[reply
   },
 );
 
-test('resuming with another system prompt and tools says so, and sends no thinking that they invalidate', async () => {
-  const { run, agent, sent } = stored([[thinking('Old.'), call('a')], [thinking('New.'), call('b')], 'Done.'], {
-    tools: [spy('a')],
-    system: 'One.',
-    limits: { turns: 1 },
-  });
-  await run('Go.', { id: 'r' });
-  const codes = [];
-  const changed = agent.with({ tools: [spy('b')], system: 'Two.' });
-  const outcome = await changed.resume('r', { limits: { turns: 9 }, onEvent: ({ code }) => code && codes.push(code) });
-  expect([outcome.status, codes]).toEqual(['completed', ['setup_changed', 'thinking_dropped']]);
-  expect(json(sent()).match(/Old\.|New\./g)).toEqual(['New.']);
-});
+test.each([
+  ['anthropic', ['setup_changed'], ['Old.', 'New.']],
+  ['foundry', ['setup_changed', 'thinking_dropped'], ['New.']],
+])(
+  'resuming on %s with another system prompt and tools says so, and sends only valid thinking',
+  async (platform, notices, thoughts) => {
+    const { run, agent, sent } = stored([[thinking('Old.'), call('a')], [thinking('New.'), call('b')], 'Done.'], {
+      tools: [spy('a')],
+      system: 'One.',
+      platform,
+      limits: { turns: 1 },
+    });
+    await run('Go.', { id: 'r' });
+    const codes = [];
+    const changed = agent.with({ tools: [spy('b')], system: 'Two.' });
+    const outcome = await changed.resume('r', {
+      limits: { turns: 9 },
+      onEvent: ({ code }) => code && codes.push(code),
+    });
+    expect([outcome.status, codes]).toEqual(['completed', notices]);
+    expect(json(sent()).match(/Old\.|New\./g)).toEqual(thoughts);
+  },
+);
 
 test('a held run is busy, reads as running, and is free again once it ends', async () => {
   const [entered, leave] = [gate(), gate()];
@@ -126,7 +136,7 @@ describe('a broken store', () => {
   });
 
   test.each([
-    ['journal_too_new', (entries) => entries.with(0, entries[0].replace('"format":1', '"format":2'))],
+    ['journal_too_new', (entries) => entries.with(0, entries[0].replace('"format":2', '"format":3'))],
     ['journal_damaged', (entries) => entries.with(3, '{"type":')],
     ['journal_damaged', (entries) => entries.with(3, '{"type":"novel","at":1}')],
     ['journal_damaged', (entries) => entries.filter((entry) => !entry.includes('"reply"'))],

@@ -159,7 +159,7 @@ describe('distillation', () => {
     ]);
   });
 
-  test('keeps the task in progress verbatim, and not an earlier one', async () => {
+  test('keeps the task in progress verbatim, after the earlier one that it may only correct', async () => {
     const { run, sent } = setup([...pages(3), 'First done.', ...pages(12, 3), 'Done.'], {
       tools: [page(6000)],
       store: memoryStore(),
@@ -167,8 +167,13 @@ describe('distillation', () => {
     });
     await run('The first task.', { id: 'r' });
     await run(TASK, { id: 'r' });
-    expect(sent().messages[0].content[0].text).toBe(TASK);
-    expect(json(sent().messages)).not.toContain('The first task.');
+    expect(sent().messages[0].content.map(({ text }) => text)).toEqual([
+      expect.stringMatching(/Earlier messages/),
+      'The first task.',
+      expect.stringMatching(/end here/),
+      TASK,
+      expect.stringMatching(/replaced by this summary/),
+    ]);
   });
 
   test('asks with the usual request and one instruction, which reads the cache and writes none', async () => {

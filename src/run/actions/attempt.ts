@@ -4,38 +4,24 @@ import { type ApiUsage, type Spend, spendOf, worstPrices } from '../../claude/co
 import { classify, type Fault } from '../../claude/errors.js';
 import type { Reply } from '../../claude/reply.js';
 import { send } from '../../claude/send.js';
-import { checkParams } from '../../claude/target.js';
 import { type Weight, weighText } from '../../context/size.js';
-import { invalidOption } from '../../errors.js';
 import { type Request, thinkingBudgetOf } from '../../loop/body.js';
-import type { Admission, Quote } from '../../loop/limits.js';
+import { type Admission, type Quote, sharersOf } from '../../loop/limits.js';
 import { windowOf } from '../../loop/plan.js';
-import type { Params } from '../../util/api.js';
-import { copy, defined, isObject, stringify } from '../../util/json.js';
+import { defined, stringify } from '../../util/json.js';
 import { describe, redact } from '../../util/text.js';
-import { unknownPrice } from '../config.js';
+import { unknownPrice } from '../family.js';
 import type { Session } from '../session.js';
 
-export const idleMsOf = ({ config, plan }: Session): number =>
-  config.retry.idleTimeoutMs ?? idleTimeoutOf(plan.target.client);
+export const idleMsOf = ({ agent, plan }: Pick<Session, 'agent' | 'plan'>): number =>
+  agent.retry.idleTimeoutMs ?? idleTimeoutOf(plan.target.client);
 
-/** The parameters for the next request, as `beforeRequest` would have them. */
-export async function paramsOf(session: Session): Promise<Params> {
-  const { target } = session.plan;
-  const { beforeRequest } = session.config.hooks;
-  if (!beforeRequest) return target.params;
-  const context = session.turnContext({ turn: session.thread.task.turns + 1, params: copy(target.params) });
-  const changes = await session.call<unknown>(() => beforeRequest(context));
-  if (changes && !isObject(changes)) throw invalidOption('hooks.beforeRequest must return params, or nothing.');
-  const value = copy({ ...context.params, ...(changes as Params) });
-  checkParams(value, 'hooks.beforeRequest');
-  session.params = { target, value };
-  return value;
-}
+/** What sending a request needs. */
+export type Sending = Pick<Session, 'agent' | 'thread' | 'plan' | 'scope' | 'log' | 'user' | 'trace' | 'scratch'>;
 
 /** `useful` is the least output, above any thinking budget, that is worth paying for the prompt. */
 export function quoteOf(
-  { plan }: Session,
+  { plan, thread }: Pick<Session, 'plan' | 'thread'>,
   { body, tariff }: Request,
   prompt: number,
   isTurn: boolean,
@@ -43,7 +29,14 @@ export function quoteOf(
 ): Quote {
   const prices = worstPrices(tariff, prompt);
   if (!prices && plan.budgets.some(({ limits }) => limits.usd < Infinity)) throw unknownPrice(body.model);
-  return { isTurn, prompt, prices, output: body.max_tokens, least: thinkingBudgetOf(body) + useful };
+  return {
+    isTurn,
+    prompt,
+    prices,
+    output: body.max_tokens,
+    least: thinkingBudgetOf(body) + useful,
+    sharers: sharersOf(thread),
+  };
 }
 
 export interface Attempt {
@@ -55,7 +48,7 @@ export interface Attempt {
 
 /** Resolves to what the reply cost, or records the failure and resolves to that. */
 export async function attempt(
-  session: Session,
+  session: Sending,
   { request, admission, size, summary }: Attempt,
   reply: Reply,
 ): Promise<Spend | Fault> {
@@ -65,13 +58,13 @@ export async function attempt(
   // With no word from the API, the prompt is taken to have been written to the cache, which is the dearest case.
   const guess: ApiUsage = { [tariff.ttl ? 'cache_creation_input_tokens' : 'input_tokens']: size.likely };
   const lost = spendOf(guess, undefined, tariff);
-  const { lowered, hold } = admission;
-  session.record({
+  const { lowered, rationed, hold } = admission;
+  session.log.record({
     type: 'request',
     size: size.likely,
     ...windowOf(thread, plan),
     lost,
-    ...defined({ lowered, hold }),
+    ...defined({ lowered, rationed, hold }),
     ...(summary && { summary }),
   });
 
@@ -88,9 +81,9 @@ export async function attempt(
   };
   let accepted = false;
   try {
-    await session.barrier();
+    await session.log.flush();
     const headers = summary ? { 'x-stopwise-request': 'summary' } : undefined;
-    const traceAs = session.trace?.recording ? session.runId : undefined;
+    const traceAs = session.trace?.recording ? session.user.runId : undefined;
     const onAccepted = (): void => {
       accepted = true;
     };
@@ -104,27 +97,32 @@ export async function attempt(
       reply.usage || (accepted && (error instanceof TypeError || describe(error).startsWith('Connection error')));
     const spend = billed ? { spend: estimate() } : {};
     if (scope.reason) {
-      session.record({ type: 'failure', code: 'abandoned', message: 'The run stopped during this request.', ...spend });
+      session.log.record({
+        type: 'failure',
+        code: 'abandoned',
+        message: 'The run stopped during this request.',
+        ...spend,
+      });
       throw scope.reason;
     }
     const fault = faultOf(session, error);
-    session.record({ type: 'failure', ...fault, ...spend });
+    session.log.record({ type: 'failure', ...fault, ...spend });
     return fault;
   }
   return reply.usage?.output_tokens === undefined ? estimate() : spendOf(reply.usage, reply.model, tariff);
 }
 
-function faultOf(session: Session, error: unknown): Fault {
-  const { secrets } = session.shared;
+function faultOf(session: Sending, error: unknown): Fault {
+  const { secrets } = session.plan;
   const { attempts } = session.thread.task.strikes;
   const fault = classify(error);
-  fault.message = redact(fault.message, secrets).toWellFormed();
+  fault.message = fault.message.toWellFormed();
   // A gateway may quote the key that it refuses.
   const shown = `${describe(error)} ${stringify((error as { error?: unknown } | undefined)?.error)}`;
-  session.cause = redact(shown, secrets) === shown ? error : new Error(fault.message);
+  session.scratch.cause = redact(shown, secrets) === shown ? error : new Error(redact(fault.message, secrets));
   if (fault.status === 401 && attempts === 0 && renewsCredentials(session.plan.target.client))
     return { ...fault, cure: 'wait' };
   if (fault.cure !== 'wait') return fault;
-  const backoff = session.config.retry.backoffMs * 2 ** Math.min(attempts, 4) * (1 - Math.random() / 4);
+  const backoff = session.agent.retry.backoffMs * 2 ** Math.min(attempts, 4) * (1 - Math.random() / 4);
   return { ...fault, waitMs: fault.waitMs ?? Math.round(backoff) };
 }

@@ -1,66 +1,73 @@
 // A sub-agent is a thread in its parent's journal, so it is resumed, and never restarted.
-import { threadOf } from '../../loop/core.js';
-import type { Reached } from '../../loop/entries.js';
+import { threadOf } from '../../loop/fold.js';
+import { hasEndedForGood, sharedLimitOf } from '../../loop/schedule.js';
 import type { Call, Thread } from '../../loop/state.js';
-import type { Outcome } from '../../outcome.js';
-import { textBlock } from '../../util/api.js';
+import { lastWords, subAgentStopped, taskRejected } from '../../loop/words.js';
+import type { Input } from '../../options.js';
+import { thrownValue } from '../../tools/results.js';
+import type { SubAgent } from '../../tools/tool.js';
 import type { Config } from '../config.js';
+import { agentAt } from '../family.js';
+import { screenInput } from '../guards.js';
+import { contentOf } from '../opening.js';
 import { outcomeOf } from '../outcome.js';
-import { type Ran, Session } from '../session.js';
+import type { Session } from '../session.js';
 import { Trace } from '../tracing.js';
-import type { Job } from './invoke.js';
+import type { Job, Ran } from './invoke.js';
+
+type Drive = (session: Session) => Promise<void>;
 
 export async function delegate(
   parent: Session,
   call: Call,
-  { spec, input }: Job,
+  job: Job,
   span: Trace | undefined,
+  drive: Drive,
 ): Promise<Ran> {
-  const { shared } = parent;
-  const thread = threadOf(shared.journal.state, call.use.id);
-  const session = new Session(shared, spec.agent as Config, thread, parent.scope, parent);
-  if (thread.task.input.length === 0)
-    session.record({ type: 'input', content: [textBlock((input as { task: string }).task)] });
-  else if (!hasEndedForGood(thread)) session.record({ type: 'open' });
-  if (!thread.task.end) {
-    session.trace =
-      span && Trace.agent(session.plan.target, session.runId, shared.secrets, { name: call.use.name, call: span });
-    await shared.drive(session);
+  const task = call.child ? undefined : await taskFor(parent, call, job);
+  if (task && 'ending' in task) return task;
+  const thread = threadOf(parent.state, call.id);
+  const session = parent.subAgent(thread);
+  try {
+    if (task) session.log.record({ type: 'input', content: task.content }, ...task.notices);
+    else if (!hasEndedForGood(thread)) session.log.record({ type: 'open' });
+    if (!thread.task.end) {
+      const { target, secrets } = session.plan;
+      session.log.trace = span && Trace.agent(target, session.user.runId, secrets, { name: call.use.name, call: span });
+      await drive(session);
+    }
+  } finally {
+    session.scope.close();
   }
-  session.scope.close();
   const outcome = await outcomeOf(session);
-  if (outcome.status === 'completed') return { kind: 'ok', value: outcome.output };
-  const error = new Error(`The sub-agent ${endingOf(outcome)}.`);
-  if (outcome.status === 'waiting' || sharedLimitOf(parent, call)) return { kind: 'shared', error };
-  return { kind: 'error', error, told: `${error.message}${outcome.text && ` Its last words were:\n${outcome.text}`}` };
+  if (outcome.status === 'completed')
+    return { ending: 'succeeded', value: outcome.final ? outcome.final.value : outcome.output };
+  const error = new Error(subAgentStopped(outcome));
+  const suspended = outcome.status === 'waiting' || sharedLimitOf(parent.thread, parent.plan, call);
+  return {
+    ending: suspended ? 'suspended' : 'failed',
+    value: error.message + lastWords(outcome.text),
+    failure: { error },
+  };
 }
 
-function hasEndedForGood({ task: { end }, depth }: Thread): boolean {
-  return end !== undefined && end.status !== 'waiting' && (end.status !== 'limit' || end.depth === depth);
-}
-
-/** A limit of this agent's, or an ancestor's, at which the call's sub-agent has just stopped. */
-export function sharedLimitOf({ thread, plan }: Session, { child, parked }: Call): Reached | undefined {
-  const { limit, depth = Infinity } = child?.task.end ?? {};
-  if (!limit || parked || depth > thread.depth) return undefined;
-  // An agent that wraps up needs the call answered, to take its last turn.
-  const wrapsUp = depth === thread.depth && plan.budgets[0].limits.wrapUp && limit !== 'timeMs';
-  return wrapsUp ? undefined : { limit, depth };
-}
-
-function endingOf(outcome: Exclude<Outcome<unknown>, { status: 'completed' }>): string {
-  switch (outcome.status) {
-    case 'truncated':
-      return 'had its answer cut short';
-    case 'refused':
-      return 'refused the task';
-    case 'limit':
-      return `stopped unfinished, at a limit (${outcome.limit})`;
-    case 'aborted':
-      return 'was stopped unfinished, because the user sent a new message';
-    case 'waiting':
-      return 'is waiting for a decision';
-    case 'failed':
-      return `failed (${outcome.error.message})`;
+/** The sub-agent's input, once it has passed the guards; or else how the call ends without it. */
+async function taskFor(parent: Session, call: Call, { spec, input }: Job): Promise<ReturnType<typeof contentOf> | Ran> {
+  const { user, scope, log } = parent;
+  const { config, prompt } = spec.agent as SubAgent;
+  const earlier: Thread | undefined = call.session === undefined ? undefined : parent.thread.sessions.get(call.session);
+  const agent = agentAt(config as Config, earlier?.handoffs ?? []);
+  let written: Input;
+  try {
+    written = await user.call(() => prompt(input));
+    contentOf(agent, written);
+  } catch (error) {
+    scope.check();
+    return { ending: 'failed', value: thrownValue(error), failure: { error } };
   }
+  const screened = await screenInput([agent, ...parent.agents], user, written);
+  if (screened.rejected === undefined) return contentOf(agent, screened.input);
+  log.record({ type: 'reject', reason: screened.rejected, call: call.id });
+  const error = new Error(taskRejected(screened.rejected));
+  return { ending: 'failed', value: error.message, failure: { error } };
 }

@@ -1,33 +1,41 @@
-import { notice } from '../../loop/entries.js';
-import { invalidOutput } from '../../loop/words.js';
-import { isBlank, redact } from '../../util/text.js';
+// Judges a final answer: against the output schema, and then by `beforeFinish`.
+import { invalidOption } from '../../errors.js';
+import { afterInvalidOutput } from '../../loop/decide.js';
+import { defined, isObject } from '../../util/json.js';
+import { isBlank } from '../../util/text.js';
 import { outputOf } from '../outcome.js';
 import type { Session } from '../session.js';
 
-const MAX_CORRECTIONS = 2;
+type Needs = Pick<Session, 'agent' | 'firstAgent' | 'thread' | 'user' | 'scope' | 'log' | 'scratch'>;
 
-/** Judges a final answer. */
-export async function finish(session: Session): Promise<void> {
-  const { task } = session.thread;
-  const { last, text } = task;
-  const { beforeFinish } = session.config.hooks;
-  const checked = await session.scope.race(outputOf(session));
-  const judged = beforeFinish && checked.problems === undefined && task.last === last;
-  const more =
-    judged && (await session.call<unknown>(() => beforeFinish(session.turnContext({ text, output: checked.value }))));
-  // Steering that came meanwhile calls for another answer.
-  if (task.last !== last) return;
+export async function finish(session: Needs): Promise<void> {
+  const { agent, thread, user, scope, log, scratch } = session;
+  const { turn } = thread.task;
+  const { unhandled, text } = turn;
+  // A steer that arrives meanwhile calls for another answer.
+  const stillFinal = (): boolean => turn.unhandled === unhandled;
+  const checked = await scope.race(outputOf(session));
+  if (!stillFinal()) return;
+  if (checked.problems !== undefined) return log.record(...afterInvalidOutput(thread, checked.problems));
 
-  if (typeof more === 'string' && !isBlank(more)) {
-    session.record({ type: 'say', why: 'hook', text: redact(more, session.shared.secrets).toWellFormed() });
-  } else if (checked.problems === undefined) {
-    session.output = checked;
-    session.record({ type: 'end', status: 'completed' });
-  } else if (task.strikes.output < MAX_CORRECTIONS) {
-    const told = notice('nudged', `The answer is not valid output, and is asked for again:\n${checked.problems}`);
-    session.record({ type: 'say', why: 'output', text: invalidOutput(checked.problems) }, told);
-  } else {
-    const message = `The answer was not valid output after ${MAX_CORRECTIONS} corrections. Loosen or describe the schema:\n${checked.problems}`;
-    session.record({ type: 'end', status: 'failed', error: { code: 'invalid_output', message } });
-  }
+  const { beforeFinish } = agent.hooks;
+  const verdict =
+    beforeFinish && (await user.call<unknown>(() => beforeFinish(user.turnContext({ text, output: checked.value }))));
+  const answer = replacementIn(verdict);
+  const output = answer === undefined ? checked : await scope.race(outputOf(session, answer));
+  if (output.problems !== undefined)
+    throw invalidOption(
+      `hooks.beforeFinish replaced the answer with one that fails the output schema:\n${output.problems}`,
+    );
+  if (!stillFinal()) return;
+  if (typeof verdict === 'string' && !isBlank(verdict))
+    return log.record({ type: 'say', why: 'hook', text: verdict.toWellFormed() });
+  scratch.output = output;
+  log.record({ type: 'end', status: 'completed', ...defined({ answer }) });
+}
+
+function replacementIn(verdict: unknown): string | undefined {
+  if (!isObject(verdict) || !('replace' in verdict)) return undefined;
+  if (typeof verdict.replace === 'string' && !isBlank(verdict.replace)) return verdict.replace.toWellFormed();
+  throw invalidOption('hooks.beforeFinish must give replace as text that is not blank.');
 }

@@ -1,10 +1,14 @@
 // Runs a tool's own code, inside its timeout, its span and the `aroundTool` hook.
+import type { Ending } from '../../loop/call.js';
+import { isFailure } from '../../loop/results.js';
 import { timedOut } from '../../loop/words.js';
+import { isLater } from '../../tools/later.js';
 import { thrownValue } from '../../tools/results.js';
 import type { ToolContext, ToolSpec } from '../../tools/tool.js';
 import type { ToolUse } from '../../util/api.js';
 import { Scope } from '../../util/scope.js';
-import type { Invoked, Ran, Session } from '../session.js';
+import { screensResults } from '../guards.js';
+import type { Session } from '../session.js';
 import { type Trace, typeOf, within } from '../tracing.js';
 
 export interface Job {
@@ -15,23 +19,51 @@ export interface Job {
   scope: Scope;
 }
 
-export function contextOf(session: Session, { id, name }: ToolUse, scope: Scope, isOver: () => boolean): ToolContext {
+/** How a tool's work ended. */
+export interface Ran {
+  ending: Exclude<Ending, 'vetoed'>;
+  /** What it returned, or what the model is told of its failure. */
+  value: unknown;
+  /** What `next()` rejects with, if it does. */
+  failure?: { error: unknown };
+}
+
+/** The same, once `aroundTool` has had its say. */
+export interface Tried {
+  ending: Ending;
+  value: unknown;
+  isError: boolean;
+  /** What the hook threw. */
+  thrown?: { error: unknown } | undefined;
+  /** When a read that began early ended. */
+  until?: number;
+}
+
+type Work = (span: Trace | undefined) => Promise<Ran>;
+type Emitting = Pick<Session, 'user' | 'log'>;
+
+export function contextOf(
+  { user, log }: Emitting,
+  { id, name }: ToolUse,
+  scope: Scope,
+  isOver: () => boolean,
+): ToolContext {
   return {
     get signal(): AbortSignal {
       return scope.signal;
     },
     callId: id,
-    runId: session.runId,
-    deps: session.shared.deps,
+    runId: user.runId,
+    deps: user.deps,
     progress(data) {
-      if (!isOver()) session.emit({ type: 'tool_progress', callId: id, name, data });
+      if (!isOver()) log.emit({ type: 'tool_progress', callId: id, name, data });
     },
   };
 }
 
 /** Rejects only when the job's scope stops. */
 export async function runTool(
-  session: Session,
+  session: Emitting,
   { spec, use, input, scope: outer }: Job,
   span: Trace | undefined,
 ): Promise<Ran> {
@@ -39,82 +71,77 @@ export async function runTool(
   let over = false;
   try {
     const context = contextOf(session, use, scope, () => over);
-    return { kind: 'ok', value: await scope.race(within(span, async () => spec.run(input, context, use))) };
+    const value = await scope.race(within(span, async () => spec.run(input, context, use)));
+    return { ending: isLater(value) ? 'deferred' : isFailure(value) ? 'failed' : 'succeeded', value };
   } catch (error) {
     if (error === outer.reason && outer.reason) throw error;
     const late = scope.reason !== undefined && error === scope.reason;
     // By name, since the class may come from another copy of this package.
     const unknown = late || (error instanceof Error && error.name === 'UnknownOutcome');
-    if (unknown && spec.effect !== 'read') return { kind: 'unknown', error };
-    return { kind: 'error', error, told: late ? timedOut(spec.timeoutMs) : thrownValue(error) };
+    const value = late ? timedOut(spec.timeoutMs) : thrownValue(error);
+    return { ending: unknown ? 'unknown' : 'failed', value, failure: { error } };
   } finally {
     over = true;
     scope.close();
   }
 }
 
+type Invoking = Pick<Session, 'agent' | 'agents' | 'user' | 'trace'>;
+
 /** Whatever the hook does, `work` runs at most once, and what it came to is reported. */
-export async function invoke(
-  session: Session,
-  job: Job,
-  work: (span: Trace | undefined) => Promise<Ran>,
-): Promise<Invoked> {
-  const { aroundTool } = session.config.hooks;
-  job.scope.check();
-  if (!aroundTool) return { ran: await traced(session, job, work) };
+export async function invoke(session: Invoking, job: Job, work: Work): Promise<Tried> {
+  const { aroundTool } = session.agent.hooks;
+  const { use, input, spec, scope } = job;
+  scope.check();
+  if (!aroundTool) return reworded(await traced(session, job, work), undefined);
   let running: Promise<Ran> | undefined;
   let passed: Promise<unknown> | undefined;
   let closed = false;
   const next = (): Promise<unknown> => {
-    if (!closed && !job.scope.reason) running ??= traced(session, job, work);
-    passed ??= (running ?? Promise.reject(new Error('The call is already over.'))).then((ran) => {
-      if (ran.kind === 'ok') return ran.value;
-      throw ran.error;
+    if (!closed && !scope.reason) running ??= traced(session, job, work);
+    passed ??= (running ?? Promise.reject(new Error('The call is already over.'))).then(({ value, failure }) => {
+      if (failure) throw failure.error;
+      return value;
     });
     passed.catch(() => undefined);
     return passed;
   };
-  const call = {
-    ...session.hookContext,
-    callId: job.use.id,
-    name: job.use.name,
-    input: job.input,
-    effect: job.spec.effect,
-  };
+  const call = session.user.context({ callId: use.id, name: use.name, input, effect: spec.effect });
   let returned: unknown;
-  let thrown: Invoked['thrown'];
+  let thrown: Tried['thrown'];
   try {
-    returned = await job.scope.race((async () => aroundTool(call, next))());
+    returned = await scope.race((async () => aroundTool(call, next))());
   } catch (error) {
     thrown = { error };
   }
   closed = true;
   const ran = await running;
+  if (!ran)
+    return { ending: isLater(returned) ? 'deferred' : 'vetoed', value: returned, isError: isFailure(returned), thrown };
   // The tool's own error, passing through the hook, is no fault of the hook's.
-  if (ran && ran.kind !== 'ok' && thrown?.error === ran.error) thrown = undefined;
-  if (!ran) return { veto: returned, thrown };
-  // No hook can know more about an unknown outcome than the loop does.
-  const replaced = returned !== undefined && (ran.kind === 'ok' || ran.kind === 'error');
-  return { ran: replaced ? { kind: 'ok', value: returned } : ran, thrown };
+  return {
+    ...reworded(ran, returned),
+    thrown: ran.failure && thrown?.error === ran.failure.error ? undefined : thrown,
+  };
 }
 
-async function traced(
-  session: Session,
-  { spec, use, input }: Job,
-  work: (span: Trace | undefined) => Promise<Ran>,
-): Promise<Ran> {
-  const span = session.trace?.tool(
-    use,
-    input,
-    'description' in spec.definition ? spec.definition.description : undefined,
-  );
+/** A hook can change a result's words. It cannot make a success a failure, which would free the call's key. */
+function reworded({ ending, value }: Ran, returned: unknown): Tried {
+  if (isLater(returned) && ending !== 'unknown' && ending !== 'suspended')
+    return { ending: 'deferred', value: returned, isError: false };
+  if (returned === undefined || ending === 'deferred') return { ending, value, isError: ending !== 'succeeded' };
+  return { ending, value: returned, isError: ending !== 'succeeded' && isFailure(returned) };
+}
+
+async function traced({ trace, agents }: Invoking, { spec, use, input }: Job, work: Work): Promise<Ran> {
+  const span = trace?.tool(use, input, 'description' in spec.definition ? spec.definition.description : undefined);
   if (!span) return work(undefined);
   try {
     const ran = await work(span);
-    span.endTool(
-      ran.kind === 'ok' ? ran.value : undefined,
-      ran.kind === 'error' || ran.kind === 'unknown' ? typeOf(ran.error) : undefined,
-    );
+    const failed = ran.ending === 'failed' || ran.ending === 'unknown';
+    // The guards have not seen this result yet, so where there are any it stays out of the span.
+    const shown = ran.ending === 'succeeded' && !screensResults(agents) ? { value: ran.value } : undefined;
+    span.endTool(shown, failed ? typeOf(ran.failure?.error) : undefined);
     return ran;
   } catch (error) {
     span.endTool(undefined, typeOf(error));

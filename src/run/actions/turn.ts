@@ -14,73 +14,75 @@ import { isCall, isServerResult, type StopReason } from '../../util/api.js';
 import { defined } from '../../util/json.js';
 import { figure } from '../../util/text.js';
 import type { Session } from '../session.js';
-import { type Attempt, attempt, paramsOf, quoteOf } from './attempt.js';
+import { type Attempt, attempt, quoteOf, type Sending } from './attempt.js';
 import { count } from './count.js';
-import { EarlyReads } from './eager.js';
+import type { EarlyReads } from './early-reads.js';
+import { paramsOf } from './prepare.js';
+
+type Needs = Sending & Pick<Session, 'state' | 'changes' | 'streamingIds'>;
 
 /** In tokens. A reply with less room than this could only be cut. */
 const LEAST_REPLY = 16;
 
-export async function takeTurn(session: Session): Promise<void> {
-  const { thread, plan, scope, shared } = session;
-  const params = await paramsOf(session);
+export async function takeTurn(session: Needs, reads: EarlyReads): Promise<void> {
+  const { thread, plan, scope, changes, log } = session;
+  const params = paramsOf(session);
   for (;;) {
     const request = turnRequest(thread, plan, params);
     const size = sizeOf(thread, plan);
     const quote = quoteOf(session, request, size.most, true, LEAST_REPLY);
     const admission = admit(plan.budgets, quote);
     const limit = lastTurnOf(plan.budgets[0], { ...quote, prompt: size.likely });
-    if (admission.type === 'wait') await scope.race(shared.journal.changed());
+    if (admission.type === 'wait') await scope.race(changes.changed());
     else if (worthCounting(session, quote, admission.type === 'send' ? admission.maxTokens : 0)) await count(session);
-    else if (admission.type === 'limit') return session.record({ type: 'end', status: 'limit', ...admission.reached });
-    else if (limit) session.record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit });
-    else return ask(session, { request, admission, size, summary: false });
+    else if (admission.type === 'limit') return log.record({ type: 'end', status: 'limit', ...admission.reached });
+    else if (limit) log.record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit });
+    else return ask(session, { request, admission, size, summary: false }, reads);
   }
 }
 
-async function ask(session: Session, planned: Attempt): Promise<void> {
+async function ask(session: Needs, planned: Attempt, reads: EarlyReads): Promise<void> {
   const claimed: string[] = [];
-  const reads = new EarlyReads(session, () => reply.stop === undefined);
-  const reply: Reply = new Reply(watcherOf(session, claimed, reads));
+  const whole: Watcher['whole'] = (use, index) => reads.offer(use, index, () => reply.stop === undefined);
+  const reply: Reply = new Reply({ ...watcherOf(session, claimed), whole });
   try {
     const spend = await attempt(session, planned, reply);
     if ('code' in spend) return;
-    session.cause = undefined;
+    session.scratch.cause = undefined;
     recordReply(session, reply, spend, planned.request);
   } finally {
-    for (const id of claimed) session.shared.streaming.delete(id);
-    reads.end();
+    for (const id of claimed) session.streamingIds.delete(id);
+    reads.keepOnly(session.thread.round?.calls);
   }
 }
 
 /** A budget is held to a bound on the prompt, which is several times its likely size. A count may give much of that back. */
-function worthCounting({ thread, plan }: Session, quote: Quote, room: number): boolean {
-  if (room >= quote.output || thread.counted || plan.context.count === 'never' || thread.task.uncountable) return false;
+function worthCounting({ thread, plan }: Needs, quote: Quote, room: number): boolean {
+  if (room >= quote.output || thread.counted || plan.context.count === 'never' || thread.task.route.cannotCount)
+    return false;
   const hoped = (thread.measured ?? plan.prefix.likely / 2) + thread.fresh.likely / 2;
-  return roomIn(plan.budgets, { ...quote, prompt: hoped }, false).tokens >= Math.max(quote.least, 2 * room);
+  return roomIn(plan.budgets, { ...quote, prompt: hoped }).tokens >= Math.max(quote.least, 2 * room);
 }
 
-function watcherOf(session: Session, claimed: string[], reads: EarlyReads): Watcher {
-  const { journal, streaming, feed } = session.shared;
-  session.announced.clear();
+function watcherOf({ state, streamingIds, log }: Needs, claimed: string[]): Omit<Watcher, 'whole'> {
+  log.forgetAnnounced();
   return {
     claim(given) {
-      const id = freshId(given, (other) => journal.state.callIds.has(other) || streaming.has(other));
-      streaming.add(id);
+      const id = freshId(given, (other) => state.callIds.has(other) || streamingIds.has(other));
+      streamingIds.add(id);
       claimed.push(id);
       return id;
     },
     delta(type, text, block) {
-      if (!feed.watched) return;
-      if (type !== 'tool_input') session.emit({ type, text });
-      else if (isCall(block)) session.emit({ type, callId: block.id, name: block.name, json: text });
+      if (!log.watched) return;
+      if (type !== 'tool_input') log.emit({ type, text });
+      else if (isCall(block)) log.emit({ type, callId: block.id, name: block.name, json: text });
     },
-    whole: (use, index) => reads.offer(use, index),
   };
 }
 
-function recordReply(session: Session, reply: Reply, spend: Spend, request: Request): void {
-  const { specs } = session.config.toolbox;
+function recordReply(session: Needs, reply: Reply, spend: Spend, request: Request): void {
+  const { specs } = session.plan.toolbox;
   const stop = reply.stop as StopReason;
   const { content: raw, flaws } = reply.finish();
   const paused = stop === 'pause_turn' || stop === 'compaction';
@@ -105,12 +107,12 @@ function recordReply(session: Session, reply: Reply, spend: Spend, request: Requ
     container: containerOf(reply),
     flaws: Object.keys(flaws).length > 0 ? flaws : undefined,
   });
-  const events = session.add(session.thread, [
+  const events = session.log.add([
     ...cacheMiss(session, spend, request),
     { type: 'reply', stop, verdict, content, ...extras, prompt, size, spend },
   ]);
-  for (const use of KEPT[verdict] ? content.filter(isCall) : []) session.announce(use, use.input);
-  session.publish(events);
+  for (const use of KEPT[verdict] ? content.filter(isCall) : []) session.log.announce(use, use.input);
+  session.log.publish(events);
 }
 
 function containerOf({ container }: Reply): Fact<'reply'>['container'] {
@@ -122,9 +124,9 @@ function containerOf({ container }: Reply): Fact<'reply'>['container'] {
 
 const LIFETIME_MS = { '5m': 300_000, '1h': 3_600_000 };
 
-function cacheMiss({ thread }: Session, { read }: Spend, { tariff }: Request): Fact[] {
-  const { cached, told, task } = thread;
-  if (!cached || !tariff.ttl || read >= cached.tokens / 2 || task.wrapUp || told.has('cache_miss')) return [];
+function cacheMiss({ thread }: Needs, { read }: Spend, { tariff }: Request): Fact[] {
+  const { cached, noticed, task } = thread;
+  if (!cached || !tariff.ttl || read >= cached.tokens / 2 || task.course.wrapUp || noticed.has('cache_miss')) return [];
   if (Date.now() - cached.at >= LIFETIME_MS[tariff.ttl]) return [];
   const message = `The cache gave ${figure(read)} of the ${figure(cached.tokens)} tokens that it held. Look for params that change between turns, or a gateway that alters requests.`;
   return [notice('cache_miss', message)];

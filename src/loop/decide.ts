@@ -1,0 +1,151 @@
+// What a task does next, as a pure function of its state. Every path that does not end in the model's answer is
+// counted, and every count has a bound.
+import { type Entry, type Fact, notice, type Reached } from './entries.js';
+import { spent } from './limits.js';
+import { type Action, type Plan, record, usesGrammar } from './plan.js';
+import { afterFailure, fail, failOver, shrink } from './remedies.js';
+import { wantsReminder } from './reminders.js';
+import { cycleOf } from './repeats.js';
+import { makeRoom } from './room.js';
+import { sharedLimitOf } from './schedule.js';
+import { setUp } from './setup.js';
+import { type Bookmark, openCalls, type State, type Thread } from './state.js';
+import { answerIn, CONTINUE, invalidOutput, NUDGES, REFUSED, REPEATS, WRAP_UP, writesBeforeEdit } from './words.js';
+import { writesSince } from './writes.js';
+
+const MAX_CUT_TURNS = 3;
+const MAX_OVERFLOWS = 3;
+const MAX_CORRECTIONS = 2;
+/** To make a call twice is ordinary, whatever the limit. */
+const LEAST_REPEATS = 3;
+
+const stopAt = ({ limit, depth }: Reached): Action => record({ type: 'end', status: 'limit', limit, depth });
+
+export const withdrawal = (): Fact => ({ type: 'rewrite', edit: 'withdraw', note: REFUSED });
+
+/** The next step of a task that has not ended. `callsAreStuck` says that this process can move no open call further. */
+export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: boolean): Action {
+  const { task, rewindTo } = thread;
+  const { unhandled, prepared } = task.turn;
+  const { wrapUp, final, superseded } = task.course;
+  const { limits, depth } = plan.budgets[0];
+  const late = plan.budgets.findLast((budget) => budget.task.meter.used.ms >= budget.limits.timeMs);
+
+  if (wrapUp && unhandled?.type === 'reply') return stopAt(wrapUp);
+  if (final) return record({ type: 'end', status: 'completed' });
+  if (late) return stopAt({ limit: 'timeMs', depth: late.depth });
+  if (thread.round) return callsAreStuck ? stopForCalls(thread, plan) : { type: 'calls' };
+  if (superseded) return record({ type: 'end', status: 'aborted' });
+  if (rewindTo) return rewind(thread, rewindTo);
+  const next =
+    unhandled?.type === 'failure'
+      ? afterFailure(thread, plan, unhandled)
+      : unhandled && afterReply(thread, plan, unhandled);
+  if (next) return next;
+
+  const reached = spent(plan.budgets);
+  if (reached) return stopAt(reached);
+  if (task.repeats.warned?.ignored && !wrapUp) {
+    const limit: Reached = { limit: 'repeats', depth };
+    return limits.wrapUp ? record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit }) : stopAt(limit);
+  }
+  // The model comes first, since all that follows is fitted to it.
+  if (plan.prepares && !prepared) return { type: 'prepare' };
+  const words = wordsDue(thread, plan);
+  if (words.length > 0) return record(...words);
+  return (
+    setUp(state, thread, plan) ?? makeRoom(thread, plan) ?? { type: wantsReminder(thread, plan) ? 'remind' : 'request' }
+  );
+}
+
+function stopForCalls(thread: Thread, plan: Plan): Action {
+  const reached = openCalls(thread).map((call) => sharedLimitOf(thread, plan, call));
+  const limit = reached.find(Boolean);
+  return limit ? stopAt(limit) : record({ type: 'end', status: 'waiting' });
+}
+
+/** The model forgets the calls that it made since, but their effects stand, so it is given a list of them. */
+function rewind(thread: Thread, bookmark: Bookmark): Action {
+  const writes = writesSince(thread, bookmark.writes);
+  return record({ type: 'rewind', ...(writes.latest.length > 0 && { note: writesBeforeEdit(writes) }) });
+}
+
+function cutShort({ task: { turn } }: Thread): Action {
+  // Only its share of the budget cut the answer. The next request waits for all the room there is.
+  if (turn.loweredBy === 'share') return record({ type: 'say', why: 'continue', text: CONTINUE });
+  return turn.loweredBy ? stopAt(turn.loweredBy) : record({ type: 'end', status: 'truncated' });
+}
+
+/** `undefined` means that the conversation simply goes on. */
+function afterReply(thread: Thread, plan: Plan, { verdict, stop }: Entry<'reply'>): Action | undefined {
+  const { strikes } = thread.task;
+  switch (verdict) {
+    case 'calls':
+    case 'resend':
+      return undefined;
+    case 'finish':
+      return { type: 'finish' };
+    case 'cut_calls':
+      return strikes.cut >= MAX_CUT_TURNS ? cutShort(thread) : undefined;
+    case 'cut':
+      return cutShort(thread);
+    case 'refused':
+      return plan.hasFailover
+        ? failOver(thread, plan, 'The model refused.')
+        : record(withdrawal(), { type: 'end', status: 'refused' });
+    case 'overflow': {
+      const again: Fact = { type: 'retry', reason: stop, waitMs: 0, counts: 'overflow' };
+      const smaller = strikes.overflow < MAX_OVERFLOWS && shrink(thread, plan, stop, strikes.overflow, again);
+      return smaller || record({ type: 'end', status: 'truncated' });
+    }
+    case 'unenforced':
+      if (strikes.unenforced === 0) return record({ type: 'retry', reason: stop, waitMs: 0, counts: 'unenforced' });
+      return fail(
+        'unusable_reply',
+        'The API twice failed to enforce a schema. Simplify the output schema and strict tools.',
+      );
+    case 'empty':
+    case 'no_call':
+    case 'written_call': {
+      const { say: text, fault } = NUDGES[verdict];
+      if (strikes.nudge > 0)
+        return fail('unusable_reply', `The model ${fault}, even after a nudge. Resume, or reword the task.`);
+      return record({ type: 'say', why: 'nudge', text }, notice('nudged', `The model ${fault}, and is asked again.`));
+    }
+    case 'unknown':
+      return fail(
+        'unknown_stop_reason',
+        `The API stopped for an unknown reason, ${JSON.stringify(stop)}. Upgrade stopwise.`,
+      );
+  }
+}
+
+export function afterInvalidOutput({ task }: Thread, problems: string): Fact[] {
+  if (task.strikes.output < MAX_CORRECTIONS) {
+    const told = notice('nudged', `The answer is not valid output, and is asked for again:\n${problems}`);
+    return [{ type: 'say', why: 'output', text: invalidOutput(problems) }, told];
+  }
+  const message = `The answer was not valid output after ${MAX_CORRECTIONS} corrections. Loosen or describe the schema:\n${problems}`;
+  return [{ type: 'end', status: 'failed', error: { code: 'invalid_output', message } }];
+}
+
+function wordsDue(thread: Thread, plan: Plan): Fact[] {
+  const { brief, course, repeats } = thread.task;
+  // Current models reject a request that ends in their own turn, unless they paused it.
+  if (course.limitsRaised || (thread.messages.at(-1)?.role === 'assistant' && !thread.paused))
+    return [{ type: 'say', why: 'continue', text: CONTINUE }];
+  if (plan.output && !brief.schemaGiven && !usesGrammar(thread, plan)) {
+    const told = notice(
+      'unsupported',
+      'The API cannot enforce this output schema here, so it is asked for in words. It is still validated.',
+    );
+    return [{ type: 'say', why: 'schema', text: answerIn(plan.output.schema) }, told];
+  }
+  const { times } = cycleOf(repeats);
+  if (repeats.warned || times < Math.max(LEAST_REPEATS, plan.budgets[0].limits.repeats)) return [];
+  const told = notice(
+    'repeating',
+    `The same calls gave the same results ${times} times in a row. The model is warned.`,
+  );
+  return [{ type: 'say', why: 'repeats', text: REPEATS }, told];
+}

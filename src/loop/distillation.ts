@@ -1,0 +1,111 @@
+// What a distillation keeps word for word, and where it cuts.
+import { type Cut, cutOf } from '../context/cut.js';
+import { sum, weigh, weighMessages } from '../context/size.js';
+import { flatten } from '../history/blocks.js';
+import { type Block, blocksOf, type ResultContent, textBlock } from '../util/api.js';
+import { copy } from '../util/json.js';
+import { type Fact, notice } from './entries.js';
+import { type Plan, sizeOf, windowOf } from './plan.js';
+import { transientIn } from './reminders.js';
+import type { Thread } from './state.js';
+import { distilled } from './transcript.js';
+import { CURRENT_TASK, EARLIER_TASKS, pinnedResult, summaryText } from './words.js';
+import { writesSince } from './writes.js';
+
+/** Shares of the threshold. Together with the summary they leave the next distillation many turns away. */
+const SHARE = { rounds: 1 / 5, firstTask: 1 / 8, laterTasks: 1 / 40, pins: 1 / 4 };
+
+/** The blocks of the history that no cut frees. */
+export const keptBlocks = ({ task, summary }: Thread): Block[] =>
+  summary ? [...task.brief.pinned, summary.block] : task.brief.pinned;
+
+export function cutFor(thread: Thread, plan: Plan, keep: 'recent' | 'latest' | 'none', size?: number): Cut {
+  const { window, threshold } = windowOf(thread, plan);
+  const total = size ?? sizeOf(thread, plan).likely;
+  // The prefix is a cautious estimate too, so it takes no more than its share of a measured size.
+  const prefix = Math.min(plan.prefix.likely, total / 2);
+  const room = {
+    size: total - prefix,
+    keep: keep === 'recent' ? threshold * SHARE.rounds : 0,
+    most: keep === 'none' ? -1 : 0.9 * window - prefix,
+  };
+  const { from, frees } = cutOf(thread.messages, keptBlocks(thread), room);
+  const { earlier, pinned } = carriedOver(thread, plan, from);
+  const scale = room.size / Math.max(1, weighMessages(thread.messages).likely);
+  return { from, frees: frees - weigh([...earlier, ...pinned]).likely * scale };
+}
+
+/** What is copied from the messages before `from`, and the names of the pins that there is no room for. */
+function carriedOver(thread: Thread, plan: Plan, from: number): { earlier: Block[]; pinned: Block[]; lost: string[] } {
+  const { threshold } = windowOf(thread, plan);
+  const kept = new Set<unknown>(
+    thread.messages
+      .slice(from)
+      .flatMap(blocksOf)
+      .map((block) => (block.type === 'tool_result' ? block.tool_use_id : block)),
+  );
+  const [first = [], ...later] = thread.earlier.map((said) => said.filter((block) => !kept.has(block)));
+  const said = [
+    ...latestWithin([first], threshold * SHARE.firstTask),
+    ...latestWithin(later, threshold * SHARE.laterTasks),
+  ].flat();
+  const pins = [...thread.pins]
+    .filter(([, { callId }]) => !kept.has(callId))
+    .map(([name, { content }]) => ({ name, blocks: [textBlock(pinnedResult(name)), ...asUserContent(content)] }));
+  const fitting = latestWithin(
+    pins.map(({ blocks }) => blocks),
+    threshold * SHARE.pins,
+  );
+  return {
+    earlier: said.length > 0 ? [textBlock(EARLIER_TASKS), ...said, textBlock(CURRENT_TASK)] : [],
+    pinned: fitting.flat(),
+    lost: pins.filter(({ blocks }) => !fitting.includes(blocks)).map(({ name }) => name),
+  };
+}
+
+/** Those that fit in `tokens`, preferring the latest, in their own order. */
+function latestWithin(groups: readonly Block[][], tokens: number): Block[][] {
+  let left = tokens;
+  const fitting = groups.toReversed().filter((blocks) => {
+    const { likely } = weigh(blocks);
+    if (likely > left) return false;
+    left -= likely;
+    return true;
+  });
+  return fitting.toReversed();
+}
+
+/** A result can hold blocks that a user's message cannot. */
+export function asUserContent(content: ResultContent): Block[] {
+  if (typeof content === 'string') return [textBlock(content)];
+  return content.map((block) =>
+    block.type === 'text' || block.type === 'image' || block.type === 'document' ? block : textBlock(flatten([block])),
+  );
+}
+
+export function distillationFacts(
+  thread: Thread,
+  plan: Plan,
+  { from }: Cut,
+  { summary, by }: Pick<Fact<'distilled'>, 'summary' | 'by'>,
+): Fact[] {
+  const { earlier, pinned, lost } = carriedOver(thread, plan, from);
+  const omit = transientIn(thread.messages, from);
+  const shape = {
+    from,
+    text: summaryText(summary, writesSince(thread, 0)),
+    // Copies, so that the state is the same whether this entry was just made or read back.
+    ...(earlier.length > 0 && { earlier: copy(earlier) }),
+    ...(pinned.length > 0 && { pinned: copy(pinned) }),
+    ...(omit.length > 0 && { omit }),
+  };
+  const before = sizeOf(thread, plan).likely;
+  const was = sum(plan.prefix, weighMessages(thread.messages)).likely;
+  const is = sum(plan.prefix, weighMessages(distilled(thread, shape).messages)).likely;
+  const after = Math.round((before * is) / was);
+  const message = `Pinned results may fill a quarter of the threshold, so these were only summarised: ${lost.join(', ')}.`;
+  return [
+    ...(lost.length > 0 ? [notice('pin_dropped', message)] : []),
+    { type: 'distilled', summary, by, before, after, ...shape, unbind: plan.target.binds },
+  ];
+}

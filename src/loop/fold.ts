@@ -1,0 +1,295 @@
+// From entries to state. `apply` is the only way in, and it does no I/O, reads no clock and draws no random number.
+//
+// 1. State is a function of the entries alone, so a resumed run is the run that crashed.
+// 2. A reply joins the history whole or not at all, and its calls are all answered before anything else is added.
+// 3. History only grows, but for an edit that an entry records.
+// 4. Every request is charged once: by its reply, by its failure, or as lost when the run is next opened.
+// 5. The words that the model reads come in entries, so a release that rewords them replays old runs unchanged.
+import { blocksOf, isCall, isServerCall, textBlock, textOf } from '../util/api.js';
+import { afterReopen, afterStop } from './call.js';
+import { isClockRunning } from './clock.js';
+import type { Entry } from './entries.js';
+import { charge, measureResults, reserve } from './limits.js';
+import { noteWarning } from './repeats.js';
+import { applyLateResult, applyToCall, openRound, supersede } from './round.js';
+import { applyReminder, applySetup } from './setup-fold.js';
+import { callOf, lineOf, newThread, openCalls, type State, type Thread, treeOf } from './state.js';
+import { isUnusable, KEPT } from './stops.js';
+import { newRoute, newTask, noRepeats, noStrikes, unhandledVerdict } from './task.js';
+import {
+  addReply,
+  deliverInbox,
+  distill,
+  keepEarlier,
+  post,
+  replace,
+  replaceAnswer,
+  rewind,
+  rewrite,
+} from './transcript.js';
+
+/** Changes `state` in place, which keeps a long run's replay linear. */
+export function apply(state: State, entry: Entry): void {
+  const thread = threadOf(state, entry.in);
+  if (entry.type === 'input' || entry.type === 'open') reopen(thread, entry.at);
+  if (!OUTSIDE_TASKS.has(entry.type)) passTime(thread, entry);
+  change(state, thread, entry);
+  if (!deliverInbox(thread)) return;
+  // A steer arrived after the final answer, so the task is not over: ask the model again.
+  const { task } = thread;
+  const verdict = unhandledVerdict(task);
+  if (verdict === 'finish' || verdict === 'cut' || verdict === 'resend') task.turn.unhandled = undefined;
+  if (!task.end) task.course.final = undefined;
+}
+
+/** These can be added to a crashed run that nobody has taken up, and the time since the crash must not count. */
+const OUTSIDE_TASKS = new Set<Entry['type']>(['upgrade', 'reject', 'late']);
+
+/** The thread that an entry belongs to. A sub-agent's is made, or taken from its session, by its first entry. */
+export function threadOf(state: State, callId: string | undefined): Thread {
+  if (callId === undefined) return state.root;
+  const known = state.children.get(callId);
+  if (known) return known;
+  const parent = treeOf(state.root).find(({ round }) => round?.calls.some(({ id }) => id === callId));
+  if (!parent) throw new Error(`no call ${callId} is open`);
+  const call = callOf(parent, callId);
+  const child = (call.session !== undefined && parent.sessions.get(call.session)) || newThread(parent);
+  Object.assign(child, { callId, toolName: call.use.name });
+  if (call.session !== undefined) parent.sessions.set(call.session, child);
+  call.child = child;
+  state.children.set(callId, child);
+  return child;
+}
+
+function passTime(thread: Thread, { type, at }: Entry): void {
+  // An ending stops the sub-agents too, which have been running until now.
+  for (const each of type === 'end' ? [...lineOf(thread.parent), ...treeOf(thread)] : lineOf(thread)) {
+    if (isClockRunning(each)) each.task.meter.used.ms += Math.max(0, at - each.now);
+    each.now = at;
+  }
+}
+
+function change(state: State, thread: Thread, entry: Entry): void {
+  const { task } = thread;
+  const { turn, meter, route, strikes } = task;
+  switch (entry.type) {
+    case 'run':
+      state.header = { createdAt: entry.at, metadata: entry.metadata };
+      state.format = entry.format;
+      break;
+    case 'upgrade':
+      state.format = entry.format;
+      break;
+    case 'input':
+      beginTask(state, thread, entry);
+      break;
+    case 'reject':
+      break;
+    case 'rewind':
+      rewind(thread, entry);
+      break;
+    case 'open':
+      resumeTask(thread, entry);
+      break;
+    case 'clock':
+      meter.running = entry.running;
+      break;
+    case 'steer':
+    case 'say':
+      say(state, thread, entry);
+      break;
+    case 'notice':
+      thread.noticed.add(entry.code);
+      break;
+    case 'end':
+      endTask(thread, entry);
+      break;
+
+    case 'prepare':
+      if (entry.model !== route.model) task.route = newRoute(route.target, entry.model);
+      thread.disabled = entry.off ?? [];
+      turn.prepared = true;
+      break;
+    case 'setup':
+      applySetup(state, thread, entry);
+      break;
+    case 'remind':
+      applyReminder(thread, entry);
+      break;
+    case 'count':
+      takeCount(thread, entry);
+      break;
+    case 'request':
+      turn.request = entry;
+      thread.unsent = undefined;
+      reserve(thread, 1);
+      break;
+    case 'reply':
+      takeReply(state, thread, entry);
+      break;
+    case 'summary':
+    case 'failure':
+      if (entry.type === 'failure' && entry.code !== 'abandoned' && !turn.request?.summary) {
+        Object.assign(turn, { unhandled: entry, prepared: false });
+        if (entry.cure === 'wait') strikes.attempts++;
+      }
+      if (entry.spend) charge(thread, entry.spend, false);
+      reserve(thread, -1);
+      break;
+    case 'retry':
+      turn.unhandled = undefined;
+      if (entry.counts) strikes[entry.counts]++;
+      break;
+    case 'failover':
+      task.route = newRoute(entry.to);
+      turn.unhandled = undefined;
+      Object.assign(strikes, { attempts: 0, repair: 0 });
+      // A container and its open calls belong to the account that made them.
+      rewrite(thread, { type: 'rewrite', edit: 'container' });
+      break;
+    case 'adjust':
+      if (entry.off) route.learned.off.push(entry.off);
+      route.learned.window = entry.window ?? route.learned.window;
+      route.learned.maxOutput = entry.maxOutput ?? route.learned.maxOutput;
+      break;
+
+    case 'distilled':
+      distill(thread, entry);
+      meter.taskTokensAtDistill = meter.used.taskTokens;
+      turn.reminder = undefined;
+      break;
+    case 'rewrite':
+      rewrite(thread, entry);
+      break;
+
+    case 'claim':
+    case 'queue':
+    case 'consult':
+    case 'ask':
+    case 'approve':
+    case 'start':
+    case 'unstart':
+    case 'interrupt':
+    case 'suspend':
+    case 'defer':
+    case 'result':
+      applyToCall(state, thread, entry);
+      break;
+    case 'late':
+      applyLateResult(state, entry);
+      break;
+    default:
+      throw new Error(`its type, ${(entry satisfies never as Entry).type}, is unknown`);
+  }
+}
+
+/** Whatever process had the thread before is gone, with its clock, its requests in flight and its running calls. */
+function reopen(thread: Thread, at: number): void {
+  for (const each of treeOf(thread)) {
+    const { turn, meter } = each.task;
+    if (turn.request) charge(each, turn.request.lost, false);
+    reserve(each, -1);
+    meter.running = false;
+    turn.prepared = false;
+    each.counted = false;
+    each.now = at;
+    for (const call of openCalls(each)) call.state = afterReopen(call.state);
+  }
+}
+
+function beginTask(state: State, thread: Thread, entry: Entry<'input'>): void {
+  if (entry.history) replace(thread, [...entry.history]);
+  for (const { id } of (entry.history ?? []).flatMap(blocksOf).filter(isCall)) state.callIds.add(id);
+  if (!thread.parent) state.inputId = entry.inputId;
+  if (entry.inputId !== undefined) state.inputIds.add(entry.inputId);
+  supersede(thread);
+  keepEarlier(thread);
+  if (entry.replaces !== undefined) {
+    thread.rewindTo = state.bookmarks.get(entry.replaces);
+    if (!thread.rewindTo) throw new Error(`the input ${entry.replaces}, which it replaces, was not found`);
+    thread.inbox = { blocks: [], urgent: false };
+  }
+  thread.writes.beforeTask = thread.writes.total;
+  thread.task = newTask(entry.content, entry.limits);
+  thread.task.meter.running = true;
+  post(thread, entry.content, true);
+}
+
+function resumeTask({ task }: Thread, { limits }: Entry<'open'>): void {
+  const { brief, course } = task;
+  // A crash is no reason for more tries. A person who resumes an ended task is.
+  if (task.end) Object.assign(task, { strikes: noStrikes(), repeats: noRepeats() });
+  // Under new limits, a last turn may no longer be the last.
+  if (course.wrapUp && limits) {
+    Object.assign(course, { wrapUp: undefined, limitsRaised: true });
+    task.turn.unhandled = undefined;
+  }
+  brief.limits = { ...brief.limits, ...limits };
+  task.end = undefined;
+  task.meter.running = true;
+  task.route.cannotCount = false;
+}
+
+function say(state: State, thread: Thread, entry: Entry<'steer' | 'say'>): void {
+  const { brief, course, turn, strikes, repeats } = thread.task;
+  const block = textBlock(entry.text);
+  const why = entry.type === 'say' ? entry.why : 'steer';
+  post(thread, [block], why !== 'steer' && why !== 'repeats');
+  if (why === 'steer' || why === 'schema' || why === 'hook') brief.pinned.push(block);
+  if (entry.type === 'steer') {
+    if (entry.id !== undefined) state.steerIds.add(entry.id);
+    return;
+  }
+  turn.unhandled = undefined;
+  course.wrapUp = entry.limit ?? course.wrapUp;
+  course.limitsRaised &&= why !== 'continue';
+  brief.schemaGiven ||= why === 'schema';
+  if (why === 'nudge' || why === 'output') strikes[why]++;
+  if (why === 'repeats') noteWarning(repeats);
+}
+
+function takeCount(thread: Thread, { tokens, lasting = false }: Entry<'count'>): void {
+  thread.counted = true;
+  thread.task.route.cannotCount = lasting;
+  if (!tokens) return;
+  measureResults(thread, tokens);
+  // The API calls its own count an estimate.
+  Object.assign(thread, { measured: tokens, fresh: { likely: 0, most: Math.ceil(tokens / 100) } });
+}
+
+function takeReply(state: State, thread: Thread, reply: Entry<'reply'>): void {
+  const { turn, strikes, meter, course } = thread.task;
+  const { verdict, content } = reply;
+  measureResults(thread, reply.prompt);
+  charge(thread, reply.spend, true);
+  // A paused answer goes on in the next reply. An overflowing one is dropped, but is still the best there is.
+  const text = KEPT[verdict] || verdict === 'overflow' ? textOf(content) : '';
+  turn.text = (thread.paused ? turn.text : '') + text;
+  turn.loweredBy = turn.request?.rationed ? 'share' : turn.request?.lowered;
+  meter.outgrewShare ||= turn.loweredBy === 'share' && (verdict === 'cut' || verdict === 'cut_calls');
+  Object.assign(turn, { reply, unhandled: reply, replies: turn.replies + 1, prepared: false, reminder: undefined });
+  reserve(thread, -1);
+  addReply(thread, reply);
+  for (const block of content) if (isServerCall(block) && 'name' in block) course.called.add(String(block.name));
+  if (verdict === 'calls' || verdict === 'cut_calls') openRound(state, thread, reply);
+
+  Object.assign(strikes, { attempts: 0, repair: 0, cut: verdict === 'cut_calls' ? strikes.cut + 1 : 0 });
+  if (KEPT[verdict] && verdict !== 'no_call') Object.assign(strikes, { nudge: 0, overflow: 0, unenforced: 0 });
+}
+
+function endTask(thread: Thread, entry: Entry<'end'>): void {
+  const { task } = thread;
+  const { turn, course } = task;
+  const verdict = unhandledVerdict(task);
+  if (entry.answer !== undefined) replaceAnswer(thread, entry.answer);
+  // A resumed task goes back to an answer that was never judged, or to open calls, and otherwise asks again.
+  const revisits = thread.round !== undefined || verdict === 'finish' || isUnusable(verdict);
+  if (!revisits || course.wrapUp) turn.unhandled = undefined;
+  // The limit ended the task, so a resume can only get further once it is raised, and the model must then be told.
+  if (course.wrapUp && entry.status === 'limit') Object.assign(course, { wrapUp: undefined, limitsRaised: true });
+  task.end = entry;
+  for (const each of treeOf(thread)) {
+    each.task.meter.running = false;
+    for (const call of openCalls(each)) call.state = afterStop(call.state);
+  }
+}

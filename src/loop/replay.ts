@@ -1,0 +1,63 @@
+// Folds a whole journal.
+import { blocksOf, type Message, withBlocks } from '../util/api.js';
+import type { Entry } from './entries.js';
+import { apply, threadOf } from './fold.js';
+import { fromFormat1 } from './format1.js';
+import type { Bookmark, State, Thread } from './state.js';
+import { appendUser, copyOf } from './transcript.js';
+import { transcriptOf } from './views.js';
+
+export interface Replay {
+  /** An input that is about to be replaced, so that the state must have its bookmark. */
+  replaces?: string | undefined;
+  /** Sees each entry, in today's format, with its thread as it stood. */
+  before?: ((entry: Entry, thread: Thread) => void) | undefined;
+}
+
+/**
+ * Returns the function that applies each of `entries` in turn.
+ *
+ * To keep the conversation as it was before every input would take many times the memory that the context needs. So
+ * this looks ahead for the inputs that are replaced, and keeps a bookmark for those alone, until its last use.
+ */
+export function replayer(
+  state: State,
+  entries: readonly Entry[],
+  { replaces, before }: Replay,
+): (entry: Entry) => void {
+  const lastUse = new Map<string, Entry | undefined>();
+  for (const entry of entries)
+    if (entry.type === 'input' && entry.replaces !== undefined) lastUse.set(entry.replaces, entry);
+  if (replaces !== undefined) lastUse.set(replaces, undefined);
+
+  return (stored) => {
+    const thread = threadOf(state, stored.in);
+    for (const entry of state.format === 1 ? fromFormat1(state, thread, stored) : [stored]) {
+      before?.(entry, thread);
+      if (entry.type === 'input' && entry.inputId !== undefined && lastUse.has(entry.inputId)) {
+        // What came before an edit is what came before the input that it replaced.
+        const inherited = entry.replaces === undefined ? undefined : state.bookmarks.get(entry.replaces);
+        state.bookmarks.set(entry.inputId, inherited ?? bookmarkOf(thread, entry));
+      }
+      apply(state, entry);
+      if (entry.type === 'input' && lastUse.get(entry.replaces ?? '') === entry)
+        state.bookmarks.delete(entry.replaces ?? '');
+    }
+  };
+}
+
+function bookmarkOf(thread: Thread, { history }: Entry<'input'>): Bookmark {
+  const { rewindTo, inbox, task } = thread;
+  const conversation = copyOf(rewindTo?.conversation ?? thread);
+  if (rewindTo) appendUser(conversation.messages, inbox.blocks);
+  else conversation.messages = history ? [...history] : transcriptOf(thread, 'superseded').map(detached);
+  const said = task.brief.pinned.filter(({ type }) => type === 'text');
+  if (said.length > 0) conversation.earlier = [...conversation.earlier, said];
+  const sessions = rewindTo?.sessions ?? new Map([...thread.sessions].map(([name, { callId }]) => [name, callId]));
+  // The outcome of a call that was still open is listed with the writes that came after.
+  return { conversation, sessions, writes: rewindTo?.writes ?? thread.writes.total };
+
+  function detached(message: Message): Message {
+    return message === thread.unsent ? withBlocks(message, [...blocksOf(message)]) : message;
+  }
+}

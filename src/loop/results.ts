@@ -1,0 +1,142 @@
+// From what became of a call to the entries that answer it.
+import type { Decision } from '../outcome.js';
+import { content, type Encoding, encode, isContent, lengthOf } from '../tools/results.js';
+import { specFor } from '../tools/toolbox.js';
+import { type ResultContent, textBlock } from '../util/api.js';
+import { adopt, copy, defined, type Json, parse, same, stringify } from '../util/json.js';
+import { clip } from '../util/text.js';
+import type { Step } from './call.js';
+import { asUserContent } from './distillation.js';
+import { type Fact, notice } from './entries.js';
+import { type Plan, windowOf } from './plan.js';
+import { type Call, isEdited, resultOf, type Thread, treeOf } from './state.js';
+import * as words from './words.js';
+import { writesSince } from './writes.js';
+
+const MAX_RESULT_CHARS = 100_000;
+
+/** A result before it is encoded. `note` is the loop's own words, which go before it. */
+export type Answer = Omit<Fact<'result'>, 'type' | 'call' | 'content' | 'data' | 'pin' | 'final'> & {
+  value: unknown;
+  note?: string | undefined;
+  /** The value is not the tool's: a hook stood in for it. */
+  vetoed?: boolean | undefined;
+};
+
+/** The answer for a step that runs nothing. */
+export function answerFor(step: Extract<Step, { do: 'refuse' | 'answer' | 'share' }>): Answer {
+  if (step.do === 'refuse') {
+    const { as, text } = step.refusal;
+    return as === 'invalid' ? { kind: 'error', value: text, invalid: true } : { kind: as, value: text };
+  }
+  if (step.do === 'share') {
+    const { kind, content: said, data } = step.result;
+    return kind === 'ok'
+      ? { kind, value: content(said, { data }), note: words.SAME_KEY }
+      : { kind: 'skipped', value: content(said) };
+  }
+  const answers: Record<typeof step.with, Answer> = {
+    declined: { kind: 'skipped', value: words.DECLINED },
+    denied: { kind: 'skipped', value: words.denied(), by: 'deny' },
+    no_result_yet: { kind: 'later', value: words.NO_RESULT_YET },
+    unknown: { kind: 'unknown', value: words.UNKNOWN },
+  };
+  return answers[step.with];
+}
+
+export function answerOf(decision: Exclude<Decision, { type: 'approve' }>): Answer {
+  const made = { by: decision.type, ...defined({ decider: copy(decision.by) }) };
+  if (decision.type === 'deny')
+    return {
+      kind: 'skipped',
+      value: words.denied(decision.reason),
+      ...made,
+      ...defined({ reason: copy(decision.reason) }),
+    };
+  if (decision.type === 'not_run') return { kind: 'skipped', value: words.NOT_RUN, ...made };
+  return { kind: decision.isError || isFailure(decision.value) ? 'error' : 'ok', value: decision.value, ...made };
+}
+
+export const isFailure = (value: unknown): boolean => isContent(value) && value.isError === true;
+
+export function approvalOf(call: Call, decision: Extract<Decision, { type: 'approve' }>): Fact<'approve'> {
+  const input = adopt(decision.input);
+  const edit = input === undefined || same(input, call.input) ? {} : { input };
+  return { type: 'approve', call: call.id, ...edit, ...defined({ decider: copy(decision.by) }) };
+}
+
+/** Any value as JSON. It never throws, because the tool that gave the value has already had its effect. */
+export const asJson = (value: unknown): Json | undefined =>
+  value === undefined ? undefined : (parse(stringify(value)) as Json | undefined);
+
+function encodingOf(plan: Plan, { use }: Call, kind: Answer['kind']): Omit<Encoding, 'maxChars' | 'report'> {
+  // The API takes nothing but text in an error, or in the answer to a call made from code.
+  const textOnly = kind !== 'ok' || (use.caller !== undefined && use.caller.type !== 'direct');
+  return { media: plan.target.media, secrets: plan.secrets, textOnly };
+}
+
+/** All that the model could read of an answer, before any cap. */
+export function uncapped(plan: Plan, call: Call, { kind, value }: Answer): ResultContent {
+  return encode(value, { ...encodingOf(plan, call, kind), maxChars: Infinity, report() {} });
+}
+
+type Encoded = Pick<Fact<'result'>, 'content' | 'data' | 'pin'>;
+
+function encoded(thread: Thread, plan: Plan, call: Call, { kind, value }: Answer): [Encoded, notices: Fact[]] {
+  const notices: Fact[] = [];
+  const said = encode(value, {
+    ...encodingOf(plan, call, kind),
+    maxChars: allowance(thread, plan),
+    report: (code, message) => notices.push(notice(code, `The result of ${call.use.name} (${call.id}): ${message}`)),
+  });
+  const beside = isContent(value)
+    ? defined({ data: asJson(value.data), pin: kind === 'ok' ? value.pin : undefined })
+    : {};
+  return [{ content: said, ...beside }, notices.slice(0, 3)];
+}
+
+export function resultFacts(thread: Thread, plan: Plan, call: Call, answer: Answer): Fact[] {
+  const { value, note, vetoed, ...rest } = answer;
+  const [{ content: said, ...beside }, notices] = encoded(thread, plan, call, answer);
+  // A parent that is told only of a failure would delegate the same writes again.
+  const writes = (rest.kind === 'ok' ? [] : treeOf(call.child)).flatMap(
+    (child) => writesSince(child, child.writes.beforeTask).latest,
+  );
+  const notes = [
+    writes.length > 0 && words.alreadyDid(writes),
+    note,
+    isEdited(call) && words.edited(clip(stringify(call.input), 2000)),
+  ]
+    .filter(Boolean)
+    .join('\n');
+  const whole = !notes ? said : typeof said === 'string' ? `${notes}\n${said}` : [textBlock(notes), ...said];
+  const completes = rest.kind === 'ok' && !vetoed && specFor(plan.toolbox, call.use)?.final;
+  const final = completes && { final: defined({ value: asJson(isContent(value) ? said : value) }) };
+  const cut =
+    call.flaw === 'cut' && rest.invalid ? [notice('call_cut', `A call to ${call.use.name} was cut short.`)] : [];
+  return [...cut, ...notices, { type: 'result', call: call.id, content: whole, ...rest, ...beside, ...final }];
+}
+
+/** For a deferred call that the model has already been told has no result yet. */
+export function lateFacts(root: Thread, plan: Plan, call: Call, answer: Answer): Fact[] {
+  const { kind, by, decider } = answer;
+  const [result, notices] = encoded(root, plan, call, answer);
+  const heading = textBlock(words.lateResult(call.use.name, call.id, kind !== 'ok'));
+  const message = [heading, ...copy(asUserContent(result.content))];
+  return [...notices, { type: 'late', call: call.id, kind, ...result, ...defined({ by, decider }), message }];
+}
+
+/**
+ * The most characters that the next result may have. A round gets as many characters as the window has tokens. Half of
+ * that is shared equally, and the rest goes to the first results that need it.
+ */
+function allowance(thread: Thread, plan: Plan): number {
+  const { window } = windowOf(thread, plan);
+  const calls = thread.round?.calls ?? [];
+  const each = plan.context.maxResultChars ?? Math.min(MAX_RESULT_CHARS, Math.floor(window / 2));
+  if (calls.length <= 1 || each === Infinity) return each;
+  const all = Math.max(window, each);
+  const share = Math.floor(all / 2 / calls.length);
+  const taken = calls.map(resultOf).reduce((sum, result) => sum + (result ? lengthOf(result.content) : share), -share);
+  return Math.min(each, Math.max(share, all - taken));
+}

@@ -1,0 +1,31 @@
+// Keeps the next request within what the API takes, by dropping media, counting tokens and distilling.
+import { excessMedia, mediaIn } from '../history/media.js';
+import { cutFor } from './distillation.js';
+import { dropMedia } from './edits.js';
+import { type Action, type Plan, record, sizeOf, windowOf } from './plan.js';
+import type { Thread } from './state.js';
+
+/** Evicting costs the cache, so it goes well below the limits once they are near. */
+const [MEDIA_FULL, MEDIA_AFTER] = [0.9, 0.5];
+/** A distillation that frees less of the window than this is not worth a summary, until the window is all but full. */
+const [WORTH, FULL] = [0.15, 0.95];
+const NEAR = 0.9;
+
+export function makeRoom(thread: Thread, plan: Plan): Action | undefined {
+  const { target, context } = plan;
+  const media = mediaIn(thread.messages);
+  const limits = { ...target.media, requestBytes: target.media.requestBytes * MEDIA_FULL };
+  if (excessMedia(media, limits).length > 0) {
+    return record(...dropMedia(plan, excessMedia(media, limits, MEDIA_AFTER), 'the request could not hold them all'));
+  }
+  const size = sizeOf(thread, plan).likely;
+  const { window, threshold } = windowOf(thread, plan);
+  const large = thread.measured === undefined && size >= threshold / 2;
+  const matters = context.count === 'auto' && !thread.task.route.cannotCount && (large || size >= threshold * NEAR);
+  if (!thread.counted && (matters || context.count === 'always')) return { type: 'count' };
+  if (size < threshold) return undefined;
+  const cut = cutFor(thread, plan, 'recent');
+  const worth = Math.min(WORTH * window, threshold / 4);
+  const helps = cut.frees >= worth || (size >= FULL * window && cut.frees > 0 && size - cut.frees < FULL * window);
+  return helps ? { type: 'distill', cut, next: [] } : undefined;
+}

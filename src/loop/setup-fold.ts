@@ -1,0 +1,80 @@
+// The part of the fold that follows what the model is given: its prompt, its tools and each turn's reminder.
+import { sum, weighTools } from '../context/size.js';
+import { withoutThinking } from '../history/edits.js';
+import { nameOf } from '../tools/toolbox.js';
+import { type Block, blocksOf, type Message, type ToolDefinition, textBlock } from '../util/api.js';
+import { same } from '../util/json.js';
+import type { Entry, Fact, Prompt } from './entries.js';
+import type { Setup, State, Thread } from './state.js';
+import { addUser, addWeight, replace, without } from './transcript.js';
+
+export function withoutTools(prompt: Prompt, off: readonly string[]): Prompt {
+  const tools = off.length > 0 ? prompt.tools.filter((definition) => !off.includes(nameOf(definition))) : prompt.tools;
+  return { system: prompt.system, tools };
+}
+
+export const isReminder = (message: Message | undefined): boolean =>
+  message?.role === 'system' && message.clear_at === 'next_user_message';
+
+export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): void {
+  const { model, platform, prefix, off = [], change, omit = [] } = fact;
+  const before = thread.setup;
+  if (fact.prompt) state.prompts.set(prefix, fact.prompt);
+  const whole = state.prompts.get(prefix);
+  thread.setup = {
+    model,
+    ownModel: fact.ownModel ?? model,
+    platform,
+    prefix,
+    off,
+    handoffs: thread.handoffs,
+    prompt: whole && withoutTools(whole, off),
+    frozen: change && before && freeze(before, change.declares),
+    models: [...new Set([...(before?.models ?? []), model])],
+  };
+  const samePrompt = change !== undefined || (before?.prefix === prefix && same(before.off, off) && !before.frozen);
+  if (omit.length > 0 || fact.unbind || (before && (before.model !== model || !samePrompt))) {
+    const messages = without(thread.messages, omit);
+    replace(thread, fact.unbind ? withoutThinking(messages) : messages);
+  }
+  if (!change || change.content.length === 0) return;
+  addSystem(thread, change.content);
+  // The model now reads the definitions that were added, which may have been declared long ago.
+  const added = new Set(change.content.flatMap(addedName));
+  const tools = thread.setup.prompt?.tools.filter((definition) => added.has(nameOf(definition))) ?? [];
+  thread.fresh = sum(thread.fresh, weighTools(tools));
+}
+
+const addedName = (block: Block): string[] =>
+  block.type === 'tool_addition' && 'name' in block.tool ? [block.tool.name] : [];
+
+/** A deferred tool is outside the cached prefix and the thinking check, so one can be declared at any time. */
+function freeze({ frozen, prompt }: Setup, declares: readonly ToolDefinition[]): Setup['frozen'] {
+  const { system, tools = [] } = frozen ?? prompt ?? {};
+  const deferred = declares.map((definition) => ({ ...definition, defer_loading: true }) as ToolDefinition);
+  return { system, tools: [...tools, ...deferred], added: [...(frozen?.added ?? []), ...declares] };
+}
+
+/** The API takes one system message between two turns, so a change joins one that no reply has followed yet. */
+function addSystem(thread: Thread, content: readonly Block[]): void {
+  const { messages } = thread;
+  if (isReminder(messages.at(-1))) {
+    messages.pop();
+    thread.task.turn.reminder = undefined;
+  }
+  const unanswered = messages.at(-1)?.role === 'system' ? blocksOf(messages.pop() as Message) : [];
+  messages.push({ role: 'system', content: [...unanswered, ...content] } as Message);
+  addWeight(thread, content);
+}
+
+export function applyReminder(thread: Thread, entry: Entry<'remind'>): void {
+  const { messages } = thread;
+  thread.task.turn.reminder = entry;
+  // The last turn's reminder is still at the end if its reply was not kept.
+  if (isReminder(messages.at(-1))) messages.pop();
+  if (!entry.sent) return;
+  const content = [textBlock(entry.sent.text)];
+  if (entry.sent.as === 'history') addUser(thread, content);
+  else addWeight(thread, content);
+  if (entry.sent.as === 'system') messages.push({ role: 'system', content, clear_at: 'next_user_message' });
+}

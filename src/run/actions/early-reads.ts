@@ -1,0 +1,68 @@
+// Reads that start while their reply still streams. They enter the journal only if that reply does.
+import { startsEarly } from '../../loop/schedule.js';
+import { type Call, newCall } from '../../loop/state.js';
+import type { ToolSpec } from '../../tools/tool.js';
+import { specFor } from '../../tools/toolbox.js';
+import type { ToolUse } from '../../util/api.js';
+import { Scope } from '../../util/scope.js';
+import type { Session } from '../session.js';
+import { type Inspected, inspect } from './inspect.js';
+import { invoke, runTool, type Tried } from './invoke.js';
+
+export interface EarlyRead {
+  since: number;
+  inspected: Promise<Inspected>;
+  /** Nothing if the input was not valid, so that the tool never ran. */
+  tried: Promise<Tried | undefined>;
+}
+
+type Needs = Pick<Session, 'state' | 'thread' | 'plan' | 'agent' | 'agents' | 'user' | 'log' | 'trace' | 'scope'>;
+
+/** For one agent, one reply at a time. */
+export class EarlyReads {
+  readonly #session: Needs;
+  readonly #reads = new Map<string, EarlyRead & { scope: Scope }>();
+  #timers: ReturnType<typeof setTimeout>[] = [];
+
+  constructor(session: Needs) {
+    this.#session = session;
+  }
+
+  /** A call's input is whole. `index` counts the calls before it. */
+  offer(use: ToolUse, index: number, isStreaming: () => boolean): void {
+    const { state, thread, plan } = this.#session;
+    if (!startsEarly(state, thread, plan, use, index, this.#timers.length)) return;
+    // What has already arrived is read first. If that ends the reply there is nothing to gain, and it may forbid the call.
+    this.#timers.push(setTimeout(() => isStreaming() && this.#start(use), 0));
+  }
+
+  /** The reply is over. This stops the reads that it does not ask for, as it was recorded. */
+  keepOnly(calls: readonly Call[] = []): void {
+    for (const timer of this.#timers.splice(0)) clearTimeout(timer);
+    for (const [id, { scope }] of this.#reads) {
+      if (calls.some((call) => call.id === id)) continue;
+      scope.stop();
+      this.#reads.delete(id);
+    }
+  }
+
+  of({ id }: Call): EarlyRead | undefined {
+    return this.#reads.get(id);
+  }
+
+  #start(use: ToolUse): void {
+    const session = this.#session;
+    const spec = specFor(session.agent.toolbox, use) as ToolSpec;
+    const scope = new Scope(session.scope);
+    const inspected = inspect(session, newCall(use));
+    const tried = inspected.then(async ({ refusal, input }) => {
+      if (refusal) return undefined;
+      scope.check();
+      session.log.announce(use, use.input);
+      const job = { spec, use, input, scope };
+      return { ...(await invoke(session, job, (span) => runTool(session, job, span))), until: Date.now() };
+    });
+    tried.catch(() => undefined).finally(() => scope.close());
+    this.#reads.set(use.id, { scope, since: Date.now(), inspected, tried });
+  }
+}

@@ -1,0 +1,47 @@
+// Stops a run at the next point where no write is in flight, so that no outcome is left unknown.
+import { hasWriteInFlight } from '../loop/views.js';
+import type { Scope } from '../util/scope.js';
+import type { Journal } from './journal.js';
+
+export class Brake {
+  /** What a hook threw. The run is going to reject, so nothing more begins, and what is under way finishes. */
+  failure: { error: unknown } | undefined;
+  readonly #scope: Scope;
+  #journal: Journal | undefined;
+  #wanted: 'pause' | 'leave' | undefined;
+
+  constructor(scope: Scope) {
+    this.#scope = scope;
+  }
+
+  /** The run is waiting for its writes in flight, so no other step may begin. */
+  get applied(): boolean {
+    return this.#wanted !== undefined;
+  }
+
+  /** `pause` ends the task as `aborted`. `leave` records no ending, so that another process can take the task up. */
+  apply(how: 'pause' | 'leave'): void {
+    // A person's Stop must be recorded, even by a process that is on its way out.
+    if (this.#wanted !== 'pause') this.#wanted = how;
+    this.#stopIfSafe();
+  }
+
+  attach(journal: Journal): void {
+    this.#journal = journal;
+    // The entries of one step are added together, so the state is looked at only after them all.
+    journal.watch(() => this.applied && queueMicrotask(() => this.#stopIfSafe()));
+    this.#stopIfSafe();
+  }
+
+  /** Once the brake is applied, waits for the run to stop, and throws why it did. */
+  async hold(scope: Scope): Promise<void> {
+    if (this.applied) await scope.race(new Promise(() => {}));
+  }
+
+  #stopIfSafe(): void {
+    const journal = this.#journal;
+    if (!journal || !this.applied || hasWriteInFlight(journal.state.root)) return;
+    if (this.#wanted === 'leave' && !this.#scope.reason) journal.seal();
+    this.#scope.stop();
+  }
+}

@@ -1,0 +1,144 @@
+// The agents that a run can reach, through sub-agents and hand-offs.
+import { invalidOption, StopwiseError } from '../errors.js';
+import type { ToolSpec } from '../tools/tool.js';
+import { fingerprint } from '../util/text.js';
+import type { Config } from './config.js';
+
+const MAX_AGENTS = 200;
+export const MAX_DEPTH = 5;
+
+export interface Family {
+  agents: Config[];
+  secrets: string[];
+  /** For the fingerprint of each tool that has a key, those of the other such tools with its name. */
+  namesakes: Map<string, string[]>;
+}
+
+const subAgentsOf = ({ toolbox }: Config): Config[] =>
+  [...toolbox.specs.values()].flatMap(({ agent }) => (agent ? [agent.config as Config] : []));
+
+const successorsOf = ({ toolbox }: Config): Config[] =>
+  [...toolbox.specs.values()].flatMap(({ handoff }) => (handoff ? [handoff() as Config] : []));
+
+/** `first`, and all that `next` leads to from it. */
+function reachable(first: Config, next: (agent: Config) => Config[]): Config[] {
+  const found = new Set([first]);
+  for (const agent of found) {
+    for (const other of next(agent)) found.add(other);
+    if (found.size > MAX_AGENTS)
+      throw invalidOption(`A run can reach at most ${MAX_AGENTS} agents. Make each once, and have to() return it.`);
+  }
+  return [...found];
+}
+
+const families = new WeakMap<Config, Family>();
+
+/** Not found when an agent is made, since a hand-off may name an agent that is made later. */
+export function familyOf(first: Config): Family {
+  const known = families.get(first);
+  if (known) return known;
+  const agents = reachable(first, (agent) => [...subAgentsOf(agent), ...successorsOf(agent)]);
+  for (const agent of agents) checkSuccessors(agent);
+  if (depthOf(first, (agent) => reachable(agent, successorsOf)) > MAX_DEPTH) throw tooDeep();
+  const keyed = agents.flatMap(({ toolbox }) => [...toolbox.specs].filter(([, { key }]) => key));
+  const namesakes = keyed.map(([name, spec]): [string, string[]] => [
+    idOf(spec),
+    keyed.flatMap(([other, its]) => (other === name && idOf(its) !== idOf(spec) ? idOf(its) : [])),
+  ]);
+  const family = {
+    agents,
+    secrets: [...new Set(agents.flatMap(({ secrets }) => secrets))],
+    namesakes: new Map(namesakes),
+  };
+  families.set(first, family);
+  return family;
+}
+
+const ids = new WeakMap<ToolSpec, string>();
+
+/** Two tools are the same tool if the model is told the same of both. */
+export function idOf(spec: ToolSpec): string {
+  const { name, description, input_schema } = spec.definition as unknown as Record<string, unknown>;
+  const id = ids.get(spec) ?? fingerprint(JSON.stringify([name, description, input_schema]));
+  ids.set(spec, id);
+  return id;
+}
+
+/** How deep sub-agents nest below an agent. It gives up past `MAX_DEPTH`, since hand-offs can make a circle. */
+export function depthOf(agent: Config, peersOf = (one: Config): Config[] => [one]): number {
+  let [depth, level] = [-1, [agent]];
+  for (; level.length > 0 && depth <= MAX_DEPTH; depth++)
+    level = [...new Set(level.flatMap(peersOf).flatMap(subAgentsOf))];
+  return depth;
+}
+
+export const tooDeep = (): Error => invalidOption(`Sub-agents nest at most ${MAX_DEPTH} deep. Flatten them.`);
+
+function checkSuccessors(first: Config): void {
+  if (first.output) for (const agent of reachable(first, successorsOf)) checkFinalTools(agent.toolbox.specs);
+}
+
+/** For tools that would be used beside an output schema. */
+function checkFinalTools(specs: ReadonlyMap<string, ToolSpec>): void {
+  const [name] = [...specs].find(([, { final }]) => final) ?? [];
+  if (name === undefined) return;
+  throw invalidOption(
+    `The final tool ${name} cannot go with an output schema, since it ends the task with no answer. Remove output, and read outcome.final.`,
+  );
+}
+
+/** Each agent along a path of hand-offs. It ends early at one that a deployment has since removed. */
+export function agentsAlong(first: Config, path: readonly string[]): Config[] {
+  const agents = [first];
+  for (const name of path) {
+    const next = agents.at(-1)?.toolbox.specs.get(name)?.handoff?.();
+    if (!next) break;
+    agents.push(next as Config);
+  }
+  return agents;
+}
+
+export const agentAt = (first: Config, path: readonly string[]): Config =>
+  path.length === 0 ? first : (agentsAlong(first, path).at(-1) as Config);
+
+/** The path after one more hand-off. To hand back shortens it, so that it stays short however long a chat goes on. */
+export function pathAfter(first: Config, path: readonly string[], name: string): string[] {
+  const agents = agentsAlong(first, path);
+  const longer = [...path.slice(0, agents.length - 1), name];
+  const visited = agents.indexOf(agentAt(first, longer));
+  return visited < 0 ? longer : path.slice(0, visited);
+}
+
+/** If a deployment has removed the tool, its open calls are still settled, by its parent's tools of the same names. */
+export const subAgentOf = (parent: Config, toolName = ''): Config =>
+  (parent.toolbox.specs.get(toolName)?.agent?.config as Config | undefined) ?? parent;
+
+export function unknownPrice(model: string): StopwiseError {
+  return new StopwiseError(
+    'unknown_price',
+    `limits.usd needs the price of ${model}, which is unknown. Set modelInfo.prices.`,
+  );
+}
+
+export function checkPrices(agents: readonly Config[]): void {
+  for (const target of agents.flatMap(({ targets }) => targets)) {
+    if (!target.prices || (target.params.speed === 'fast' && !target.ownPrices)) throw unknownPrice(target.model);
+  }
+}
+
+/** What can be checked when an agent is made. The rest waits for `familyOf`. */
+export function checkAgent(agent: Config): void {
+  if (agent.output) checkFinalTools(agent.toolbox.specs);
+  if (agent.limits.usd < Infinity) checkPrices(reachable(agent, subAgentsOf));
+}
+
+/** For a run with no store. It is not checked when an agent is made, since a sub-agent may use its parent's. */
+export function checkApprovals(first: Config): void {
+  for (const agent of first.approve ? [] : reachable(first, successorsOf)) {
+    for (const [name, { approval, agent: sub }] of agent.approve ? [] : agent.toolbox.specs) {
+      if (approval)
+        throw invalidOption(`The tool ${name} needs approval. Give the agent a store to wait in, or approve.`);
+      if (sub) checkApprovals(sub.config as Config);
+    }
+  }
+}

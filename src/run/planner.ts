@@ -1,0 +1,84 @@
+// Makes a thread's `Plan` from its agent's settings, and makes it again only when something that it rests on changes.
+import type { Target } from '../claude/target.js';
+import { sum, type Weight, weighText, weighTools } from '../context/size.js';
+import type { Prompt } from '../loop/entries.js';
+import { type Budget, ceilingsOf } from '../loop/limits.js';
+import type { Plan } from '../loop/plan.js';
+import { withoutTools } from '../loop/setup-fold.js';
+import type { Thread } from '../loop/state.js';
+import { nameOf } from '../tools/toolbox.js';
+import { textOf } from '../util/api.js';
+import type { Config } from './config.js';
+import type { Family } from './family.js';
+
+export class Planner {
+  readonly #firstAgent: Config;
+  readonly #thread: Thread;
+  readonly #family: Family;
+  readonly #hasStore: boolean;
+  #last: { from: unknown[]; plan: Plan } | undefined;
+
+  constructor(firstAgent: Config, thread: Thread, family: Family, hasStore: boolean) {
+    this.#firstAgent = firstAgent;
+    this.#thread = thread;
+    this.#family = family;
+    this.#hasStore = hasStore;
+  }
+
+  planFor(agent: Config, above: readonly Budget[], hasApprover: boolean): Plan {
+    const { task, setup, disabled } = this.#thread;
+    const from = [agent, task.route, task.brief.limits, setup, disabled.join(), above[0]];
+    if (!this.#last?.from.every((part, i) => part === from[i]))
+      this.#last = { from, plan: this.#make(agent, above, hasApprover) };
+    return this.#last.plan;
+  }
+
+  #make(agent: Config, above: readonly Budget[], hasApprover: boolean): Plan {
+    const { task, setup, depth, disabled: wasOff } = this.#thread;
+    const { targets, toolbox, hooks, context, cache, retry, runsCutCalls } = agent;
+    const { namesakes, secrets } = this.#family;
+    // An agent that resumes a task may have fewer failovers, hooks and predicates than the one that began it.
+    const index = Math.min(task.route.target, targets.length - 1);
+    const own = targets[index] as Target;
+    const target = hooks.beforeRequest && task.route.model ? agent.targetFor(task.route.model) : own;
+    const disabled = wasOff.filter((name) => toolbox.specs.get(name)?.enabled);
+    const prompt: Prompt = { system: target.system, tools: target.tools };
+    // The setup lags behind `disabled` while a turn is paused, and the request follows the setup.
+    const sent = setup?.frozen ?? withoutTools(prompt, setup?.prefix === target.prefixId ? setup.off : disabled);
+    const output = agent.output ?? this.#firstAgent.output;
+    // The definitions that system messages have added are deferred in the request, but the model reads them.
+    const added = new Map(setup?.frozen?.added.map((definition) => [nameOf(definition), definition]));
+    const read =
+      added.size > 0 ? sent.tools.map((definition) => added.get(nameOf(definition)) ?? definition) : sent.tools;
+    return {
+      target: { ...target, system: sent.system, tools: sent.tools },
+      prefix: weighPrefix({ system: sent.system, tools: read }, output?.grammar),
+      ownModel: own.model,
+      prompt,
+      toolbox,
+      disabled,
+      namesakesOf: (tool) => namesakes.get(tool) ?? [],
+      runsCutCalls,
+      hasApprover,
+      hasStore: this.#hasStore,
+      hasFailover: index < targets.length - 1,
+      prepares: hooks.beforeRequest !== undefined || toolbox.switchable.length > 0,
+      reminds: hooks.remind !== undefined,
+      budgets: [{ limits: ceilingsOf(this.#firstAgent.limits, task.brief.limits), task, depth }, ...above],
+      attempts: retry.attempts,
+      context,
+      cache,
+      output,
+      secrets,
+    };
+  }
+}
+
+/** By the list of tools, which is the same array on every run of an agent that switches none. */
+const toolWeights = new WeakMap<object, Weight>();
+
+function weighPrefix({ system, tools }: Prompt, grammar: object | undefined): Weight {
+  const weight = toolWeights.get(tools) ?? weighTools(tools);
+  toolWeights.set(tools, weight);
+  return sum(weighText(textOf(system ?? '') + (grammar ? JSON.stringify(grammar) : '')), weight);
+}

@@ -1,0 +1,79 @@
+// Takes steers from a run's handle to its journal, in the order that they were sent.
+import { invalidOption } from '../errors.js';
+import { textOf } from '../util/api.js';
+import { defined } from '../util/json.js';
+import { isBlank } from '../util/text.js';
+import { screenInput } from './guards.js';
+import type { Journal } from './journal.js';
+import type { Session } from './session.js';
+
+type Needs = Pick<Session, 'state' | 'thread' | 'agents' | 'user' | 'scope' | 'log'>;
+
+export class Steering {
+  #open: { session: Needs; journal: Journal } | undefined;
+  /** Steers that came before the run was open. */
+  #early: (() => void)[] | undefined = [];
+  /** The latest steer that is with the guards. */
+  #screening: Promise<unknown> = Promise.resolve();
+
+  begin(session: Needs, journal: Journal): void {
+    this.#open = { session, journal };
+    this.#sendEarly();
+  }
+
+  end(): void {
+    this.#open = undefined;
+    this.#sendEarly();
+  }
+
+  /** Resolves to whether the steer is in the journal. */
+  send(text: string, id: string | undefined): Promise<boolean> {
+    if (typeof text !== 'string' || isBlank(text)) throw invalidOption('steer() needs some text.');
+    if (!this.#early) return this.#send(text, id);
+    return new Promise((resolve) => this.#early?.push(() => resolve(this.#send(text, id))));
+  }
+
+  /** Resolves once the guards have seen every steer sent so far. */
+  get screened(): Promise<unknown> {
+    return this.#screening;
+  }
+
+  #sendEarly(): void {
+    const early = this.#early ?? [];
+    this.#early = undefined;
+    for (const send of early) send();
+  }
+
+  async #send(text: string, id: string | undefined): Promise<boolean> {
+    if (!this.#open) return false;
+    const { session, journal } = this.#open;
+    const guarded = session.agents.some(({ hooks }) => hooks.beforeInput);
+    const added = guarded ? this.#screening.then(() => this.#screen(session, text, id)) : this.#add(session, text, id);
+    if (added instanceof Promise) this.#screening = added.catch(() => undefined);
+    if (!(added instanceof Promise ? await added : added)) return false;
+    return journal.flush().then(
+      () => true,
+      () => false,
+    );
+  }
+
+  async #screen(session: Needs, text: string, id: string | undefined): Promise<boolean> {
+    const { state, thread, agents, user, scope, log } = session;
+    if (id !== undefined && state.steerIds.has(id)) return true;
+    if (thread.task.end) return false;
+    const screened = await screenInput(agents, user, text).catch((error) =>
+      scope.reason ? undefined : Promise.reject(error),
+    );
+    if (!screened || !this.#open || thread.task.end) return false;
+    if (screened.rejected === undefined) return this.#add(session, textOf(screened.input, '\n'), id);
+    log.record({ type: 'reject', reason: screened.rejected, ...defined({ inputId: id }) });
+    return false;
+  }
+
+  #add({ state, thread, log }: Needs, text: string, id: string | undefined): boolean {
+    if (id !== undefined && state.steerIds.has(id)) return true;
+    if (thread.task.end || isBlank(text)) return false;
+    log.record({ type: 'steer', text: text.toWellFormed(), ...defined({ id }) });
+    return true;
+  }
+}
