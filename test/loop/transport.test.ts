@@ -5,6 +5,7 @@ import { createAgent, memoryStore } from 'stopwise';
 import { broken, call, httpError, mockClaude, reply, text, thinking } from 'stopwise/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { json, MODEL, never, setup, spy } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 
 const agentOn = (options, more) =>
   createAgent({
@@ -17,6 +18,7 @@ describe.each(['fetch', 'socket'])('over a %s', (way) => {
   test.each(['error', 'drop', 'stall', 'pings', 'end'])(
     'a stream that breaks by %s is retried, and nothing of it kept but its usage',
     async (how) => {
+      if (way === 'fetch') skipWaits();
       const pay = spy('pay');
       const mock = mockClaude([
         broken([thinking('Hm.'), text('Paying now.'), call('pay', { cents: 1 })], how, { after: -2 }),
@@ -43,6 +45,7 @@ describe.each(['fetch', 'socket'])('over a %s', (way) => {
 });
 
 test('a stop reason without message_stop is a whole reply', async () => {
+  skipWaits();
   for (const how of ['end', 'drop', 'stall']) {
     expect(await setup([broken('Done.', how, { after: -1 })]).run()).toMatchObject({
       status: 'completed',
@@ -52,11 +55,13 @@ test('a stop reason without message_stop is a whole reply', async () => {
 });
 
 test('pings keep a silent stream alive', async () => {
+  skipWaits();
   const { run, mock } = setup([reply('Done.', { delayMs: 900, pingMs: 20 })], { retry: { idleTimeoutMs: 400 } });
   expect([(await run()).status, mock.requests.length]).toEqual(['completed', 1]);
 });
 
 test('an early read is aborted with the stream that asked for it', async () => {
+  skipWaits();
   let signal;
   const read = spy('read', { effect: 'read', run: (_, context) => never(({ signal } = context)) });
   const { run, of } = setup(
@@ -72,6 +77,7 @@ test.each([
   ['a page of HTML', async () => new Response('<html>Sign in</html>', { headers: { 'content-type': 'text/html' } })],
   ['a refused connection', () => Promise.reject(new TypeError('fetch failed'))],
 ])('%s fails after the attempts allowed', async (_, answer) => {
+  skipWaits();
   let tries = 0;
   const agent = agentOn({ fetch: () => answer(tries++) }, { retry: { attempts: 3, backoffMs: 1, idleTimeoutMs: 50 } });
   expect(await agent.run('Go.')).toMatchObject({ status: 'failed', error: { code: 'connection' } });
