@@ -56,6 +56,7 @@ export function handoff(options: HandoffOptions): Tool {
   });
   return toolOf({
     ...specOf(made),
+    successor: next,
     handoff() {
       next ??= resolve((to as () => unknown)());
       return next;

@@ -6,7 +6,14 @@ import type { Call, State } from './state.js';
 export function keyOf(toolName: string, value: unknown): string | undefined {
   if (value === undefined || value === null) return undefined;
   const text = typeof value === 'object' ? JSON.stringify(value, distinctly) : String(distinctly('', value));
-  return JSON.stringify([toolName, inOrder(text)]);
+  return isMissing(value) ? undefined : JSON.stringify([toolName, inOrder(text)]);
+}
+
+/** A key such as `{ id: input.id }`, for an input with no id, would otherwise be shared by every such call. */
+function isMissing(value: unknown): boolean {
+  if (value === undefined || value === null) return true;
+  const parts = typeof value === 'object' && !('toJSON' in value) ? Object.values(value) : [];
+  return parts.length > 0 && parts.every(isMissing);
 }
 
 function distinctly(this: unknown, name: string, value: unknown): unknown {

@@ -20,6 +20,9 @@ const subAgentsOf = ({ toolbox }: Config): Config[] =>
 const successorsOf = ({ toolbox }: Config): Config[] =>
   [...toolbox.specs.values()].flatMap(({ handoff }) => (handoff ? [handoff() as Config] : []));
 
+const successorsMadeOf = ({ toolbox }: Config): Config[] =>
+  [...toolbox.specs.values()].flatMap(({ successor }) => (successor ? [successor as Config] : []));
+
 /** `first`, and all that `next` leads to from it. */
 function reachable(first: Config, next: (agent: Config) => Config[]): Config[] {
   const found = new Set([first]);
@@ -38,7 +41,7 @@ export function familyOf(first: Config): Family {
   const known = families.get(first);
   if (known) return known;
   const agents = reachable(first, (agent) => [...subAgentsOf(agent), ...successorsOf(agent)]);
-  for (const agent of agents) checkSuccessors(agent);
+  for (const agent of agents) checkFinalTools(agent, successorsOf);
   if (depthOf(first, (agent) => reachable(agent, successorsOf)) > MAX_DEPTH) throw tooDeep();
   const keyed = agents.flatMap(({ toolbox }) => [...toolbox.specs].filter(([, { key }]) => key));
   const namesakes = keyed.map(([name, spec]): [string, string[]] => [
@@ -74,13 +77,10 @@ export function depthOf(agent: Config, peersOf = (one: Config): Config[] => [one
 
 export const tooDeep = (): Error => invalidOption(`Sub-agents nest at most ${MAX_DEPTH} deep. Flatten them.`);
 
-function checkSuccessors(first: Config): void {
-  if (first.output) for (const agent of reachable(first, successorsOf)) checkFinalTools(agent.toolbox.specs);
-}
-
-/** For tools that would be used beside an output schema. */
-function checkFinalTools(specs: ReadonlyMap<string, ToolSpec>): void {
-  const [name] = [...specs].find(([, { final }]) => final) ?? [];
+/** An agent's output schema also holds for the agents that it hands over to. */
+function checkFinalTools(first: Config, next: (agent: Config) => Config[]): void {
+  const specs = first.output ? reachable(first, next).flatMap(({ toolbox }) => [...toolbox.specs]) : [];
+  const [name] = specs.find(([, { final }]) => final) ?? [];
   if (name === undefined) return;
   throw invalidOption(
     `The final tool ${name} cannot go with an output schema, since it ends the task with no answer. Remove output, and read outcome.final.`,
@@ -128,8 +128,9 @@ export function checkPrices(agents: readonly Config[]): void {
 
 /** What can be checked when an agent is made. The rest waits for `familyOf`. */
 export function checkAgent(agent: Config): void {
-  if (agent.output) checkFinalTools(agent.toolbox.specs);
-  if (agent.limits.usd < Infinity) checkPrices(reachable(agent, subAgentsOf));
+  checkFinalTools(agent, successorsMadeOf);
+  if (agent.limits.usd < Infinity)
+    checkPrices(reachable(agent, (one) => [...subAgentsOf(one), ...successorsMadeOf(one)]));
 }
 
 /** For a run with no store. It is not checked when an agent is made, since a sub-agent may use its parent's. */

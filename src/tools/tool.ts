@@ -23,7 +23,7 @@ export interface ToolContext<Deps = unknown> {
   progress(data: unknown): void;
 }
 
-/** A key may be made of several parts. A call whose key is `undefined` or null has none. */
+/** A key may be made of several parts. A call has none if its key, or every part of it, is `undefined` or null. */
 type Key = string | number | bigint | readonly unknown[] | { readonly [part: string]: unknown } | null | undefined;
 
 type Recovered = Extract<Decision, { type: 'result' | 'not_run' }> | undefined;
@@ -93,6 +93,8 @@ export interface ToolSpec extends ToolPolicy {
   agent?: SubAgent;
   /** Gives the configuration of the agent that takes over. */
   handoff?(): unknown;
+  /** The same, if it was given as an agent and not as a function, which may name one that is not made yet. */
+  successor?: unknown;
 }
 
 export interface SubAgent {
