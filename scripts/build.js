@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
-import { chmodSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -9,6 +10,17 @@ const root = fileURLToPath(new URL('..', import.meta.url));
 const { status } = spawnSync(process.execPath, ['node_modules/typescript/bin/tsc'], { cwd: root, stdio: [0, 2, 2] });
 if (status !== 0) process.exit(status ?? 1);
 chmodSync(`${root}dist/cli/main.js`, 0o755);
+
+// A checkpoint is read only by the code that wrote it, which this names.
+const sources = readdirSync(`${root}src`, { recursive: true }).filter((path) => path.endsWith('.ts'));
+const digest = createHash('sha256');
+for (const path of sources.sort()) digest.update(readFileSync(`${root}src/${path}`));
+const buildId = `export const BUILD_ID = '${digest.digest('hex').slice(0, 16)}';\n`;
+writeFileSync(`${root}dist/run/build-id.js`, buildId);
+const namedBuild = {
+  name: 'named-build',
+  setup: ({ onLoad }) => onLoad({ filter: /build-id\.ts$/ }, () => ({ contents: buildId })),
+};
 
 // Node spends longer finding and opening the root entry's many files than running them, so they become one.
 // The error classes stay apart, since every entry point must share them.
@@ -29,5 +41,5 @@ await build({
   packages: 'external',
   format: 'esm',
   target: 'es2023',
-  plugins: [sharedErrors],
+  plugins: [sharedErrors, namedBuild],
 });

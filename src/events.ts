@@ -122,6 +122,8 @@ export type StoredEvent = Source & { /** In milliseconds since 1970. */ at: numb
         metadata?: Json;
       }
     | { type: 'resume' }
+    /** `stopRun` asked for the task to stop. */
+    | { type: 'stop' }
     /** A tool began to run. A read can begin before the `turn_end` that comes ahead of it here. */
     | { type: 'tool_start'; callId: string; name: string }
     | ({ type: 'waiting' } & Pending)

@@ -31,6 +31,15 @@ export interface Limits {
   wrapUp?: boolean | undefined;
 }
 
+/** One ceiling for many runs, made by `sharedBudget`. */
+export interface SharedBudget {
+  readonly key: string;
+  /** The ceiling, in US dollars. */
+  readonly usd: number;
+  /** US dollars spent so far, plus the most that the requests in flight can cost. */
+  spent(): Promise<number>;
+}
+
 export interface ContextOptions {
   /** In tokens. Default: the model's, but at most 200,000 unless the task itself needs more. */
   window?: number | undefined;

@@ -67,6 +67,8 @@ interface RunFacts {
   rewind: { note?: string };
   /** A process takes the task up again. */
   open: { limits?: StoredLimits };
+  /** A person asked, through `stopRun`, for the task to stop. That holds until it is opened again. */
+  stop: Record<never, never>;
   /** Format 1 alone. The clock now follows from the states of the calls. */
   clock: { running: boolean };
   steer: { text: string; id?: string };

@@ -117,6 +117,8 @@ function storedEventsOf(entry: Entry, thread: Thread): Stored[] {
       return [{ type: 'input', from: 'loop', content: [textBlock(entry.text)] }];
     case 'open':
       return [{ type: 'resume' }];
+    case 'stop':
+      return [{ type: 'stop' }];
     case 'reply': {
       const calls = KEPT[entry.verdict] ? entry.content.filter(isCall) : [];
       return calls.map(({ id, name, input }) => ({ type: 'tool_call', callId: id, name, input }));

@@ -31,6 +31,7 @@ import {
 /** Changes `state` in place, which keeps a long run's replay linear. */
 export function apply(state: State, entry: Entry): void {
   const thread = threadOf(state, entry.in);
+  state.updatedAt = entry.at;
   if (entry.type === 'input' || entry.type === 'open') reopen(thread, entry.at);
   if (!OUTSIDE_TASKS.has(entry.type)) passTime(thread, entry);
   change(state, thread, entry);
@@ -43,7 +44,7 @@ export function apply(state: State, entry: Entry): void {
 }
 
 /** These can be added to a crashed run that nobody has taken up, and the time since the crash must not count. */
-const OUTSIDE_TASKS = new Set<Entry['type']>(['upgrade', 'reject', 'late']);
+const OUTSIDE_TASKS = new Set<Entry['type']>(['upgrade', 'reject', 'late', 'stop']);
 
 /** The thread that an entry belongs to. A sub-agent's is made, or taken from its session, by its first entry. */
 export function threadOf(state: State, callId: string | undefined): Thread {
@@ -90,6 +91,9 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'open':
       resumeTask(thread, entry);
+      break;
+    case 'stop':
+      task.course.stopped = true;
       break;
     case 'clock':
       meter.running = entry.running;
@@ -226,6 +230,7 @@ function resumeTask({ task }: Thread, { limits }: Entry<'open'>): void {
   }
   brief.limits = { ...brief.limits, ...limits };
   task.end = undefined;
+  course.stopped = false;
   task.meter.running = true;
   task.route.cannotCount = false;
 }

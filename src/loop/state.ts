@@ -10,6 +10,8 @@ import { newTask, type Task } from './task.js';
 export interface State {
   /** Absent until the run has an entry. */
   header: { createdAt: number; metadata: Json | undefined } | undefined;
+  /** The time of the latest entry. */
+  updatedAt: number;
   /** That of the latest entries. */
   format: number;
   root: Thread;
@@ -175,6 +177,7 @@ export function newThread(parent?: Thread): Thread {
 export function newState(): State {
   return {
     header: undefined,
+    updatedAt: 0,
     format: FORMAT,
     root: newThread(),
     children: new Map(),

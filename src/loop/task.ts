@@ -106,6 +106,8 @@ export interface Course {
   final: { callId: string; name: string; input: unknown; value: Json | undefined } | undefined;
   /** This is a sub-agent's task, and its parent has had a new input. */
   superseded: boolean;
+  /** A person has asked for the task to stop, and nobody has resumed it since. */
+  stopped: boolean;
 }
 
 export const noStrikes = (): Strikes => ({
@@ -151,7 +153,14 @@ export function newTask(input: Block[], limits: StoredLimits = {}): Task {
     route: newRoute(),
     strikes: noStrikes(),
     repeats: noRepeats(),
-    course: { called: new Set(), wrapUp: undefined, limitsRaised: false, final: undefined, superseded: false },
+    course: {
+      called: new Set(),
+      wrapUp: undefined,
+      limitsRaised: false,
+      final: undefined,
+      superseded: false,
+      stopped: false,
+    },
     end: undefined,
   };
 }

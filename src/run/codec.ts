@@ -1,8 +1,8 @@
 // From a store's strings back to entries and state.
 import { StopwiseError } from '../errors.js';
-import { type Entry, type Fact, FORMAT } from '../loop/entries.js';
+import { type Entry, FORMAT } from '../loop/entries.js';
 import { type Replay, replayer } from '../loop/replay.js';
-import { newState, type State } from '../loop/state.js';
+import type { State, Thread } from '../loop/state.js';
 import { clip, describe } from '../util/text.js';
 
 const named = (id: string): string => JSON.stringify(clip(id, 100));
@@ -19,8 +19,10 @@ function damaged(id: string, index: number, why: string): StopwiseError {
   return new StopwiseError('journal_damaged', message);
 }
 
-export function decode(id: string, lines: readonly string[]): Entry[] {
-  return lines.map((line, index) => {
+/** `skipped` is how many of the run's entries come before these. */
+export function decode(id: string, lines: readonly string[], skipped = 0): Entry[] {
+  return lines.map((line, offset) => {
+    const index = skipped + offset;
     let entry: Entry;
     try {
       entry = JSON.parse(line);
@@ -37,32 +39,27 @@ export function decode(id: string, lines: readonly string[]): Entry[] {
   });
 }
 
-export function replay(id: string, state: State, entries: readonly Entry[], options: Replay = {}): State {
-  const applyNext = replayer(state, entries, options);
-  entries.forEach((entry, index) => {
+export interface ReplayOptions extends Pick<Replay, 'replaces'> {
+  /** How many of the run's entries come before these, and are in `state` already. Default: 0. */
+  skipped?: number;
+  /** Sees each entry, in today's format, with its thread as it stood and its index in the whole journal. */
+  before?: (entry: Entry, thread: Thread, index: number) => void;
+}
+
+export function replay(id: string, state: State, entries: readonly Entry[], options: ReplayOptions = {}): State {
+  const { replaces, before } = options;
+  let index = options.skipped ?? 0;
+  const applyNext = replayer(state, entries, {
+    replaces,
+    before: before && ((entry, thread) => before(entry, thread, index)),
+  });
+  for (const entry of entries) {
     try {
       applyNext(entry);
     } catch (error) {
       throw damaged(id, index, describe(error));
     }
-  });
+    index++;
+  }
   return state;
-}
-
-export interface Opened {
-  state: State;
-  /** The input has been given before. If a later one has `superseded` it, `state` is as its own task left it. */
-  redelivered: 'current' | 'superseded' | undefined;
-}
-
-/** The state in which to resume a run, or to give it `input`. */
-export function stateFor(id: string, lines: readonly string[], input: Fact<'input'> | undefined): Opened {
-  const entries = decode(id, lines);
-  const isInput = (entry: Entry): entry is Entry<'input'> => entry.type === 'input' && entry.in === undefined;
-  const { inputId, replaces } = input ?? {};
-  const own = inputId === undefined ? -1 : entries.findIndex((entry) => isInput(entry) && entry.inputId === inputId);
-  if (own < 0) return { state: replay(id, newState(), entries, { replaces }), redelivered: undefined };
-  const next = entries.findIndex((entry, index) => index > own && isInput(entry));
-  const state = replay(id, newState(), next < 0 ? entries : entries.slice(0, next));
-  return { state, redelivered: next < 0 ? 'current' : 'superseded' };
 }

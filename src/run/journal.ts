@@ -2,9 +2,11 @@
 import { StopwiseError } from '../errors.js';
 import { type Entry, FORMAT } from '../loop/entries.js';
 import { apply } from '../loop/fold.js';
+import { listingOf } from '../loop/standing.js';
 import type { State } from '../loop/state.js';
 import type { RunWriter } from '../stores/store.js';
 import { describe } from '../util/text.js';
+import { type Backlog, type Checkpoint, checkpointEncoder, isWorthSaving } from './checkpoint.js';
 
 /** A store of the user's own may throw anything. */
 export function storeFailure(cause: unknown): Error {
@@ -18,6 +20,10 @@ export class Journal {
   readonly state: State;
   readonly #writer: RunWriter | undefined;
   readonly #onBroken: (error: Error) => void;
+  readonly #backlog: Backlog;
+  /** How many entries the run has, and how many of them the store has confirmed. */
+  #length: number;
+  #durable: number;
   #queue: string[] = [];
   /** The latest append. Once it has failed, every later one fails with it, unwritten. */
   #written = Promise.resolve();
@@ -26,8 +32,15 @@ export class Journal {
   readonly #watchers = new Set<() => void>();
   #sealed = false;
 
-  constructor(state: State, writer: RunWriter | undefined, onBroken: (error: Error) => void) {
-    this.state = state;
+  constructor(
+    loaded: Checkpoint & { backlog: Backlog },
+    writer: RunWriter | undefined,
+    onBroken: (error: Error) => void,
+  ) {
+    this.state = loaded.state;
+    this.#length = loaded.length;
+    this.#durable = loaded.length;
+    this.#backlog = { ...loaded.backlog };
     this.#writer = writer;
     this.#onBroken = onBroken;
   }
@@ -44,7 +57,11 @@ export class Journal {
     this.wake();
     for (const watcher of this.#watchers) watcher();
     if (!this.#writer || this.#sealed) return;
-    this.#queue.push(JSON.stringify(entry));
+    const line = JSON.stringify(entry);
+    this.#queue.push(line);
+    this.#length++;
+    this.#backlog.entries++;
+    this.#backlog.chars += line.length;
     // Most entries share a write with a flush that is about to come. This catches the rest.
     this.#timer ??= setTimeout(() => this.flush(), 0);
   }
@@ -56,6 +73,20 @@ export class Journal {
     this.#written = this.#written.then(() => this.#append(this.#queue.splice(0)));
     this.#written.catch(this.#onBroken);
     return this.#written;
+  }
+
+  /** The last flush of the run `id`. It also saves a checkpoint, if the next task would have much to replay. */
+  async finish(id: string): Promise<void> {
+    await this.flush();
+    if (!this.#writer?.saveCheckpoint || !isWorthSaving(this.#backlog)) return;
+    try {
+      const encode = await checkpointEncoder(id);
+      // The state must be exactly what the stored entries add up to.
+      if (this.#sealed || this.#durable !== this.#length) return;
+      await this.#writer.saveCheckpoint(encode({ state: this.state, length: this.#length }));
+    } catch {
+      // A checkpoint only saves time, so a run never fails for the lack of one.
+    }
   }
 
   /** Nothing that is added from now on is stored. To the next process, this one has crashed here. */
@@ -80,7 +111,10 @@ export class Journal {
 
   async #append(lines: string[]): Promise<void> {
     try {
-      if (lines.length > 0) await this.#writer?.append(lines);
+      if (lines.length === 0) return;
+      // Once sealed, the state has moved on from these lines, and so cannot describe them.
+      await this.#writer?.append(lines, this.#sealed ? undefined : listingOf(this.state));
+      this.#durable += lines.length;
     } catch (error) {
       throw storeFailure(error);
     }

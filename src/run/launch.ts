@@ -8,7 +8,7 @@ import type { RunWriter } from '../stores/store.js';
 import { defined } from '../util/json.js';
 import { Scope } from '../util/scope.js';
 import { Brake } from './brake.js';
-import { notFound, stateFor } from './codec.js';
+import { notFound } from './codec.js';
 import { type Config, storedLimits } from './config.js';
 import { applyDecisions, checkCallIds } from './decisions.js';
 import { drive } from './driver.js';
@@ -16,6 +16,7 @@ import { checkApprovals, checkPrices, familyOf } from './family.js';
 import { Feed } from './feed.js';
 import { screenInput } from './guards.js';
 import { Journal } from './journal.js';
+import { load } from './load.js';
 import { checkFits, checkResume, contentOf, type NewTask, newTaskOf, openingFacts } from './opening.js';
 import { outcomeOf, outcomeWithoutTask } from './outcome.js';
 import { Ownership } from './ownership.js';
@@ -102,8 +103,12 @@ export class Launch {
   }
 
   async #own(writer: RunWriter | undefined, given: NewTask | undefined): Promise<Outcome<unknown>> {
-    const { state, redelivered } = stateFor(this.id, writer?.entries ?? [], given?.fact);
-    const journal = new Journal(state, writer, this.#scope.stop);
+    const loaded = await this.#ownership.patiently(
+      load(this.#config.store, this.id, writer ?? { entries: [] }, given?.fact),
+    );
+    writer?.forget?.();
+    const { state, redelivered } = loaded;
+    const journal = new Journal(loaded, writer, this.#scope.stop);
     const family = familyOf(this.#config);
     const { deps } = this.#options;
     const shared = {
@@ -129,7 +134,7 @@ export class Launch {
     } finally {
       if (!state.root.task.end) this.#steering.end();
       if (session.scope.reason) this.#scope.stop();
-      await this.#ownership.finish(journal.flush());
+      await this.#ownership.finish(journal.finish(this.id));
     }
   }
 
@@ -190,10 +195,17 @@ export class Launch {
     await drive(session, async () => {
       await open();
       this.#brake.attach(journal);
+      this.#config.store?.onStop?.(this.id, () => this.#stop(session));
       this.#steering.begin(session, journal);
       await this.#steering.screened;
     });
     return outcomeOf(session);
+  }
+
+  /** Answers `stopRun`. If the task has just ended, the store's own record of the request is enough. */
+  #stop({ thread, log }: Session): void {
+    if (!thread.task.end) log.record({ type: 'stop' });
+    this.#brake.apply('pause');
   }
 
   #checkPrices(limits: StoredLimits = {}): void {

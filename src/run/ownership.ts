@@ -16,14 +16,14 @@ export class Ownership {
   }
 
   take(store: Store, id: string): Promise<RunWriter> {
-    this.#opening = store.open(id).catch((error) => Promise.reject(storeFailure(error)));
-    return this.#patiently(this.#opening);
+    this.#opening = store.open(id, { fromCheckpoint: true }).catch((error) => Promise.reject(storeFailure(error)));
+    return this.patiently(this.#opening);
   }
 
   /** Waits for the run's last write. */
   async finish(writing: Promise<void>): Promise<void> {
     this.#writing = writing;
-    if (this.#opening) await this.#patiently(writing);
+    if (this.#opening) await this.patiently(writing);
   }
 
   async release(): Promise<void> {
@@ -31,11 +31,11 @@ export class Ownership {
     if (!opening) return;
     const closing = Promise.allSettled([this.#writing]).then(async () => (await opening).close());
     // A failure to close loses nothing, and ownership lapses by itself.
-    await this.#patiently(closing).catch(() => undefined);
+    await this.patiently(closing).catch(() => undefined);
   }
 
   /** Waits for the store; but once the run has been stopped, for no more than a moment longer. */
-  async #patiently<T>(work: Promise<T>): Promise<T> {
+  async patiently<T>(work: Promise<T>): Promise<T> {
     await this.#scope.race(work).catch(() => undefined);
     if (!this.#scope.reason) return work;
     this.#giveUpAt ??= Date.now() + STORE_GRACE_MS;

@@ -3,8 +3,9 @@ import type { StoredEvent } from '../events.js';
 import type { Entry } from '../loop/entries.js';
 import { eventsOf, sourceOf } from '../loop/events.js';
 import { withoutTools } from '../loop/setup-fold.js';
+import { isStopped, listingOf, type Owner, statusOf } from '../loop/standing.js';
 import { newState, type State, type Thread } from '../loop/state.js';
-import { deferredOf, overdueOf, pendingOf, transcriptOf, usageOf } from '../loop/views.js';
+import { deferredOf, overdueOf, pendingOf, transcriptOf } from '../loop/views.js';
 import type { Deferred, FinalCall, LimitName, Pending, Status, Usage } from '../outcome.js';
 import type { Store } from '../stores/store.js';
 import {
@@ -17,6 +18,7 @@ import {
 } from '../util/api.js';
 import { defined, type Json } from '../util/json.js';
 import { decode, notFound, replay } from './codec.js';
+import { peek } from './peek.js';
 
 /** What the model was given, from `at` until the next setup of the same agent. */
 export interface StoredSetup {
@@ -36,6 +38,8 @@ export interface StoredRun {
   id: string;
   /** An unfinished task is `running` while a live process owns it, and else `interrupted`. */
   status: Status | 'running' | 'interrupted';
+  /** `stopRun` stopped the task, and nothing has resumed it since. Once no process holds it, it is not `interrupted`. */
+  stopped?: true;
   /** As given with the first task. */
   metadata?: Json;
   /** In milliseconds since 1970. */
@@ -65,35 +69,48 @@ export interface StoredRun {
   events: StoredEvent[];
 }
 
+/** All that a run's present state tells, without its past. */
+export type RunState = Omit<StoredRun, 'events' | 'setups'> & Required<Pick<StoredRun, 'deferred' | 'overdue'>>;
+
 /** Reads a run without owning or advancing it. Rejects with `run_not_found` if the store has none of that id. */
 export async function readRun(
   store: Store,
   id: string,
 ): Promise<StoredRun & Required<Pick<StoredRun, 'deferred' | 'overdue' | 'setups'>>> {
   const stored = await store.read(id);
-  const entries = decode(id, stored?.entries ?? []);
-  const [first, last] = [entries[0], entries.at(-1)];
-  if (!stored || first?.type !== 'run' || !last) throw notFound(id);
   const state = newState();
   const events: StoredEvent[] = [];
   const setups: StoredSetup[] = [];
-  replay(id, state, entries, {
+  replay(id, state, decode(id, stored?.entries ?? []), {
     before(entry, thread) {
       events.push(...eventsOf(entry, thread, state, id));
       if (entry.type === 'setup') setups.push(setupOf(entry, thread, state, id));
     },
   });
-  const { root } = state;
+  if (!stored || !state.header) throw notFound(id);
+  return { ...viewOf(id, state, stored), events, setups };
+}
+
+/** As `readRun`, but from the run's checkpoint, and so as quick for an old chat as for a new one. */
+export async function peekRun(store: Store, id: string): Promise<RunState | undefined> {
+  const run = await peek(store, id);
+  return run && viewOf(id, run.state, run.owner);
+}
+
+function viewOf(id: string, state: State, owner: Owner): RunState {
+  const { root, header } = state;
   const { end, turn, brief, course } = root.task;
+  const { status, updatedAt, metadata, usage } = listingOf(state);
   const stopDetails = end?.status === 'refused' ? turn.reply?.stopDetails : undefined;
   const final = end?.status === 'completed' ? course.final : undefined;
   return {
     id,
-    status: end?.status ?? (stored.held ? 'running' : 'interrupted'),
-    ...defined({ metadata: first.metadata, limit: end?.limit, error: end?.error, stopDetails, final }),
+    status: statusOf(status, owner),
+    ...(isStopped(state, owner) && { stopped: true }),
+    ...defined({ metadata, limit: end?.limit, error: end?.error, stopDetails, final }),
     ...(root.handoffs.length > 0 && { handoffs: root.handoffs }),
-    createdAt: first.at,
-    updatedAt: last.at,
+    createdAt: header?.createdAt ?? updatedAt,
+    updatedAt,
     task: textOf(brief.input, '\n'),
     text: turn.text,
     stopReason: turn.reply?.stop ?? null,
@@ -101,9 +118,7 @@ export async function readRun(
     deferred: deferredOf(root),
     overdue: overdueOf(state),
     messages: transcriptOf(root),
-    usage: usageOf(root.task),
-    events,
-    setups,
+    usage,
   };
 }
 

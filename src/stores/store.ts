@@ -88,8 +88,8 @@ export interface RunWriter {
 
 /** What `listRuns` needs to know of a run. It is derived from the journal, and can be derived again. */
 export interface Listing {
-  /** Of the latest task. */
-  status: Status | 'unfinished';
+  /** Of the latest task. One that is `stopping` is unfinished, and has a stop in its journal. */
+  status: Status | 'unfinished' | 'stopping';
   /** In milliseconds since 1970. */
   updatedAt: number;
   metadata?: Json;

@@ -1,0 +1,97 @@
+import type { StoredEvent } from '../events.js';
+import { eventsOf } from '../loop/events.js';
+import { newState, type State } from '../loop/state.js';
+import type { Store } from '../stores/store.js';
+import { aSignal, check, type Rules } from '../util/rules.js';
+import { Scope } from '../util/scope.js';
+import { decode, notFound, replay } from './codec.js';
+import { checkStore, STARTING } from './peek.js';
+
+export interface FollowOptions {
+  /** Ends the iteration, without an error. The run goes on. Default: none. */
+  signal?: AbortSignal | undefined;
+}
+
+const RULES: Rules<FollowOptions> = { signal: aSignal };
+const POLL_MS = 100;
+
+/**
+ * A run's stored events so far, and then its new ones until no process holds it. It works from any process.
+ * It rejects with `run_not_found` if the store has no run of that id.
+ */
+export async function* followRun(store: Store, id: string, options: FollowOptions = {}): AsyncIterable<StoredEvent> {
+  checkStore(store, 'followRun');
+  check(options, RULES, 'followRun()');
+  const { signal } = options;
+  const scope = new Scope();
+  const stop = (): void => scope.stop();
+  if (signal?.aborted) return;
+  signal?.addEventListener('abort', stop);
+  try {
+    for await (const event of follow(new Follower(store, id), scope)) {
+      scope.check();
+      yield event;
+    }
+  } catch (error) {
+    if (error !== scope.reason) throw error;
+  } finally {
+    signal?.removeEventListener('abort', stop);
+  }
+}
+
+async function* follow(follower: Follower, scope: Scope): AsyncGenerator<StoredEvent> {
+  let news = await scope.race(follower.next());
+  for (let waitedMs = 0; !news; waitedMs += STARTING.everyMs) {
+    if (waitedMs >= STARTING.ms) throw notFound(follower.id);
+    await scope.sleep(STARTING.everyMs);
+    news = await scope.race(follower.next());
+  }
+  // There is no more news of a run that has been deleted.
+  while (news) {
+    yield* news.events;
+    if (!news.held) return;
+    await scope.sleep(POLL_MS);
+    news = await scope.race(follower.next());
+  }
+}
+
+/** Turns the entries that a run has gained into events, keeping only the state that they add up to. */
+class Follower {
+  readonly id: string;
+  readonly #store: Store;
+  #state: State = newState();
+  #length = 0;
+  #cursor = '';
+
+  constructor(store: Store, id: string) {
+    this.#store = store;
+    this.id = id;
+  }
+
+  async next(): Promise<{ events: StoredEvent[]; held: boolean } | undefined> {
+    const { id } = this;
+    const seen = this.#length;
+    let stored = await this.#store.read(id, { after: this.#cursor });
+    if (!stored) return undefined;
+    // A store that has no cursors gives every entry each time.
+    let entries = decode(id, stored.cursor === undefined ? stored.entries.slice(seen) : stored.entries, seen);
+    let skipped = seen;
+
+    // An input that replaces another needs the conversation as it was then, which only a replay from the start keeps.
+    if (seen > 0 && entries.some((entry) => entry.type === 'input' && entry.replaces !== undefined)) {
+      stored = await this.#store.read(id, { after: '' });
+      if (!stored) return undefined;
+      [this.#state, entries, skipped] = [newState(), decode(id, stored.entries), 0];
+    }
+
+    const state = this.#state;
+    const events: StoredEvent[] = [];
+    replay(id, state, entries, {
+      skipped,
+      before: (entry, thread, index) => index >= seen && events.push(...eventsOf(entry, thread, state, id)),
+    });
+    this.#length = skipped + entries.length;
+    this.#cursor = stored.cursor ?? '';
+    return { events, held: stored.held };
+  }
+}

@@ -1,0 +1,91 @@
+import { readFileSync } from 'node:fs';
+import fc from 'fast-check';
+import { memoryStore } from 'stopwise';
+import { mockClaude } from 'stopwise/testing';
+import { expect, test } from 'vitest';
+import { checkpointEncoder } from '../../src/run/checkpoint.js';
+import { load } from '../../src/run/load.js';
+import { setup } from '../support/agents.js';
+import { finishRichRun, richAgent, richModel } from '../support/rich-run.js';
+import { trials } from '../support/sample.js';
+
+const encode = await checkpointEncoder('run');
+/** As text, two states are equal only if their fields are in one order and share the same objects. */
+const textOf = ({ state, length }) => encode({ state, length });
+const replayed = (entries) => load(undefined, 'run', { entries });
+const storeWith = (entries) => ({ read: async () => ({ entries, held: false }) });
+const fixture = (name) => readFileSync(new URL(`../fixtures/journals/${name}.jsonl`, import.meta.url), 'utf8');
+
+test('a checkpoint at any entry, with the entries after it, gives the state of a full replay', async () => {
+  const store = memoryStore();
+  const client = mockClaude(richModel).client();
+  const agent = richAgent({ client, store, effect() {} });
+  await finishRichRun(agent, 'run', () => []);
+  const chat = agent.with({ client: mockClaude(() => 'Yes.').client() });
+  await chat.run('And then?', { id: 'run', inputId: 'a' });
+  await chat.run('And after?', { id: 'run', inputId: 'b', replaces: 'a' });
+  const old = ['1-completed', '1-waiting', '1-interrupted'].map((name) => fixture(name).trim().split('\n'));
+  const { entries } = await store.read('run');
+
+  const place = fc.noBias(fc.nat(10_000));
+  const journal = fc.oneof(
+    { weight: 3, arbitrary: fc.constant(entries) },
+    { weight: 1, arbitrary: fc.constantFrom(...old) },
+  );
+  const property = fc.asyncProperty(journal, place, place, async (lines, one, other) => {
+    const [cut, end] = [one, other].map((n) => 1 + (n % lines.length)).sort((a, b) => a - b);
+    const checkpoint = textOf(await replayed(lines.slice(0, cut)));
+    const quick = await load(storeWith(lines.slice(0, end)), 'run', { checkpoint, entries: lines.slice(cut, end) });
+    expect(textOf(quick)).toBe(textOf(await replayed(lines.slice(0, end))));
+  });
+  await fc.assert(property, { seed: 14, numRuns: trials(600) });
+});
+
+/** A chat whose every message is long enough to be worth a checkpoint, on a store that counts whole reads. */
+function longChat(change = (checkpoint) => checkpoint) {
+  const inner = memoryStore();
+  const reads = [];
+  const store = {
+    ...inner,
+    async open(id, options) {
+      const writer = await inner.open(id, options);
+      return { ...writer, checkpoint: writer.checkpoint && change(writer.checkpoint) };
+    },
+    read: (id, options) => reads.push(id) && inner.read(id, options),
+  };
+  let answers = 0;
+  const { agent, sent } = setup(() => `Answer ${++answers}.`, { store });
+  const say = (text, more) =>
+    agent.run(text, { id: 'run', inputId: text, metadata: { pad: '.'.repeat(256_000) }, ...more });
+  const said = () => sent().messages.flatMap(({ content }) => content.map(({ text }) => text));
+  return { inner, reads, say, said };
+}
+
+test('the checkpoint that a task leaves equals a full replay, and spares the next task the journal', async () => {
+  const { inner, reads, say, said } = longChat();
+  for (const text of 'ABC') await say(text);
+  expect(said()).toEqual(['A', 'Answer 1.', 'B', 'Answer 2.', 'C']);
+  expect([(await say('C')).text, reads]).toEqual(['Answer 3.', []]);
+  const saved = await inner.read('run', { fromCheckpoint: true });
+  expect(saved.entries).toEqual([]);
+  expect((await load(inner, 'run', saved)).state).toEqual((await replayed((await inner.read('run')).entries)).state);
+});
+
+test('an old inputId and an edit reach back past the checkpoint', async () => {
+  const { say, said } = longChat();
+  for (const text of 'ABC') await say(text);
+  expect((await say('A')).text).toBe('Answer 1.');
+  await say('D', { replaces: 'B' });
+  await say('E');
+  expect(said()).toEqual(['A', 'Answer 1.', 'D', 'Answer 4.', 'E']);
+});
+
+test.each([
+  ['cut short', (text) => text.slice(0, -10)],
+  ["another build's", (text) => `x${text.slice(1)}`],
+  ["another run's", (text) => text.replace('"run"', '"ran"')],
+])('a checkpoint that is %s gives way to the journal', async (_, change) => {
+  const { reads, say, said } = longChat(change);
+  for (const text of 'AB') await say(text);
+  expect([said(), reads]).toEqual([['A', 'Answer 1.', 'B'], ['run']]);
+});
