@@ -4,7 +4,7 @@ import { cannot, EXIT } from './exit.js';
 import { count, dateOf, usageLine } from './format.js';
 import { printEnding } from './next-steps.js';
 import { reportOf } from './report/page.js';
-import { scriptOf } from './script.js';
+import { scriptOf } from './script/module.js';
 import { findRun, withRuns } from './store.js';
 import { storyOf } from './story.js';
 import { brief, err, out, toJson } from './terminal.js';
