@@ -58,6 +58,7 @@ export interface Ending {
   limit?: LimitName;
   error?: { code: string; message: string };
   pending?: Pending[];
+  deferred?: StoredRun['deferred'];
   stopDetails?: StopDetails | null;
 }
 
@@ -73,13 +74,15 @@ const LIMITS: Record<LimitName, string> = {
 export const needOf = ({ reason }: Pick<Pending, 'reason'>): string =>
   reason === 'approval' ? 'needs approval' : 'was interrupted, and may or may not have taken effect';
 
-export function reasonOf({ status, stopReason, limit, error, pending = [], stopDetails }: Ending): string {
+export function reasonOf(ending: Ending): string {
+  const { status, stopReason, limit, error, pending = [], deferred = [], stopDetails } = ending;
   switch (status) {
     case 'completed':
       return 'The model finished the task.';
     case 'truncated':
       return `The answer was cut short (${stopReason}).`;
     case 'refused': {
+      if (stopReason === null) return 'A hook rejected the input, so the model was not asked.';
       const { category, explanation } = stopDetails?.type === 'refusal' ? stopDetails : {};
       return `The model declined to answer${category ? ` (${category})` : ''}.${explanation ? ` ${explanation}` : ''}`;
     }
@@ -87,8 +90,13 @@ export function reasonOf({ status, stopReason, limit, error, pending = [], stopD
       return LIMITS[limit ?? 'turns'];
     case 'aborted':
       return 'The task was stopped before it finished.';
-    case 'waiting':
-      return pending.map((call) => `A call to ${call.name} ${needOf(call)}.`).join(' ') || 'A person must decide.';
+    case 'waiting': {
+      const needs = [
+        ...pending.map((call) => `A call to ${call.name} ${needOf(call)}.`),
+        ...deferred.map((call) => `A call to ${call.name} waits for its result.`),
+      ];
+      return needs.join(' ') || 'A person must decide.';
+    }
     case 'failed':
       return error?.message ?? 'The task failed.';
     case 'running':

@@ -1,7 +1,7 @@
 // Shows a run as it goes. Off a terminal, standard output gets the answer and nothing else.
 import type { Outcome, RunEvent } from '../index.js';
-import { argumentsOf, count, dollars, duration, resultText, tokens } from './format.js';
-import { brief, type Colour, err, indent, out, plain, toJson } from './terminal.js';
+import { progressLine } from './progress.js';
+import { err, indent, out, plain, toJson } from './terminal.js';
 
 export interface View {
   show(event: RunEvent): void;
@@ -29,7 +29,8 @@ export class TextView implements View {
   #midLine = false;
   /** What has streamed to standard output. An answer that was paused spans several turns. */
   #streamed = '';
-  #held: RunEvent[] | undefined;
+  /** The events that came while output was held back. */
+  #hushed: RunEvent[] | undefined;
 
   /** `usd` is what the task had cost before this process took it up. */
   constructor(usd = 0) {
@@ -38,73 +39,38 @@ export class TextView implements View {
 
   hush(): () => void {
     this.#endText();
-    this.#held = [];
+    this.#hushed = [];
     return () => {
-      const held = this.#held ?? [];
-      this.#held = undefined;
-      for (const event of held) this.show(event);
+      const waiting = this.#hushed ?? [];
+      this.#hushed = undefined;
+      for (const event of waiting) this.show(event);
     };
   }
 
   show(event: RunEvent): void {
     // The end does not wait for a prompt, which the same abort is about to withdraw.
-    if (this.#held && event.type !== 'end') return void this.#held.push(event);
+    if (this.#hushed && event.type !== 'end') return void this.#hushed.push(event);
     if (event.parentCallId === undefined) this.#runId = event.runId;
+    // Every request that was paid for has an event with its usage: replies, failures, summaries and refreshes.
+    if ('usage' in event) this.#usd += event.usage.usd ?? 0;
     const depth = event.runId.slice(this.#runId?.length).split('/').length - 1;
-    const say = (colour: Colour, mark: string, text: string): void => {
-      this.#endText();
-      err.line(`${'    '.repeat(depth)}${mark ? `  ${err.paint(colour, mark)} ${text}` : err.paint(colour, text)}`);
-    };
-    const width = Math.max(40, (process.stderr.columns || 120) - 6 - depth * 4);
-    switch (event.type) {
-      case 'turn_start': {
-        const context = `context ${tokens(event.contextTokens)} of ${tokens(event.window)}`;
-        say('dim', '', `turn ${event.turn} · ${context}${this.#usd > 0 ? ` · ${dollars(this.#usd)} so far` : ''}`);
-        break;
-      }
-      case 'text':
-        if (depth === 0) this.#addText(event.text);
-        break;
-      case 'tool_call':
-        say('cyan', '→', brief(`${event.name} ${argumentsOf(event.input)}`, width));
-        break;
-      case 'tool_progress':
-        say(
-          'dim',
-          '…',
-          brief(`${event.name}: ${typeof event.data === 'string' ? event.data : toJson(event.data)}`, width),
-        );
-        break;
-      case 'tool_result': {
-        const text = resultText(event.content).trim();
-        const lines = text.split('\n').length;
-        const gist = brief(
-          `${event.name}: ${lines > 1 && !event.isError ? count(lines, 'line') : text || 'done'}`,
-          width,
-        );
-        say(event.isError ? 'red' : 'green', event.isError ? '✗' : '✓', err.paint('dim', gist));
-        break;
-      }
-      case 'turn_end':
-        this.#usd += event.usage.usd ?? 0;
-        break;
-      case 'retry': {
-        if (depth === 0) this.#text = '';
-        const dropping = depth === 0 && this.#midLine ? 'Dropping that reply, and asking' : 'Asking';
-        const wait = event.waitMs > 0 ? ` in ${duration(event.waitMs)}` : '';
-        say('yellow', '↻', `${dropping} again${wait}: ${brief(event.reason, 300)}`);
-        break;
-      }
-      case 'distilled':
-        say('yellow', '↓', `The context was distilled from ${tokens(event.before)} to ${tokens(event.after)} tokens.`);
-        break;
-      case 'notice':
-        say('yellow', '!', brief(event.message, 500));
-        break;
-      case 'end':
-        this.#answer(event.outcome);
-        break;
-    }
+    if (event.type === 'end') this.#answer(event.outcome);
+    else if (event.type !== 'text') this.#tell(event, depth);
+    else if (depth === 0) this.#addText(event.text);
+  }
+
+  /** `depth` counts the sub-agents that the event came through. */
+  #tell(event: RunEvent, depth: number): void {
+    const margin = '    '.repeat(depth);
+    if (depth === 0 && (event.type === 'retry' || event.type === 'answer_replaced')) this.#text = '';
+    const line = progressLine(event, {
+      width: Math.max(40, (process.stderr.columns || 120) - 6 - margin.length),
+      usd: this.#usd,
+      midReply: depth === 0 && this.#midLine,
+    });
+    if (line === undefined) return;
+    this.#endText();
+    err.line(margin + line);
   }
 
   #addText(text: string): void {
@@ -128,15 +94,21 @@ export class TextView implements View {
     const answer = answerOf(outcome);
     if (answer) this.#text = '';
     this.#endText();
-    if (answer && !this.#streamed.endsWith(outcome.text))
-      out.write(plain(answer.endsWith('\n') ? answer : `${answer}\n`));
+    // A final tool's value never streamed, and neither did an answer that a hook replaced.
+    const streamed = outcome.text !== '' && this.#streamed.endsWith(outcome.text) && !finalOf(outcome);
+    if (answer && !streamed) out.write(plain(answer.endsWith('\n') ? answer : `${answer}\n`));
   }
 }
 
+const finalOf = (outcome: Outcome<unknown>): { value: unknown } | undefined =>
+  outcome.status === 'completed' ? outcome.final : undefined;
+
 /** The words before a call are not an answer, though they are the last that the model said. */
 function answerOf(outcome: Outcome<unknown>): string {
-  if (outcome.status === 'completed')
-    return typeof outcome.output === 'string' ? outcome.output : toJson(outcome.output, 2);
+  if (outcome.status === 'completed') {
+    const answer = finalOf(outcome)?.value ?? outcome.output;
+    return typeof answer === 'string' ? answer : toJson(answer, 2);
+  }
   const partial = outcome.status === 'truncated' || (outcome.status === 'limit' && outcome.stopReason !== 'tool_use');
   return partial ? outcome.text : '';
 }

@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
-import { describe } from '../util/text.js';
+import { describe, withoutPasswords } from '../util/text.js';
 import { EXIT, UsageError } from './exit.js';
 import { program } from './program.js';
-import { brief, err, withoutPasswords } from './terminal.js';
+import { brief, err } from './terminal.js';
 
 /** The library's errors that mean a command was wrong, and not that something broke. */
 const MISUSE = ['invalid_option', 'unknown_price', 'run_not_found', 'run_busy', 'missing_peer'];

@@ -1,8 +1,7 @@
 // How a run ended, and the commands that carry it on.
 import type { LimitName, Usage } from '../outcome.js';
-import { wholeInput } from './approve.js';
 import { type Ending, needOf, reasonOf, toneOf, usageLine } from './format.js';
-import { brief, type Screen, shellWord } from './terminal.js';
+import { brief, type Screen, shellWord, wholeInput } from './terminal.js';
 
 const LIMIT_FLAGS: Partial<Record<LimitName, string>> = {
   turns: '--max-turns N',
@@ -15,7 +14,8 @@ const wordsOf = (flags: string[]): string => flags.map((flag) => ` ${shellWord(f
 
 /** `flags` are those that another command would need again. */
 export function printEnding(screen: Screen, id: string, ending: Ending & { usage: Usage }, flags: string[]): void {
-  const { status, usage, limit, pending = [] } = ending;
+  const { status, usage, limit, pending = [], deferred = [] } = ending;
+  const waits = pending.length + deferred.length > 0;
   const { line, paint } = screen;
   const more = wordsOf(flags);
   const resume = (label: string, extra = ''): void => {
@@ -26,7 +26,7 @@ export function printEnding(screen: Screen, id: string, ending: Ending & { usage
 
   line(`${paint(toneOf(status), status)} ${paint('dim', `· ${usageLine(usage)} · run ${brief(id)}`)}`);
   if (status === 'completed') return;
-  if (pending.length === 0 || status !== 'waiting') line(brief(reasonOf(ending)));
+  if (!waits || status !== 'waiting') line(brief(reasonOf(ending)));
   for (const call of pending) {
     const callId = shellWord(call.callId);
     line(`${brief(call.name)} ${needOf(call)}:\n${wholeInput(call.input)}`);
@@ -38,9 +38,14 @@ export function printEnding(screen: Screen, id: string, ending: Ending & { usage
       resume('If it did not:', `--not-run ${callId}`);
     }
   }
+  for (const call of deferred) {
+    line(`${brief(call.name)} waits for its result:\n${wholeInput(call.input)}`);
+    resume('To give it:', `--result ${shellWord(call.callId)}=VALUE`);
+    resume('If it failed:', `--error ${shellWord(call.callId)}=TEXT`);
+  }
   if (status === 'truncated' || status === 'refused') {
     // That is a new task, to which consent does not pass.
     const kept = wordsOf(flags.filter((flag) => flag !== '--yes' && flag !== '--no-yes'));
     line(`  ${paint('dim', 'To ask differently:')} stopwise run --id ${shellWord(id)}${kept} TASK`);
-  } else if (status !== 'running' && pending.length === 0) resume('To carry on:', limit && LIMIT_FLAGS[limit]);
+  } else if (status !== 'running' && !waits) resume('To carry on:', limit && LIMIT_FLAGS[limit]);
 }

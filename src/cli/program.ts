@@ -2,8 +2,9 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { PLATFORMS } from '../claude/client.js';
+import { withoutPasswords } from '../util/text.js';
 import { UsageError } from './exit.js';
-import { brief, withoutPasswords } from './terminal.js';
+import { brief } from './terminal.js';
 import { collect, notBlank, period, statuses, timeout, usd, wholeNumber } from './values.js';
 
 const STORE = 'where runs are kept: a folder or a postgres:// URL (default: $STOPWISE_STORE, or .stopwise)';
@@ -19,7 +20,7 @@ function withTaskOptions(command: Command): Command {
   return command
     .optionsGroup('Model:')
     .option('-m, --model <id>', 'the model (default: claude-sonnet-5-6)', notBlank)
-    .option('--system <text>', 'the system prompt', notBlank)
+    .option('--system <text>', 'the system prompt, in place of the default one and AGENTS.md', notBlank)
     .addOption(new Option('--platform <name>', 'whose client to use').choices(PLATFORMS))
     .optionsGroup('Tools:')
     .option('--dir <dir>', 'the folder that the file tools are confined to (default: here)', notBlank)
@@ -35,8 +36,15 @@ function withTaskOptions(command: Command): Command {
     .option('--timeout <time>', 'running time, such as 90s or 10m', timeout)
     .optionsGroup('Options:')
     .option('--store <where>', STORE, notBlank)
-    .option('--json', 'print one event a line, as JSON');
+    .option('--by <name>', 'who is deciding, for the record (default: your user name)', notBlank);
 }
+
+const EVENTS_AS_JSON = 'print one event a line, as JSON';
+
+const withConversationOptions = (command: Command): Command =>
+  withTaskOptions(command)
+    .option('--id <id>', 'name the run, or continue the conversation of that name', notBlank)
+    .addOption(new Option('-c, --continue', 'continue the latest run that was started in this folder').conflicts('id'));
 
 /** With `$PROMPT` unset, `--system $PROMPT --max-usd 2` would take the limit for its text, and run without one. */
 function refuseFlagsAsValues(command: Command): void {
@@ -75,30 +83,40 @@ export function program(done: (code: number) => void): Command {
       examples(
         'stopwise demo',
         'stopwise run "What does note.txt say?" --dir notes',
+        'stopwise chat --write --shell',
         'stopwise show 3f9a1c07b2de --html report.html',
         'stopwise check request.json --fix > fixed.json',
       ),
     )
     .addHelpText('after', EXIT_CODES);
 
-  withTaskOptions(root.command('run'))
+  withConversationOptions(root.command('run'))
     .summary('run a task')
     .description(
       'Runs a task. The answer goes to standard output, and progress to standard error. Unless you add more, the tools are read, glob and grep.',
     )
     .argument('[task...]', 'what to do (default: standard input)')
-    .option('--id <id>', 'name the run, or continue the conversation of that name', notBlank)
+    .option('--json', EVENTS_AS_JSON)
     .addHelpText(
       'after',
       examples(
         'stopwise run "What does note.txt say?" --dir notes',
         'stopwise run "Fix the failing test" --write --shell --max-usd 2',
-        'stopwise run "And the second one?" --id 3f9a1c07b2de',
+        'stopwise run -c "And the second one?"',
         'stopwise run --agent ./support.js --json < ticket.txt',
       ),
     )
     .addHelpText('after', EXIT_CODES)
     .action(async (words, flags) => done(await (await import('./run.js')).run(words, flags)));
+
+  withConversationOptions(root.command('chat'))
+    .summary('hold a conversation')
+    .description(
+      'Holds a conversation, in which each message is a task. Type while it works to steer it. Ctrl-C stops the task, and Ctrl-D leaves.',
+    )
+    .argument('[message...]', 'the first message')
+    .addHelpText('after', examples('stopwise chat --write --shell', 'stopwise chat -c'))
+    .action(async (words, flags) => done(await (await import('./chat.js')).chat(words, flags)));
 
   const resume = root
     .command('resume')
@@ -109,9 +127,11 @@ export function program(done: (code: number) => void): Command {
     .option('--approve <call>', 'run a call that waits for approval', collect)
     .option('--deny <call>', 'refuse it', collect)
     .option('--reason <text>', 'tell the model why it was refused')
-    .option('--result <call=value>', 'an interrupted call did take effect, with this result', collect)
+    .option('--result <call=value>', 'give the result of a call that was deferred or interrupted', collect)
+    .option('--error <call=text>', 'say that such a call failed', collect)
     .option('--not-run <call>', 'an interrupted call did not take effect', collect);
   withTaskOptions(resume)
+    .option('--json', EVENTS_AS_JSON)
     .addOption(new Option('--no-yes', 'ask again, in a task that began with --yes').helpGroup('Tools:'))
     .addHelpText(
       'after',
@@ -147,12 +167,15 @@ export function program(done: (code: number) => void): Command {
     .argument('<id>', 'the run')
     .option('--full', 'shorten no input, result or thinking')
     .addOption(new Option('--html <file>', 'write a self-contained report; - is standard output').argParser(notBlank))
-    .addOption(new Option('--script', 'print a mockClaude script that replays the run').conflicts('html'))
+    .addOption(new Option('--script', 'print a test that replays the run').conflicts('html'))
     .addOption(new Option('--json', 'print the run as readRun gives it').conflicts(['html', 'script']))
     .option('--store <where>', STORE, notBlank)
     .addHelpText(
       'after',
-      examples('stopwise show 3f9a1c07b2de --html report.html', 'stopwise show 3f9a1c07b2de --script > incident.js'),
+      examples(
+        'stopwise show 3f9a1c07b2de --html report.html',
+        'stopwise show 3f9a1c07b2de --script > incident.test.mjs',
+      ),
     )
     .action(async (id, flags) => done(await (await import('./show.js')).show(id, flags)));
 
@@ -176,11 +199,11 @@ Exit codes:
 
   root
     .command('demo')
-    .summary('watch the loop at work, with no key')
-    .description('Runs a short task with a scripted model, and real tools on temporary files.')
+    .summary('watch a run survive being killed, with no key')
+    .description('Runs a task with a scripted model, kills its process in the middle of a payment, and resumes it.')
     .option('--html <file>', 'write its report too', notBlank)
     .addHelpText('after', examples('stopwise demo --html report.html'))
-    .action(async (flags) => done(await (await import('./demo.js')).demo(flags)));
+    .action(async (flags) => done(await (await import('./demo/demo.js')).demo(flags)));
 
   return root;
 }

@@ -4,15 +4,15 @@ import { realpath, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { type Agent, createAgent, type Platform, type StoredRun } from '../index.js';
-import type { McpConfig } from '../mcp/index.js';
+import type { ServerList } from '../mcp/config.js';
 import { defined, isObject, omit } from '../util/json.js';
 import { describe } from '../util/text.js';
 import { clientFor, defaultModel } from './client.js';
 import { cannot, UsageError } from './exit.js';
-import { placeOf, readText } from './input.js';
-import { jsonValues } from './json-values.js';
+import { readText } from './input.js';
 import { prepareFolder, type Runs } from './store.js';
-import { brief, err } from './terminal.js';
+import { defaultPrompt } from './system-prompt.js';
+import { brief, warn } from './terminal.js';
 import { type Tools, toolset } from './toolset.js';
 
 /** It is stored with each task, so it names files and never holds what is in them. Paths are absolute. */
@@ -46,7 +46,17 @@ export function setupOf({ model, system, platform, dir, write, shell, mcp, agent
   });
 }
 
-export const metadataOf = (setup: Setup): unknown => ({ stopwise: setup });
+/** Where the command was typed. It is read now, since `prepare` may move to the folder that a run remembers. */
+const HERE = process.cwd();
+
+export const metadataOf = (setup: Setup): unknown => ({ stopwise: { ...setup, startedIn: HERE } });
+
+/** Whether the command line started a run in this folder. A store in the folder moves with it, so its runs all count. */
+export function startedHere(metadata: unknown, { isLocal }: Runs): boolean {
+  if (!isObject(metadata) || !isObject(metadata.stopwise)) return false;
+  const { startedIn, cwd, dir } = metadata.stopwise;
+  return isLocal || (startedIn ?? cwd ?? dir) === HERE;
+}
 
 /** That of the latest task. Unless the command line started it, `given` must say what its tools are. */
 export function storedSetup({ id, events }: StoredRun, given: Setup): Setup {
@@ -78,6 +88,8 @@ export function flagsOf(setup: Setup): string[] {
 export interface Ready {
   agent: Agent<unknown>;
   deps?: unknown;
+  /** The real path that the file tools are confined to. Absent for the user's own agent. */
+  dir?: string;
   close(): Promise<void>;
 }
 
@@ -106,7 +118,8 @@ export async function prepare(setup: Setup, runs: Runs, signal: AbortSignal): Pr
   const close = async (): Promise<void> => void (await Promise.all(sets.map((set) => set.close())));
   try {
     const tools = sets.flatMap((set) => set.tools);
-    return { agent: createAgent({ client, model, system, tools, store: runs.store }), close };
+    const prompt = system ?? (setup.write || setup.shell ? await defaultPrompt(dir) : undefined);
+    return { agent: createAgent({ client, model, system: prompt, tools, store: runs.store }), dir, close };
   } catch (error) {
     await close();
     throw error;
@@ -132,22 +145,18 @@ async function loadAgent(path: string): Promise<Omit<Ready, 'close'>> {
   return { agent: agent as Agent<unknown>, deps: exported.deps };
 }
 
-async function readServers(path: string): Promise<McpConfig> {
-  const text = await readText(path);
-  const [, second] = jsonValues(text, path, String);
-  if (second) throw new UsageError(`${placeOf(path, text, second.offset)}: A second value starts here. Keep one.`);
-  const config: unknown = JSON.parse(text.trim());
-  if (isObject(config) && isObject(config.mcpServers)) return { mcpServers: config.mcpServers } as McpConfig;
-  throw new UsageError(`${path} has no "mcpServers". It should read: { "mcpServers": { "name": { "command": ... } } }`);
+async function readServers(path: string): Promise<ServerList> {
+  const { parseMcpConfig } = await import('../mcp/file.js');
+  return parseMcpConfig(await readText(path), path);
 }
 
-async function connect(config: McpConfig, signal: AbortSignal): Promise<Tools> {
+async function connect(config: ServerList, signal: AbortSignal): Promise<Tools> {
   const { connectMcp } = await import('../mcp/index.js');
   return connectMcp(config, {
     // The user chose these servers. What one does not call read-only still needs approval.
     trust: true,
     approval: (tool) => tool.effect !== 'read',
     signal,
-    onProblem: ({ message }) => err.line(`${err.paint('yellow', '!')} ${brief(message)}`),
+    onProblem: ({ message }) => warn(message),
   });
 }

@@ -2,11 +2,14 @@
 import { mkdir, readdir, stat, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { distance } from 'fastest-levenshtein';
-import { readRun, type Store, type StoredRun } from '../index.js';
+import { type Pending, readRun, type Store, type StoredRun } from '../index.js';
+import { newState, openCalls, treeOf } from '../loop/state.js';
 import { fileStore } from '../node.js';
+import { decode, replay } from '../run/codec.js';
 import { loadPeer } from '../util/peer.js';
+import { withoutPasswords } from '../util/text.js';
 import { cannot, UsageError } from './exit.js';
-import { brief, withoutPasswords } from './terminal.js';
+import { brief } from './terminal.js';
 
 const DEFAULT_FOLDER = '.stopwise';
 const CONNECT_MS = 5000;
@@ -17,6 +20,8 @@ export interface Runs {
   label: string;
   /** Absent for a database. */
   folder?: string;
+  /** It is the `.stopwise` of the current folder. */
+  isLocal?: boolean;
   /** What another command needs to find the same runs. */
   flags: string[];
 }
@@ -29,7 +34,9 @@ export async function withRuns<T>(flag: string | undefined, use: (runs: Runs) =>
     const found = await stat(where).catch(() => undefined);
     if (found && !found.isDirectory())
       throw new UsageError(`Runs are kept in a folder, and ${where} is a file. Name one with --store.`);
-    return use({ store: fileStore(where), label: where, folder: resolve(where), flags: flag ? ['--store', flag] : [] });
+    const folder = resolve(where);
+    const isLocal = folder === resolve(DEFAULT_FOLDER);
+    return use({ store: fileStore(where), label: where, folder, isLocal, flags: flag ? ['--store', flag] : [] });
   }
   // Anything else would become a folder, with the password in its name.
   if (!/^postgres(ql)?:\/\//i.test(where)) throw new UsageError('--store takes a folder or a postgres:// URL.');
@@ -73,6 +80,15 @@ export async function idsOf({ store }: Runs): Promise<string[]> {
 
 export function readIfThere({ store }: Runs, id: string): Promise<StoredRun | undefined> {
   return readRun(store, id).catch((error) => (error?.code === 'run_not_found' ? undefined : Promise.reject(error)));
+}
+
+/** The writes that a stop cut off. `readRun` lists one as pending only after a resume has found it. */
+export async function writesInDoubt({ store }: Runs, id: string): Promise<Pending[]> {
+  const { root } = replay(id, newState(), decode(id, (await store.read(id))?.entries ?? []));
+  return treeOf(root)
+    .flatMap(openCalls)
+    .filter(({ state }) => state.is === 'awaiting_outcome' || (state.is === 'interrupted' && state.effect === 'write'))
+    .map(({ id, use, input }) => ({ callId: id, name: use.name, input, reason: 'unknown_outcome' }));
 }
 
 export async function findRun(runs: Runs, id: string): Promise<StoredRun> {

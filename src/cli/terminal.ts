@@ -1,5 +1,5 @@
 // Whatever a model, tool or file wrote passes through one of these on its way to a terminal.
-import { stringify } from '../util/json.js';
+import { isObject, stringify } from '../util/json.js';
 import { clip } from '../util/text.js';
 
 const spell = (character: string): string =>
@@ -31,10 +31,16 @@ export function toJson(value: unknown, indent?: number | string): string {
 
 export const indent = (text: string, margin: string): string => margin + text.replaceAll('\n', `\n${margin}`);
 
-export const withoutPasswords = (text: string): string =>
-  text
-    .replace(/(postgres\w*:\/\/[^\s:/]*):.*@|(:\/\/[^\s:/]*):\S*@/gi, '$1$2@')
-    .replace(/(password=)[^&\s]*/gi, '$1***');
+/** All of an input, never shortened. Every line is in the margin, so that none can pass for the program's own. */
+export function wholeInput(input: unknown): string {
+  const field = ([name, value]: [string, unknown]): string => {
+    const label = /^[\w.-]+$/.test(name) ? name : toJson(name);
+    const text = typeof value === 'string' && value !== '' ? value : toJson(value, 2);
+    return text.includes('\n') ? `${label}:\n${indent(text, '    ')}` : `${label}: ${text}`;
+  };
+  const fields = isObject(input) ? Object.entries(input) : [];
+  return indent(exact(fields.map(field).join('\n') || toJson(input, 2)), '  │ ');
+}
 
 /** One argument of a command that is printed for the user to paste. */
 export const shellWord = (word: string): string =>
@@ -64,3 +70,5 @@ function screen(stream: NodeJS.WriteStream): Screen {
 export const out = screen(process.stdout);
 /** Progress, prompts and errors. */
 export const err = screen(process.stderr);
+
+export const warn = (message: string): void => err.line(`${err.paint('yellow', '!')} ${brief(message)}`);

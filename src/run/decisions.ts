@@ -58,7 +58,7 @@ export async function applyDecisions(root: Session, decisions: Decisions = {}): 
 export function report({ log }: Pick<Session, 'log'>, { callId, reason }: Ignored): Ignored {
   const why =
     reason === 'too_late' ? 'it has already been decided or answered' : 'it is not waiting for such a decision';
-  log.emit({ type: 'notice', code: 'decision_ignored', message: `The decision on ${callId} changed nothing: ${why}.` });
+  log.emit({ type: 'notice', code: 'decision_ignored', message: `The decision on ${callId} changes nothing: ${why}.` });
   return { callId, reason };
 }
 

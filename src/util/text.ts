@@ -52,4 +52,10 @@ export function redact(text: string, secrets: readonly string[]): string {
     .reduce((rest, spelling) => rest.replaceAll(spelling, '[redacted]'), text);
 }
 
+/** For addresses, whose passwords are not known beforehand. What is left can still be used, with PGPASSWORD. */
+export const withoutPasswords = (text: string): string =>
+  text
+    .replace(/(postgres\w*:\/\/[^\s:/]*):.*@|(:\/\/[^\s:/]*):\S*@/gi, '$1$2@')
+    .replace(/(password=)[^&\s]*/gi, '$1***');
+
 export const figure = (count: number): string => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');

@@ -127,7 +127,7 @@ test('a task or a system prompt may start with a dash', async () => {
 test('--version is the package’s, and each command’s help has examples', async () => {
   const { cli } = await workspace();
   expect((await cli(['--version'])).stdout).toBe(`${manifest.version}\n`);
-  for (const command of ['run', 'resume', 'runs', 'show', 'check', 'demo']) {
+  for (const command of ['run', 'chat', 'resume', 'runs', 'show', 'check', 'demo']) {
     expect(await cli([command, '--help'])).toMatchObject({
       code: 0,
       stdout: expect.stringContaining(`Examples:\n  stopwise ${command}`),
@@ -254,7 +254,7 @@ describe('tools', () => {
     });
     const { code, stderr } = await cli(['run', 'Go', '--mcp', 'a.json']);
     expect([code, stderr.includes('hush')]).toEqual([2, false]);
-    expect(stderr).toMatch(/a\.json:2:37: Not valid JSON/);
+    expect(stderr).toMatch(/a\.json:2:37: .*not valid JSON/i);
     expect((await cli(['run', 'Go', '--mcp', 'b.json'])).stderr).toMatch(/b\.json has no "mcpServers"/);
   });
 });
@@ -395,9 +395,9 @@ describe('npm start', () => {
   test('with no arguments runs the demo, with no key and nothing left behind', async () => {
     const { cli, dir, mock } = await workspace();
     const { code, stdout, stderr } = await cli([], { entry, env: { ANTHROPIC_API_KEY: undefined, TMPDIR: dir } });
-    expect([code, stdout]).toEqual([0, 'The invoices come to $222, and total.txt now says so.\n']);
+    expect([code, stdout]).toEqual([0, 'The invoices come to $222. Paid $222 to Acme.\n']);
     expect(stderr).toMatch(
-      /scripted model[\s\S]*sking again[\s\S]*cut short[\s\S]*completed · 5 turns[\s\S]*disk:\n {2}Total: \$222/,
+      /scripted model[\s\S]*sking again[\s\S]*cut short[\s\S]*SIGKILL.*\nThe run is interrupted[\s\S]*completed · 5 turns[\s\S]*has 1 payment:\n.* Paid \$222/,
     );
     expect([spawnSync('ls', ['-A', dir], { encoding: 'utf8' }).stdout, mock.requests]).toEqual(['', []]);
   });

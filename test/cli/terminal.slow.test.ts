@@ -25,7 +25,9 @@ describe.skipIf(!hasTerminal)('in a pseudo-terminal, which needs python3', () =>
     const run = start(['run', 'Go', '--shell'], terminal);
     await run.until('[y/N]');
     expect(run.seen.stdout).toContain(`echo ${'x'.repeat(5000)}\r\n`);
-    expect(run.seen.stdout).toMatch(/│ +touch made #\\u000d\\u001b.*\\u202eecho safe\r\n {2}Run it \(42 lines/);
+    expect(run.seen.stdout).toMatch(
+      /│ +touch made #\\u000d\\u001b.*\\u202eecho safe\r\n.*always.*\r\n {2}Run it \(42 lines/,
+    );
     expect(run.seen.stdout).not.toContain('\x1b');
     run.type('\x04');
     expect([(await run.done).code, has('made')]).toEqual([3, false]);
@@ -41,7 +43,7 @@ describe.skipIf(!hasTerminal)('in a pseudo-terminal, which needs python3', () =>
     });
     const run = start(['run', 'Go', '--agent', 'a.mjs'], terminal);
     await run.until('[y/N]');
-    expect(run.seen.stdout).toMatch(/│ to: ada\r\n {2}Run it\? \[y\/N\] $/);
+    expect(run.seen.stdout).toMatch(/│ to: ada\r\n.*always.*\r\n {2}Run it\? \[y\/N\] $/);
     run.type('n\n');
     await run.until('[y/N]', 2);
     run.type('y\n');

@@ -1,0 +1,158 @@
+// Runs a conversation's tasks for `run`, `resume` and `chat`: shows each as it goes, and asks about calls that wait.
+import type { Agent, Decision, Limits, Outcome, Run, RunEvent } from '../index.js';
+import { codeOf } from '../stores/failures.js';
+import { defined } from '../util/json.js';
+import type { Conversation } from './conversation.js';
+import { deciderOf } from './decisions.js';
+import { EXIT, UsageError } from './exit.js';
+import { canAsk } from './keyboard.js';
+import { jsonView, TextView, type View } from './live.js';
+import { type QuestionOptions, Questions } from './questions.js';
+import { metadataOf, prepare, type Ready } from './setup.js';
+import { writesInDoubt } from './store.js';
+import { brief, err } from './terminal.js';
+
+export interface TaskFlags {
+  store?: string;
+  json?: boolean;
+  by?: string;
+  maxTurns?: number;
+  maxTokens?: number;
+  maxUsd?: number;
+  timeout?: number;
+}
+
+type Decisions = Record<string, Decision>;
+/** A new task, or the latest one again. */
+export type Work = { input: string } | { decisions: Decisions };
+
+/** A chat's input line, which must get out of the way of a question and of the answer. */
+export interface InputLine {
+  readonly isTyping: boolean;
+  hide(): void;
+  restore(): void;
+}
+
+/** Sets the agent up, lends it to `use`, and closes its shell and servers afterwards. */
+export async function withOperator(
+  conversation: Conversation,
+  flags: TaskFlags,
+  { heading, signal, inputLine }: { heading: string; signal: AbortSignal; inputLine?: InputLine },
+  use: (operator: Operator) => Promise<number>,
+): Promise<number> {
+  const { id, setup, runs } = conversation;
+  const ready = await prepare(setup, runs, signal).catch((error) =>
+    signal.aborted ? undefined : Promise.reject(error),
+  );
+  if (!ready) return EXIT.aborted;
+  try {
+    const parts = [`${heading} ${id}`, setup.model, setup.agent ?? setup.dir, setup.yes && 'every call approved'];
+    if (!flags.json) err.line(err.paint('dim', brief(parts.filter(Boolean).join(' · '))));
+    return await use(new Operator(conversation, flags, ready, inputLine));
+  } catch (error) {
+    // The library's remedy is an option that only the user's own agent can set.
+    if (setup.agent || codeOf(error) !== 'unknown_price') throw error;
+    throw new UsageError(
+      `--max-usd needs the price of ${setup.model}, which is unknown. Use another --model, or --max-tokens in its place.`,
+    );
+  } finally {
+    await ready.close();
+  }
+}
+
+export class Operator {
+  /** The task under way. */
+  run: Run<unknown> | undefined;
+  view: View = jsonView;
+  readonly #conversation: Conversation;
+  readonly #flags: TaskFlags;
+  readonly #agent: Agent<unknown>;
+  readonly #deps: unknown;
+  readonly #inputLine: InputLine | undefined;
+  /** Absent when nobody is at a terminal, and then a call waits in the store. */
+  readonly #questions: Questions | undefined;
+
+  constructor(conversation: Conversation, flags: TaskFlags, { agent, deps, dir }: Ready, inputLine?: InputLine) {
+    const by = deciderOf(flags);
+    const questions = canAsk() ? new Questions({ by, dir, makeRoom: () => this.#makeRoom() }) : undefined;
+    if (conversation.setup.yes) this.#agent = agent.with({ approve: () => ({ type: 'approve', by: `${by} (--yes)` }) });
+    else this.#agent = questions ? agent.with({ approve: (call) => questions.approval(call, call.signal) }) : agent;
+    this.#conversation = conversation;
+    this.#flags = flags;
+    this.#deps = deps;
+    this.#inputLine = inputLine;
+    this.#questions = questions;
+  }
+
+  /** Works until the task ends, or waits for something that the person at the terminal leaves open. */
+  async perform(work: Work, signal: AbortSignal): Promise<Outcome<unknown>> {
+    const spent = 'input' in work ? 0 : this.#conversation.stored?.usage.usd;
+    if (!this.#flags.json) this.view = new TextView(spent);
+    const asked = new Set<string>();
+    let outcome = await this.#start(work, signal);
+    while (outcome.status === 'waiting') {
+      const decisions = await this.#askAbout(outcome, asked, signal);
+      if (!decisions) break;
+      outcome = await this.#start({ decisions }, signal);
+    }
+    return outcome;
+  }
+
+  /** After a task was stopped, asks about any write that this cut off, and stores the answers without carrying on. */
+  async settleInterrupted(signal: AbortSignal): Promise<void> {
+    const { id, runs } = this.#conversation;
+    const decisions = await this.#askAbout({ pending: await writesInDoubt(runs, id) }, new Set(), signal);
+    if (decisions) await this.#agent.resume(id, { decisions, deps: this.#deps, signal: AbortSignal.abort() });
+  }
+
+  async #start(work: Work, signal: AbortSignal): Promise<Outcome<unknown>> {
+    const { id, setup } = this.#conversation;
+    const { maxTurns: turns, maxTokens: tokens, maxUsd: usd, timeout: timeMs } = this.#flags;
+    const limits: Limits = defined({ turns, tokens, usd, timeMs });
+    const options = { signal, limits, deps: this.#deps };
+    this.#inputLine?.restore();
+    this.run =
+      'input' in work
+        ? this.#agent.start(work.input, { ...options, id, metadata: metadataOf(setup) })
+        : this.#agent.start({ resume: id }, { ...options, ...work });
+    try {
+      for await (const event of this.run) this.#show(event);
+      return await this.run.outcome;
+    } finally {
+      this.#inputLine?.hide();
+      this.run = undefined;
+    }
+  }
+
+  #show(event: RunEvent): void {
+    if (event.type === 'end') this.#inputLine?.hide();
+    this.view.show(event);
+  }
+
+  /** Approvals are not among these, since the loop asks for each as it comes. */
+  async #askAbout(
+    { pending, deferred = [] }: Pick<Extract<Outcome, { status: 'waiting' }>, 'pending' | 'deferred'>,
+    asked: Set<string>,
+    signal: AbortSignal,
+  ): Promise<Decisions | undefined> {
+    const interrupted = pending.filter(({ reason }) => reason === 'unknown_outcome');
+    const decisions: [string, Decision][] = [];
+    for (const call of [...interrupted, ...deferred].filter(({ callId }) => !asked.has(callId))) {
+      asked.add(call.callId);
+      const decision = await this.#questions?.['reason' in call ? 'outcome' : 'result'](call, signal);
+      if (decision) decisions.push([call.callId, decision]);
+    }
+    return decisions.length > 0 ? Object.fromEntries(decisions) : undefined;
+  }
+
+  #makeRoom(): ReturnType<QuestionOptions['makeRoom']> {
+    const typing = this.#inputLine?.isTyping;
+    this.#inputLine?.hide();
+    const showAgain = this.view.hush();
+    const done = (): void => {
+      showAgain();
+      if (this.run) this.#inputLine?.restore();
+    };
+    return { raw: this.#inputLine !== undefined, typing, done };
+  }
+}

@@ -1,0 +1,19 @@
+import { EXIT } from './exit.js';
+
+/** npm passes on a Ctrl-C that the terminal has already delivered, so only a later one means "now". */
+const INSIST_AFTER_MS = 1000;
+
+/** Aborts when the command should stop. A second signal, a while after the first, ends the process at once. */
+export function stopSignal(names: NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP']): AbortSignal {
+  const controller = new AbortController();
+  let firstAt: number | undefined;
+  const stop = (): void => {
+    firstAt ??= performance.now();
+    if (performance.now() - firstAt > INSIST_AFTER_MS) process.exit(EXIT.aborted);
+    controller.abort();
+  };
+  for (const name of names) process.on(name, stop);
+  // The reader of the output has left, as after `| head`, so there is no reason to spend more.
+  process.stdout.on('error', () => controller.abort());
+  return controller.signal;
+}
