@@ -1,6 +1,6 @@
 // `chat`: one task after another, in one conversation.
 import { createInterface } from 'node:readline';
-import type { Outcome } from '../index.js';
+import type { Outcome, StoredRun } from '../index.js';
 import { isBlank } from '../util/text.js';
 import { Composer } from './composer.js';
 import { type Conversation, type ConversationFlags, earlierRun, forNewTask } from './conversation.js';
@@ -12,6 +12,8 @@ import { type Operator, type TaskFlags, withOperator } from './operator.js';
 import { stopSignal } from './signals.js';
 import { withRuns } from './store.js';
 import { brief, err, shellWord } from './terminal.js';
+
+const RECAP_CHARACTERS = 300;
 
 export function chat(words: string[], flags: ConversationFlags & TaskFlags): Promise<number> {
   return withRuns(flags.store, async (runs) => {
@@ -79,13 +81,15 @@ class Chat {
     return withOperator(this.#conversation, flags, options, async (operator) => {
       this.#operator = operator;
       err.line(err.paint('dim', 'Type while it works to steer it. Ctrl-C stops a task, and Ctrl-D leaves.'));
-      let isStored = this.#conversation.stored !== undefined;
+      const { stored } = this.#conversation;
+      if (stored) printRecap(stored);
+      let isStored = stored !== undefined;
       try {
         for (let input = await this.#nextMessage(); input !== undefined; input = await this.#nextMessage()) {
           const outcome = await operator.perform({ input }, this.#freshSignal());
           isStored = true;
           printStatus(outcome);
-          if (outcome.status === 'aborted' && !this.#leaving) await operator.settleInterrupted(this.#freshSignal());
+          if (!this.#leaving) await operator.settleInterrupted(outcome, this.#freshSignal());
         }
       } finally {
         this.#composer.close();
@@ -128,6 +132,12 @@ class Chat {
     this.#operator?.run?.pause();
     this.#wake?.();
   }
+}
+
+/** Reminds someone who comes back of where the conversation stood. */
+function printRecap(run: StoredRun): void {
+  const ending = run.status === 'completed' ? run.text : reasonOf(run);
+  err.line(err.paint('dim', `\n> ${brief(run.task, RECAP_CHARACTERS)}\n${brief(ending, RECAP_CHARACTERS)}`));
 }
 
 /** It prints no command to carry on with, since the next message does that. */

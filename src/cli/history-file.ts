@@ -47,7 +47,7 @@ export function parseHistoryFile(text: string, name: string): HistoryFile {
     throw new UsageError(`${place(0)}: This is not a history. ${SHAPES}`);
 
   const program = sessions.find(Boolean)?.program;
-  const indent = /^\s*.\r?\n([ \t]+)/.exec(text)?.[1];
+  const indent = /^\s*[[{]\s*[\r\n]([ \t]+)\S/.exec(text)?.[1];
   return {
     histories,
     session: program ? { program, placeOf: (message) => ofLines && place(ofLines.starts[message] ?? 0) } : undefined,

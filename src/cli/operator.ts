@@ -1,5 +1,5 @@
 // Runs a conversation's tasks for `run`, `resume` and `chat`: shows each as it goes, and asks about calls that wait.
-import type { Agent, Decision, Limits, Outcome, Run, RunEvent } from '../index.js';
+import type { Agent, Decision, Limits, Outcome, Pending, Run, RunEvent } from '../index.js';
 import { codeOf } from '../stores/failures.js';
 import { defined } from '../util/json.js';
 import type { Conversation } from './conversation.js';
@@ -98,11 +98,20 @@ export class Operator {
     return outcome;
   }
 
-  /** After a task was stopped, asks about any write that this cut off, and stores the answers without carrying on. */
-  async settleInterrupted(signal: AbortSignal): Promise<void> {
+  /**
+   * If an abort or a limit cut a write off, asks what became of it, and stores the answer without carrying on.
+   * Returns the writes that are still in doubt.
+   */
+  async settleInterrupted({ status }: Outcome<unknown>, signal: AbortSignal): Promise<Pending[]> {
+    if (status !== 'aborted' && status !== 'limit') return [];
     const { id, runs } = this.#conversation;
-    const decisions = await this.#askAbout({ pending: await writesInDoubt(runs, id) }, new Set(), signal);
-    if (decisions) await this.#agent.resume(id, { decisions, deps: this.#deps, signal: AbortSignal.abort() });
+    const pending = await writesInDoubt(runs, id);
+    const decisions = await this.#askAbout({ pending }, new Set(), signal);
+    if (!decisions) return pending;
+    // The task stops again at once, for the reason that it did before.
+    const stop = status === 'aborted' ? AbortSignal.abort() : signal;
+    await this.#agent.resume(id, { decisions, deps: this.#deps, signal: stop });
+    return pending.filter(({ callId }) => !Object.hasOwn(decisions, callId));
   }
 
   async #start(work: Work, signal: AbortSignal): Promise<Outcome<unknown>> {

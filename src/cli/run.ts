@@ -47,9 +47,12 @@ function perform(conversation: Conversation, flags: TaskFlags, work: Work): Prom
   const { id, stored, again } = conversation;
   const heading = 'decisions' in work ? 'resuming run' : stored ? 'continuing run' : 'run';
   const signal = stopSignal();
+  // After Ctrl-C a person is still there to be asked about a write that it cut off. After these, nobody is.
+  const dismissed = stopSignal(['SIGTERM', 'SIGHUP']);
   return withOperator(conversation, flags, { heading, signal }, async (operator) => {
     const outcome = await operator.perform(work, signal);
-    printEnding(err, id, outcome, again);
+    const pending = await operator.settleInterrupted(outcome, dismissed);
+    printEnding(err, id, { pending, ...outcome }, again);
     // Ctrl-C at a question about a waiting call leaves the task as it was, and is still an abort of this command.
     return outcome.status === 'waiting' && signal.aborted ? EXIT.aborted : EXIT[outcome.status];
   });
