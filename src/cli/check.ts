@@ -20,7 +20,6 @@ interface Problem extends Pick<HistoryProblem, 'path' | 'message' | 'remedy'> {
 }
 
 const REQUEST_BYTES = 32 * 2 ** 20;
-const NOT_A_SESSION = "The output is its conversation as the API's messages. Do not save it over the session.";
 
 export async function check(given: string | undefined, { fix, json }: CheckFlags): Promise<number> {
   if (given === undefined && process.stdin.isTTY) throw new UsageError('Name a file to check, or pipe one in.');
@@ -51,9 +50,18 @@ export async function check(given: string | undefined, { fix, json }: CheckFlags
     screen.line(
       `${brief(name)}: ${fix && problems.length > 0 ? repairsMade(problems.length, lasting.length) : verdict(size, problems.length) + hint}`,
     );
-    if (session) err.line(`It was read as a session of ${session.program}.${fix ? ` ${NOT_A_SESSION}` : ''}`);
+    if (session) explainSession(session, fix);
   }
   return (fix ? lasting : problems).length > 0 ? EXIT.failed : EXIT.completed;
+}
+
+function explainSession({ program, leftOut }: NonNullable<HistoryFile['session']>, fix: boolean | undefined): void {
+  err.line(`It was read as a session of ${program}.`);
+  if (leftOut > 0) {
+    const kinds = "such as abandoned branches, sub-agents' messages and what a summary replaced";
+    err.line(`It left out ${count(leftOut, 'line')} that the model would not see next, ${kinds}.`);
+  }
+  if (fix) err.line("The output is its conversation as the API's messages. Do not save it over the session.");
 }
 
 function beyondRepair(messages: Message[], { restore }: HistoryFile): Problem[] {

@@ -1,7 +1,7 @@
 // The shapes that a history is saved in, read and written back.
 import { randomInt } from 'node:crypto';
 import { looksLikeMessage } from '../history/repair.js';
-import { readSession } from '../history/sessions/read.js';
+import { readSession, type Session } from '../history/sessions/read.js';
 import type { Message } from '../util/api.js';
 import { isObject } from '../util/json.js';
 import { UsageError } from './exit.js';
@@ -12,8 +12,8 @@ import { toJson } from './terminal.js';
 export interface HistoryFile {
   /** One, unless the file is a log with a whole history on each line. */
   histories: Message[][];
-  /** For another program's session: its name, and where each message starts if the file has a line for each. */
-  session?: { program: string; placeOf(message: number): string | undefined };
+  /** For another program's session. `placeOf` says where a message starts, if the file has a line for each. */
+  session?: Pick<Session, 'program' | 'leftOut'> & { placeOf(message: number): string | undefined };
   /** Why a repair would ruin this file, if it would. */
   unfixable?: string;
   /** The file again, in its own shape, with these in place of its histories. */
@@ -46,11 +46,11 @@ export function parseHistoryFile(text: string, name: string): HistoryFile {
   if (items.length > 0 && !items.some(looksLikeMessage))
     throw new UsageError(`${place(0)}: This is not a history. ${SHAPES}`);
 
-  const program = sessions.find(Boolean)?.program;
+  const session = sessions.find(Boolean);
   const indent = /^\s*[[{]\s*[\r\n]([ \t]+)\S/.exec(text)?.[1];
   return {
     histories,
-    session: program ? { program, placeOf: (message) => ofLines && place(ofLines.starts[message] ?? 0) } : undefined,
+    session: session && { ...session, placeOf: (message) => ofLines && place(ofLines.starts[message] ?? 0) },
     unfixable: histories.map(whyUnfixable).find(Boolean),
     restore,
     write(histories) {

@@ -55,6 +55,8 @@ describe('a session of Claude Code', () => {
     ]);
     const file = read(lines);
     expect([checkHistory(file.histories[0]), file.session.placeOf(1)]).toEqual([[], 's.jsonl:5:1']);
+    expect(file.session.leftOut).toBe(5);
+    expect(gist(lines.map((line) => (line.uuid === 'u1' ? { ...line, type: 'User' } : line)))).toEqual(gist(lines));
     expect(gist(lines.filter((line) => line.isSidechain))).toEqual(['user: A sub-task.', 'assistant: Sub-answer.']);
     expect(parseHistoryFile(JSON.stringify(lines), 'a.json').histories).toEqual(file.histories);
   });

@@ -3,11 +3,12 @@
 import { isObject, same } from '../../util/json.js';
 import { blocksIn, branchTo, fieldsOf, type Line, type Said } from './lines.js';
 
-export const isClaudeCodeMessage = ({ type, role, content, message }: Line): boolean =>
-  ['user', 'assistant'].includes((type ?? role) as string) &&
+/** A line of an unknown type that wraps a whole message is a message too, since dropping it would lose its words. */
+export const isClaudeCodeMessage = ({ type, role, content, message, uuid }: Line): boolean =>
   content === undefined &&
   isObject(message) &&
-  'content' in message;
+  'content' in message &&
+  (['user', 'assistant'].includes((type ?? role) as string) || (uuid !== undefined && 'role' in message));
 
 const roleOf = (line: Line): unknown => fieldsOf(line.message).role ?? line.type ?? line.role;
 const contentOf = (line: Line): unknown[] => blocksIn(fieldsOf(line.message).content);

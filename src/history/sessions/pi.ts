@@ -2,8 +2,8 @@
 import { defined, isObject, stringify } from '../../util/json.js';
 import { blocksIn, branchTo, fieldsOf, type Line, type Said } from './lines.js';
 
-export const isPiMessage = ({ type, message }: Line): boolean =>
-  type === 'message' && isObject(message) && 'role' in message;
+export const isPiMessage = ({ type, message, parentId }: Line): boolean =>
+  (type === 'message' || parentId !== undefined) && isObject(message) && 'role' in message;
 
 /** The conversation as the model would see it next. */
 export function readPi(all: readonly Line[]): Said[] {
@@ -29,9 +29,8 @@ type Unplaced = Omit<Said, 'line'>;
 const fromUser = (content: unknown): Unplaced[] => [{ role: 'user', content: blocksIn(content).flatMap(blockOf) }];
 
 function messagesIn(line: Line): Unplaced[] {
+  if (isPiMessage(line)) return messageOf(fieldsOf(line.message));
   switch (line.type) {
-    case 'message':
-      return messageOf(fieldsOf(line.message));
     case 'custom_message':
       return fromUser(line.content);
     case 'compaction':

@@ -11,6 +11,8 @@ export interface Session {
   messages: unknown[];
   /** For each message, the index of the line where it starts. */
   starts: number[];
+  /** How many lines hold a message that is no part of the conversation, such as one on an abandoned branch. */
+  leftOut: number;
 }
 
 const READERS = [
@@ -25,12 +27,15 @@ export function readSession(given: readonly unknown[]): Session | undefined {
   if (lines.some((line) => 'role' in line && 'content' in line)) return undefined;
   const reader = READERS.find(({ isMessage }) => lines.some(isMessage));
   if (!reader) return undefined;
-  const turns = joinNeighbours(reader.read(lines));
+  const said = reader.read(lines);
+  const turns = joinNeighbours(said);
+  const used = new Set(said.map(({ line }) => line));
   const indexes = new Map(given.map((line, index) => [line, index]));
   return {
     program: reader.program,
     messages: turns.map(({ role, content }) => ({ role, content })),
     starts: turns.map(({ line }) => indexes.get(line) ?? 0),
+    leftOut: lines.filter((line) => reader.isMessage(line) && !used.has(line)).length,
   };
 }
 
