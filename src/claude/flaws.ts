@@ -1,6 +1,6 @@
 // Whether a call's input, as it was read, is what the model meant. A flawed call is answered with an error.
 import type { ToolDefinition } from '../util/api.js';
-import { isObject, parse, same } from '../util/json.js';
+import { isObject, parse } from '../util/json.js';
 import { clip } from '../util/text.js';
 import { salvage } from './salvage.js';
 
@@ -34,10 +34,8 @@ export function readWhole(json: string, tool: ToolDefinition | undefined): Readi
 
 /** The values that arrived whole may be run, so they must have no flaw of their own. */
 export function readCut(json: string, tool: ToolDefinition | undefined): Reading {
-  const input = salvage(json);
-  const exact = salvage(quoteInexact(json));
-  if (!same(input, exact)) return { input: exact, flaw: 'inexact_number' };
-  return { input, flaw: swallowsParameter(input, tool) ? 'swallowed_parameter' : 'cut' };
+  const { input = {}, flaw = 'cut' } = readWhole(salvage(json), tool) ?? {};
+  return { input, flaw };
 }
 
 export function readInvalid(json: string): Reading {

@@ -16,6 +16,10 @@ export interface Model {
   longPromptTokens: number;
   /** Its thinking is valid only while everything before it is unchanged. Such a model takes no forced tool choice. */
   binds: boolean;
+  /** Its thinking has no text unless `thinking.display` asks for some. */
+  omitsThinking: boolean;
+  /** It is known to think when a request does not mention thinking. */
+  thinksUnasked: boolean;
   /** The values of `thinking.type` that it rejects. */
   rejects: readonly string[];
   lacks: readonly Feature[];
@@ -59,6 +63,8 @@ export const UNKNOWN: Model = {
   prices: undefined,
   longPromptTokens: Infinity,
   binds: true,
+  omitsThinking: false,
+  thinksUnasked: false,
   rejects: [],
   lacks: ['task_budget', ...SYSTEM_MESSAGE_FEATURES],
   onBedrock: { oldApiVersion: false, noStrict: false },
@@ -82,6 +88,8 @@ export function findModel(given: string): Model | undefined {
     prices: row && { input: row[0], output: row[1], cacheRead: row[2] },
     longPromptTokens: name === 'haiku-5-5' ? 100_000 : Infinity,
     binds: frontier ? since(5, 1) : since(5, 5),
+    omitsThinking: since(4, 7),
+    thinksUnasked: since(5, 0) && family !== 'haiku',
     rejects: [
       ...(since(4, 7) ? ['enabled'] : []),
       ...(since(4, 6) ? [] : ['adaptive']),

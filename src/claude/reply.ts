@@ -8,6 +8,7 @@ import {
   type Block,
   type Body,
   isCall,
+  isFromCode,
   isServerCall,
   isServerResult,
   type StopDetails,
@@ -308,8 +309,7 @@ export class Reply {
   }
 }
 
-const needsNoModel = (block: Block): boolean =>
-  isServerResult(block) || (isCall(block) && (block.caller?.type ?? 'direct') !== 'direct');
+const needsNoModel = (block: Block): boolean => isServerResult(block) || (isCall(block) && isFromCode(block));
 
 interface Piece {
   type: 'text' | 'thinking' | 'tool_input';

@@ -1,11 +1,8 @@
 // Reading JSON that has not ended.
-import { isObject, MAX_DEPTH, parse } from '../util/json.js';
+import { MAX_DEPTH, parse } from '../util/json.js';
 
-/** The values of a cut JSON object that arrived whole. One that was still arriving is left out, never guessed. */
-export function salvage(json: string): Record<string, unknown> {
-  const value = parse(closed(json, false));
-  return isObject(value) ? value : {};
-}
+/** The values of cut JSON that arrived whole, as JSON. One that was still arriving is left out, never guessed. */
+export const salvage = (json: string): string => closed(json, false);
 
 /** For showing a value as it streams: a string that is still arriving is kept. A number is not, since 1 may become 12. */
 export const readSoFar = (json: string): unknown => parse(closed(json, true));

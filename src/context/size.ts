@@ -47,7 +47,7 @@ export function weighTools(tools: readonly ToolDefinition[]): Weight {
   return loaded.map(weighTool).reduce(sum, tools.length > 0 ? TOOL_PROMPT : exactly(0));
 }
 
-const isDeferred = (definition: ToolDefinition): boolean =>
+export const isDeferred = (definition: ToolDefinition): boolean =>
   'defer_loading' in definition && definition.defer_loading === true;
 
 function weighTool(definition: ToolDefinition): Weight {
@@ -57,14 +57,18 @@ function weighTool(definition: ToolDefinition): Weight {
   return weight;
 }
 
+/** The size of each deferred tool's definition, by name. */
+export type DeferredWeights = ReadonlyMap<string, Weight>;
+
+export function weighDeferred(tools: readonly ToolDefinition[]): DeferredWeights {
+  return new Map(tools.filter(isDeferred).map((tool) => ['name' in tool ? tool.name : '', weighTool(tool)]));
+}
+
 /** The API replaces each reference to a deferred tool with that tool's whole definition. */
-export function weighReferences(messages: readonly Message[], tools: readonly ToolDefinition[]): Weight {
-  const deferred = new Map(tools.filter(isDeferred).map((tool) => ['name' in tool ? tool.name : undefined, tool]));
+export function weighReferences(messages: readonly Message[], deferred: DeferredWeights): Weight {
   if (deferred.size === 0) return exactly(0);
-  const referenced = messages
-    .flatMap(({ content }) => referencesIn(content))
-    .flatMap((name) => deferred.get(name) ?? []);
-  return referenced.map(weighTool).reduce(sum, exactly(0));
+  const names = messages.flatMap(({ content }) => referencesIn(content));
+  return names.flatMap((name) => deferred.get(name) ?? []).reduce(sum, exactly(0));
 }
 
 /** A reference may stand in a tool's result, in the result of the API's own search, or in a `tool_addition`. */

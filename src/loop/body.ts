@@ -1,17 +1,19 @@
 // The request for a state. Nothing is sent that the caller or the loop did not ask for.
 import { markCache, type Ttl } from '../claude/cache.js';
 import type { Tariff } from '../claude/cost.js';
-import { weighMessages, weighTools } from '../context/size.js';
+import { withDisplay } from '../claude/thinking.js';
+import { isDeferred, weighMessages, weighTools } from '../context/size.js';
 import { withoutThinking } from '../history/edits.js';
-import { isServerTool } from '../tools/toolbox.js';
-import { type Body, blocksOf, isThinking, type Message, type Params, textBlock } from '../util/api.js';
+import { isServerTool, nameOf } from '../tools/toolbox.js';
+import { type Body, blocksOf, isThinking, type Message, type Params, type ToolDefinition, textBlock } from '../util/api.js';
 import { defined, isObject, omit } from '../util/json.js';
 import { lacks, type Plan, usesGrammar } from './plan.js';
 import { betasFor } from './setup.js';
 import type { Thread } from './state.js';
 import { appendUser } from './transcript.js';
 
-const DEFAULT_MAX_TOKENS = 32_000;
+/** Thinking counts against `max_tokens`, and at the two highest levels of effort it can fill the usual room by itself. */
+const DEFAULT_MAX_TOKENS = { usual: 32_000, atHighestEffort: 64_000 };
 const TASK_BUDGET = { beta: 'task-budgets-2026-03-13', least: 20_000 };
 
 export interface Request {
@@ -38,15 +40,22 @@ export function usualParams({ task }: Thread, { target, toolbox }: Plan, off: re
   return holds ? params : { ...params, tool_choice: { ...omit(choice, 'name'), type: 'auto' } };
 }
 
+function defaultMaxTokens(params: Params): number {
+  const effort = params.output_config?.effort;
+  const room = effort === 'xhigh' || effort === 'max' ? DEFAULT_MAX_TOKENS.atHighestEffort : DEFAULT_MAX_TOKENS.usual;
+  return Math.max(room, 2 * thinkingBudgetOf(params));
+}
+
 function baseOf(thread: Thread, plan: Plan, params: Params, messages: Message[]): Body {
   const { task, container } = thread;
   const { model, system, tools, maxOutput } = plan.target;
-  const usual = Math.min(maxOutput, Math.max(DEFAULT_MAX_TOKENS, 2 * thinkingBudgetOf(params)));
+  const usual = Math.min(maxOutput, defaultMaxTokens(params));
   const max_tokens = Math.min(params.max_tokens ?? usual, task.route.learned.maxOutput ?? Infinity);
   const body: Body = {
     model,
     ...params,
     max_tokens,
+    ...(params.thinking && { thinking: withDisplay(params.thinking, plan.target) }),
     ...(system && { system }),
     ...(tools.length > 0 && { tools }),
     messages,
@@ -126,15 +135,24 @@ export function summaryRequest(
 /** `count_tokens` takes fewer parameters than a turn, and no server tools. `uncounted` estimates what is left out. */
 export function countRequest(thread: Thread, plan: Plan): { body: object; uncounted: number } {
   const { body } = turnRequest(thread, { ...plan, cache: false }, usualParams(thread, plan, plan.disabled));
-  const { model, system, thinking, context_management, betas, output_config } = body;
+  const { model, system, thinking, context_management, betas, output_config, workspace_id, user_profile_id } = body;
   const server = body.tools?.filter(isServerTool) ?? [];
-  const tools = body.tools?.filter((definition) => !isServerTool(definition));
+  const tools = withOneLoaded(body.tools?.filter((definition) => !isServerTool(definition)) ?? []);
   // Thinking that was bound to the full set of tools would be rejected without them.
   const messages = server.length > 0 && plan.target.binds ? withoutThinking(body.messages) : body.messages;
-  const toolFields = tools?.length ? { tools, tool_choice: body.tool_choice } : {};
+  const choice = body.tool_choice;
+  const choosesServerTool = choice?.type === 'tool' && server.some((definition) => nameOf(definition) === choice.name);
+  const toolFields = tools.length > 0 ? { tools, tool_choice: choosesServerTool ? undefined : choice } : {};
+  const settings = { thinking, context_management, betas, workspace_id, user_profile_id };
   const format = output_config?.format && { output_config: { format: output_config.format } };
   return {
-    body: defined({ model, messages, system, thinking, context_management, betas, ...toolFields, ...format }),
+    body: defined({ model, messages, system, ...settings, ...toolFields, ...format }),
     uncounted: weighTools(server).likely + weighMessages(body.messages).likely - weighMessages(messages).likely,
   };
+}
+
+/** The API rejects a list in which every tool is deferred, as all may be once its own search tool is left out. */
+function withOneLoaded(tools: ToolDefinition[]): ToolDefinition[] {
+  const [first, ...rest] = tools;
+  return first && tools.every(isDeferred) ? [omit(first, 'defer_loading') as ToolDefinition, ...rest] : tools;
 }

@@ -3,7 +3,7 @@ import type { Ttl } from '../claude/cache.js';
 import type { Feature } from '../claude/platforms.js';
 import type { Target } from '../claude/target.js';
 import type { Cut } from '../context/cut.js';
-import { exactly, sum, type Weight, weigh } from '../context/size.js';
+import { type DeferredWeights, exactly, sum, type Weight, weigh, weighReferences } from '../context/size.js';
 import type { JsonSchema } from '../tools/schema.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { Fact, Prompt } from './entries.js';
@@ -15,6 +15,8 @@ export interface Plan {
   target: Target;
   /** The size of those two. */
   prefix: Weight;
+  /** The tools that are no part of that size until a reference loads them. */
+  deferred: DeferredWeights;
   /** The model of the agent, or of its failover. It differs from the target's when `beforeRequest` chose another. */
   ownModel: string;
   /** The agent's system prompt, and all its tools. */
@@ -61,8 +63,11 @@ export const lacks = ({ task }: Thread, { target }: Plan, feature: Feature): boo
 export const usesGrammar = (thread: Thread, plan: Plan): boolean =>
   plan.output?.grammar !== undefined && !lacks(thread, plan, 'format');
 
-export function sizeOf({ measured, fresh }: Thread, { prefix }: Plan): Weight {
-  return sum(measured === undefined ? prefix : exactly(measured), fresh);
+/** The size of the next prompt: what the API last measured, and an estimate of all that has come since. */
+export function sizeOf({ measured, fresh, counted, messages }: Thread, { prefix, deferred }: Plan): Weight {
+  if (measured === undefined) return [prefix, fresh, weighReferences(messages, deferred)].reduce(sum);
+  const sinceReply = counted ? [] : messages.slice(messages.findLastIndex(({ role }) => role === 'assistant') + 1);
+  return [exactly(measured), fresh, weighReferences(sinceReply, deferred)].reduce(sum);
 }
 
 /** Every turn pays for the whole context, and the middle of a long one is read least. */

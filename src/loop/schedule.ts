@@ -2,7 +2,7 @@
 // This gathers what bears on each call into its `Policy`, and call.ts decides.
 import type { ToolSpec } from '../tools/tool.js';
 import { specFor } from '../tools/toolbox.js';
-import type { ToolUse } from '../util/api.js';
+import { isFromCode, type ToolUse } from '../util/api.js';
 import { same } from '../util/json.js';
 import { hasStarted, type Inspection, isInDoubt, nextStep, type Policy, type Refusal, type Step } from './call.js';
 import type { Reached, StartedAs } from './entries.js';
@@ -92,7 +92,9 @@ function refusalOf(
   const { use, flaw } = call;
   const calls = thread.round?.calls ?? [];
   if (thread.round?.repeatsCycle && !hasStarted(call.state)) return { as: 'skipped', text: REPEATED };
-  if (flaw && !(flaw === 'cut' && plan.runsCutCalls)) return { as: 'invalid', text: FLAWS[flaw] };
+  // The model's code would take the result as that of the call that it wrote, and could not read a warning beside it.
+  const runsCut = flaw === 'cut' && plan.runsCutCalls && !isFromCode(use);
+  if (flaw && !runsCut) return { as: 'invalid', text: FLAWS[flaw] };
   if (!spec) {
     const offered = [...plan.toolbox.specs.keys()].filter((name) => !plan.disabled.includes(name));
     return { as: 'invalid', text: unknownTool(use.name, offered) };

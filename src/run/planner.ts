@@ -1,6 +1,6 @@
 // Makes a thread's `Plan` from its agent's settings, and makes it again only when something that it rests on changes.
 import type { Target } from '../claude/target.js';
-import { sum, type Weight, weighText, weighTools } from '../context/size.js';
+import { sum, type Weight, weighDeferred, weighText, weighTools } from '../context/size.js';
 import type { Prompt } from '../loop/entries.js';
 import { type Budget, ceilingsOf } from '../loop/limits.js';
 import type { Plan } from '../loop/plan.js';
@@ -53,6 +53,7 @@ export class Planner {
     return {
       target: { ...target, system: sent.system, tools: sent.tools },
       prefix: weighPrefix({ system: sent.system, tools: read }, output?.grammar),
+      deferred: weighDeferred(read),
       ownModel: own.model,
       prompt,
       toolbox,

@@ -67,10 +67,9 @@ export class Recorder {
       const entry = (fact.type === 'reply' ? fact : redactAll(fact, secrets)) as Entry;
       entry.at = Date.now();
       if (thread.callId !== undefined) entry.in = thread.callId;
-      for (const event of this.watched || this.trace ? liveEventsOf(entry, thread, journal.state) : []) {
-        this.trace?.note(event);
-        events.push(Object.assign(event, this.source));
-      }
+      const told = this.watched || this.trace ? liveEventsOf(entry, thread, journal.state) : [];
+      this.trace?.note(entry, told);
+      for (const event of told) events.push(Object.assign(event, this.source));
       journal.add(entry);
     }
     return events;

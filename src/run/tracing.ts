@@ -1,28 +1,16 @@
 // Spans for runs and tools, after OpenTelemetry's GenAI conventions. The SDK adds the `chat` spans itself.
-import {
-  type Attributes,
-  type Context,
-  context,
-  type Span,
-  SpanStatusCode,
-  type Tracer,
-  type TracerProvider,
-  trace,
-} from '@opentelemetry/api';
+import { type Attributes, type Context, context, type Span, SpanStatusCode, type Tracer, trace } from '@opentelemetry/api';
 import type { Target } from '../claude/target.js';
+import { telemetryOf } from '../claude/telemetry.js';
 import type { RunEvent } from '../events.js';
+import type { Entry } from '../loop/entries.js';
 import type { Bare } from '../loop/events.js';
 import type { Usage } from '../outcome.js';
 import type { ToolUse } from '../util/api.js';
 import { stringify } from '../util/json.js';
 import { clip, redact } from '../util/text.js';
 
-/** The client's own settings, so that one switch governs its spans and these. */
-interface Traced {
-  _genAIProviderName?: string;
-  openTelemetry?: { tracerProvider?: TracerProvider; traces?: { contentMode?: string; maxContentBytes?: number } };
-}
-
+/** The events, and the one notice, that change a task's course. */
 const MARKED = new Set([
   'decision',
   'deferred',
@@ -58,12 +46,14 @@ export class Trace {
     secrets: readonly string[],
     under?: { name: string; call: Trace | undefined },
   ): Trace | undefined {
-    const { openTelemetry, _genAIProviderName = 'anthropic' } = target.client as Traced;
-    const tracer = (openTelemetry?.tracerProvider ?? trace).getTracer('stopwise');
+    const telemetry = telemetryOf(target.client);
+    if (!telemetry) return undefined;
+    const { providerName, tracerProvider, maxContentBytes } = telemetry;
+    const tracer = (tracerProvider ?? trace).getTracer('stopwise');
     const parent = under?.call ? under.call.#context : context.active();
     const attributes = {
       'gen_ai.operation.name': 'invoke_agent',
-      'gen_ai.provider.name': _genAIProviderName,
+      'gen_ai.provider.name': providerName,
       'gen_ai.request.model': target.model,
       'gen_ai.conversation.id': runId,
       ...(under && { 'gen_ai.agent.name': under.name }),
@@ -71,10 +61,10 @@ export class Trace {
     const span = tracer.startSpan(under ? `invoke_agent ${under.name}` : 'invoke_agent', { attributes }, parent);
     // A span that was sampled out still has to be the parent, or its children would be sampled afresh.
     if (!trace.isSpanContextValid(span.spanContext())) return undefined;
-    const { contentMode, maxContentBytes = 100_000 } = openTelemetry?.traces ?? {};
+    if (maxContentBytes === undefined) return new Trace(tracer, span, parent, undefined);
     const show = (value: unknown): string =>
       clip(redact(typeof value === 'string' ? value : stringify(value), secrets), maxContentBytes);
-    return new Trace(tracer, span, parent, contentMode === 'content' ? show : undefined);
+    return new Trace(tracer, span, parent, show);
   }
 
   get recording(): boolean {
@@ -95,7 +85,17 @@ export class Trace {
   }
 
   /** Marks on the span what changes a task's course. The marks name calls and tools, and hold no content. */
-  note(event: Bare<RunEvent>): void {
+  note(entry: Entry, events: readonly Bare<RunEvent>[]): void {
+    for (const event of events) this.#noteEvent(event);
+    if (entry.type === 'setup') {
+      const setup = { 'gen_ai.request.model': entry.model, 'stopwise.disabled_tools': entry.off ?? [] };
+      this.#span.addEvent('stopwise.setup', setup);
+    } else if ((entry.type === 'result' || entry.type === 'late') && entry.pin !== undefined) {
+      this.#span.addEvent('stopwise.pin', { 'gen_ai.tool.call.id': entry.call });
+    }
+  }
+
+  #noteEvent(event: Bare<RunEvent>): void {
     const name = event.type === 'notice' && event.code === 'result_withheld' ? event.code : event.type;
     if (!MARKED.has(name)) return;
     this.#span.addEvent(`stopwise.${name}`, {
@@ -124,6 +124,8 @@ export class Trace {
       'gen_ai.usage.input_tokens': usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens,
       'gen_ai.usage.output_tokens': usage.outputTokens,
       'gen_ai.usage.cache_read.input_tokens': usage.cacheReadTokens,
+      'gen_ai.usage.cache_write.input_tokens': usage.cacheWriteTokens,
+      // The conventions' older name, which dashboards still read.
       'gen_ai.usage.cache_creation.input_tokens': usage.cacheWriteTokens,
       'gen_ai.response.finish_reasons': ending.stop === undefined ? undefined : [ending.stop],
       'stopwise.status': ending.status,

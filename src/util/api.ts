@@ -56,6 +56,8 @@ export function roleOf({ type }: { type: string }): Role {
 
 export const isThinking = (block: Block): boolean => roleOf(block) === 'thinking';
 export const isCall = (block: Block): block is ToolUse => block.type === 'tool_use';
+/** A programmatic call: the model's code made it, inside the code execution tool. */
+export const isFromCode = ({ caller }: ToolUse): boolean => (caller?.type ?? 'direct') !== 'direct';
 export const isMedia = (block: Block | ResultBlock): block is MediaBlock => roleOf(block) === 'media';
 export const isServerCall = (block: Block): block is Block & { id: string } => roleOf(block) === 'server_call';
 export const isServerResult = (block: Block): block is Block & { tool_use_id: string } =>

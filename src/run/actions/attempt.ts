@@ -1,9 +1,11 @@
 // One request, for a turn or a summary: durable before it is sent, and charged however it ends.
+import { BrokenStream } from '../../claude/broken-stream.js';
 import { idleTimeoutOf, renewsCredentials } from '../../claude/client.js';
 import { type ApiUsage, type Spend, spendOf, worstPrices } from '../../claude/cost.js';
 import { classify, type Fault } from '../../claude/errors.js';
 import type { Reply } from '../../claude/reply.js';
 import { send } from '../../claude/send.js';
+import { withoutContent } from '../../claude/telemetry.js';
 import { type Weight, weighText } from '../../context/size.js';
 import { type Request, thinkingBudgetOf } from '../../loop/body.js';
 import { type Admission, type Quote, sharersOf } from '../../loop/limits.js';
@@ -11,13 +13,14 @@ import { windowOf } from '../../loop/plan.js';
 import { defined, stringify } from '../../util/json.js';
 import { describe, redact } from '../../util/text.js';
 import { unknownPrice } from '../family.js';
+import { screensReplies } from '../guards.js';
 import type { Session } from '../session.js';
 
 export const idleMsOf = ({ agent, plan }: Pick<Session, 'agent' | 'plan'>): number =>
   agent.retry.idleTimeoutMs ?? idleTimeoutOf(plan.target.client);
 
 /** What sending a request needs. */
-export type Sending = Pick<Session, 'agent' | 'thread' | 'plan' | 'scope' | 'log' | 'user' | 'trace' | 'scratch'>;
+export type Sending = Pick<Session, 'agent' | 'agents' | 'thread' | 'plan' | 'scope' | 'log' | 'user' | 'trace' | 'scratch'>;
 
 /** `useful` is the least output, above any thinking budget, that is worth paying for the prompt. */
 export function quoteOf(
@@ -79,22 +82,15 @@ export async function attempt(
       tariff,
     );
   };
-  let accepted = false;
   try {
     await session.log.flush();
     const headers = summary ? { 'x-stopwise-request': 'summary' } : undefined;
     const traceAs = session.trace?.recording ? session.user.runId : undefined;
-    const onAccepted = (): void => {
-      accepted = true;
-    };
-    await send(
-      { client: plan.target.client, body, scope, idleMs: idleMsOf(session), headers, traceAs, onAccepted },
-      reply,
-    );
+    const client = screensReplies(session.agents) ? withoutContent(plan.target.client) : plan.target.client;
+    await send({ client, body, scope, idleMs: idleMsOf(session), headers, traceAs }, reply);
   } catch (error) {
     // A dropped connection can take with it events that were sent, and so billed.
-    const billed =
-      reply.usage || (accepted && (error instanceof TypeError || describe(error).startsWith('Connection error')));
+    const billed = reply.usage || (error instanceof BrokenStream && error.dropped);
     const spend = billed ? { spend: estimate() } : {};
     if (scope.reason) {
       session.log.record({
@@ -109,7 +105,8 @@ export async function attempt(
     session.log.record({ type: 'failure', ...fault, ...spend });
     return fault;
   }
-  return reply.usage?.output_tokens === undefined ? estimate() : spendOf(reply.usage, reply.model, tariff);
+  const { usage, model, refusals } = reply;
+  return usage?.output_tokens === undefined ? estimate() : spendOf(usage, model, tariff, refusals);
 }
 
 function faultOf(session: Sending, error: unknown): Fault {

@@ -1,7 +1,7 @@
 // A turn: fit the request to the limits, send it, and record the reply.
 import { callsOf, promptOf, type Spend } from '../../claude/cost.js';
 import { Reply, type Watcher } from '../../claude/reply.js';
-import { weigh } from '../../context/size.js';
+import { mostFromToolSearch, weigh, weighReferences } from '../../context/size.js';
 import { freshId } from '../../history/pairing.js';
 import { cleanTurn, trimEnd } from '../../history/turn.js';
 import { type Request, turnRequest } from '../../loop/body.js';
@@ -30,7 +30,7 @@ export async function takeTurn(session: Needs, reads: EarlyReads): Promise<void>
   for (;;) {
     const request = turnRequest(thread, plan, params);
     const size = sizeOf(thread, plan);
-    const quote = quoteOf(session, request, size.most, true, LEAST_REPLY);
+    const quote = quoteOf(session, request, size.most + mostFromToolSearch(plan.target.tools), true, LEAST_REPLY);
     const admission = admit(plan.budgets, quote);
     const limit = lastTurnOf(plan.budgets[0], { ...quote, prompt: size.likely });
     if (admission.type === 'wait') await scope.race(changes.changed());
@@ -89,8 +89,6 @@ function recordReply(session: Needs, reply: Reply, spend: Spend, request: Reques
   const cleaned = cleanTurn(raw, paused || raw.some(isCall));
   const verdict = verdictOf(stop, cleaned, (name) => specs.has(name));
   const content = verdict === 'refused' ? [] : verdict === 'resend' ? trimEnd(cleaned) : cleaned;
-  // A refusal before any output is not billed.
-  if (verdict === 'refused' && raw.length === 0 && spend.usd) spend.usd = [0, 0, 0];
 
   const calls = callsOf(reply.usage ?? {});
   const last = calls.at(-1) ?? {};
@@ -98,7 +96,8 @@ function recordReply(session: Needs, reply: Reply, spend: Spend, request: Reques
   // Without `iterations`, usage adds up every call that the server's tools led to, and so overstates the context.
   if (last === reply.usage && raw.some(isServerResult)) {
     prompt = promptOf(reply.firstUsage ?? {}) || prompt;
-    size = Math.min(size, prompt + weigh(content).likely);
+    const loaded = weighReferences([{ role: 'assistant', content }], session.plan.deferred);
+    size = Math.min(size, prompt + weigh(content).likely + loaded.likely);
   }
   const { stopSequence, stopDetails } = reply;
   const extras = defined({
