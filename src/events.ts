@@ -100,7 +100,14 @@ export type RunEvent<Output = unknown> = Source &
   (
     | Shared
     | { type: 'text'; text: string }
+    /** From version 4.7 on, a model gives none unless `params.thinking` is set, as in `{ type: 'adaptive' }`. */
     | { type: 'thinking'; text: string }
+    /** With `output`: the answer so far, as a value. It is not validated, and any part of it may be missing. */
+    | { type: 'partial_output'; value: unknown }
+    /** The model called a tool that the API runs itself, such as web search. */
+    | { type: 'server_tool_call'; callId: string; name: string; input: unknown }
+    /** `content` is that of the API's result block, which holds the error if the tool failed. */
+    | { type: 'server_tool_result'; callId: string; name: string; content: unknown }
     /** The next piece of a call's input, as raw JSON. */
     | { type: 'tool_input'; callId: string; name: string; json: string }
     /** What a tool passed to `progress`. */

@@ -5,7 +5,15 @@ import { withDisplay } from '../claude/thinking.js';
 import { isDeferred, weighMessages, weighTools } from '../context/size.js';
 import { withoutThinking } from '../history/edits.js';
 import { isServerTool, nameOf } from '../tools/toolbox.js';
-import { type Body, blocksOf, isThinking, type Message, type Params, type ToolDefinition, textBlock } from '../util/api.js';
+import {
+  type Body,
+  blocksOf,
+  isThinking,
+  type Message,
+  type Params,
+  type ToolDefinition,
+  textBlock,
+} from '../util/api.js';
 import { defined, isObject, omit } from '../util/json.js';
 import { lacks, type Plan, usesGrammar } from './plan.js';
 import { betasFor } from './setup.js';

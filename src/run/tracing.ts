@@ -1,5 +1,13 @@
 // Spans for runs and tools, after OpenTelemetry's GenAI conventions. The SDK adds the `chat` spans itself.
-import { type Attributes, type Context, context, type Span, SpanStatusCode, type Tracer, trace } from '@opentelemetry/api';
+import {
+  type Attributes,
+  type Context,
+  context,
+  type Span,
+  SpanStatusCode,
+  type Tracer,
+  trace,
+} from '@opentelemetry/api';
 import type { Target } from '../claude/target.js';
 import { telemetryOf } from '../claude/telemetry.js';
 import type { RunEvent } from '../events.js';

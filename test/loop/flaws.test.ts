@@ -4,7 +4,10 @@ import { describe, expect, test } from 'vitest';
 import { results, setup, spy } from '../support/agents.js';
 import { addJson, answer, close, end, onStreams, openCall, start, stopFor } from '../support/streams.js';
 
-const input = { type: 'object', properties: { text: { type: 'string' }, tags: {}, id: {}, rows: { items: { properties: { note: {}, due: {} } } } } };
+const input = {
+  type: 'object',
+  properties: { text: { type: 'string' }, tags: {}, id: {}, rows: { items: { properties: { note: {}, due: {} } } } },
+};
 
 /** What ran, and what the model was told, after one reply. */
 async function after(step, options = {}, effect = 'write') {
@@ -15,18 +18,35 @@ async function after(step, options = {}, effect = 'write') {
 }
 
 describe('a number', () => {
-  test.each(['7310948226510437123', '-9007199254740993', '9223372036854775808', '7310948226510437123.0', '7.310948226510437123e18', '1.000000000000000001', '1e999', '1e-999'])(
-    'that reading would change, %s, stops its call',
-    async (number) => {
-      const { ran, told, echoed } = await after(rawCall('save', `{"rows":[{"due":${number}}]}`));
-      expect([ran, told.is_error, echoed]).toEqual([[], true, { rows: [{ due: number }] }]);
-      expect(told.content).toMatch(/number/);
-    },
-  );
+  test.each([
+    '7310948226510437123',
+    '-9007199254740993',
+    '9223372036854775808',
+    '7310948226510437123.0',
+    '7.310948226510437123e18',
+    '1.000000000000000001',
+    '1e999',
+    '1e-999',
+  ])('that reading would change, %s, stops its call', async (number) => {
+    const { ran, told, echoed } = await after(rawCall('save', `{"rows":[{"due":${number}}]}`));
+    expect([ran, told.is_error, echoed]).toEqual([[], true, { rows: [{ due: number }] }]);
+    expect(told.content).toMatch(/number/);
+  });
 
-  test.each(['9007199254740991', '9007199254740994', '0.1', '19.990000000000000000', '3.14159265358979323846', '6.02214076e23', '1e300', '1000000000000000000000', '-0.0000000000000000', '"7310948226510437123"', '"\\"7310948226510437123"'])(
-    'such as %s is fine',
-    async (number) => expect((await after(rawCall('save', `{"id":${number}}`))).ran).toHaveLength(1),
+  test.each([
+    '9007199254740991',
+    '9007199254740994',
+    '0.1',
+    '19.990000000000000000',
+    '3.14159265358979323846',
+    '6.02214076e23',
+    '1e300',
+    '1000000000000000000000',
+    '-0.0000000000000000',
+    '"7310948226510437123"',
+    '"\\"7310948226510437123"',
+  ])('such as %s is fine', async (number) =>
+    expect((await after(rawCall('save', `{"id":${number}}`))).ran).toHaveLength(1),
   );
 
   test('stops a read that would have started early', async () => {
@@ -42,8 +62,13 @@ describe('a number', () => {
 
   test('stops a call whose input came whole, inside an event', async () => {
     const save = spy('save');
-    const opening = JSON.stringify(openCall(0, 'save', { input: { id: 1 } })).replace('"id":1', '"id":7310948226510437123');
-    const { run, bodies } = onStreams([[start(), opening, close(0), stopFor('tool_use'), end], answer('Done.')], { tools: [save] });
+    const opening = JSON.stringify(openCall(0, 'save', { input: { id: 1 } })).replace(
+      '"id":1',
+      '"id":7310948226510437123',
+    );
+    const { run, bodies } = onStreams([[start(), opening, close(0), stopFor('tool_use'), end], answer('Done.')], {
+      tools: [save],
+    });
     await run();
     expect([save.calls, results(bodies[1])[0].is_error]).toEqual([[], true]);
   });
@@ -66,7 +91,9 @@ describe('markup in a string', () => {
   test.each([
     { text: '<p>Hi</p>\n<tags>a</tags>' },
     { text: '</div>\n<tags>a</tags>' },
-    { text: '<invoke name="save">\n<parameter name="text">a</parameter>\n<parameter name="tags">b</parameter>\n</invoke>' },
+    {
+      text: '<invoke name="save">\n<parameter name="text">a</parameter>\n<parameter name="tags">b</parameter>\n</invoke>',
+    },
     { text: '30</parameter>\n<parameter name="retries">2' },
     { text: 'a</text>\n<parameter name="tags">b', tags: [] },
     { text: 'Write <parameter name="tags"> to set them.' },
@@ -89,7 +116,10 @@ test.each([
   const hooks = { beforeRequest: ({ messages }) => void messages.length };
   const { run } = setup([rawCall('save', json), 'Done.', 'Again.'], { tools: [save], store, hooks });
   await run('Go.', { id: 'r' });
-  expect([(await run('Next.', { id: 'r' })).status, (await readRun(store, 'r')).status]).toEqual(['completed', 'completed']);
+  expect([(await run('Next.', { id: 'r' })).status, (await readRun(store, 'r')).status]).toEqual([
+    'completed',
+    'completed',
+  ]);
   expect(save.calls).toHaveLength(runs);
 });
 
@@ -106,6 +136,9 @@ describe("a call from the model's code that was cut", () => {
     const cut = [start(), ...first, ...events, stopFor('max_tokens'), end];
     const { run, bodies } = onStreams([cut, answer('Done.')], { tools: [save], onCutCall: 'run' });
     await run();
-    expect([save.calls, bodies[1].messages.at(-1).content]).toMatchObject([[], [{ is_error: true, content: expect.any(String) }]]);
+    expect([save.calls, bodies[1].messages.at(-1).content]).toMatchObject([
+      [],
+      [{ is_error: true, content: expect.any(String) }],
+    ]);
   });
 });

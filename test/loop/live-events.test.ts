@@ -1,5 +1,17 @@
 import { describe, expect, test } from 'vitest';
-import { addJson, addText, answer, close, end, onStreams, open, openText, says, start, stopFor } from '../support/streams.js';
+import {
+  addJson,
+  addText,
+  answer,
+  close,
+  end,
+  onStreams,
+  open,
+  openText,
+  says,
+  start,
+  stopFor,
+} from '../support/streams.js';
 
 test("a server tool's call and result are events while the reply streams", async () => {
   const content = [{ type: 'web_search_result', url: 'https://example.com', title: 'Kettles', encrypted_content: 'x' }];
@@ -14,7 +26,10 @@ test("a server tool's call and result are events while the reply streams", async
     stopFor('end_turn'),
     end,
   ];
-  const paused = [[...stream.slice(0, 4), stopFor('pause_turn'), end], [start(), ...stream.slice(4)]];
+  const paused = [
+    [...stream.slice(0, 4), stopFor('pause_turn'), end],
+    [start(), ...stream.slice(4)],
+  ];
   for (const answers of [[stream], paused]) {
     const { run, events } = onStreams(answers, { tools: [{ type: 'web_search_20250305', name: 'web_search' }] });
     await run();
@@ -29,7 +44,14 @@ test("a server tool's call and result are events while the reply streams", async
 describe('partial output', () => {
   const output = { type: 'object' };
   async function valuesFor(pieces, options = { output }) {
-    const stream = [start(), openText(0), ...pieces.map((piece) => addText(0, piece)), close(0), stopFor('end_turn'), end];
+    const stream = [
+      start(),
+      openText(0),
+      ...pieces.map((piece) => addText(0, piece)),
+      close(0),
+      stopFor('end_turn'),
+      end,
+    ];
     const { run, events } = onStreams([stream, answer('{}')], options);
     await run();
     return events.flatMap(({ type, value }) => (type === 'partial_output' ? [value] : []));

@@ -20,7 +20,10 @@ export const idleMsOf = ({ agent, plan }: Pick<Session, 'agent' | 'plan'>): numb
   agent.retry.idleTimeoutMs ?? idleTimeoutOf(plan.target.client);
 
 /** What sending a request needs. */
-export type Sending = Pick<Session, 'agent' | 'agents' | 'thread' | 'plan' | 'scope' | 'log' | 'user' | 'trace' | 'scratch'>;
+export type Sending = Pick<
+  Session,
+  'agent' | 'agents' | 'thread' | 'plan' | 'scope' | 'log' | 'user' | 'trace' | 'scratch'
+>;
 
 /** `useful` is the least output, above any thinking budget, that is worth paying for the prompt. */
 export function quoteOf(

@@ -17,6 +17,7 @@ import type { Session } from '../session.js';
 import { type Attempt, attempt, quoteOf, type Sending } from './attempt.js';
 import { count } from './count.js';
 import type { EarlyReads } from './early-reads.js';
+import { liveEvents } from './live.js';
 import { paramsOf } from './prepare.js';
 
 type Needs = Sending & Pick<Session, 'state' | 'changes' | 'streamingIds'>;
@@ -44,11 +45,14 @@ export async function takeTurn(session: Needs, reads: EarlyReads): Promise<void>
 async function ask(session: Needs, planned: Attempt, reads: EarlyReads): Promise<void> {
   const claimed: string[] = [];
   const whole: Watcher['whole'] = (use, index) => reads.offer(use, index, () => reply.stop === undefined);
-  const reply: Reply = new Reply({ ...watcherOf(session, claimed), whole });
+  const live = liveEvents(session);
+  const reply: Reply = new Reply({ ...live, claim: (given) => claimId(session, given, claimed), whole });
+  session.log.forgetAnnounced();
   try {
     const spend = await attempt(session, planned, reply);
     if ('code' in spend) return;
     session.scratch.cause = undefined;
+    live.end();
     recordReply(session, reply, spend, planned.request);
   } finally {
     for (const id of claimed) session.streamingIds.delete(id);
@@ -64,21 +68,12 @@ function worthCounting({ thread, plan }: Needs, quote: Quote, room: number): boo
   return roomIn(plan.budgets, { ...quote, prompt: hoped }).tokens >= Math.max(quote.least, 2 * room);
 }
 
-function watcherOf({ state, streamingIds, log }: Needs, claimed: string[]): Omit<Watcher, 'whole'> {
-  log.forgetAnnounced();
-  return {
-    claim(given) {
-      const id = freshId(given, (other) => state.callIds.has(other) || streamingIds.has(other));
-      streamingIds.add(id);
-      claimed.push(id);
-      return id;
-    },
-    delta(type, text, block) {
-      if (!log.watched) return;
-      if (type !== 'tool_input') log.emit({ type, text });
-      else if (isCall(block)) log.emit({ type, callId: block.id, name: block.name, json: text });
-    },
-  };
+/** Gives each call an id that no other has, in the run or in a reply that is still streaming. */
+function claimId({ state, streamingIds }: Needs, given: string, claimed: string[]): string {
+  const id = freshId(given, (other) => state.callIds.has(other) || streamingIds.has(other));
+  streamingIds.add(id);
+  claimed.push(id);
+  return id;
 }
 
 function recordReply(session: Needs, reply: Reply, spend: Spend, request: Request): void {
