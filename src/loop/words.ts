@@ -114,7 +114,7 @@ function listOf({ latest, earlier }: Writes): string {
   return [...(earlier > 0 ? [`- (${earlier} earlier ones)`] : []), ...lines].join('\n');
 }
 export const alreadyDid = (latest: Write[]): string =>
-  `[Before it stopped, the sub-agent made these calls with side effects. Do not have them repeated.]\n${listOf({ latest, earlier: 0 })}`;
+  `[Before it stopped, the sub-agent made these calls, and their effects stand.]\n${listOf({ latest, earlier: 0 })}`;
 export const writesBeforeEdit = (writes: Writes): string =>
   `[The next message replaces an earlier one, and all that followed it. These calls were made meanwhile, and their effects stand.]\n${listOf(writes)}`;
 

@@ -1,4 +1,8 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
+import { readRun } from 'stopwise';
+import { fileStore } from 'stopwise/node';
 import { call } from 'stopwise/testing';
 import { expect, test } from 'vitest';
 import { README_SCRIPT, ROOT, sandbox } from '../support/programs.js';
@@ -21,6 +25,31 @@ test("the support agent's refund waits for approval from another process, and is
   expect(existsSync(ledger)).toBe(false);
   for (let i = 0; i < 2; i++) expect((await example('approve', '881')).stdout).toBe('completed "Refunded $64."\n');
   expect(readFileSync(ledger, 'utf8').trim().split('\n')).toHaveLength(1);
+});
+
+test('the coding agent is killed during its first review, and carries on where it was', async () => {
+  const { node, cwd, env, mock } = await sandbox([]);
+  const example = [`${ROOT}examples/coding-agent.js`];
+  const killed = spawn(process.execPath, example, { cwd, env: { ...env, ANTHROPIC_API_KEY: '' } });
+  killed.stdout.on('data', (printed) => String(printed).includes('read_file') && killed.kill('SIGKILL'));
+  expect(await once(killed, 'close')).toEqual([null, 'SIGKILL']);
+
+  const { code, stdout } = await node(example);
+  expect([code, stdout, mock.requests]).toEqual([0, expect.stringMatching(/Submitted: .*"cafe-open"/), []]);
+  expect(stdout).not.toMatch(/load_skill|What should/);
+  const folder = `${cwd}/.stopwise/coding-agent`;
+  expect(
+    (
+      await import(`data:text/javascript,${encodeURIComponent(readFileSync(`${folder}/files/slugify.js`, 'utf8'))}`)
+    ).slugify('Café, open!'),
+  ).toBe('cafe-open');
+  const { events, setups } = await readRun(fileStore(`${folder}/runs`), 'slugify');
+  const mayWrite = setups.flatMap(({ parentCallId, tools }) =>
+    parentCallId ? [] : tools.some(({ name }) => name === 'write_file'),
+  );
+  expect(mayWrite).toEqual([false, true]);
+  expect(events.findLast(({ type }) => type === 'reminder').text).toContain('[ ] Get it approved');
+  expect(events.filter(({ type, name }) => type === 'tool_start' && name === 'write_file')).toHaveLength(2);
 });
 
 /** Does what the live check asks, as a model would. */

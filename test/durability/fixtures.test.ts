@@ -1,8 +1,10 @@
 // Journals as releases wrote them, each beside what that release read from it. They are never edited.
 import { readdirSync, readFileSync } from 'node:fs';
 import { memoryStore, readRun } from 'stopwise';
+import { call, mockClaude } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { setup, spy } from '../support/agents.js';
+import { json, setup, spy } from '../support/agents.js';
+import { finishOpenRun, OPEN_WRITES, openAgent, openModel } from '../support/open-run.js';
 
 const folder = new URL('../fixtures/journals/', import.meta.url);
 const read = (name) => readFileSync(new URL(name, folder), 'utf8');
@@ -47,4 +49,41 @@ test('an interrupted run of format 1 repeats no write', async () => {
   const pay = spy('pay');
   const { pending } = await setup([], { tools: [pay], store: await load('1-interrupted') }).resume('r');
   expect([pending, pay.calls]).toMatchObject([[{ callId: 'started', reason: 'unknown_outcome' }], []]);
+});
+
+test('a run of format 1 goes on to use every feature, behind an entry at which the first release stops', async () => {
+  const [store, ledger, mock] = [await load('1-completed'), [], mockClaude(openModel)];
+  const before = (await store.read('r')).entries;
+  const agent = openAgent({ client: mock.client(), store, effect: (name) => ledger.push(name) });
+  const { final } = await finishOpenRun(agent, 'r', () => ledger);
+  expect([final.value, ledger, mock.rejected]).toEqual(['submitted', OPEN_WRITES, []]);
+  const { entries } = await store.read('r');
+  expect(entries.slice(0, before.length)).toEqual(before);
+  expect(JSON.parse(entries[before.length])).toMatchObject({ type: 'upgrade', format: 2 });
+});
+
+test('an input of format 1 can be replaced, and the keys taken since stay taken', async () => {
+  const pay = spy('pay', { key: ({ order }) => order });
+  const { run, sent } = setup([call('pay', { order: 1 }), 'Done.'], { tools: [pay], store: await load('1-completed') });
+  expect([(await run('Pay order 1.', { id: 'r', replaces: 'm1' })).output, pay.calls]).toEqual(['Done.', []]);
+  expect(json(sent(0))).toMatch(/effects stand.*pay/);
+  expect(json(sent(0))).not.toContain('Do the first task.');
+});
+
+test('a key that format 1 stored for an object stays taken, in whatever order its properties come', async () => {
+  const pay = spy('pay', { key: ({ order }) => ({ line: 2, order }) });
+  const { run } = setup([call('pay', { order: 1 }), call('pay', { order: 2 }), 'Done.'], {
+    tools: [pay],
+    store: await load('1-object-key'),
+  });
+  await run('Pay both.', { id: 'r' });
+  expect(pay.calls).toEqual([{ order: 2 }]);
+});
+
+test('a waiting run of format 2 takes its deferred result, and is carried on by the agent in charge', async () => {
+  const [store, ledger] = [await load('2-deferred'), []];
+  const agent = openAgent({ client: mockClaude(openModel).client(), store, effect: (name) => ledger.push(name) });
+  const [{ callId }] = (await readRun(store, 'r')).deferred;
+  const { final } = await agent.resume('r', { decisions: { [callId]: { type: 'result', value: 'Yes.' } } });
+  expect([final.value, ledger]).toEqual(['submitted', ['refund', 'second note']]);
 });

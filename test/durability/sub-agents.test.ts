@@ -180,7 +180,7 @@ describe('that ends at its own deadline, in a write', () => {
 test('that fails tells its parent of the writes that it made', async () => {
   const { begin, sent } = family([call('pay', { order: 7 }), httpError(403)], { tools: [spy('pay')] });
   await begin();
-  expect(results(sent())[0].content).toMatch(/Do not have them repeated.*\n- pay \{"order":7\} -> pay done/);
+  expect(results(sent())[0].content).toMatch(/their effects stand.*\n- pay \{"order":7\} -> pay done/);
 });
 
 test('that a crash left started but not begun is declined by a new input', async () => {

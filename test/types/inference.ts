@@ -7,7 +7,17 @@ import { betaTool } from '@anthropic-ai/sdk/helpers/beta/json-schema';
 import { betaZodTool } from '@anthropic-ai/sdk/helpers/beta/zod';
 import type { AnthropicVertex } from '@anthropic-ai/vertex-sdk';
 import { type } from 'arktype';
-import { type Agent, createAgent, type Outcome, type Tool, type ToolContext, tool, unwrap } from 'stopwise';
+import {
+  type Agent,
+  createAgent,
+  handoff,
+  later,
+  type Outcome,
+  type Tool,
+  type ToolContext,
+  tool,
+  unwrap,
+} from 'stopwise';
 import * as v from 'valibot';
 import { z } from 'zod';
 
@@ -116,3 +126,61 @@ client.beta.messages.create({ model, max_tokens: 1, messages });
 createAgent({ client, model, params: { thread: null } });
 // @ts-expect-error Not a client.
 createAgent({ client: {}, model });
+
+// Deps reach every policy and hook.
+type Ctx = ToolContext<{ user: number }>;
+const staffOnly = tool({
+  ...about,
+  input,
+  enabled: ({ deps }) => deps.user > 0,
+  approval: (_, { deps }) => deps.user > 1,
+  run: (_, { deps }: Ctx) => later({ user: deps.user }),
+});
+createAgent({
+  client,
+  model,
+  tools: [staffOnly],
+  hooks: {
+    remind: ({ deps }) => `${is<number>()(deps.user)}`,
+    beforeRequest: () => ({ model, max_tokens: 1 }),
+    beforeInput: ({ deps, input }) => (deps.user ? { replace: input } : { reject: 'No.' }),
+    afterTool: ({ deps, result }) => (deps.user ? { replace: result } : undefined),
+    beforeFinish: ({ text }) => ({ replace: text }),
+  },
+});
+
+// A final tool's input and value, told apart by its name.
+const submit = tool({
+  ...about,
+  name: 'submit',
+  input: z.object({ n: z.number() }),
+  final: true,
+  run: async () => 'ok',
+});
+const giveUp = tool({ ...about, name: 'give_up', input, final: true, run: () => ({ why: 'Tired.' }) });
+const ended = await createAgent({ client, model, tools: [plain, submit, giveUp] }).run('Hi');
+if (ended.status === 'completed' && ended.final?.name === 'submit') {
+  is<number>()(ended.final.input.n);
+  is<string>()(ended.final.value);
+}
+if (ended.status === 'completed' && ended.final?.name === 'give_up') is<string>()(ended.final.value.why);
+is<string>()(unwrap(ended));
+
+// A sub-agent's input.
+simple.asTool({
+  ...about,
+  input: z.object({ file: z.string() }),
+  prompt: ({ file }) => `${is<string>()(file)}`,
+  session: ({ file }) => file,
+  approval: ({ file }) => file.startsWith('/'),
+});
+// @ts-expect-error The schema has no such property.
+simple.asTool({ ...about, input: z.object({ file: z.string() }), prompt: ({ task }) => task });
+
+// Two agents can name each other with no annotation, and a hand-off brings its agent's needs and final tools.
+const billing = createAgent({ client, model, tools: [needsDb, submit, handoff({ ...about, to: () => triage })] });
+const triage = createAgent({ client, model, tools: [handoff({ ...about, to: billing })] });
+// @ts-expect-error Billing needs deps.
+triage.run('Hi');
+const handled = await triage.run('Hi', { deps: { db: '' } });
+if (handled.status === 'completed' && handled.final) is<string>()(handled.final.value);
