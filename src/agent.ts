@@ -41,8 +41,10 @@ export interface Agent<Output = string, Deps = unknown, Final = FinalCall> {
   /** `resume`, with a handle. */
   start(target: { resume: string }, ...options: With<ResumeOptions<Output, Deps>, Deps>): Run<Output, Final>;
   /** This agent as a tool for another: a sub-agent with its own transcript, inside its parent's budget and journal. */
-  asTool<const S extends Schema, More = unknown>(options: TypedSubAgentOptions<S, Deps & More>): Tool<Deps & More>;
-  asTool<More = unknown>(options: SubAgentOptions<Deps & More>): Tool<Deps & More>;
+  asTool<const S extends Schema, More = unknown>(
+    options: TypedSubAgentOptions<S, Deps & More>,
+  ): Tool<Deps & NoInfer<More>>;
+  asTool<More = unknown>(options: SubAgentOptions<Deps & More>): Tool<Deps & NoInfer<More>>;
   /** A copy of this agent, in which each option given replaces the agent's own. */
   with(
     options: Partial<Omit<AgentOptions<readonly AnyTool[], undefined, Output, Deps>, 'output'>>,

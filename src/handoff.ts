@@ -14,10 +14,10 @@ export interface HandoffOptions<Output = unknown, Deps = unknown, Final = FinalC
   description: string;
   /**
    * The agent that takes over, or a function that returns it, for an agent that is made later. The function is called
-   * once, when a run first starts. Its type says nothing of what it returns, so that two agents can name each other
-   * without type annotations.
+   * once, when a run first starts. Its type has no signature, because TypeScript would otherwise need an annotation
+   * on two agents that name each other.
    */
-  to: Agent<Output, Deps, Final> | (() => void);
+  to: Agent<Output, Deps, Final> | CallableFunction;
 }
 
 const OPTIONS: Rules<HandoffOptions> = {

@@ -40,10 +40,7 @@ export interface ToolPolicy<Input = unknown, Deps = unknown> {
   /** In milliseconds. The loop moves on even if the tool ignores its signal. Default: ten minutes. */
   timeoutMs?: number | undefined;
   /** Whether a person must agree before a call runs. Default: false. */
-  approval?:
-    | boolean
-    | ((input: Input, context: Omit<ToolContext<Deps>, 'progress'>) => boolean | PromiseLike<boolean>)
-    | undefined;
+  approval?: boolean | ((input: Input, context: ToolContext<Deps>) => boolean | PromiseLike<boolean>) | undefined;
   /** Asked before each turn. The model is not offered a tool that is off, and a call to one never runs. Default: on. */
   enabled?:
     | ((context: {

@@ -9,7 +9,9 @@ import { specOf, type Tool, type ToolSpec, tool } from './tool.js';
 /** One of ours, one of the SDK's runnable tools, or the definition of a server tool. */
 export type AnyTool = Tool<never> | (ToolDefinition & Runnable) | ToolDefinition;
 
-type Needs<T> = T extends Tool<infer Deps> ? (deps: Deps) => void : (deps: unknown) => void;
+/** A tool that is made inside the list, and names no deps, is inferred to need `never`. That must not hide the rest. */
+type Needs<T> =
+  T extends Tool<infer Deps> ? (deps: [Deps] extends [never] ? unknown : Deps) => void : (deps: unknown) => void;
 
 /** What all of these tools need as `deps`. */
 export type DepsOf<Tools extends readonly AnyTool[]> = [Tools[number]] extends [never]

@@ -132,9 +132,9 @@ type Ctx = ToolContext<{ user: number }>;
 const staffOnly = tool({
   ...about,
   input,
+  approval: (_, { deps }: Ctx) => deps.user > 1,
   enabled: ({ deps }) => deps.user > 0,
-  approval: (_, { deps }) => deps.user > 1,
-  run: (_, { deps }: Ctx) => later({ user: deps.user }),
+  run: (_, { deps }) => later({ user: deps.user }),
 });
 createAgent({
   client,
@@ -166,7 +166,19 @@ if (ended.status === 'completed' && ended.final?.name === 'submit') {
 if (ended.status === 'completed' && ended.final?.name === 'give_up') is<string>()(ended.final.value.why);
 is<string>()(unwrap(ended));
 
-// A sub-agent's input.
+// A sub-agent's input, and what its own options need.
+const gated = simple.asTool({ ...about, enabled: ({ deps }: { deps: { user: number } }) => deps.user > 0 });
+// @ts-expect-error No deps.
+createAgent({ client, model, tools: [gated] }).run('Hi');
+createAgent({ client, model, tools: [needsDb, simple.asTool(about), handoff({ ...about, to: simple })] }).run('Hi', {
+  deps: { db: '' },
+});
+// @ts-expect-error A tool that is made in place hides no other's need.
+createAgent({ client, model, tools: [needsDb, simple.asTool(about)] }).run('Hi');
+// @ts-expect-error Nor does a hand-off.
+createAgent({ client, model, tools: [needsDb, handoff({ ...about, to: () => simple })] }).run('Hi');
+// @ts-expect-error Nor does a plain tool.
+createAgent({ client, model, tools: [needsDb, tool({ ...about, input, run: () => 'ok' })] }).run('Hi');
 simple.asTool({
   ...about,
   input: z.object({ file: z.string() }),

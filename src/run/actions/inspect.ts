@@ -19,11 +19,11 @@ export interface Inspected extends Inspection {
   session?: string | undefined;
 }
 
-type Needs = Pick<Session, 'agent' | 'thread' | 'user' | 'scope'>;
+type Needs = Pick<Session, 'agent' | 'thread' | 'user' | 'scope' | 'log'>;
 
 /** With `'key'`, the tool is not asked about approval. */
 export async function inspect(session: Needs, call: Call, asks: 'all' | 'key' = 'all'): Promise<Inspected> {
-  const { agent, user, scope } = session;
+  const { agent, user, scope, log } = session;
   const spec = specFor(agent.toolbox, call.use);
   if (!spec) return {};
   const checked = await scope.race(spec.check(call.input));
@@ -37,7 +37,9 @@ export async function inspect(session: Needs, call: Call, asks: 'all' | 'key' = 
     };
     const { approval } = spec;
     if (approval && asks === 'all' && isUndecided(call.state, effectOf(spec))) {
-      const ask = (): unknown => (approval === true ? true : approval(input, user.context({ callId: call.id })));
+      const progress = (data: unknown): void =>
+        log.emit({ type: 'tool_progress', callId: call.id, name: call.use.name, data });
+      const ask = (): unknown => approval === true || approval(input, user.context({ callId: call.id, progress }));
       found.needsApproval = Boolean(await user.call(ask));
     }
     const shown = found.needsApproval || call.state.is === 'awaiting_approval' ? asJson(input) : undefined;
