@@ -8,12 +8,12 @@ import { type Fact, notice } from './entries.js';
 import { type Plan, sizeOf, windowOf } from './plan.js';
 import { transientIn } from './reminders.js';
 import type { Thread } from './state.js';
-import { distilled } from './transcript.js';
+import { distilled, mainTasks } from './transcript.js';
 import { CURRENT_TASK, EARLIER_TASKS, pinnedResult, summaryText } from './words.js';
 import { writesSince } from './writes.js';
 
 /** Shares of the threshold. Together with the summary they leave the next distillation many turns away. */
-const SHARE = { rounds: 1 / 5, firstTask: 1 / 8, laterTasks: 1 / 40, pins: 1 / 4 };
+const SHARE = { rounds: 1 / 5, mainTasks: 1 / 8, otherTasks: 1 / 40, pins: 1 / 4 };
 
 /** The blocks of the history that no cut frees. */
 export const keptBlocks = ({ task, summary }: Thread): Block[] =>
@@ -44,11 +44,13 @@ function carriedOver(thread: Thread, plan: Plan, from: number): { earlier: Block
       .flatMap(blocksOf)
       .map((block) => (block.type === 'tool_result' ? block.tool_use_id : block)),
   );
-  const [first = [], ...later] = thread.earlier.map((said) => said.filter((block) => !kept.has(block)));
-  const said = [
-    ...latestWithin([first], threshold * SHARE.firstTask),
-    ...latestWithin(later, threshold * SHARE.laterTasks),
-  ].flat();
+  const tasks = thread.earlier.map((said) => said.filter((block) => !kept.has(block)));
+  const main = latestWithin(mainTasks(tasks), threshold * SHARE.mainTasks);
+  const others = latestWithin(
+    tasks.filter((task) => !main.includes(task)),
+    threshold * SHARE.otherTasks,
+  );
+  const said = tasks.filter((task) => main.includes(task) || others.includes(task)).flat();
   const pins = [...thread.pins]
     .filter(([, { callId }]) => !kept.has(callId))
     .map(([name, { content }]) => ({ name, blocks: [textBlock(pinnedResult(name)), ...asUserContent(content)] }));

@@ -3,7 +3,7 @@ import { exactly, sum, weigh, weighMessages } from '../context/size.js';
 import { withoutThinking } from '../history/edits.js';
 import { mediaIn, mediaNote, withoutMedia } from '../history/media.js';
 import { closeServerCalls, openServerCalls, trackServerCalls } from '../history/server-calls.js';
-import { type Block, blocksOf, isMedia, isThinking, type Message, textBlock, withBlocks } from '../util/api.js';
+import { type Block, blocksOf, isMedia, isThinking, type Message, textBlock, textOf, withBlocks } from '../util/api.js';
 import type { Entry, Fact, Place } from './entries.js';
 import type { Conversation, Thread } from './state.js';
 import { KEPT } from './stops.js';
@@ -146,14 +146,21 @@ export function without(messages: readonly Message[], places: readonly Place[] =
   });
 }
 
-/** Earlier tasks kept in mind besides the first. */
+/** How many of the latest tasks are remembered, besides the main ones. */
 const RECENT_TASKS = 12;
 
 /** A task is about to give way to the next, which may be no more than a correction to it. */
 export function keepEarlier(thread: Thread): void {
   const said = thread.task.brief.pinned.filter(({ type }) => type === 'text');
-  const [first, ...rest] = said.length > 0 ? [...thread.earlier, said] : thread.earlier;
-  thread.earlier = first ? [first, ...rest.slice(-RECENT_TASKS)] : [];
+  const tasks = said.length > 0 ? [...thread.earlier, said] : thread.earlier;
+  const main = mainTasks(tasks);
+  thread.earlier = tasks.filter((task, i) => main.includes(task) || i >= tasks.length - RECENT_TASKS);
+}
+
+/** The longest later task, then the first. A chat may open with a greeting, and go on in short corrections. */
+export function mainTasks([first, ...later]: readonly Block[][]): Block[][] {
+  const longest = later.toSorted((a, b) => textOf(b).length - textOf(a).length).slice(0, 1);
+  return first ? [...longest, first] : [];
 }
 
 type Distilled = Pick<Fact<'distilled'>, 'text' | 'from' | 'earlier' | 'pinned' | 'omit'>;

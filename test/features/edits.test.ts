@@ -116,6 +116,13 @@ describe('a distillation', () => {
     expect(json(sent()).match(/Port the parser/g)).toHaveLength(1);
   });
 
+  test('keeps the real task of a chat that opened with a greeting', async () => {
+    const { say, sent } = chat([...Array(21).fill('Ok.'), ...pages(0, 16), 'Done.'], { tools: [page()], context });
+    const task = 'Port the parser to Rust, and keep its errors. '.repeat(30);
+    for (const input of ['Hello.', task, ...Array(20).fill('Not like that.')]) await say(input);
+    expect(opening(sent())).toContain(`Hello.+${task}+Not like that.`);
+  });
+
   test('does not bring back an input that drew a refusal', async () => {
     const { say, sent } = chat([reply([], { stop: 'refusal' }), ...pages(0, 8), 'Done.'], { tools: [page()], context });
     await say('Something refused.');
