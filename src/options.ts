@@ -156,6 +156,8 @@ export interface AgentOptions<
   params?: Params | undefined;
   /** Default: 50 turns and 5 repeats. */
   limits?: Limits | undefined;
+  /** A ceiling in dollars that this agent's runs share with others, from `sharedBudget`. Default: none. */
+  budget?: SharedBudget | undefined;
   /** What becomes of a call that `max_tokens` cut. `'run'` runs what arrived, if it is valid. Default: `'reissue'`. */
   onCutCall?: 'reissue' | 'run' | undefined;
   context?: ContextOptions | undefined;
@@ -182,6 +184,8 @@ interface CallOptions<Output, Deps> {
   signal?: AbortSignal | undefined;
   /** These override the agent's, for the rest of the task. */
   limits?: Limits | undefined;
+  /** Takes the place of the agent's budget. It is not stored, so give it to `resume` too. Default: the agent's. */
+  budget?: SharedBudget | undefined;
   /** Reaches tools and hooks, and is never stored. */
   deps?: Deps;
   onEvent?: ((event: RunEvent<Output>) => void) | undefined;

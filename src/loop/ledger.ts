@@ -21,8 +21,13 @@ export interface Ask {
   most: number;
 }
 
-/** `rationed` means that the budget had more, which was left for others. */
-export type Grant = { usd: number; rationed: boolean };
+/** A budget's answer to one request. */
+export interface Grant {
+  /** What is reserved for the request. It is absent if the budget cannot pay for a useful reply. */
+  usd?: number;
+  /** All that is not yet spent, including what requests in flight may give back. */
+  left: number;
+}
 
 /** The requests of one process. */
 export interface Demand {
@@ -62,20 +67,24 @@ export function askOf(
   return { least: cost(least), ration: cost(mayRation ? least + RATION : output), most: cost(output) };
 }
 
-/** Lowers `max_tokens` to what a grant pays for. `depth` is that of the agent that was given the budget. */
-export function admitWithin(send: Send, quote: PricedQuote, granted: Grant | undefined, depth: number): Admission {
-  const reached = { limit: 'usd', depth } as const;
-  if (!granted) return { type: 'limit', reached };
-  const { prompt, prices } = quote;
-  const tokens = Math.floor((granted.usd + ROUNDING - prompt * prices.input) / prices.output);
-  if (tokens >= send.maxTokens) return send;
-  const why = granted.rationed ? ({ rationed: true } as const) : { lowered: reached };
-  return { type: 'send', maxTokens: tokens, ...why, ...(send.hold && { hold: send.hold }) };
+/** How many tokens of output `usd` pays for, after the prompt. */
+export function outputFor(usd: number, { prompt, prices }: PricedQuote): number {
+  return Math.max(0, Math.floor((usd + ROUNDING - prompt * prices.input) / prices.output));
 }
 
-export function grant(ledger: Ledger, ask: Ask, demand: Demand, now: number): Grant | 'wait' | 'exhausted' {
+/** Lowers `max_tokens` to what a grant pays for. `depth` is that of the agent that was given the budget. */
+export function admitWithin(send: Send, quote: PricedQuote, { usd, left }: Grant, depth: number): Admission {
+  const reached = { limit: 'usd', depth } as const;
+  if (usd === undefined) return { type: 'limit', reached };
+  const maxTokens = outputFor(usd, quote);
+  if (maxTokens >= send.maxTokens) return send;
+  const why = usd < left ? ({ rationed: true } as const) : { lowered: reached };
+  return { type: 'send', maxTokens, ...why, ...(send.hold && { hold: send.hold }) };
+}
+
+export function grant(ledger: Ledger, ask: Ask, demand: Demand, now: number): Grant | 'wait' {
   const left = ask.ceiling - ledger.spent - sumOf(ledger, (until) => until <= now);
-  if (left < ask.least) return 'exhausted';
+  if (left < ask.least) return { left };
   const unreserved = ask.ceiling - totalOf(ledger);
   const all = Math.min(ask.most, left);
   const needed = Math.min(ask.ration, all);
@@ -84,8 +93,7 @@ export function grant(ledger: Ledger, ask: Ask, demand: Demand, now: number): Gr
   if (needed > Math.min(unreserved, allowed) + ROUNDING) return 'wait';
   // Even a request that is alone leaves room for a second, which would otherwise wait for the whole of its reply.
   const share = Math.min(allowance / Math.max(2, demand.requests), unreserved, allowed);
-  const usd = Math.min(all, Math.max(needed, share));
-  return { usd, rationed: usd < all };
+  return { usd: Math.min(all, Math.max(needed, share)), left };
 }
 
 /** Replaces a reservation with what its request cost. Repeating this changes nothing. */

@@ -26,8 +26,9 @@ import {
   zeroOrMore,
 } from '../util/rules.js';
 import { isBlank } from '../util/text.js';
+import { aBudget } from './shared-budget.js';
 
-export interface Config extends Pick<AgentOptions, 'store' | 'approve'> {
+export interface Config extends Pick<AgentOptions, 'store' | 'approve' | 'budget'> {
   /** The agent's own, then each failover. */
   targets: [Target, ...Target[]];
   /** The agent's own target, with the model that `beforeRequest` chose. */
@@ -67,6 +68,7 @@ const AGENT: Rules<AgentOptions> = {
   tools: anArray,
   output: anything,
   limits: anObject,
+  budget: aBudget,
   onCutCall: oneOf('reissue', 'run'),
   context: anObject,
   cache: oneOf('5m', '1h', false),
@@ -107,7 +109,7 @@ const isText = (block: unknown): boolean => isObject(block) && block.type === 't
 
 export function configure(options: AgentOptions): Config {
   check(options, AGENT, 'createAgent()');
-  const { context = {}, retry = {}, hooks = {}, failover = [], store, approve } = options;
+  const { context = {}, retry = {}, hooks = {}, failover = [], store, approve, budget } = options;
   check(context, CONTEXT, 'context');
   check(retry, RETRY, 'retry');
   check(hooks, HOOKS, 'hooks');
@@ -139,6 +141,7 @@ export function configure(options: AgentOptions): Config {
     retry: { ...retry, attempts: retry.attempts ?? 5, backoffMs: retry.backoffMs ?? 500 },
     store,
     approve,
+    budget,
     hooks,
     secrets: targets.flatMap(({ client }) => secretsOf(client)),
   };

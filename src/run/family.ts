@@ -129,7 +129,7 @@ export function checkPrices(agents: readonly Config[]): void {
 /** What can be checked when an agent is made. The rest waits for `familyOf`. */
 export function checkAgent(agent: Config): void {
   checkFinalTools(agent, successorsMadeOf);
-  if (agent.limits.usd < Infinity)
+  if (agent.budget || agent.limits.usd < Infinity)
     checkPrices(reachable(agent, (one) => [...subAgentsOf(one), ...successorsMadeOf(one)]));
 }
 

@@ -1,10 +1,11 @@
 // Pays for requests from shared budgets: reserves the worst case before each, and settles its cost afterwards.
-import { admitWithin, askOf, type PricedQuote } from '../loop/ledger.js';
+import type { Spend } from '../claude/cost.js';
+import { admitWithin, askOf, outputFor, type PricedQuote } from '../loop/ledger.js';
 import type { Admission, Quote } from '../loop/limits.js';
-import type { Thread } from '../loop/state.js';
 import type { SharedBudget } from '../options.js';
 import { same } from '../util/json.js';
 import type { Scope } from '../util/scope.js';
+import { unknownPrice } from './family.js';
 import type { Reserved } from './ledger-keeper.js';
 import { reserveOf } from './shared-budget.js';
 
@@ -17,17 +18,23 @@ export interface Source {
 /** A run's settlements that are still on their way to a store. No request waits for one, but the run's outcome does. */
 export type Settlements = Set<Promise<void>>;
 
-/** The funding of one request. With no budget, it changes nothing. */
+interface Answer {
+  quote: Quote;
+  output: number;
+  grants: { reserved: Reserved; depth: number }[];
+}
+
+/** The funding of one request. With no budget, it changes nothing. Whoever makes one must `settle` or `release` it. */
 export class Funding {
   readonly #sources: readonly Source[];
   readonly #settlements: Settlements;
-  #answer: { quote: Quote; output: number; grants: { reserved: Reserved | undefined; depth: number }[] } | undefined;
+  #answer: Answer | undefined;
 
+  /** `sources` come from the outermost agent inwards. */
   constructor(sources: readonly Source[], settlements: Settlements) {
     // A sub-agent is often made with its parent's budget, which must be charged once.
-    const distinct = sources.filter(
-      ({ budget }, i) => i === sources.findIndex((each) => each.budget.key === budget.key),
-    );
+    const keys = sources.map(({ budget }) => budget.key);
+    const distinct = sources.filter(({ budget }, i) => keys.indexOf(budget.key) === i);
     // Always in one order, so that two requests cannot each hold the budget that the other waits for.
     this.#sources = distinct.sort((a, b) => (a.budget.key < b.budget.key ? -1 : 1));
     this.#settlements = settlements;
@@ -37,21 +44,24 @@ export class Funding {
    * Whether the budgets have yet to be asked about this request. Asking takes time, in which a steer can grow the
    * prompt or a sub-agent can use up a limit, so the caller admits the request afresh afterwards.
    */
-  isNeeded(quote: Quote, admission: Admission): admission is Extract<Admission, { type: 'send' }> {
-    if (this.#sources.length === 0 || admission.type !== 'send') return false;
-    return !this.#answer || !same(this.#answer.quote, quote) || this.#answer.output < admission.maxTokens;
+  isNeeded(quote: Quote, output: number): boolean {
+    if (this.#sources.length === 0) return false;
+    return !this.#answer || !same(this.#answer.quote, quote) || this.#answer.output < output;
   }
 
   /** Waits until each budget has reserved room for up to `output` tokens, or one of them has none left. */
   async reserve(quote: Quote, output: number, mayRation: boolean, scope: Scope): Promise<void> {
-    this.settle(0);
+    this.release();
+    // A run checks its agents' prices before it begins, so this is a model that `beforeRequest` chose.
+    if (!quote.prices) throw unknownPrice('the model of this request');
     const ask = askOf(quote as PricedQuote, output, mayRation);
-    this.#answer = { quote, output, grants: [] };
+    const answer: Answer = { quote, output, grants: [] };
+    this.#answer = answer;
     for (const { budget, depth } of this.#sources) {
       const reserved = await reserveOf(budget)(ask, scope.signal);
-      this.#answer.grants.push({ reserved, depth });
+      if (reserved) answer.grants.push({ reserved, depth });
       scope.check();
-      if (!reserved) return;
+      if (reserved?.usd === undefined) return;
     }
   }
 
@@ -64,26 +74,25 @@ export class Funding {
     );
   }
 
-  /** Sends the request, and settles what the thread's journal was charged for it. */
-  async pay<T>({ task }: Thread, send: () => Promise<T>): Promise<T> {
-    const { usd, unpriced } = task.meter.used;
-    try {
-      return await send();
-    } finally {
-      const { used } = task.meter;
-      const isKnown = !task.turn.request && used.unpriced === unpriced;
-      this.settle(isKnown ? used.usd - usd : undefined);
-    }
+  /** The output, in tokens, that all that is left of the budgets would pay for. */
+  roomFor(quote: Quote): number {
+    const rooms = this.#answer?.grants.map(({ reserved }) => outputFor(reserved.left, quote as PricedQuote));
+    return Math.min(...(rooms ?? []));
   }
 
-  /** Replaces what is reserved with `usd`. A cost that is unknown is taken to be all of it. Safe to repeat. */
-  settle(usd: number | undefined): void {
+  /** Replaces what is reserved with what the request cost. If its price is unknown, all of it is spent. */
+  settle({ usd }: Pick<Spend, 'usd'>): void {
+    const cost = usd?.reduce((sum, part) => sum + part, 0);
     for (const { reserved } of this.#answer?.grants ?? []) {
-      const settling = reserved?.settle(usd ?? reserved.usd);
-      if (!settling) continue;
+      const settling = reserved.settle(cost ?? reserved.usd ?? 0);
       this.#settlements.add(settling);
       void settling.then(() => this.#settlements.delete(settling));
     }
     this.#answer = undefined;
+  }
+
+  /** Gives back what is reserved, unless it has been settled. */
+  release(): void {
+    this.settle({ usd: [0, 0, 0] });
   }
 }

@@ -14,6 +14,7 @@ import { applyDecisions, checkCallIds } from './decisions.js';
 import { drive } from './driver.js';
 import { checkApprovals, checkPrices, familyOf } from './family.js';
 import { Feed } from './feed.js';
+import type { Settlements } from './funding.js';
 import { screenInput } from './guards.js';
 import { Journal } from './journal.js';
 import { load } from './load.js';
@@ -110,7 +111,8 @@ export class Launch {
     const { state, redelivered } = loaded;
     const journal = new Journal(loaded, writer, this.#scope.stop);
     const family = familyOf(this.#config);
-    const { deps } = this.#options;
+    const { deps, budget = this.#config.budget } = this.#options;
+    const settlements: Settlements = new Set();
     const shared = {
       id: this.id,
       journal,
@@ -119,6 +121,8 @@ export class Launch {
       family,
       secrets: family.secrets,
       deps,
+      budget,
+      settlements,
     };
     const session = new Session(
       { ...shared, streamingIds: new Set() },
@@ -135,6 +139,8 @@ export class Launch {
       if (!state.root.task.end) this.#steering.end();
       if (session.scope.reason) this.#scope.stop();
       await this.#ownership.finish(journal.finish(this.id));
+      // So that `spent()` is right as soon as the outcome is known. A reservation that is never settled stays spent.
+      if (settlements.size > 0) await this.#ownership.patiently(Promise.all(settlements)).catch(() => undefined);
     }
   }
 
@@ -209,6 +215,7 @@ export class Launch {
   }
 
   #checkPrices(limits: StoredLimits = {}): void {
-    if (ceilingsOf(this.#config.limits, limits).usd < Infinity) checkPrices(familyOf(this.#config).agents);
+    const budget = this.#options.budget ?? this.#config.budget;
+    if (budget || ceilingsOf(this.#config.limits, limits).usd < Infinity) checkPrices(familyOf(this.#config).agents);
   }
 }

@@ -22,7 +22,7 @@ const POLL_MS = 50;
 
 const keepers = new WeakMap<BudgetStore, Map<string, LedgerKeeper>>();
 
-/** Waits until the budget has room. Resolves to nothing if it never will, or once `signal` aborts. */
+/** Waits until the budget has room, or it is clear that it never will. Resolves to nothing once `signal` aborts. */
 export function reserveFrom(store: BudgetStore, key: string, ask: Ask, signal: AbortSignal) {
   const byKey = keepers.get(store) ?? new Map<string, LedgerKeeper>();
   const keeper = byKey.get(key) ?? new LedgerKeeper(store, key, () => byKey.delete(key));
@@ -128,29 +128,29 @@ class LedgerKeeper {
   }
 
   /** Makes the reservations that fit. Once one request must wait, those behind it do too. */
-  #admit(ledger: Ledger, now: number): Map<string, Grant | undefined> {
+  #admit(ledger: Ledger, now: number): Map<string, Grant> {
     // An earlier write may have stored these, but no request was sent on the strength of it.
     for (const id of this.#waiting.keys()) settle(ledger, id, 0);
     const reserved = [...this.#inFlight.values()].reduce((sum, usd) => sum + usd, 0);
     const demand = { reserved, requests: this.#inFlight.size + this.#waiting.size };
-    const answers = new Map<string, Grant | undefined>();
+    const answers = new Map<string, Grant>();
     for (const [id, { ask }] of this.#waiting) {
       const answer = grant(ledger, ask, demand, now);
       if (answer === 'wait') break;
-      answers.set(id, answer === 'exhausted' ? undefined : answer);
-      if (answer === 'exhausted') continue;
+      answers.set(id, answer);
+      if (answer.usd === undefined) continue;
       ledger.reserved[id] = { usd: answer.usd, until: now + LEASE_MS };
       demand.reserved += answer.usd;
     }
     return answers;
   }
 
-  #answer(id: string, granted: Grant | undefined): void {
+  #answer(id: string, granted: Grant): void {
     const waiter = this.#waiting.get(id);
     if (!waiter) return;
     this.#waiting.delete(id);
-    if (granted) this.#inFlight.set(id, granted.usd);
-    waiter.resolve(granted && { ...granted, settle: (usd) => this.#settle(id, usd) });
+    if (granted.usd !== undefined) this.#inFlight.set(id, granted.usd);
+    waiter.resolve({ ...granted, settle: (usd) => this.#settle(id, usd) });
   }
 
   #fail(error: unknown): void {

@@ -15,10 +15,12 @@ import { aFunction, aName, anArray, anObject, anything, aSignal, check, type Rul
 import { describe, isBlank } from '../util/text.js';
 import { type Config, storedLimits } from './config.js';
 import { checkDecision } from './decisions.js';
+import { aBudget } from './shared-budget.js';
 
 const CALL: Rules<RunOptions | ResumeOptions> = {
   signal: aSignal,
   limits: anObject,
+  budget: aBudget,
   deps: anything,
   onEvent: aFunction,
 };

@@ -1,11 +1,13 @@
 // One agent at work in one process. No action takes all of a session: each picks the parts that it needs.
 import type { Plan } from '../loop/plan.js';
 import type { State, Thread } from '../loop/state.js';
+import type { SharedBudget } from '../options.js';
 import type { Params } from '../util/api.js';
 import { Scope } from '../util/scope.js';
 import type { Brake } from './brake.js';
 import type { Config } from './config.js';
 import { agentAt, type Family, subAgentOf } from './family.js';
+import { Funding, type Settlements, type Source } from './funding.js';
 import type { Journal } from './journal.js';
 import { Planner } from './planner.js';
 import { type Outlets, Recorder } from './recorder.js';
@@ -17,6 +19,9 @@ export interface Shared extends Outlets {
   family: Family;
   brake: Brake;
   deps: unknown;
+  /** The shared budget of the whole run. A sub-agent may also have one of its own. */
+  budget: SharedBudget | undefined;
+  settlements: Settlements;
   /** The ids of calls in replies that are still streaming. */
   streamingIds: Set<string>;
 }
@@ -86,6 +91,16 @@ export class Session {
   /** Waiting for the journal's next entry, and watching for each. */
   get changes(): Pick<Journal, 'changed' | 'wake' | 'watch'> {
     return this.#shared.journal;
+  }
+
+  /** Pays for one request from the shared budgets of this thread and those above it. */
+  newFunding(): Funding {
+    return new Funding(this.#sources(), this.#shared.settlements);
+  }
+
+  #sources(): Source[] {
+    const budget = this.parent ? this.firstAgent.budget : this.#shared.budget;
+    return [...(this.parent ? this.parent.#sources() : []), ...(budget ? [{ budget, depth: this.thread.depth }] : [])];
   }
 
   /** A session for one of this thread's sub-agents, or for a thread at any depth below. */

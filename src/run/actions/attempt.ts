@@ -13,6 +13,7 @@ import { windowOf } from '../../loop/plan.js';
 import { defined, stringify } from '../../util/json.js';
 import { describe, redact } from '../../util/text.js';
 import { unknownPrice } from '../family.js';
+import type { Funding } from '../funding.js';
 import { screensReplies } from '../guards.js';
 import type { Session } from '../session.js';
 
@@ -22,7 +23,7 @@ export const idleMsOf = ({ agent, plan }: Pick<Session, 'agent' | 'plan'>): numb
 /** What sending a request needs. */
 export type Sending = Pick<
   Session,
-  'agent' | 'agents' | 'thread' | 'plan' | 'scope' | 'log' | 'user' | 'trace' | 'scratch'
+  'agent' | 'agents' | 'thread' | 'plan' | 'scope' | 'log' | 'user' | 'trace' | 'scratch' | 'newFunding'
 >;
 
 /** `useful` is the least output, above any thinking budget, that is worth paying for the prompt. */
@@ -48,6 +49,7 @@ export function quoteOf(
 export interface Attempt {
   request: Request;
   admission: Extract<Admission, { type: 'send' }>;
+  funding: Funding;
   size: Weight;
   summary: boolean;
 }
@@ -55,7 +57,7 @@ export interface Attempt {
 /** Resolves to what the reply cost, or records the failure and resolves to that. */
 export async function attempt(
   session: Sending,
-  { request, admission, size, summary }: Attempt,
+  { request, admission, funding, size, summary }: Attempt,
   reply: Reply,
 ): Promise<Spend | Fault> {
   const { scope, plan, thread } = session;
@@ -95,6 +97,7 @@ export async function attempt(
     // A dropped connection can take with it events that were sent, and so billed.
     const billed = reply.usage || (error instanceof BrokenStream && error.dropped);
     const spend = billed ? { spend: estimate() } : {};
+    if (spend.spend) funding.settle(spend.spend);
     if (scope.reason) {
       session.log.record({
         type: 'failure',
@@ -109,7 +112,9 @@ export async function attempt(
     return fault;
   }
   const { usage, model, refusals } = reply;
-  return usage?.output_tokens === undefined ? estimate() : spendOf(usage, model, tariff, refusals);
+  const spend = usage?.output_tokens === undefined ? estimate() : spendOf(usage, model, tariff, refusals);
+  funding.settle(spend);
+  return spend;
 }
 
 function faultOf(session: Sending, error: unknown): Fault {

@@ -15,6 +15,7 @@ import { SUMMARIZE } from '../../loop/words.js';
 import { isCall, type Params, textBlock, textOf } from '../../util/api.js';
 import { copy } from '../../util/json.js';
 import { describe, isBlank } from '../../util/text.js';
+import type { Funding } from '../funding.js';
 import type { Session } from '../session.js';
 import { attempt, quoteOf, type Sending } from './attempt.js';
 import { paramsOf } from './prepare.js';
@@ -35,10 +36,11 @@ export async function distill(session: Needs, { cut, next }: { cut: Cut; next: F
   const notices: Fact[] = [];
   let by: Fact<'distilled'>['by'] = summarize ? 'summarize' : 'model';
   let summary: string;
+  const funding = session.newFunding();
   try {
     const text = summarize
       ? await user.call(() => summarize(copy(older), { signal: scope.signal }))
-      : await ask(session, cut, paramsOf(session));
+      : await ask(session, funding, cut, paramsOf(session)).finally(() => funding.release());
     if (typeof text !== 'string' || isBlank(text)) throw new Error('it came back empty');
     summary = shorten(text.trim().toWellFormed(), maxChars);
   } catch (error) {
@@ -50,7 +52,7 @@ export async function distill(session: Needs, { cut, next }: { cut: Cut; next: F
 }
 
 /** Throws, saying why, unless the model gives a whole summary. It is tried once: the digest is always there. */
-async function ask(session: Needs, cut: Cut, params: Params): Promise<string> {
+async function ask(session: Needs, funding: Funding, cut: Cut, params: Params): Promise<string> {
   const { thread, plan, scope, changes, log } = session;
   const room = Math.min(plan.context.window ?? plan.target.window, thread.task.route.learned.window ?? Infinity);
   for (;;) {
@@ -71,14 +73,21 @@ async function ask(session: Needs, cut: Cut, params: Params): Promise<string> {
       thread.task.route.learned.maxOutput ?? Infinity,
       thinkingBudgetOf(request.body) + SUMMARY_OUTPUT.most,
     );
-    const admission = admit(plan.budgets, quoteOf(session, request, size.most, false, SUMMARY_OUTPUT.least));
+    const quote = quoteOf(session, request, size.most, false, SUMMARY_OUTPUT.least);
+    const own = admit(plan.budgets, quote);
+    if (own.type === 'send' && funding.isNeeded(quote, own.maxTokens)) {
+      // A summary is tried once, so it is never cut short for the sake of other runs.
+      await funding.reserve(quote, own.maxTokens, false, scope);
+      continue;
+    }
+    const admission = funding.admit(own);
     if (admission.type === 'limit') throw new Error(`limits.${admission.reached.limit} leaves no room for one`);
     if (admission.type === 'wait') {
       await scope.race(changes.changed());
       continue;
     }
     const reply = new Reply({ claim: (id) => id, whole: () => undefined });
-    const spend = await attempt(session, { request, admission, size, summary: true }, reply);
+    const spend = await attempt(session, { request, admission, funding, size, summary: true }, reply);
     if ('code' in spend) throw new Error(spend.message);
     log.record({ type: 'summary', spend });
     const { content } = reply.finish();

@@ -13,6 +13,7 @@ import { WRAP_UP } from '../../loop/words.js';
 import { isCall, isServerResult, type StopReason } from '../../util/api.js';
 import { defined } from '../../util/json.js';
 import { figure } from '../../util/text.js';
+import type { Funding } from '../funding.js';
 import type { Session } from '../session.js';
 import { type Attempt, attempt, quoteOf, type Sending } from './attempt.js';
 import { count } from './count.js';
@@ -26,19 +27,29 @@ type Needs = Sending & Pick<Session, 'state' | 'changes' | 'streamingIds'>;
 const LEAST_REPLY = 16;
 
 export async function takeTurn(session: Needs, reads: EarlyReads): Promise<void> {
+  const funding = session.newFunding();
+  await fitAndAsk(session, funding, reads).finally(() => funding.release());
+}
+
+async function fitAndAsk(session: Needs, funding: Funding, reads: EarlyReads): Promise<void> {
   const { thread, plan, scope, changes, log } = session;
   const params = paramsOf(session);
   for (;;) {
     const request = turnRequest(thread, plan, params);
     const size = sizeOf(thread, plan);
     const quote = quoteOf(session, request, size.most + mostFromToolSearch(plan.target.tools), true, LEAST_REPLY);
-    const admission = admit(plan.budgets, quote);
+    const own = admit(plan.budgets, quote);
+    if (own.type === 'send' && funding.isNeeded(quote, own.maxTokens)) {
+      await funding.reserve(quote, own.maxTokens, !thread.task.meter.outgrewShare, scope);
+      continue;
+    }
+    const admission = funding.admit(own);
     const limit = lastTurnOf(plan.budgets[0], { ...quote, prompt: size.likely });
     if (admission.type === 'wait') await scope.race(changes.changed());
-    else if (worthCounting(session, quote, admission.type === 'send' ? admission.maxTokens : 0)) await count(session);
+    else if (worthCounting(session, funding, quote, own.type === 'send' ? own.maxTokens : 0)) await count(session);
     else if (admission.type === 'limit') return log.record({ type: 'end', status: 'limit', ...admission.reached });
     else if (limit) log.record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit });
-    else return ask(session, { request, admission, size, summary: false }, reads);
+    else return ask(session, { request, admission, funding, size, summary: false }, reads);
   }
 }
 
@@ -61,11 +72,12 @@ async function ask(session: Needs, planned: Attempt, reads: EarlyReads): Promise
 }
 
 /** A budget is held to a bound on the prompt, which is several times its likely size. A count may give much of that back. */
-function worthCounting({ thread, plan }: Needs, quote: Quote, room: number): boolean {
+function worthCounting({ thread, plan }: Needs, funding: Funding, quote: Quote, ownRoom: number): boolean {
+  const room = Math.min(ownRoom, funding.roomFor(quote));
   if (room >= quote.output || thread.counted || plan.context.count === 'never' || thread.task.route.cannotCount)
     return false;
-  const hoped = (thread.measured ?? plan.prefix.likely / 2) + thread.fresh.likely / 2;
-  return roomIn(plan.budgets, { ...quote, prompt: hoped }).tokens >= Math.max(quote.least, 2 * room);
+  const hoped = { ...quote, prompt: (thread.measured ?? plan.prefix.likely / 2) + thread.fresh.likely / 2 };
+  return Math.min(roomIn(plan.budgets, hoped).tokens, funding.roomFor(hoped)) >= Math.max(quote.least, 2 * room);
 }
 
 /** Gives each call an id that no other has, in the run or in a reply that is still streaming. */
