@@ -49,6 +49,15 @@ export interface ContextOptions {
   count?: 'auto' | 'always' | 'never' | undefined;
   /** A longer result is cut to its head and tail. Default: 100,000 characters, or half the window's figure if less. */
   maxResultChars?: number | undefined;
+  /** Keeps what a cap or a distillation removes, and gives the model a `recall` tool to search it. Default: false. */
+  recall?: boolean | undefined;
+  /**
+   * Hides tool definitions until the model finds them with a `tool_search` tool: always, or only when they take more
+   * than this many tokens in all. Default: false.
+   */
+  toolSearch?: boolean | number | undefined;
+  /** How many of the latest images in tool results to keep. Older ones become notes, ten at a time. Default: all. */
+  keepImages?: number | undefined;
   /** Writes the summary of the older messages. Default: a request to the model. */
   summarize?: ((messages: Message[], context: { signal: AbortSignal }) => string | PromiseLike<string>) | undefined;
 }

@@ -67,9 +67,14 @@ export function weighDeferred(tools: readonly ToolDefinition[]): DeferredWeights
 /** The API replaces each reference to a deferred tool with that tool's whole definition. */
 export function weighReferences(messages: readonly Message[], deferred: DeferredWeights): Weight {
   if (deferred.size === 0) return exactly(0);
-  const names = messages.flatMap(({ content }) => referencesIn(content));
-  return names.flatMap((name) => deferred.get(name) ?? []).reduce(sum, exactly(0));
+  return referencedTools(messages)
+    .flatMap((name) => deferred.get(name) ?? [])
+    .reduce(sum, exactly(0));
 }
+
+/** The names of the tools that a history loads, once for each reference. */
+export const referencedTools = (messages: readonly Message[]): string[] =>
+  messages.flatMap(({ content }) => referencesIn(content));
 
 /** A reference may stand in a tool's result, in the result of the API's own search, or in a `tool_addition`. */
 function referencesIn(value: unknown): string[] {
@@ -79,12 +84,15 @@ function referencesIn(value: unknown): string[] {
   return referencesIn(value.content ?? value.tool_references ?? value.tool);
 }
 
+export const hasServerSearch = (tools: readonly ToolDefinition[]): boolean =>
+  tools.some(({ type }) => type?.startsWith('tool_search_'));
+
 /** The API's own tool search loads this many definitions. */
 const TOOLS_A_SEARCH = 5;
 
 /** The most that one search by the API can add to a prompt, in tokens, in the middle of a reply. */
 export function mostFromToolSearch(tools: readonly ToolDefinition[]): number {
-  if (!tools.some(({ type }) => type?.startsWith('tool_search_'))) return 0;
+  if (!hasServerSearch(tools)) return 0;
   const sizes = tools.filter(isDeferred).map((tool) => weighTool(tool).most);
   return sizes
     .sort((a, b) => b - a)

@@ -42,6 +42,8 @@ export interface Plan {
     distillAt: number;
     count: 'auto' | 'always' | 'never';
     maxResultChars?: number | undefined;
+    recall?: boolean | undefined;
+    keepImages?: number | undefined;
   };
   /** The schema of the final answer, and its form for the API if it has one. */
   output: { schema: JsonSchema; grammar: JsonSchema | undefined } | undefined;

@@ -14,6 +14,8 @@ import * as words from './words.js';
 import { writesSince } from './writes.js';
 
 const MAX_RESULT_CHARS = 100_000;
+/** The most of one result that is kept for recall. */
+const MAX_UNCUT_CHARS = 10_000_000;
 
 /** A result before it is encoded. `note` is the loop's own words, which go before it. */
 export type Answer = Omit<Fact<'result'>, 'type' | 'call' | 'content' | 'data' | 'pin' | 'final'> & {
@@ -82,22 +84,31 @@ export function uncapped(plan: Plan, call: Call, { kind, value }: Answer): Resul
 
 type Encoded = Pick<Fact<'result'>, 'content' | 'data' | 'pin'>;
 
-function encoded(thread: Thread, plan: Plan, call: Call, { kind, value }: Answer): [Encoded, notices: Fact[]] {
-  const notices: Fact[] = [];
+function encoded(thread: Thread, plan: Plan, call: Call, { kind, value }: Answer): [Encoded, before: Fact[]] {
+  const keepsWhole = plan.context.recall && !specFor(plan.toolbox, call.use)?.builtIn;
+  const notices: Fact<'notice'>[] = [];
   const said = encode(value, {
     ...encodingOf(plan, call, kind),
     maxChars: allowance(thread, plan),
+    remedy: keepsWhole ? words.useRecall(call.id) : undefined,
     report: (code, message) => notices.push(notice(code, `The result of ${call.use.name} (${call.id}): ${message}`)),
   });
   const beside = isContent(value)
     ? defined({ data: asJson(value.data), pin: kind === 'ok' ? value.pin : undefined })
     : {};
-  return [{ content: said, ...beside }, notices.slice(0, 3)];
+  const wasCut = notices.some(({ code }) => code === 'result_cut');
+  const uncut = keepsWhole && wasCut ? [uncutFact(plan, call, value)] : [];
+  return [{ content: said, ...beside }, [...notices.slice(0, 3), ...uncut]];
+}
+
+function uncutFact({ target, secrets }: Plan, { id }: Call, value: unknown): Fact<'uncut'> {
+  const text = encode(value, { media: target.media, secrets, textOnly: true, maxChars: MAX_UNCUT_CHARS, report() {} });
+  return { type: 'uncut', call: id, text: text as string };
 }
 
 export function resultFacts(thread: Thread, plan: Plan, call: Call, answer: Answer): Fact[] {
   const { value, note, vetoed, ...rest } = answer;
-  const [{ content: said, ...beside }, notices] = encoded(thread, plan, call, answer);
+  const [{ content: said, ...beside }, before] = encoded(thread, plan, call, answer);
   // A parent that is told only of a failure would delegate the same writes again.
   const writes = (rest.kind === 'ok' ? [] : treeOf(call.child)).flatMap(
     (child) => writesSince(child, child.writes.beforeTask).latest,
@@ -114,23 +125,23 @@ export function resultFacts(thread: Thread, plan: Plan, call: Call, answer: Answ
   const final = completes && { final: defined({ value: asJson(isContent(value) ? said : value) }) };
   const cut =
     call.flaw === 'cut' && rest.invalid ? [notice('call_cut', `A call to ${call.use.name} was cut short.`)] : [];
-  return [...cut, ...notices, { type: 'result', call: call.id, content: whole, ...rest, ...beside, ...final }];
+  return [...cut, ...before, { type: 'result', call: call.id, content: whole, ...rest, ...beside, ...final }];
 }
 
 /** For a deferred call that the model has already been told has no result yet. */
 export function lateFacts(root: Thread, plan: Plan, call: Call, answer: Answer): Fact[] {
   const { kind, by, decider } = answer;
-  const [result, notices] = encoded(root, plan, call, answer);
+  const [result, before] = encoded(root, plan, call, answer);
   const heading = textBlock(words.lateResult(call.use.name, call.id, kind !== 'ok'));
   const message = [heading, ...copy(asUserContent(result.content))];
-  return [...notices, { type: 'late', call: call.id, kind, ...result, ...defined({ by, decider }), message }];
+  return [...before, { type: 'late', call: call.id, kind, ...result, ...defined({ by, decider }), message }];
 }
 
 /**
  * The most characters that the next result may have. A round gets as many characters as the window has tokens. Half of
  * that is shared equally, and the rest goes to the first results that need it.
  */
-function allowance(thread: Thread, plan: Plan): number {
+export function allowance(thread: Thread, plan: Plan): number {
   const { window } = windowOf(thread, plan);
   const calls = thread.round?.calls ?? [];
   const each = plan.context.maxResultChars ?? Math.min(MAX_RESULT_CHARS, Math.floor(window / 2));

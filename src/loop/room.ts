@@ -3,6 +3,7 @@ import { excessMedia, mediaIn } from '../history/media.js';
 import { cutFor } from './distillation.js';
 import { dropMedia } from './edits.js';
 import { type Action, type Plan, record, sizeOf, windowOf } from './plan.js';
+import { staleImages } from './screenshots.js';
 import type { Thread } from './state.js';
 
 /** Evicting costs the cache, so it goes well below the limits once they are near. */
@@ -13,6 +14,8 @@ const NEAR = 0.9;
 
 export function makeRoom(thread: Thread, plan: Plan): Action | undefined {
   const { target, context } = plan;
+  const stale = context.keepImages === undefined ? [] : staleImages(thread, context.keepImages);
+  if (stale.length > 0) return record(...dropMedia(plan, stale, 'only the latest images are kept'));
   const media = mediaIn(thread.messages);
   const limits = { ...target.media, requestBytes: target.media.requestBytes * MEDIA_FULL };
   if (excessMedia(media, limits).length > 0) {

@@ -134,6 +134,8 @@ export function startsEarly(
   const spec = specFor(plan.toolbox, use);
   const { course, repeats } = thread.task;
   if (spec?.effect !== 'read' || index >= MAX_OVERLAP || course.wrapUp || repeats.warned) return false;
+  // The loop's own tools read the conversation, which this reply has not joined yet.
+  if (spec.builtIn) return false;
   // `key` and `approval` are the user's code, which is not asked about a call that may never be made.
   const inspection: Inspection = { needsApproval: Boolean(spec.approval), key: spec.key && { value: '', tool: '' } };
   const call = newCall(use);

@@ -2,6 +2,7 @@
 //
 // To rewrite a request's `system` or `tools` loses the whole cache, and all thinking that was bound to them. So where
 // the API allows it they stay as they were, and a system message at the end of the history makes the change.
+import { hasServerSearch, isDeferred, referencedTools } from '../context/size.js';
 import { hasThinking, withoutStaleReferences } from '../history/edits.js';
 import { isServerTool, nameOf } from '../tools/toolbox.js';
 import { type Block, blocksOf, type Message, type ToolDefinition, textBlock, textOf } from '../util/api.js';
@@ -52,7 +53,7 @@ export function setUp(state: State, thread: Thread, plan: Plan): Action | undefi
   const sameModel = setup?.model === model && setup.ownModel === plan.ownModel;
   const samePrompt = setup?.prefix === prefix && same(setup.off, off);
   const unsupported = messages.some((message) => isUnsupported(thread, plan, message));
-  if (sameModel && samePlatform && samePrompt && setup.prompt && !unsupported) return undefined;
+  if (sameModel && samePlatform && samePrompt && setup.prompt && !unsupported) return forgetUndeclared(thread, plan);
 
   const fact: Fact<'setup'> = {
     type: 'setup',
@@ -75,10 +76,17 @@ export function setUp(state: State, thread: Thread, plan: Plan): Action | undefi
   return record(...notices, ...(redeployed ? [notice('setup_changed', CHANGED)] : []), { ...fact, change });
 }
 
+/** A distillation stops declaring the tools that are off, but the rounds that it keeps may still load one of them. */
+function forgetUndeclared(thread: Thread, plan: Plan): Action | undefined {
+  if (thread.measured !== undefined || !thread.summary) return undefined;
+  const declared = new Set(plan.target.tools.map(nameOf));
+  const sound = withoutStaleReferences(thread.messages, (name) => declared.has(name));
+  const facts = splice(thread, plan, sound);
+  return facts.length > 0 ? record(...facts) : undefined;
+}
+
 const CHANGED = 'The system prompt or the tools have changed since the last turn.';
 
-const isDeferred = (definition: ToolDefinition): boolean =>
-  'defer_loading' in definition && Boolean(definition.defer_loading);
 const bare = (definition: ToolDefinition): object => omit(definition, 'cache_control', 'defer_loading');
 const byName = (tools: readonly ToolDefinition[]): Map<string, ToolDefinition> =>
   new Map(tools.map((definition) => [nameOf(definition), definition]));
@@ -88,15 +96,24 @@ function changeTo(wanted: Prompt, { prompt, frozen }: Setup, thread: Thread, pla
   // Before the first reply there is neither cache nor thinking to keep.
   if (!prompt || !thread.messages.some(({ role }) => role === 'assistant')) return undefined;
   const [declared, before, after] = [byName((frozen ?? prompt).tools), byName(prompt.tools), byName(wanted.tools)];
-  const added = wanted.tools.filter((definition) => !before.has(nameOf(definition)));
-  const removed = prompt.tools.filter((definition) => !after.has(nameOf(definition)));
-  const declares = added.filter((definition) => !declared.has(nameOf(definition)));
+  const declares = wanted.tools.filter((definition) => !declared.has(nameOf(definition)));
+  // The model need not be told about a deferred tool that it has never seen, unless the API's own search could find it.
+  const seen = new Set(referencedTools(thread.messages));
+  for (const [name, definition] of declared) if (!isDeferred(definition)) seen.add(name);
+  const isKnown = (name: string): boolean => seen.has(name) || (hasServerSearch(prompt.tools) && declared.has(name));
+  const removed = prompt.tools.filter((definition) => !after.has(nameOf(definition)) && isKnown(nameOf(definition)));
+  const added = wanted.tools.filter((definition) => {
+    const name = nameOf(definition);
+    return isDeferred(definition) ? !before.has(name) && isKnown(name) : !before.has(name) || !seen.has(name);
+  });
   const redefined = wanted.tools.some((definition) => {
     const old = declared.get(nameOf(definition));
     return old !== undefined && !same(bare(old), bare(definition));
   });
   // A reference names one client tool, and a request with deferred tools needs one that is not.
-  const referable = [...added, ...removed].every((definition) => 'name' in definition && !isServerTool(definition));
+  const referable = [...declares, ...added, ...removed].every(
+    (definition) => 'name' in definition && !isServerTool(definition),
+  );
   if (redefined || !referable || (declares.length > 0 && [...declared.values()].every(isDeferred))) return undefined;
 
   const refer = (type: 'tool_addition' | 'tool_removal', definition: ToolDefinition): Block => ({
@@ -105,12 +122,9 @@ function changeTo(wanted: Prompt, { prompt, frozen }: Setup, thread: Thread, pla
   });
   const system = textOf(wanted.system ?? '', '\n\n');
   const words = system === textOf(prompt.system ?? '', '\n\n') ? [] : [NEW_INSTRUCTIONS, system || NO_INSTRUCTIONS];
-  // A tool that is meant to be found by search needs only to be declared.
   const tools = [
     ...removed.map((definition) => refer('tool_removal', definition)),
-    ...added
-      .filter((definition) => !isDeferred(definition) || declared.has(nameOf(definition)))
-      .map((definition) => refer('tool_addition', definition)),
+    ...added.map((definition) => refer('tool_addition', definition)),
   ];
   const content = [...words.map(textBlock), ...tools];
   const impossible = thread.paused || thread.serverCalls.size > 0 || lacks(thread, plan, 'system_message');

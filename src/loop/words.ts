@@ -1,5 +1,6 @@
 // Everything that the loop itself says to the model. Each tells it what happened, and what to do next.
 import type { Flaw } from '../claude/reply.js';
+import type { Passage, Source } from '../context/passages.js';
 import type { Outcome } from '../outcome.js';
 import type { Write } from './state.js';
 import type { Unusable } from './stops.js';
@@ -139,3 +140,58 @@ export const EARLIER_TASKS = '[Earlier messages from the user, word for word.]';
 export const CURRENT_TASK = '[The earlier messages end here.]';
 export const pinnedResult = (name: string): string =>
   `[A tool's result, kept word for word under the name ${JSON.stringify(name)}.]`;
+
+export const TOOL_SEARCH = {
+  name: 'tool_search',
+  description:
+    'You have more tools than you can see. Search for them here, and those found are loaded for you to call. Search before you conclude that something cannot be done.',
+  input: {
+    type: 'object',
+    properties: {
+      query: { type: 'string', description: 'Keywords, or exact tool names. Leave it empty to list every name.' },
+    },
+    required: ['query'],
+  },
+} as const;
+export function noToolFound(names: readonly string[], total: number): string {
+  if (total === 0) return 'There are no other tools now. Use those that you can see.';
+  const rest = total > names.length ? `, and ${total - names.length} more` : '';
+  return `No tool was loaded. Search again with other words, or for some of these names: ${names.join(', ')}${rest}`;
+}
+
+export const RECALL = {
+  name: 'recall',
+  description:
+    'Searches and reads what you can no longer see: the parts cut out of long results, and earlier messages that a summary replaced. Use it before you repeat a call or guess a detail.',
+  input: {
+    type: 'object',
+    properties: {
+      query: {
+        type: 'string',
+        description:
+          'Words or an exact phrase, and not a pattern. Leave it empty to read a source, or with no source to list them.',
+      },
+      source: { type: 'string', description: 'The id of one source. Default: all of them.' },
+      offset: { type: 'integer', minimum: 0, description: 'The character of that source to start from. Default: 0.' },
+    },
+    required: ['query'],
+  },
+} as const;
+export const useRecall = (callId: string): string => `use ${RECALL.name} with source ${callId}`;
+
+/** The parts of the recall tool's answers. */
+export const recalled = {
+  user: 'a message from the user',
+  assistant: 'a message of yours',
+  late: 'a late result',
+  call: (tool: string): string => `a call to ${tool}`,
+  result: (tool: string): string => `the result of ${tool}`,
+  nothing: 'There is nothing to recall: you can still see everything.',
+  noMatch: 'Nothing matches. Try other words, or an empty query to list the sources.',
+  more: '[There are more matches. To see them, use more exact words, or one source and a later offset.]',
+  noSource: (id: string): string => `There is no source ${JSON.stringify(id)}. Use an empty query to list them.`,
+  list: (sources: readonly Source[]): string =>
+    sources.map(({ id, label, text }) => `${id}: ${label}, ${text.length} characters`).join('\n'),
+  passage: ({ source, offset, text }: Passage): string =>
+    `[Source ${source.id}, ${source.label}: characters ${offset} to ${offset + text.length} of ${source.text.length}]\n${text}`,
+};

@@ -26,6 +26,7 @@ import {
   zeroOrMore,
 } from '../util/rules.js';
 import { isBlank } from '../util/text.js';
+import { withBuiltInTools } from './built-in-tools.js';
 import { aBudget } from './shared-budget.js';
 
 export interface Config extends Pick<AgentOptions, 'store' | 'approve' | 'budget'> {
@@ -92,6 +93,9 @@ const CONTEXT: Rules<ContextOptions> = {
   distillAt: ['a share of the window, above 0 and up to 1', (value) => positive[1](value) && Number(value) <= 1],
   count: oneOf('auto', 'always', 'never'),
   maxResultChars: whole(1),
+  recall: oneOf(true, false),
+  toolSearch: ['true, false or a number of tokens', (value) => typeof value === 'boolean' || zeroOrMore[1](value)],
+  keepImages: whole(0),
   summarize: aFunction,
 };
 const RETRY: Rules<RetryOptions> = { attempts: whole(0), idleTimeoutMs: positive, backoffMs: zeroOrMore };
@@ -113,7 +117,7 @@ export function configure(options: AgentOptions): Config {
   check(context, CONTEXT, 'context');
   check(retry, RETRY, 'retry');
   check(hooks, HOOKS, 'hooks');
-  const toolbox = toolboxOf(options.tools ?? []);
+  const toolbox = withBuiltInTools(toolboxOf(options.tools ?? []), options);
   const output = options.output === undefined ? undefined : outputOf(options.output);
   const prompt = { system: systemOf(options.system), tools: toolbox.definitions };
   const targets = [options, ...failover].map((given, i) => {

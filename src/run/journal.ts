@@ -31,6 +31,7 @@ export class Journal {
   #waiters: (() => void)[] = [];
   readonly #watchers = new Set<() => void>();
   #sealed = false;
+  #kept: string[] | undefined;
 
   constructor(
     loaded: Checkpoint & { backlog: Backlog },
@@ -56,6 +57,7 @@ export class Journal {
     apply(this.state, entry);
     this.wake();
     for (const watcher of this.#watchers) watcher();
+    this.#kept?.push(JSON.stringify(entry));
     if (!this.#writer || this.#sealed) return;
     const line = JSON.stringify(entry);
     this.#queue.push(line);
@@ -87,6 +89,12 @@ export class Journal {
     } catch {
       // A checkpoint only saves time, so a run never fails for the lack of one.
     }
+  }
+
+  /** For a run with no store that must be read back. The list returned gains each entry that is added from now on. */
+  keepInMemory(): readonly string[] {
+    this.#kept ??= [];
+    return this.#kept;
   }
 
   /** Nothing that is added from now on is stored. To the next process, this one has crashed here. */

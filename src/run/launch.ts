@@ -21,6 +21,7 @@ import { load } from './load.js';
 import { checkFits, checkResume, contentOf, type NewTask, newTaskOf, openingFacts } from './opening.js';
 import { outcomeOf, outcomeWithoutTask } from './outcome.js';
 import { Ownership } from './ownership.js';
+import { journalReader } from './reread.js';
 import { Session } from './session.js';
 import { Steering } from './steering.js';
 import { Trace } from './tracing.js';
@@ -120,6 +121,7 @@ export class Launch {
       brake: this.#brake,
       family,
       secrets: family.secrets,
+      readJournal: journalReader(journal, this.#config, this.id),
       deps,
       budget,
       settlements,

@@ -24,6 +24,8 @@ export interface Shared extends Outlets {
   settlements: Settlements;
   /** The ids of calls in replies that are still streaming. */
   streamingIds: Set<string>;
+  /** Every entry so far, for `context.recall`. */
+  readJournal(): Promise<readonly string[]>;
 }
 
 /** What this process knows of the latest turn, and cannot store. */
@@ -45,6 +47,7 @@ export class Session {
   readonly user: UserCode;
   readonly brake: Brake;
   readonly streamingIds: Set<string>;
+  readonly readJournal: Shared['readJournal'];
   readonly scratch: Scratch = {};
   /** The agent that the thread began with. */
   readonly firstAgent: Config;
@@ -59,6 +62,7 @@ export class Session {
     this.scope = scope;
     this.brake = shared.brake;
     this.streamingIds = shared.streamingIds;
+    this.readJournal = shared.readJournal;
     this.firstAgent = firstAgent;
     this.log = new Recorder(shared, thread, scope);
     this.user = new UserCode(this.log.source.runId, shared.deps, thread, scope);

@@ -41,6 +41,8 @@ export interface Encoding {
   secrets: readonly string[];
   /** For error results and programmatic calls. */
   textOnly: boolean;
+  /** How the model can see what a cap has cut. Default: by asking for less. */
+  remedy?: string | undefined;
   report(code: 'result_cut' | 'media_dropped', message: string): void;
 }
 
@@ -122,10 +124,12 @@ export function lengthOf(content: ResultContent): number {
   return typeof content === 'string' ? content.length : content.reduce((sum, block) => sum + charsOf(block), 0);
 }
 
-function cut(text: string, maxChars: number, { report }: Encoding): string {
+const ASK_FOR_LESS = 'ask for less at a time: a narrower query, a range or a page';
+
+function cut(text: string, maxChars: number, { report, remedy = ASK_FOR_LESS }: Encoding): string {
   if (text.length <= maxChars) return text;
   const marker = (missing: number): string =>
-    `\n\n[${figure(missing)} of ${figure(text.length)} characters were cut here. To see them, ask for less at a time: a narrower query, a range or a page.]\n\n`;
+    `\n\n[${figure(missing)} of ${figure(text.length)} characters were cut here. To see them, ${remedy}.]\n\n`;
   // A tiny cap still shows something of the result, beside its marker.
   const room = Math.max(maxChars - marker(text.length).length, maxChars / 2);
   const [start, end] = [head(text, Math.floor(room * 0.7)), tail(text, Math.floor(room * 0.3))];

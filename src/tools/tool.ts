@@ -90,6 +90,8 @@ export interface ToolSpec extends ToolPolicy {
   agent?: SubAgent;
   /** Gives the configuration of the agent that takes over. */
   handoff?(): unknown;
+  /** The loop answers the call itself, in place of `run`. */
+  builtIn?: 'recall' | 'toolSearch';
   /** The same, if it was given as an agent and not as a function, which may name one that is not made yet. */
   successor?: unknown;
 }

@@ -17,6 +17,7 @@ import { delegate } from './delegate.js';
 import type { EarlyRead } from './early-reads.js';
 import type { Inspected } from './inspect.js';
 import { invoke, type Job, runTool, type Tried } from './invoke.js';
+import { lookUp } from './look-up.js';
 
 /** The driver, for a sub-agent. It is passed in because it is also what calls this. */
 export type Drive = (session: Session) => Promise<void>;
@@ -45,6 +46,7 @@ export async function start(session: Session, call: Call, starting: Starting): P
     (await early?.tried) ??
     (await invoke(session, job, async (span) => {
       await startDurably(session, fact());
+      if (spec.builtIn) return lookUp(session, job);
       return spec.agent ? delegate(session, call, job, span, drive) : runTool(session, job, span);
     }));
 
@@ -103,7 +105,8 @@ async function answerWith(
           ...defined({ polls: spec.polls || undefined, until }),
           ...(spec.handoff && !isError && { handoff: handoffBy(session, call) }),
         };
-  if (!screensResults(session.agents)) return answer(call, given, []);
+  // A tool search gives only the names of the application's own tools, and a guard that rewrote them would load none.
+  if (!screensResults(session.agents) || spec.builtIn === 'toolSearch') return answer(call, given, []);
   const screened = await screenResult(session, call, given).catch((stopped): [Answer, Fact[]] => {
     // The write is known to have happened. To leave it open would put that in doubt.
     if (isWriting(call.state)) return [withheld(given), []];
