@@ -130,19 +130,24 @@ async function loadAgent(path: string): Promise<Omit<Ready, 'close'>> {
   await stat(path).catch(cannot(`load ${path}`));
   // What the module and its tools log is progress, and must not mix with the answer or the events.
   globalThis.console = new console.Console(process.stderr);
-  const exported: Record<string, unknown> = await import(pathToFileURL(path).href).catch((error) => {
-    const typed = error?.code === 'ERR_UNKNOWN_FILE_EXTENSION';
-    const reason = typed
-      ? 'this Node runs only JavaScript. Compile it, or set NODE_OPTIONS="--import tsx".'
-      : describe(error);
-    throw new UsageError(`Cannot load ${path}: ${reason}`);
+  const module: Record<string, unknown> = await import(pathToFileURL(path).href).catch((error) => {
+    throw new UsageError(`Cannot load ${path}: ${whyNotLoaded(path, error)}`);
   });
+  // A module that was compiled to CommonJS has all of its exports under `default`.
+  const exported = { ...module, ...(isObject(module.default) && module.default.__esModule ? module.default : {}) };
   // By shape, since the module may have its own copy of stopwise.
   const agent = [exported.default, exported.agent].find(
     (value) => isObject(value) && 'with' in value && 'start' in value,
   );
   if (!agent) throw new UsageError(`${path} exports no agent. End it with: export default createAgent({ ... })`);
   return { agent: agent as Agent<unknown>, deps: exported.deps };
+}
+
+function whyNotLoaded(path: string, error: NodeJS.ErrnoException): string {
+  if (error?.code === 'ERR_UNKNOWN_FILE_EXTENSION' && /\.[cm]?tsx?$/.test(path))
+    return 'this Node runs only JavaScript. Compile it, or set NODE_OPTIONS="--import tsx".';
+  // Node does not tell an importer where in a module its syntax is wrong.
+  return error instanceof SyntaxError ? `${describe(error)}. To see where, run it with node.` : describe(error);
 }
 
 async function readServers(path: string): Promise<ServerList> {

@@ -46,6 +46,8 @@ const RUNS = {
   repeats: [Array(9).fill(look)],
   noRoom: [[], (agent) => agent.run('Go', { id: 'r', limits: { tokens: 5 } })],
   aborted: [[], (agent) => agent.run('Go', { id: 'r', signal: AbortSignal.abort() })],
+  cutByBudget: [[look, 'word '.repeat(9000)], (agent) => agent.run('Go', { id: 'r', limits: { tokens: 6000 } })],
+  behindDoubt: [[call('lose')], (agent) => agent.run('One', { id: 'r' }).then(() => agent.run('Two', { id: 'r' }))],
   conversation: [
     ['First.', 'Steered.', call('pay', {}, { id: 'p' }), httpError(401), 'Paid.', call('pay'), refusal, 'Last.'],
     async (agent) => {
