@@ -1,11 +1,10 @@
 // Which run a command works on, and how that run is set up.
 import { randomBytes } from 'node:crypto';
-import type { StoredRun } from '../index.js';
+import { listRuns, type StoredRun } from '../index.js';
 import { omit } from '../util/json.js';
 import { UsageError } from './exit.js';
-import { readRows } from './runs.js';
 import { combine, flagsOf, type Setup, setupOf, startedHere, storedSetup } from './setup.js';
-import { idsOf, type Runs, readIfThere } from './store.js';
+import { type Runs, readIfThere } from './store.js';
 import { brief } from './terminal.js';
 
 export interface ConversationFlags extends Setup {
@@ -26,10 +25,10 @@ export interface Conversation {
 /** The run that `--id` or `--continue` names, if it is stored. */
 export async function earlierRun(runs: Runs, flags: ConversationFlags): Promise<StoredRun | undefined> {
   if (!flags.continue) return flags.id === undefined ? undefined : readIfThere(runs, flags.id);
-  const rows = (await readRows(runs, await idsOf(runs))).filter(({ metadata }) => startedHere(metadata, runs));
-  const [latest] = rows.sort((a, b) => (b.updatedAt ?? 0) - (a.updatedAt ?? 0));
-  const run = latest && (await readIfThere(runs, latest.id));
-  if (run) return run;
+  for await (const { id, metadata } of listRuns(runs.store)) {
+    const run = startedHere(metadata, runs) && (await readIfThere(runs, id));
+    if (run) return run;
+  }
   throw new UsageError(
     `No run in ${brief(runs.label)} was started in this folder. Leave out --continue to start one, or name one with --id.`,
   );

@@ -1,5 +1,6 @@
 // Shows a run as it goes. Off a terminal, standard output gets the answer and nothing else.
 import type { Outcome, RunEvent } from '../index.js';
+import { isBlank } from '../util/text.js';
 import { progressLine } from './progress.js';
 import { err, indent, out, plain, toJson } from './terminal.js';
 
@@ -29,6 +30,8 @@ export class TextView implements View {
   #midLine = false;
   /** What has streamed to standard output. An answer that was paused spans several turns. */
   #streamed = '';
+  /** The line of thinking that is still arriving. */
+  #thought = '';
   /** The events that came while output was held back. */
   #hushed: RunEvent[] | undefined;
 
@@ -54,9 +57,20 @@ export class TextView implements View {
     // Every request that was paid for has an event with its usage: replies, failures, summaries and refreshes.
     if ('usage' in event) this.#usd += event.usage.usd ?? 0;
     const depth = event.runId.slice(this.#runId?.length).split('/').length - 1;
+    if (depth === 0) this.#think(event.type === 'thinking' ? event.text : '\n');
     if (event.type === 'end') this.#answer(event.outcome);
     else if (event.type !== 'text') this.#tell(event, depth);
     else if (depth === 0) this.#addText(event.text);
+  }
+
+  /** Current models write their notes between calls as thinking. It is shown a line at a time. */
+  #think(text: string): void {
+    const lines = (this.#thought + text).split('\n');
+    this.#thought = lines.pop() ?? '';
+    for (const line of lines.filter((line) => !isBlank(line))) {
+      this.#endText();
+      err.line(err.paint('dim', `  ${plain(line)}`));
+    }
   }
 
   /** `depth` counts the sub-agents that the event came through. */

@@ -1,5 +1,6 @@
 // The line that tells of an event, while a run goes on.
 import type { RunEvent } from '../index.js';
+import { isObject } from '../util/json.js';
 import { argumentsOf, count, dollars, duration, resultText, tokens } from './format.js';
 import { brief, type Colour, err, toJson } from './terminal.js';
 
@@ -26,6 +27,7 @@ export function progressLine(event: RunEvent, { width, usd, midReply }: Situatio
       return dim(`turn ${event.turn} · ${context}${usd > 0 ? ` · ${dollars(usd)} so far` : ''}`);
     }
     case 'tool_call':
+    case 'server_tool_call':
       return marked('cyan', '→', brief(`${event.name} ${argumentsOf(event.input)}`, width));
     case 'tool_progress': {
       const data = typeof event.data === 'string' ? event.data : toJson(event.data);
@@ -38,6 +40,10 @@ export function progressLine(event: RunEvent, { width, usd, midReply }: Situatio
       const name = event.type === 'late_result' ? `${event.name}, late` : event.name;
       const gist = dim(`${name}: ${lines > 1 && !event.isError ? count(lines, 'line') : text || 'done'}`);
       return event.isError ? marked('red', '✗', gist) : marked('green', '✓', gist);
+    }
+    case 'server_tool_result': {
+      const fault = isObject(event.content) ? event.content.error_code : undefined;
+      return marked(fault ? 'red' : 'green', fault ? '✗' : '✓', dim(`${event.name}: ${fault ?? 'done'}`));
     }
     case 'decision':
       return marked('dim', '·', dim(`${DECIDED[event.decision]}${event.by ? ` by ${event.by}` : ''}`));

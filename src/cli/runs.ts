@@ -48,7 +48,7 @@ export function runs(named: string[], flags: RunsFlags): Promise<number> {
   });
 }
 
-export async function readRows({ store }: Runs, ids: string[]): Promise<Row[]> {
+async function readRows({ store }: Runs, ids: string[]): Promise<Row[]> {
   const rows: Row[] = [];
   const queue = ids.values();
   const reader = async (): Promise<void> => {

@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { realpath, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { paramsToShowThinking } from '../claude/thinking.js';
 import { type Agent, createAgent, type Platform, type StoredRun } from '../index.js';
 import type { ServerList } from '../mcp/config.js';
 import { defined, isObject, omit } from '../util/json.js';
@@ -119,7 +120,8 @@ export async function prepare(setup: Setup, runs: Runs, signal: AbortSignal): Pr
   try {
     const tools = sets.flatMap((set) => set.tools);
     const prompt = system ?? (setup.write || setup.shell ? await defaultPrompt(dir) : undefined);
-    return { agent: createAgent({ client, model, system: prompt, tools, store: runs.store }), dir, close };
+    const params = paramsToShowThinking(model);
+    return { agent: createAgent({ client, model, system: prompt, tools, params, store: runs.store }), dir, close };
   } catch (error) {
     await close();
     throw error;

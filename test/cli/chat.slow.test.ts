@@ -76,6 +76,16 @@ describe.skipIf(!hasTerminal)('in a pseudo-terminal, which needs python3', () =>
     expect(space.results()).toMatchObject([{ content: 'it began' }]);
   });
 
+  test('Ctrl-C in the middle of a write asks about it, and resume then carries on', async () => {
+    const { start, has, cli, results } = await workspace([bash('touch began; sleep 60'), 'Done.']);
+    const run = start(['run', 'Go', '--shell', '--yes', '--id', 'r'], terminal);
+    await eventually(() => expect(has('began')).toBe(true));
+    run.type('\x03');
+    await answer(run, 'Did it take effect?', ['y it began']);
+    expect([(await run.done).code, (await cli(['resume', 'r'])).code]).toEqual([130, 0]);
+    expect(results()).toMatchObject([{ content: 'it began' }]);
+  });
+
   test('a call in doubt and a deferred one are asked about, or answered later with a flag', async () => {
     const module = `import Anthropic from '${new URL('../../node_modules/@anthropic-ai/sdk/index.mjs', import.meta.url)}';
       import { createAgent, later, tool, UnknownOutcome } from '${built('index.js')}';

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { cpSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { broken, call, httpError, reply } from 'stopwise/testing';
+import { broken, call, httpError, reply, thinking } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import {
@@ -23,7 +23,7 @@ const names = ({ body }) => body.tools.map(({ name }) => name);
 
 test('standard output has the answer alone, and standard error the progress', async () => {
   const script = [
-    ['Let me look.', read('note.txt')],
+    [thinking('A note\nis wanted.'), 'Let me look.', read('note.txt')],
     broken('A false start that is dropped.', 'drop'),
     'It says hello.',
   ];
@@ -38,7 +38,7 @@ test('standard output has the answer alone, and standard error the progress', as
   ]);
   expect({ code, stdout }).toEqual({ code: 0, stdout: 'It says hello.\n' });
   expect(stderr).toMatch(
-    /turn 1 · context .* of 200k\n {2}Let me look\.\n {2}→ read note\.txt\n.*hello\nturn 2 .*\$0\.\d+ so far/,
+    /turn 1 · context .* of 200k\n {2}A note\n {2}is wanted\.\n {2}Let me look\.\n {2}→ read note\.txt\n.*hello\nturn 2 .*\$0\.\d+ so far/,
   );
   expect(lines(stderr).at(-1)).toMatch(/^completed · 2 turns · .* · \$0\.\d+ · run [0-9a-f]{12}$/);
   expect(stderr).not.toContain('false start');

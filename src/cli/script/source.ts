@@ -26,6 +26,9 @@ const STREAM_ERRORS: Record<string, string> = {
   spend_limit: 'billing_error',
 };
 
+const isCalledByCode = (block: Block): boolean =>
+  block.type === 'tool_use' && (block.caller?.type ?? 'direct') !== 'direct';
+
 /** A step of `mockClaude` for each answer, and the names from `stopwise/testing` that they use. */
 export function stepsOf(answers: readonly Answer[]): { steps: string[]; imports: Set<string> } {
   const imports = new Set(['mockClaude']);
@@ -66,7 +69,9 @@ export function stepsOf(answers: readonly Answer[]): { steps: string[]; imports:
       cache_creation_input_tokens: usage.cacheWriteTokens || undefined,
     });
     const blocks = content.map((each) => `\n    ${block(each, cutCallId)},`).join('');
-    return use('reply', `[${blocks}\n  ]`, literal({ stop: stopReason, usage: billed }));
+    // The API wants the container back with the result of a call that its code made.
+    const container = content.some(isCalledByCode) ? 'container_replay' : undefined;
+    return use('reply', `[${blocks}\n  ]`, literal(defined({ stop: stopReason, usage: billed, container })));
   }
 
   return { steps: answers.map(step), imports };
