@@ -1,11 +1,13 @@
 import { trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { NodeTracerProvider } from '@opentelemetry/sdk-trace-node';
-import { createAgent } from 'stopwise';
+import { createAgent, later, memoryStore } from 'stopwise';
 import { broken, call, cutCall, httpError, mockClaude, reply } from 'stopwise/testing';
-import { beforeEach, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test } from 'vitest';
 import { json, MODEL, never, setup, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
+import { CARD, finishOpenRun, openAgent, openModel } from '../support/open-run.js';
+import { models, platformClient, platforms } from '../support/platforms.js';
 
 const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
@@ -114,4 +116,86 @@ test('pings keep a traced stream alive', async () => {
   skipWaits();
   const { run, mock } = setup([reply('Done.', { delayMs: 900, pingMs: 20 })], { retry: { idleTimeoutMs: 400 } });
   expect([(await run()).status, mock.requests.length]).toEqual(['completed', 1]);
+});
+
+test('cache writes are on the span under both their names', async () => {
+  const { usage } = await setup(['Done.'], { system: 'Be brief. '.repeat(500), cache: '5m' }).run();
+  expect(usage.cacheWriteTokens).toBeGreaterThan(0);
+  expect(named('invoke_agent').attributes).toMatchObject({
+    'gen_ai.usage.cache_write.input_tokens': usage.cacheWriteTokens,
+    'gen_ai.usage.cache_creation.input_tokens': usage.cacheWriteTokens,
+  });
+});
+
+test.each([false, { traces: false }])('openTelemetry: %o on the client makes no span', async (openTelemetry) => {
+  const client = platformClient('anthropic', { fetch: mockClaude([call('a'), 'Done.']).fetch, openTelemetry });
+  const { status } = await createAgent({ client, model: MODEL, tools: [spy('a')] }).run('Go.');
+  expect([status, spans()]).toEqual(['completed', []]);
+});
+
+const marks = () => spans().flatMap(({ events }) => events.filter(({ name }) => name.startsWith('stopwise.')));
+const marksOf = (name) => marks().flatMap((mark) => (mark.name === `stopwise.${name}` ? [mark.attributes] : []));
+const openTelemetry = { traces: { contentMode: 'content' } };
+const recording = (script, platform = 'anthropic') =>
+  platformClient(platform, { fetch: mockClaude(script, { platform }).fetch, openTelemetry });
+
+test("what changes a task's course is marked on its span", async () => {
+  const ledger = [];
+  const effect = (name) => ledger.push(name);
+  const agent = openAgent({ client: mockClaude(openModel).client(), store: memoryStore(), effect });
+  expect((await finishOpenRun(agent, 'r', () => ledger)).status).toBe('completed');
+  expect([...new Set(marks().map(({ name }) => name))].toSorted()).toEqual(
+    ['decision', 'deferred', 'final', 'handoff', 'pin', 'reminder', 'rewind', 'setup'].map((name) => `stopwise.${name}`),
+  );
+  expect(marksOf('setup').map((mark) => mark['stopwise.disabled_tools'])).toContainEqual(['write']);
+  expect(marksOf('handoff')[0]).toMatchObject({ 'gen_ai.tool.name': 'to_billing', 'gen_ai.request.model': MODEL });
+  expect(marksOf('decision')[0]).toEqual({ 'gen_ai.tool.call.id': marksOf('deferred')[0]['gen_ai.tool.call.id'], 'stopwise.decision': 'result' });
+  expect(named('invoke_agent review')).toBeDefined();
+});
+
+test('so are a change of model, and a result that comes late', async () => {
+  const hooks = { beforeRequest: ({ turn }) => (turn > 1 ? { model: 'claude-opus-5-6' } : undefined) };
+  const tools = [spy('ask', { run: () => later() }), spy('look')];
+  const script = [call('ask', {}, { id: 'c1' }), call('look'), 'Done.', 'Noted.'];
+  const { run, resume } = setup(script, { tools, hooks, store: memoryStore() });
+  await run('Go.', { id: 'r' });
+  await run('Never mind.', { id: 'r' });
+  await resume('r', { decisions: { c1: { type: 'result', value: 'Yes.' } } });
+  expect(marksOf('late_result')).toMatchObject([{ 'gen_ai.tool.call.id': 'c1' }]);
+  expect(marksOf('setup').map((mark) => mark['gen_ai.request.model'])).toContain('claude-opus-5-6');
+});
+
+describe('with content recorded, no span holds what a guard', () => {
+  const read = spy('read', { effect: 'read', run: () => CARD });
+  const fail = spy('fail', { run: () => Promise.reject(new Error(CARD)) });
+  const helperOn = (script) =>
+    createAgent({ client: recording(script), model: MODEL, tools: [read] }).asTool({ name: 'helper', description: 'Helps.' });
+  const hide = () => ({ replace: 'Hidden.' });
+  const quote = () => {
+    throw new Error(CARD);
+  };
+
+  test.each([
+    ['replaced in an input', { beforeInput: hide }, ['Done.'], CARD, undefined],
+    ['rejected in an input', { beforeInput: () => ({ reject: CARD }) }, [], CARD, 'input_rejected'],
+    ['replaced in a result', { afterTool: hide }, [[call('read'), call('fail')], 'Done.'], 'Go.', undefined],
+    ['withheld by throwing', { afterTool: quote }, [call('read'), 'Done.'], 'Go.', 'result_withheld'],
+    ["replaced in a sub-agent's results", { afterTool: hide }, [call('helper', { task: 'Read.' }), 'Done.'], 'Go.', undefined],
+    ['replaced in an answer', { beforeFinish: hide }, [CARD], 'Go.', 'answer_replaced'],
+    ['rejected in an answer', { beforeFinish: ({ text }) => (text === CARD ? 'No.' : undefined) }, [CARD, 'Done.'], 'Go.', 'answer_rejected'],
+  ])('%s', async (_, hooks, script, input, mark) => {
+    const tools = [read, fail, helperOn([call('read'), CARD])];
+    await createAgent({ client: recording(script), model: MODEL, tools, hooks }).run(input);
+    expect(spans().length).toBeGreaterThan(0);
+    expect(everything()).not.toContain(CARD);
+    if (mark) expect(marksOf(mark)).toHaveLength(1);
+  });
+
+  test.each(platforms)('replaced in an answer on %s, which an agent with no guard records', async (platform) => {
+    const agent = createAgent({ client: recording([CARD, CARD], platform), model: models[platform] });
+    expect((await agent.with({ hooks: { beforeFinish: hide } }).run('Go.')).text).toBe('Hidden.');
+    expect(everything()).not.toContain(CARD);
+    await agent.run('Go.');
+    expect(everything()).toContain(CARD);
+  });
 });

@@ -4,8 +4,9 @@ import { compile } from '../support/compile.js';
 
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
 
-test('input, deps and output are inferred, and a switch on status is exhaustive', async () => {
-  expect(await compile({ 'inference.ts': read('test/types/inference.ts') })).toBe('');
+test("input, deps and output are inferred, a switch on status is exhaustive, and the SDK's tools fit", async () => {
+  const files = ['inference.ts', 'sdk-tools.ts'].map((name) => [name, read(`test/types/${name}`)]);
+  expect(await compile(Object.fromEntries(files))).toBe('');
 }, 180_000);
 
 test('every snippet in the docs compiles, and one that is wrong would not', async () => {
