@@ -24,7 +24,7 @@ import { Ownership } from './ownership.js';
 import { journalReader } from './reread.js';
 import { Session } from './session.js';
 import { Steering } from './steering.js';
-import { Trace } from './tracing.js';
+import { Trace, typeOf } from './tracing.js';
 
 type Options = RunOptions & ResumeOptions;
 type Target = { input: unknown } | { resume: string };
@@ -158,10 +158,12 @@ export class Launch {
       if (!screened) return outcomeWithoutTask(session);
       if (screened.rejected !== undefined) {
         const rejection = { reason: screened.rejected, ...defined({ inputId: fact.inputId }) };
-        // A rejected first input leaves no run behind.
-        if (state.header) log.record({ type: 'reject', ...rejection });
-        else log.emit({ type: 'input_rejected', ...rejection });
-        return outcomeWithoutTask(session, screened.rejected);
+        return this.#withoutTurns(session, async () => {
+          // A rejected first input leaves no run behind.
+          if (state.header) log.record({ type: 'reject', ...rejection });
+          else log.emit({ type: 'input_rejected', ...rejection });
+          return outcomeWithoutTask(session, rejection.reason);
+        });
       }
       const replacement = screened.input === task.given ? undefined : contentOf(agent, screened.input);
       if (replacement)
@@ -183,8 +185,7 @@ export class Launch {
     let outcome: Outcome<unknown>;
     if (FINISHED.includes(thread.task.end?.status)) {
       this.#steering.begin(session, journal);
-      await decide();
-      outcome = await outcomeOf(session);
+      outcome = await this.#withoutTurns(session, () => decide().then(() => outcomeOf(session)));
     } else {
       const limits = storedLimits(this.#options.limits);
       this.#checkPrices({ ...thread.task.brief.limits, ...limits });
@@ -208,6 +209,19 @@ export class Launch {
       await this.#steering.screened;
     });
     return outcomeOf(session);
+  }
+
+  /** A call that asks the model nothing still has a span, which shows the rejection or the late result. */
+  async #withoutTurns({ plan, log }: Session, work: () => Promise<Outcome<unknown>>): Promise<Outcome<unknown>> {
+    log.trace = Trace.agent(plan.target, this.id, plan.secrets);
+    try {
+      const outcome = await work();
+      log.trace?.endAgent(outcome, undefined, undefined);
+      return outcome;
+    } catch (error) {
+      log.trace?.endAgent({}, undefined, typeOf(error));
+      throw error;
+    }
   }
 
   /** Answers `stopRun`. If the task has just ended, the store's own record of the request is enough. */

@@ -1,4 +1,5 @@
 // From an ended task to its outcome.
+import { quoteInexact } from '../claude/flaws.js';
 import { StopwiseError } from '../errors.js';
 import { newTask } from '../loop/task.js';
 import { deferredOf, pendingOf, transcriptOf, usageOf } from '../loop/views.js';
@@ -26,8 +27,12 @@ export async function outputOf(
   // Around server tools a reply has words before its JSON, and without a grammar it may have a code fence.
   const last = reply?.content.findLast((block) => block.type === 'text')?.text ?? '';
   for (const candidate of replacement === undefined ? [text, last] : [replacement]) {
-    const value = parse(unfenced(candidate));
-    if (value !== undefined) return output.check(value);
+    const json = unfenced(candidate);
+    const value = parse(json);
+    if (value === undefined) continue;
+    // A task that an earlier release completed with such a number stays completed.
+    if (task.end || quoteInexact(json) === json) return output.check(value);
+    return { problems: '- It holds a number with more digits than can be read exactly. Give that one as a string.' };
   }
   return { problems: '- It is not JSON.' };
 }

@@ -81,6 +81,7 @@ export class Recorder {
 
   /** For an event that has no entry. */
   emit(event: Bare<RunEvent>): void {
+    this.trace?.noteEvent(event);
     this.#outlets.feed.emit(Object.assign(event, this.source));
   }
 

@@ -94,7 +94,7 @@ export class Trace {
 
   /** Marks on the span what changes a task's course. The marks name calls and tools, and hold no content. */
   note(entry: Entry, events: readonly Bare<RunEvent>[]): void {
-    for (const event of events) this.#noteEvent(event);
+    for (const event of events) this.noteEvent(event);
     if (entry.type === 'setup') {
       const setup = { 'gen_ai.request.model': entry.model, 'stopwise.disabled_tools': entry.off ?? [] };
       this.#span.addEvent('stopwise.setup', setup);
@@ -103,7 +103,7 @@ export class Trace {
     }
   }
 
-  #noteEvent(event: Bare<RunEvent>): void {
+  noteEvent(event: Bare<RunEvent>): void {
     const name = event.type === 'notice' && event.code === 'result_withheld' ? event.code : event.type;
     if (!MARKED.has(name)) return;
     this.#span.addEvent(`stopwise.${name}`, {
@@ -125,21 +125,24 @@ export class Trace {
 
   endAgent(
     ending: { status?: string | undefined; limit?: string | undefined; stop?: string | undefined },
-    usage: Usage,
+    usage: Usage | undefined,
     errorType: string | undefined,
   ): void {
-    const attributes = {
+    const spent = usage && {
       'gen_ai.usage.input_tokens': usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens,
       'gen_ai.usage.output_tokens': usage.outputTokens,
       'gen_ai.usage.cache_read.input_tokens': usage.cacheReadTokens,
       'gen_ai.usage.cache_write.input_tokens': usage.cacheWriteTokens,
       // The conventions' older name, which dashboards still read.
       'gen_ai.usage.cache_creation.input_tokens': usage.cacheWriteTokens,
+      'stopwise.turns': usage.turns,
+      'stopwise.usd': usage.usd,
+    };
+    const attributes = {
+      ...spent,
       'gen_ai.response.finish_reasons': ending.stop === undefined ? undefined : [ending.stop],
       'stopwise.status': ending.status,
       'stopwise.limit': ending.limit,
-      'stopwise.turns': usage.turns,
-      'stopwise.usd': usage.usd,
     };
     this.#end(attributes, errorType);
   }

@@ -22,6 +22,8 @@ function copyAt<T>(value: T, depth: number): T {
   if (typeof value === 'string') return value.toWellFormed() as T;
   if (typeof value === 'bigint') return String(value) as T;
   if (typeof value !== 'object' || value === null) return value;
+  const note = noteForBinary(value);
+  if (note) return note as T;
   if (depth > MAX_DEPTH) throw new RangeError(`The value is nested more than ${MAX_DEPTH} levels deep.`);
   if (Array.isArray(value)) return value.map((item) => copyAt(item ?? null, depth + 1)) as T;
   if ('toJSON' in value && typeof value.toJSON === 'function') return copyAt(value.toJSON(), depth + 1);
@@ -66,6 +68,9 @@ export function stringify(value: unknown, maxValues = Infinity): string {
     valuesLeft--;
     if (typeof field === 'bigint' || typeof field === 'symbol') return field.toString();
     if (typeof field !== 'object' || field === null) return field;
+    // Bytes that a `toJSON` returned had no parent to replace them.
+    const note = noteForBinary(field);
+    if (note) return note;
     ancestors.length = ancestors.indexOf(this) + 1;
     if (ancestors.includes(field)) return '[circular]';
     if (valuesLeft < 0) return '[left out]';

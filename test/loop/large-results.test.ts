@@ -16,6 +16,7 @@ test.each([
   ['an ArrayBuffer', () => new ArrayBuffer(1e7), `"${NOTE}"`],
   ['bytes in an object', () => ({ name: 'a', files: [new Uint8Array(1e7)] }), `{"name":"a","files":["${NOTE}"]}`],
   ['bytes in a Map', () => new Map([['a', Buffer.alloc(1e7)]]), `{"a":"${NOTE}"}`],
+  ['bytes from toJSON', () => ({ toJSON: () => Buffer.alloc(1e7) }), `"${NOTE}"`],
   ['a few bytes', () => Buffer.of(1, 2), '{"type":"Buffer","data":[1,2]}'],
 ])('%s is not written out number by number when it is long', async (_, make, expected) => {
   expect(await sentFor(make())).toBe(expected);
@@ -24,6 +25,10 @@ test.each([
 test('an image whose data is a Buffer becomes a note', async () => {
   const block = { type: 'image', source: { type: 'base64', media_type: 'image/png', data: Buffer.alloc(1e7) } };
   expect((await sentFor(content([block])))[0].text).toContain('must be a base64 string');
+});
+
+test('a text block whose text is a Buffer becomes a note', async () => {
+  expect(await sentFor(content([{ type: 'text', text: Buffer.alloc(1e7) }]))).toEqual([text(NOTE)]);
 });
 
 test('a huge list is not written out to its end, and what follows it is kept', async () => {

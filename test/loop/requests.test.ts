@@ -7,7 +7,10 @@ import { models, platformClient, platforms } from '../support/platforms.js';
 
 describe('thinking', () => {
   const adaptive = { thinking: { type: 'adaptive' } };
-  const script = () => [[thinking('I will look.', { note: true }), call('look')], [thinking('Found.'), 'Done.']];
+  const script = () => [
+    [thinking('I will look.', { note: true }), call('look')],
+    [thinking('Found.'), 'Done.'],
+  ];
   async function heard(options, platform = 'anthropic') {
     const mock = mockClaude(script(), { platform, omitThinking: true });
     const client = platformClient(platform, mock);
@@ -146,14 +149,17 @@ describe('a refusal', () => {
     expect([status, usage.usd, usage.usd > 0]).toEqual(['refused', mock.bill.usd, billed]);
   });
 
-  test.each(['bio', 'cyber'])("in the category %s, before the API's fallback, costs what is billed", async (category) => {
-    const [from, to] = [{ model: MODEL }, { model: 'claude-opus-4-8' }];
-    const iterations = [
-      { type: 'message', ...from, input_tokens: 1e6, output_tokens: 0 },
-      { type: 'fallback_message', ...to, input_tokens: 1e5, output_tokens: 0 },
-    ];
-    const fallback = { type: 'fallback', from, to, trigger: { type: 'refusal', category } };
-    const { run, mock } = setup([reply([fallback, 'Done.'], { ...to, usage: { iterations } })]);
-    expect([(await run()).usage.usd, mock.bill.usd]).toEqual(category === 'bio' ? [2.5, 2.5] : [0.5, 0.5]);
-  });
+  test.each(['bio', 'cyber'])(
+    "in the category %s, before the API's fallback, costs what is billed",
+    async (category) => {
+      const [from, to] = [{ model: MODEL }, { model: 'claude-opus-4-8' }];
+      const iterations = [
+        { type: 'message', ...from, input_tokens: 1e6, output_tokens: 0 },
+        { type: 'fallback_message', ...to, input_tokens: 1e5, output_tokens: 0 },
+      ];
+      const fallback = { type: 'fallback', from, to, trigger: { type: 'refusal', category } };
+      const { run, mock } = setup([reply([fallback, 'Done.'], { ...to, usage: { iterations } })]);
+      expect([(await run()).usage.usd, mock.bill.usd]).toEqual(category === 'bio' ? [2.5, 2.5] : [0.5, 0.5]);
+    },
+  );
 });

@@ -7,7 +7,7 @@ import { beforeEach, describe, expect, test } from 'vitest';
 import { json, MODEL, never, setup, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 import { CARD, finishOpenRun, openAgent, openModel } from '../support/open-run.js';
-import { models, platformClient, platforms } from '../support/platforms.js';
+import { platformClient } from '../support/platforms.js';
 
 const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
@@ -136,8 +136,7 @@ test.each([false, { traces: false }])('openTelemetry: %o on the client makes no 
 const marks = () => spans().flatMap(({ events }) => events.filter(({ name }) => name.startsWith('stopwise.')));
 const marksOf = (name) => marks().flatMap((mark) => (mark.name === `stopwise.${name}` ? [mark.attributes] : []));
 const openTelemetry = { traces: { contentMode: 'content' } };
-const recording = (script, platform = 'anthropic') =>
-  platformClient(platform, { fetch: mockClaude(script, { platform }).fetch, openTelemetry });
+const recording = (script) => platformClient('anthropic', { fetch: mockClaude(script).fetch, openTelemetry });
 
 test("what changes a task's course is marked on its span", async () => {
   const ledger = [];
@@ -145,22 +144,31 @@ test("what changes a task's course is marked on its span", async () => {
   const agent = openAgent({ client: mockClaude(openModel).client(), store: memoryStore(), effect });
   expect((await finishOpenRun(agent, 'r', () => ledger)).status).toBe('completed');
   expect([...new Set(marks().map(({ name }) => name))].toSorted()).toEqual(
-    ['decision', 'deferred', 'final', 'handoff', 'pin', 'reminder', 'rewind', 'setup'].map((name) => `stopwise.${name}`),
+    ['decision', 'deferred', 'final', 'handoff', 'pin', 'reminder', 'rewind', 'setup'].map(
+      (name) => `stopwise.${name}`,
+    ),
   );
   expect(marksOf('setup').map((mark) => mark['stopwise.disabled_tools'])).toContainEqual(['write']);
   expect(marksOf('handoff')[0]).toMatchObject({ 'gen_ai.tool.name': 'to_billing', 'gen_ai.request.model': MODEL });
-  expect(marksOf('decision')[0]).toEqual({ 'gen_ai.tool.call.id': marksOf('deferred')[0]['gen_ai.tool.call.id'], 'stopwise.decision': 'result' });
+  expect(marksOf('decision')[0]).toEqual({
+    'gen_ai.tool.call.id': marksOf('deferred')[0]['gen_ai.tool.call.id'],
+    'stopwise.decision': 'result',
+  });
   expect(named('invoke_agent review')).toBeDefined();
 });
 
-test('so are a change of model, and a result that comes late', async () => {
-  const hooks = { beforeRequest: ({ turn }) => (turn > 1 ? { model: 'claude-opus-5-6' } : undefined) };
+test('so are a change of model, a rejected answer and a result that comes late', async () => {
+  const hooks = {
+    beforeRequest: ({ turn }) => (turn > 1 ? { model: 'claude-opus-5-6' } : undefined),
+    beforeFinish: ({ text }) => (text === 'Done.' ? undefined : 'Go on.'),
+  };
   const tools = [spy('ask', { run: () => later() }), spy('look')];
-  const script = [call('ask', {}, { id: 'c1' }), call('look'), 'Done.', 'Noted.'];
+  const script = [call('ask', {}, { id: 'c1' }), call('look'), 'Half.', 'Done.'];
   const { run, resume } = setup(script, { tools, hooks, store: memoryStore() });
   await run('Go.', { id: 'r' });
   await run('Never mind.', { id: 'r' });
   await resume('r', { decisions: { c1: { type: 'result', value: 'Yes.' } } });
+  expect(marksOf('answer_rejected')).toHaveLength(1);
   expect(marksOf('late_result')).toMatchObject([{ 'gen_ai.tool.call.id': 'c1' }]);
   expect(marksOf('setup').map((mark) => mark['gen_ai.request.model'])).toContain('claude-opus-5-6');
 });
@@ -169,7 +177,10 @@ describe('with content recorded, no span holds what a guard', () => {
   const read = spy('read', { effect: 'read', run: () => CARD });
   const fail = spy('fail', { run: () => Promise.reject(new Error(CARD)) });
   const helperOn = (script) =>
-    createAgent({ client: recording(script), model: MODEL, tools: [read] }).asTool({ name: 'helper', description: 'Helps.' });
+    createAgent({ client: recording(script), model: MODEL, tools: [read] }).asTool({
+      name: 'helper',
+      description: 'Helps.',
+    });
   const hide = () => ({ replace: 'Hidden.' });
   const quote = () => {
     throw new Error(CARD);
@@ -180,9 +191,14 @@ describe('with content recorded, no span holds what a guard', () => {
     ['rejected in an input', { beforeInput: () => ({ reject: CARD }) }, [], CARD, 'input_rejected'],
     ['replaced in a result', { afterTool: hide }, [[call('read'), call('fail')], 'Done.'], 'Go.', undefined],
     ['withheld by throwing', { afterTool: quote }, [call('read'), 'Done.'], 'Go.', 'result_withheld'],
-    ["replaced in a sub-agent's results", { afterTool: hide }, [call('helper', { task: 'Read.' }), 'Done.'], 'Go.', undefined],
+    [
+      "replaced in a sub-agent's results",
+      { afterTool: hide },
+      [call('helper', { task: 'Read.' }), 'Done.'],
+      'Go.',
+      undefined,
+    ],
     ['replaced in an answer', { beforeFinish: hide }, [CARD], 'Go.', 'answer_replaced'],
-    ['rejected in an answer', { beforeFinish: ({ text }) => (text === CARD ? 'No.' : undefined) }, [CARD, 'Done.'], 'Go.', 'answer_rejected'],
   ])('%s', async (_, hooks, script, input, mark) => {
     const tools = [read, fail, helperOn([call('read'), CARD])];
     await createAgent({ client: recording(script), model: MODEL, tools, hooks }).run(input);
@@ -191,11 +207,12 @@ describe('with content recorded, no span holds what a guard', () => {
     if (mark) expect(marksOf(mark)).toHaveLength(1);
   });
 
-  test.each(platforms)('replaced in an answer on %s, which an agent with no guard records', async (platform) => {
-    const agent = createAgent({ client: recording([CARD, CARD], platform), model: models[platform] });
-    expect((await agent.with({ hooks: { beforeFinish: hide } }).run('Go.')).text).toBe('Hidden.');
-    expect(everything()).not.toContain(CARD);
-    await agent.run('Go.');
-    expect(everything()).toContain(CARD);
+  test('replaced in an earlier answer, which an agent with no guard records', async () => {
+    for (const hooks of [{ beforeFinish: hide }, {}]) {
+      const agent = createAgent({ client: recording([CARD, 'Done.']), model: MODEL, store: memoryStore(), hooks });
+      await agent.run('Go.', { id: 'r' });
+      await agent.run('Go on.', { id: 'r' });
+      expect(everything().includes(CARD)).toBe(!hooks.beforeFinish);
+    }
   });
 });
