@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { checkHistory, content, createAgent, handoff, later, memoryStore, readRun, UnknownOutcome } from 'stopwise';
 import { broken, call, mockClaude, reply, thinking } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { json, spy } from '../support/agents.js';
+import { image, json, spy } from '../support/agents.js';
 import { dying } from '../support/dying-store.js';
 import { models, platformClient } from '../support/platforms.js';
 import { inFull, trials } from '../support/sample.js';
@@ -18,14 +18,16 @@ const BEHAVIOURS = {
   later: () => later({ form: 1 }),
   large: () => 'word '.repeat(2500),
   pin: () => content('The skill.', { pin: 'skill', data: { rows: 1 } }),
+  shots: () => content(Array(11).fill(image())),
   card: () => `The card is ${CARD}.`,
   poison: () => `Poison ${CARD}`,
   throws: () => Promise.reject(new Error(CARD)),
   lost: () => Promise.reject(new UnknownOutcome()),
 };
 const TOOLS = ['read', 'read', 'pay', 'pay', 'guarded', 'odd', 'submit', 'helper', 'helper', 'forth', 'back'];
+const QUERIES = { recall: 'card poison word', tool_search: 'odd, guarded, helper' };
 const aCall = record({
-  name: oneOf(...TOOLS),
+  name: oneOf(...TOOLS, ...Object.keys(QUERIES)),
   does: oneOf(...Object.keys(BEHAVIOURS), 'large', 'large', 'large'),
   key: nat(2),
 });
@@ -44,6 +46,7 @@ const scenario = record({
   steps: array(aStep, { minLength: 15, maxLength: 25, size: 'max' }),
   moves: array(aMove, { minLength: 3, maxLength: 7, size: 'max' }),
   reminds: fc.boolean(),
+  context: record({ recall: fc.boolean(), toolSearch: fc.boolean(), keepImages: oneOf(undefined, 1) }),
   switchesModel: fc.boolean(),
   usd: oneOf(Infinity, Infinity, 0.04),
 });
@@ -51,7 +54,7 @@ const scenario = record({
 function scriptOf(steps) {
   let serial = 0;
   const queue = steps.map(({ calls, trouble }) => {
-    const blocks = calls.map(({ name, ...input }) => call(name, { ...input, serial: serial++ }));
+    const blocks = calls.map(({ name, ...input }) => call(name, { ...input, query: QUERIES[name], serial: serial++ }));
     const step = [thinking('Hm. '.repeat(150)), ...(blocks.length > 0 ? blocks : ['An answer.'])];
     if (trouble === 'drop') return broken(step, trouble, { after: 4 });
     return trouble ? reply(step, { stop: trouble }) : step;
@@ -60,7 +63,7 @@ function scriptOf(steps) {
 }
 
 /** The agents, and what their tools have truly done. `landed` has, by key, the call whose payment may have been made. */
-function application({ platform, reminds, switchesModel, usd }, mock) {
+function application({ platform, reminds, switchesModel, usd, context }, mock) {
   const [serials, landed, faults] = [[], new Map(), []];
   const run = ({ does }) => BEHAVIOURS[does]();
   const write = (input) => serials.push(input.serial) && run(input);
@@ -92,7 +95,7 @@ function application({ platform, reminds, switchesModel, usd }, mock) {
     client: platformClient(platform, mock),
     model: models[platform],
     params: { max_tokens: 500 },
-    context: { window: WINDOW },
+    context: { ...context, window: WINDOW },
     retry: { backoffMs: 0 },
   };
   const pair = (name, more, options) => {
@@ -170,6 +173,6 @@ test('no mix of features, decisions and crashes poisons a history, pays twice, l
   };
   await fc.assert(fc.asyncProperty(fc.noBias(scenario), holds), { seed: SEED, numRuns: trials(300) });
   const features = ['handoff', 'deferred', 'rewind', 'distilled', 'final', 'reminder', 'result_withheld', 'waiting'];
-  const rarer = ['late_result', 'input_rejected', 'answer_replaced', 'limit', 'aborted', 'refused'];
+  const rarer = ['late_result', 'input_rejected', 'answer_replaced', 'limit', 'aborted', 'refused', 'media_dropped'];
   expect([...seen]).toEqual(expect.arrayContaining([...features, ...(inFull ? rarer : [])]));
 }, 300_000);
