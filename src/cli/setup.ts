@@ -31,6 +31,10 @@ export interface Setup {
   cwd?: string;
 }
 
+/** Above this many tokens of tool definitions, the model searches for the MCP tools that it needs. */
+const MANY_TOOLS = 10_000;
+const CONTEXT = { recall: true, toolSearch: MANY_TOOLS };
+
 const TOOL_FLAGS = ['dir', 'write', 'shell', 'mcp'] as const;
 
 export function setupOf({ model, system, platform, dir, write, shell, mcp, agent, yes, cwd }: Setup): Setup {
@@ -120,8 +124,8 @@ export async function prepare(setup: Setup, runs: Runs, signal: AbortSignal): Pr
   try {
     const tools = sets.flatMap((set) => set.tools);
     const prompt = system ?? (setup.write || setup.shell ? await defaultPrompt(dir) : undefined);
-    const params = paramsToShowThinking(model);
-    return { agent: createAgent({ client, model, system: prompt, tools, params, store: runs.store }), dir, close };
+    const options = { params: paramsToShowThinking(model), context: CONTEXT, store: runs.store };
+    return { agent: createAgent({ client, model, system: prompt, tools, ...options }), dir, close };
   } catch (error) {
     await close();
     throw error;

@@ -15,6 +15,7 @@ interface Access {
   dir: string;
   write?: boolean;
   shell?: boolean;
+  mcp?: string;
 }
 
 const SECRET_NAME = /^ANTHROPIC_|^STOPWISE_STORE$|(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(_|$)/i;
@@ -26,7 +27,7 @@ const shellEnvironment = (): NodeJS.ProcessEnv =>
     Object.entries(process.env).filter(([name, value = '']) => !SECRET_NAME.test(name) && !SECRET_VALUE.test(value)),
   );
 
-export async function toolset({ dir, write, shell }: Access, storeFolder?: string): Promise<Tools> {
+export async function toolset({ dir, write, shell, mcp }: Access, storeFolder?: string): Promise<Tools> {
   const store = storeFolder && (await realpath(storeFolder));
   const inside = store?.startsWith(join(dir, sep)) ? store : undefined;
   // A journal says what `resume` loads and allows, so the model must not be able to edit one.
@@ -37,10 +38,12 @@ export async function toolset({ dir, write, shell }: Access, storeFolder?: strin
     ...(write ? [sdk.betaWriteTool(context), sdk.betaEditTool(context)] : []),
     ...(shell ? [sdk.betaBashTool(context)] : []),
   ];
+  // MCP servers may bring enough tools to turn tool search on. Nearly every task needs these, so it must not hide them.
+  const loaded = mcp ? { defer_loading: false } : {};
   return {
     tools: [
-      ...reads.map((runnable) => tool(runnable, { effect: 'read' })),
-      ...writes.map((runnable) => tool(runnable, { effect: 'write', approval: true })),
+      ...reads.map((runnable) => tool({ ...runnable, ...loaded }, { effect: 'read' })),
+      ...writes.map((runnable) => tool({ ...runnable, ...loaded }, { effect: 'write', approval: true })),
     ],
     close: async () => void (await Promise.all(writes.map((runnable) => runnable.close?.()))),
   };

@@ -43,7 +43,7 @@ test('standard output has the answer alone, and standard error the progress', as
   expect(lines(stderr).at(-1)).toMatch(/^completed · 2 turns · .* · \$0\.\d+ · run [0-9a-f]{12}$/);
   expect(stderr).not.toContain('false start');
   expect(mock.requests[0].body).toMatchObject({ model: 'claude-opus-5-6', stream: true });
-  expect(names(mock.requests[0])).toEqual(['read', 'glob', 'grep']);
+  expect(names(mock.requests[0])).toEqual(['read', 'glob', 'grep', 'recall']);
   expect(results()[0].content).toBe('hello');
 });
 
@@ -245,6 +245,27 @@ describe('tools', () => {
     expect((await cli(['resume', 'r', '--approve', 'w'])).code).toBe(0);
     expect([has('b.txt'), JSON.stringify(results()[0].content)]).toEqual([true, expect.stringContaining('apple')]);
     expect(stored()).not.toContain('hush');
+  });
+
+  test('many MCP tools are found by search, and the file tools stay loaded', async () => {
+    const server = `const tools = Array.from({ length: 80 }, (_, i) => ({ name: 't' + i, description: 'Reads a record. '.repeat(50), inputSchema: { type: 'object' }, annotations: { readOnlyHint: true } }));
+      require('readline').createInterface({ input: process.stdin }).on('line', (line) => {
+        const { id, method, params } = JSON.parse(line);
+        const result = {
+          initialize: { protocolVersion: params?.protocolVersion, capabilities: { tools: {} }, serverInfo: { name: 's', version: '1' } },
+          'tools/list': { tools },
+          'tools/call': { content: [{ type: 'text', text: 'A record.' }] },
+        }[method];
+        if (id !== undefined) console.log(JSON.stringify({ jsonrpc: '2.0', id, ...(result ? { result } : { error: { code: -32601, message: 'No.' } }) }));
+      });`;
+    const { cli, mock, results } = await workspace([call('tool_search', { query: 's__t7' }), call('s__t7'), 'Done.'], {
+      'server.cjs': server,
+      'mcp.json': JSON.stringify({ mcpServers: { s: { command: process.execPath, args: ['server.cjs'] } } }),
+    });
+    expect((await cli(['run', 'Go', '--mcp', 'mcp.json'])).code).toBe(0);
+    const loaded = mock.requests[0].body.tools.filter(({ defer_loading }) => !defer_loading);
+    expect(loaded.map(({ name }) => name)).toEqual(['read', 'glob', 'grep', 'tool_search', 'recall']);
+    expect(JSON.stringify(results())).toContain('A record.');
   });
 
   test('a broken MCP file is named, without the secret in it', async () => {

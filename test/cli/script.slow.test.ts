@@ -48,6 +48,10 @@ const RUNS = {
   aborted: [[], (agent) => agent.run('Go', { id: 'r', signal: AbortSignal.abort() })],
   cutByBudget: [[look, 'word '.repeat(9000)], (agent) => agent.run('Go', { id: 'r', limits: { tokens: 6000 } })],
   behindDoubt: [[call('lose')], (agent) => agent.run('One', { id: 'r' }).then(() => agent.run('Two', { id: 'r' }))],
+  searched: [
+    [call('tool_search', { query: 'look pay' }), look, 'Seen.'],
+    (agent) => agent.with({ context: { toolSearch: true } }).run('Go', { id: 'r' }),
+  ],
   conversation: [
     ['First.', 'Steered.', call('pay', {}, { id: 'p' }), httpError(401), 'Paid.', call('pay'), refusal, 'Last.'],
     async (agent) => {

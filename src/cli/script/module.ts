@@ -68,7 +68,9 @@ function standIn(client, ran) {
     const result = results[callId] ?? { content: 'The run ended before this call did.', isError: true };
     ran.push(callId);
     if (result.isError) throw new Error(result.content[0]?.text ?? result.content);
-    return typeof result.content === 'string' ? result.content : content(result.content);
+    if (typeof result.content === 'string') return result.content;
+    // Every stand-in is loaded from the start, so a search has nothing to load.
+    return content(result.content.map((block) => (block.tool_name ? { type: 'text', text: block.tool_name } : block)));
   }
   const approval = (_input, { callId }) => waits[callId] === 'approval';
   const common = { description: 'A stand-in.', input: { type: 'object' }, parallel: true, approval, run };
