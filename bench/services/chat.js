@@ -1,0 +1,26 @@
+// A chat that goes on for thousands of messages, each with an answer of 400 characters.
+import Anthropic from '@anthropic-ai/sdk';
+import { createAgent } from 'stopwise';
+
+const model = 'claude-sonnet-5-6';
+
+/** The context is distilled every hundred turns or so, and so is as large at 1,000 turns as at 10,000. */
+export const chatAgent = (client, store) => createAgent({ client, model, store, context: { window: 20_000 } });
+
+/** Lighter than the mock, which checks and bills every request, so that the time measured is the loop's own. */
+export function chatClient() {
+  async function fetch(url, { body }) {
+    const input_tokens = Math.round(body.length / 4);
+    if (String(url).includes('count_tokens')) return Response.json({ input_tokens });
+    const events = [
+      { type: 'message_start', message: { model, content: [], usage: { input_tokens, output_tokens: 1 } } },
+      { type: 'content_block_start', index: 0, content_block: { type: 'text', text: 'An answer. '.repeat(36) } },
+      { type: 'content_block_stop', index: 0 },
+      { type: 'message_delta', delta: { stop_reason: 'end_turn' }, usage: { output_tokens: 100 } },
+      { type: 'message_stop' },
+    ];
+    const text = events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join('');
+    return new Response(text, { headers: { 'content-type': 'text/event-stream' } });
+  }
+  return new Anthropic({ apiKey: 'dummy', authToken: null, baseURL: 'https://mock-claude.invalid', fetch });
+}
