@@ -30,7 +30,7 @@ export interface ModelInfo {
 
 const fieldsOf = (client: Client): Record<string, unknown> => client as unknown as Record<string, unknown>;
 
-/** By fields, which survive minification where class names do not. */
+/** Tells the clients apart by their fields, because a minifier renames their classes. */
 export function platformOf(client: Client): AnyPlatform {
   if ('awsSecretKey' in client) return 'bedrock';
   if ('projectId' in client && 'region' in client) return 'vertex';
@@ -52,7 +52,7 @@ export const renewsCredentials = (client: Client): boolean => Boolean(fieldsOf(c
 const SECRET_FIELDS = ['apiKey', 'authToken', 'accessToken', 'awsSecretKey', 'awsSecretAccessKey', 'awsSessionToken'];
 const SHORTEST_SECRET = 10;
 const ONE_OR_TWO_WORDS = /^([A-Z]?[a-z]{1,20}|[A-Z]{1,20})([-_ ]([A-Z]?[a-z]{1,20}|[A-Z]{1,20}))?$/;
-/** Random letters cannot be pronounced, and a password that someone made up tends to say what it is. */
+/** Six consonants in a row suggest random letters, and a password that someone made up often holds one of these words. */
 const SIGN_OF_SECRET = /[^aeiouy_ -]{6}|^sk[-_]|secret|passw|token|key/i;
 
 /** A gateway that needs no key is given a word such as `placeholder`. Redacting that would garble honest text. */

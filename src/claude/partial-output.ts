@@ -1,7 +1,7 @@
 import { same } from '../util/json.js';
 import { readSoFar } from './salvage.js';
 
-/** Reading the text again for every delta would take quadratic time. Waiting for it to grow by a share does not. */
+/** Parsing the whole text after every delta would take quadratic time, so it is parsed when it has grown by this factor. */
 const GROWTH = 1 + 1 / 32;
 
 /** Follows a structured answer as it streams, and gives a fresh copy of its value so far whenever that has changed. */

@@ -22,7 +22,7 @@ export type Feature =
   /** The API's account of why the cache missed. */
   | 'diagnostics';
 
-/** Whatever lacks system messages lacks all that travels in them. */
+/** These are sent inside system messages, so a model or platform that takes no such message lacks them all. */
 export const SYSTEM_MESSAGE_FEATURES = ['system_message', 'clear_at', 'tool_changes', 'inline_tools'] as const;
 
 export interface Abilities extends Omit<MediaLimits, 'count'> {

@@ -1,8 +1,9 @@
 // Assembles one attempt's events into a reply. The SDK's accumulator makes a cut input look whole, so the raw JSON of
 // each call is kept here instead.
 //
-// Gateways bend the protocol. A bend that has one safe reading is accepted, such as a gap in the numbering of blocks.
-// One that could hide lost, repeated or mixed content throws `BrokenStream`, and the request is sent again.
+// Gateways do not always keep to the protocol. A departure that has one safe reading, such as a gap in the numbering of
+// blocks, is accepted. One that could hide lost, repeated or mixed content throws `BrokenStream`, and the request is
+// sent again.
 import type * as Beta from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import {
   type Block,
@@ -72,7 +73,7 @@ export class Reply {
   #request: Body | undefined;
   #usage: ApiUsage | undefined;
   #outputWasCounted = false;
-  /** The reason that a `message_delta` gave, which outlasts any content that wrongly follows it. */
+  /** The reason that a `message_delta` gave. If content follows it, `stop` is cleared and this restores it at the end. */
   #statedStop: StopReason | undefined;
   #ended = false;
 
@@ -99,7 +100,7 @@ export class Reply {
   /** Absent until the message starts. A count that the stream has not given is estimated. */
   get usage(): ApiUsage | undefined {
     if (!this.#usage || !this.#request) return this.#usage;
-    // Code that carries on to its next call needs no model, so such a reply really does use no tokens.
+    // When the model's code resumes and makes its next call, the model does not run, so a count of zero is true.
     if (this.stop && [...this.#parts.values()].every(({ block }) => needsNoModel(block))) return this.#usage;
     const usage = withPrompt(this.#usage, this.#request);
     return this.#outputWasCounted ? usage : withOutput(usage, this.#request, this.output);
@@ -132,23 +133,23 @@ export class Reply {
   #apply(event: StreamEvent, json: string): void {
     switch (event.type) {
       case 'content_block_delta':
-        this.#grow(event.index, event.delta);
+        this.#takeDelta(event.index, event.delta);
         break;
       case 'content_block_start':
-        this.#open(event.index, event.content_block, exactly(event, json).content_block);
+        this.#open(event.index, event.content_block, withExactNumbers(event, json).content_block);
         break;
       case 'content_block_stop':
         if (!('incomplete' in event && event.incomplete)) this.#close(this.#parts.get(event.index));
         break;
       case 'message_start':
-        this.#start(event.message, exactly(event, json).message);
+        this.#start(event.message, withExactNumbers(event, json).message);
         break;
       case 'message_delta':
         // The count of output that a message starts with is only a placeholder.
         if (!this.#outputWasCounted && event.usage?.output_tokens >= 0)
           this.#usage = { ...this.#usage, output_tokens: 0 };
         this.#update(event.delta ?? {}, event.usage);
-        this.#stopFor(event.delta?.stop_reason);
+        this.#takeStopReason(event.delta?.stop_reason);
         this.#outputWasCounted ||= event.usage?.output_tokens > 0;
         break;
       case 'message_stop':
@@ -180,7 +181,7 @@ export class Reply {
     this.#usage = mergeUsage(this.#usage ?? {}, usage);
   }
 
-  #stopFor(reason: StopReason | null | undefined): void {
+  #takeStopReason(reason: StopReason | null | undefined): void {
     if (!reason) return;
     const earlier = this.#statedStop ?? reason;
     if (earlier !== reason && !(FINISHING.includes(earlier) && FINISHING.includes(reason))) {
@@ -190,7 +191,7 @@ export class Reply {
   }
 
   /** Content after a stop reason shows that the reason came early. The reply is not whole until the message ends. */
-  #moreContent(): void {
+  #expectMore(): void {
     if (this.#ended) throw contradiction('content followed the end of the message');
     this.stop = undefined;
     this.#usage ??= {};
@@ -204,7 +205,7 @@ export class Reply {
     if (typeof given.type !== 'string' || (given.type === 'tool_use' && typeof given.name !== 'string')) {
       throw new TypeError('its block has no type or no name');
     }
-    this.#moreContent();
+    this.#expectMore();
     if (this.#last?.closed) this.#settle(this.#last, true);
 
     const hasInput = given.type === 'tool_use' || 'input' in given;
@@ -225,7 +226,7 @@ export class Reply {
     if (block.type === 'thinking') this.#add(part, 'thinking', block.thinking);
   }
 
-  #grow(index: number, delta: Beta.BetaRawContentBlockDelta): void {
+  #takeDelta(index: number, delta: Beta.BetaRawContentBlockDelta): void {
     const part = this.#parts.get(index);
     const piece = pieceOf(delta);
     if (piece && !piece.text) return;
@@ -241,7 +242,7 @@ export class Reply {
       // Nothing is known of a new kind of block, which is echoed as it started.
       if (takes !== 'tool_input' && takes !== 'text' && takes !== 'thinking') return;
       if (takes !== piece.type) throw contradiction(`it sent a ${delta.type} for a ${block.type} block`);
-      this.#moreContent();
+      this.#expectMore();
       this.#add(part, piece.type, piece.text);
     } else if (delta.type === 'signature_delta' && block.type === 'thinking') block.signature = delta.signature;
     else if (delta.type === 'citations_delta' && block.type === 'text') {
@@ -323,7 +324,7 @@ function pieceOf(delta: Beta.BetaRawContentBlockDelta): Piece | undefined {
 }
 
 /** The event with its inexact numbers as strings. Input that arrives inside an event was rounded along with it. */
-function exactly<Event>(event: Event, json: string): Event {
+function withExactNumbers<Event>(event: Event, json: string): Event {
   const exact = quoteInexact(json);
   return exact === json ? event : JSON.parse(exact);
 }

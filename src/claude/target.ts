@@ -12,7 +12,7 @@ export interface Target extends Model {
   client: Client;
   model: string;
   platform: AnyPlatform;
-  /** The user's prices, which hold whatever model answers. */
+  /** The prices from `modelInfo`. They apply even if a fallback model answers. */
   ownPrices: Prices | undefined;
   /** Whether the endpoint is a regional one, which costs a tenth more. */
   regional: boolean;
@@ -111,7 +111,7 @@ function fitParams(given: Params, model: Model, platform: AnyPlatform, notify: N
   const params: Params = omit(given, ...unfit);
   if (max_tokens) params.max_tokens = Math.min(max_tokens, model.maxOutput);
   if (!output_config) return params;
-  // Effort came with adaptive thinking, and its level `xhigh` with the end of manual thinking.
+  // Only models with adaptive thinking take an effort, and only those that reject manual thinking take `xhigh`.
   const noEffort = model.rejects.includes('adaptive');
   const effort = output_config.effort === 'xhigh' && !model.rejects.includes('enabled') ? 'high' : output_config.effort;
   const noBudget = [...model.lacks, ...ABILITIES[platform].lacks].includes('task_budget');

@@ -6,7 +6,7 @@ import { type ApiUsage, promptOf } from './cost.js';
 
 const PROMPT_FIELDS = ['input_tokens', 'cache_read_input_tokens', 'cache_creation_input_tokens', 'cache_creation'];
 
-/** Counts are cumulative, so a later report replaces an earlier one. It never lowers it: tokens cannot be unspent. */
+/** Counts are cumulative, so a later report replaces an earlier one. One that is lower is ignored, so that limits hold. */
 export function mergeUsage(before: ApiUsage, report: unknown): ApiUsage {
   const given: ApiUsage = Object.fromEntries(Object.entries(isObject(report) ? report : {}).filter(isUsable));
   // A gateway may move tokens between the parts of the prompt, so the parts are taken or left together.
@@ -24,7 +24,7 @@ function isUsable([name, value]: [string, unknown]): boolean {
   return Array.isArray(value) && value.every(isObject) && value.some((entry) => promptOf(entry) > 0);
 }
 
-/** In tokens. A count of zero is taken at its word where it could hide less than this, which is within an estimate's error. */
+/** In tokens. A count of zero is believed if the estimate is below this, since an estimate can be out by as much. */
 const NEGLIGIBLE = 20;
 
 /** A gateway that does not count leaves the count out, or gives zero. Limits must hold all the same. */

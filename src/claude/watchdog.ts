@@ -1,7 +1,7 @@
 import type { Scope } from '../util/scope.js';
 import { BrokenStream } from './broken-stream.js';
 
-/** Pings show that a connection lives, so a model may think in silence for this many idle timeouts. */
+/** Pings show that the connection is alive while the model thinks, so a stream of them gets this many idle timeouts. */
 const IDLE_TIMEOUTS_OF_PINGS = 12;
 /** Reading on after a whole reply keeps the connection for reuse, but some gateways never end the body. */
 const AFTER_REPLY_MS = 1000;

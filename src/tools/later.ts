@@ -1,6 +1,6 @@
 import { isObject } from '../util/json.js';
 
-// Registered, so that it holds across two copies of this package.
+// A registered symbol is the same in two copies of this package, so each recognises the other's value.
 const LATER = Symbol.for('stopwise.later');
 
 export interface Later {

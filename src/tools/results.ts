@@ -6,7 +6,7 @@ import { adopt, defined, isObject, stringify } from '../util/json.js';
 import { describe, figure, head, isBlank, redact, tail } from '../util/text.js';
 import { unmixSearchResults } from './mixed-results.js';
 
-// Registered, so that it holds across two copies of this package.
+// A registered symbol is the same in two copies of this package, so each recognises the other's content.
 const CONTENT = Symbol.for('stopwise.content');
 
 export interface ContentOptions {
@@ -59,7 +59,10 @@ export function encode(value: unknown, encoding: Encoding): ResultContent {
   return blocks.length > 0 ? unmixSearchResults(cutBlocks(blocks, encoding)) : NO_OUTPUT;
 }
 
-/** Writing out a value that will mostly be cut must not block the process. No value takes less than a character. */
+/**
+ * Writing out all of a huge value would block the process, and most of it would then be cut. Each value takes at least
+ * a character, so writing as many as the cap has characters is enough to fill it.
+ */
 const LEAST_VALUES_WRITTEN = 500_000;
 
 function asContent(value: unknown, { media, report, maxChars }: Encoding): string | ResultBlock[] {
@@ -87,7 +90,7 @@ function holdsRawBytes(block: unknown): block is MediaBlock {
   return isObject(block) && isObject(block.source) && ArrayBuffer.isView(block.source.data);
 }
 
-/** Text in any block counts. Short blocks stay whole, and long ones share what is left. */
+/** Fits the text of all the blocks to the cap. Short blocks stay whole, and long ones share what is left equally. */
 function cutBlocks(blocks: readonly ResultBlock[], encoding: Encoding): ResultBlock[] {
   const sizes = blocks.map(charsOf).sort((a, b) => a - b);
   let [left, share] = [encoding.maxChars, Infinity];
@@ -134,7 +137,7 @@ function cut(text: string, maxChars: number, { report, remedy = ASK_FOR_LESS }: 
   const room = Math.max(maxChars - marker(text.length).length, maxChars / 2);
   const [start, end] = [head(text, Math.floor(room * 0.7)), tail(text, Math.floor(room * 0.3))];
   report('result_cut', `It was cut from ${figure(text.length)} to ${figure(start.length + end.length)} characters.`);
-  // A slice would keep the whole of a huge result alive.
+  // A slice of a string refers to the original, so without a copy a huge result would stay in memory.
   return structuredClone(start + marker(text.length - start.length - end.length) + end);
 }
 

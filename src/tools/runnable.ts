@@ -32,7 +32,8 @@ export function runnableParts(runnable: Runnable): Parts {
     async check(input) {
       try {
         const value = runnable.parse ? await runnable.parse(copy(input)) : copy(input);
-        // Some helpers' `parse` checks nothing. Others fill in defaults that their schema calls required.
+        // Some helpers' `parse` checks nothing, so the schema is checked too. Others fill in defaults that their schema
+        // calls required, so a call is valid if it passes either before or after `parse`.
         const raw = await schema?.(input);
         return raw?.problems && (await schema?.(value))?.problems ? raw : { value };
       } catch (error) {

@@ -23,7 +23,7 @@ export type Infer<S> = S extends StandardSchemaV1
 
 export type Checked = { value: unknown; problems?: undefined } | { problems: string };
 
-/** Never throws, and never changes or returns the value given, which belongs to the history. */
+/** It never throws. The value that it is given belongs to the history, so it works on a copy. */
 export type Check = (value: unknown) => Promise<Checked>;
 
 interface Issue {
@@ -92,7 +92,7 @@ function jsonValidator(schema: JsonSchema, onUncheckable: (why: string) => void)
   const validator = import('@cfworker/json-schema').then(
     ({ Validator }) => new Validator(own, draft === '4' ? '4' : draft ? '7' : '2020-12', false),
   );
-  // A failure is reported by each check.
+  // If it fails to load, each check reports that. This only prevents an unhandled rejection.
   validator.catch(() => undefined);
   return async (value) => {
     const { valid, errors } = (await validator).validate(withoutPrototypes(value));
@@ -108,7 +108,7 @@ function withoutPrototypes(value: unknown): unknown {
   return Object.setPrototypeOf(Object.fromEntries(fields), null);
 }
 
-/** Each failure is reported at every level above it, and once more as an extra property. */
+/** The validator repeats each failure at every level above it, and again as an extra property. Only the first is of use. */
 function isCause({ keyword, instanceLocation }: OutputUnit, all: readonly OutputUnit[]): boolean {
   if (keyword === 'false') return all.find((other) => other.instanceLocation === instanceLocation)?.keyword === 'false';
   return !['properties', 'additionalProperties', 'items', 'prefixItems', '$ref', 'allOf'].includes(keyword);

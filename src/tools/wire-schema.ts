@@ -22,6 +22,7 @@ export function inputSchemaOf(given: JsonSchema, owner: string): JsonSchema {
   );
 }
 
+/** The schema as one object, with its references and combinators resolved. `undefined` if it takes no object. */
 function flattened(given: unknown, root: JsonSchema, depth: number): JsonSchema | undefined {
   if (!isObject(given) || depth > MAX_NESTING) return undefined;
   const { $ref, type = 'object' } = given;
@@ -48,6 +49,7 @@ function follow(ref: string, root: JsonSchema): JsonSchema | undefined {
   return start === '#' && isObject(target) ? target : undefined;
 }
 
+/** One object with the properties of every branch. `all` says that each branch applies, and not just one of them. */
 function merged(base: JsonSchema, branches: readonly JsonSchema[], all: boolean): JsonSchema {
   const variants = new Map<string, unknown[]>();
   for (const [name, property] of [base, ...branches].flatMap((branch) => Object.entries(propertiesOf(branch)))) {
@@ -70,21 +72,24 @@ function merged(base: JsonSchema, branches: readonly JsonSchema[], all: boolean)
  */
 export function grammarOf(schema: JsonSchema): JsonSchema | undefined {
   try {
-    return compiles(schema, schema, []) ? transformJSONSchema(schema) : undefined;
+    return fitsGrammar(schema, schema, []) ? transformJSONSchema(schema) : undefined;
   } catch {
     return undefined;
   }
 }
 
-function compiles(schema: unknown, root: JsonSchema, trail: readonly string[]): boolean {
+/** `trail` holds the references that led here, to notice a recursive type. */
+function fitsGrammar(schema: unknown, root: JsonSchema, trail: readonly string[]): boolean {
   if (!isObject(schema)) return true;
   const { $ref, additionalProperties, patternProperties, prefixItems } = schema;
   if (typeof $ref === 'string') {
-    return $ref.startsWith('#/$defs/') && !trail.includes($ref) && compiles(follow($ref, root), root, [...trail, $ref]);
+    return (
+      $ref.startsWith('#/$defs/') && !trail.includes($ref) && fitsGrammar(follow($ref, root), root, [...trail, $ref])
+    );
   }
   const open = schema.type === 'object' && !schema.properties && additionalProperties !== false;
   const record = isObject(additionalProperties) && Object.keys(additionalProperties).length > 0;
   if (open || record || patternProperties || prefixItems || schema.allOf) return false;
   const inner = [Object.values(propertiesOf(schema)), schema.items, schema.anyOf, schema.oneOf].flat();
-  return inner.every((part) => compiles(part, root, trail));
+  return inner.every((part) => fitsGrammar(part, root, trail));
 }

@@ -74,7 +74,7 @@ export function stringify(value: unknown, maxValues = Infinity): string {
     ancestors.length = ancestors.indexOf(this) + 1;
     if (ancestors.includes(field)) return '[circular]';
     if (valuesLeft < 0) return '[left out]';
-    const plain = withoutLongBinaries(shortened(plainly(field), valuesLeft));
+    const plain = withoutLongBinaries(shortened(asPlainData(field), valuesLeft));
     ancestors.push(field, plain);
     return plain;
   }
@@ -85,8 +85,8 @@ export function stringify(value: unknown, maxValues = Infinity): string {
   }
 }
 
-/** JSON would write these as `{}`. */
-function plainly(value: object): object {
+/** JSON would write a Map, a Set or an Error as `{}`. */
+function asPlainData(value: object): object {
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Set) return [...value];
   return value instanceof Error ? { name: value.name, message: value.message } : value;
@@ -97,7 +97,7 @@ function shortened(value: object, maxItems: number): object {
   return [...value.slice(0, maxItems), `[${value.length - maxItems} more items left out]`];
 }
 
-/** As JSON, bytes are a list of numbers: too slow to write at any size, and of no use to a model. */
+/** In bytes. JSON writes binary data as a list of numbers, which is slow and of no use to a model. */
 const LONGEST_BINARY = 10_000;
 
 export function noteForBinary(value: unknown): string | undefined {
@@ -106,7 +106,7 @@ export function noteForBinary(value: unknown): string | undefined {
   return `[${value.byteLength} bytes of binary data, which cannot be shown]`;
 }
 
-/** Done from the parent, because a Buffer's `toJSON` runs before a replacer sees it. */
+/** A Buffer's `toJSON` runs before a replacer sees it, so a long one has to be replaced while visiting its parent. */
 function withoutLongBinaries(parent: object): object {
   const fields: unknown[] = Array.isArray(parent) ? parent : Object.values(parent);
   if (!fields.some(noteForBinary)) return parent;

@@ -16,7 +16,7 @@ const MAX_DELAY_MS = 2 ** 31 - 1;
 
 /**
  * A stretch of work that can be stopped, along with all the work inside it. Everything that the loop awaits of a
- * user's code goes through `race`, so a stop never depends on that code's good will.
+ * user's code goes through `race`, so a stop takes effect even if that code ignores its signal.
  */
 export class Scope {
   reason: Error | undefined;

@@ -2,7 +2,7 @@ import { stringify } from './json.js';
 
 export const isBlank = (text: string): boolean => !/\S/.test(text);
 
-/** The first `length` code units, less the half of a character. */
+/** The first `length` code units, or one fewer if that would split a character. */
 export function head(text: string, length: number): string {
   return text.slice(0, Math.max(0, length)).replace(/[\ud800-\udbff]$/, '');
 }
@@ -31,7 +31,7 @@ export function fingerprint(text: string): string {
   return [low, high].map((lane) => (lane >>> 0).toString(16).padStart(8, '0')).join('');
 }
 
-/** Anything can be thrown. */
+/** The message of whatever was thrown, which need not be an `Error`. */
 export function describe(thrown: unknown): string {
   if (thrown instanceof Error) return String(thrown.message || thrown.name);
   return typeof thrown === 'string' ? thrown : stringify(thrown);
