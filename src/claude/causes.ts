@@ -125,6 +125,9 @@ export function cureOfWording(message: string, namesAPlace: boolean): Cure | und
   return /\b(tools?|functions?|schema)\b/i.test(message) && content === 'media' ? undefined : content;
 }
 
+/** The number in the pattern's first group. It is `NaN` if there is none, so that every comparison with it is false. */
+export const figureIn = (text: string, pattern: RegExp): number => Number(pattern.exec(text)?.[1]?.replaceAll(',', ''));
+
 /** `messages.2.content.0.tool_result.content.1`, with dots or as gateways rewrite it: `messages[2].content[0]`. */
 const PATH = /messages\W{1,4}(\d+)\W{1,4}content\W{1,4}(\d+)(?:(?:\W{1,4}tool_?result)?\W{1,4}content\W{1,4}(\d+))?/gi;
 

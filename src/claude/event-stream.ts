@@ -72,7 +72,7 @@ function eventOf(json: string): Record<string, unknown> {
 function dropped(cause: unknown): never {
   // An SDK middleware that reads the stream itself passes the API's errors on this way.
   if (isObject(cause) && (cause.error || cause.status)) throw cause;
-  throw new BrokenStream(`The connection dropped during the reply: ${describe(cause)}`, { cause, dropped: true });
+  throw new BrokenStream(`The connection dropped during the reply: ${describe(cause)}`, { cause });
 }
 
 /** With the fields of the SDK's `APIError`, so that it is classified as one is. */

@@ -19,6 +19,8 @@ export interface Sending {
   headers?: Record<string, string> | undefined;
   /** The run's id, when its span is being recorded. */
   traceAs?: string | undefined;
+  /** Called when the response's headers say that the API has taken the request. */
+  onAccepted?: () => void;
 }
 
 const COUNT_TIMEOUT_MS = 15_000;
@@ -86,6 +88,7 @@ async function stream(sending: Sending, { signal }: Scope, watchdog: Watchdog, r
   const sdkStream = traceAs ? await request : undefined;
   const original = await request.asResponse();
   const response = sdkStream ? original.clone() : original;
+  sending.onAccepted?.();
   watchdog.sawChunk(false);
   const reading = readEvents(
     response,

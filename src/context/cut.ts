@@ -41,7 +41,7 @@ export function cutOf(messages: readonly Message[], pinned: readonly Block[], ro
 }
 
 /** A round starts with a reply to the user side, or with user text, and never between a server call and its result. */
-function roundStarts(messages: readonly Message[]): boolean[] {
+export function roundStarts(messages: readonly Message[]): boolean[] {
   const open = new Set<string>();
   return messages.map((message, i) => {
     const before = messages[i - 1]?.role;

@@ -20,11 +20,11 @@ export function withoutToolChanges(messages: readonly Message[]): Message[] {
 }
 
 /** Their text joins the user's side. Changes of tools go, and so do reminders that the model no longer sees. */
-export function withoutSystemMessages(messages: readonly Message[]): Message[] {
+export function withoutSystemMessages(messages: readonly Message[], chosen = (_: Message): boolean => true): Message[] {
   const lastUser = messages.findLastIndex(({ role }) => role === 'user');
   const result: Message[] = [];
   for (const [i, message] of messages.entries()) {
-    if (message.role !== 'system') {
+    if (message.role !== 'system' || !chosen(message)) {
       result.push(message);
       continue;
     }

@@ -1,9 +1,11 @@
 // What a task does next, as a pure function of its state. Every path that does not end in the model's answer is
 // counted, and every count has a bound.
+
 import { type Entry, type Fact, notice, type Reached } from './entries.js';
+import { afterFailure, fail, failOver } from './failures.js';
 import { spent } from './limits.js';
 import { type Action, type Plan, record, usesGrammar } from './plan.js';
-import { afterFailure, fail, failOver, shrink } from './remedies.js';
+import { cutAfterOverflow } from './rejections/forced-cuts.js';
 import { wantsReminder } from './reminders.js';
 import { cycleOf } from './repeats.js';
 import { makeRoom } from './room.js';
@@ -94,8 +96,7 @@ function afterReply(thread: Thread, plan: Plan, { verdict, stop }: Entry<'reply'
         ? failOver(thread, plan, 'The model refused.')
         : record(withdrawal(), { type: 'end', status: 'refused' });
     case 'overflow': {
-      const again: Fact = { type: 'retry', reason: stop, waitMs: 0, counts: 'overflow' };
-      const smaller = strikes.overflow < MAX_OVERFLOWS && shrink(thread, plan, stop, strikes.overflow, again);
+      const smaller = strikes.overflow < MAX_OVERFLOWS && cutAfterOverflow(thread, plan, stop);
       return smaller || record({ type: 'end', status: 'truncated' });
     }
     case 'unenforced':

@@ -1,14 +1,18 @@
 // What a distillation keeps word for word, and where it cuts.
+
 import { type Cut, cutOf } from '../context/cut.js';
 import { sum, weigh, weighMessages } from '../context/size.js';
+import { digest } from '../context/summary.js';
 import { flatten } from '../history/blocks.js';
-import { type Block, blocksOf, type ResultContent, textBlock } from '../util/api.js';
+import { dropStaleCitations } from '../history/citations.js';
+import { withoutThinking } from '../history/edits.js';
+import { type Block, blocksOf, type Message, type ResultContent, textBlock } from '../util/api.js';
 import { copy } from '../util/json.js';
 import { type Fact, notice } from './entries.js';
 import { type Plan, sizeOf, windowOf } from './plan.js';
 import { transientIn } from './reminders.js';
 import type { Thread } from './state.js';
-import { distilled, mainTasks } from './transcript.js';
+import { distilled, mainTasks, without } from './transcript.js';
 import { CURRENT_TASK, EARLIER_TASKS, pinnedResult, summaryText } from './words.js';
 import { writesSince } from './writes.js';
 
@@ -85,13 +89,36 @@ export function asUserContent(content: ResultContent): Block[] {
   );
 }
 
+const MAX_SUMMARY_CHARS = 40_000;
+
+/** At most a fifth of the threshold, as for the rounds kept. */
+export const summaryCharsOf = (thread: Thread, plan: Plan): number =>
+  Math.min(MAX_SUMMARY_CHARS, Math.floor(windowOf(thread, plan).threshold / 2));
+
+/** What a summary is made from. A reminder was for its own turn, so no summary is to repeat it. */
+export const messagesBefore = ({ messages }: Thread, from: number): Message[] =>
+  without(messages.slice(0, from), transientIn(messages, 0));
+
+/** A list of the steps before `from`, which stands in for a summary and needs no model. */
+export const digestOf = (thread: Thread, plan: Plan, from: number): string =>
+  digest(
+    messagesBefore(thread, from),
+    keptBlocks(thread),
+    thread.summary?.text ?? '',
+    summaryCharsOf(thread, plan) / 2,
+  );
+
+/** Without `carriesOver`, earlier tasks and pinned results go with the rounds. */
 export function distillationFacts(
   thread: Thread,
   plan: Plan,
-  { from }: Cut,
+  { from }: Pick<Cut, 'from'>,
   { summary, by }: Pick<Fact<'distilled'>, 'summary' | 'by'>,
+  carriesOver = true,
 ): Fact[] {
-  const { earlier, pinned, lost } = carriedOver(thread, plan, from);
+  const { earlier, pinned, lost } = carriesOver
+    ? carriedOver(thread, plan, from)
+    : { earlier: [], pinned: [], lost: [] };
   const omit = transientIn(thread.messages, from);
   const shape = {
     from,
@@ -103,11 +130,15 @@ export function distillationFacts(
   };
   const before = sizeOf(thread, plan).likely;
   const was = sum(plan.prefix, weighMessages(thread.messages)).likely;
-  const is = sum(plan.prefix, weighMessages(distilled(thread, shape).messages)).likely;
+  const { messages } = distilled(thread, shape);
+  const is = sum(plan.prefix, weighMessages(messages)).likely;
+  // The rounds that are kept may cite sources in those that go.
+  const changes = copy(dropStaleCitations(plan.target.binds ? withoutThinking(messages) : messages, thread.messages));
   const after = Math.round((before * is) / was);
   const message = `Pinned results may fill a quarter of the threshold, so these were only summarised: ${lost.join(', ')}.`;
   return [
     ...(lost.length > 0 ? [notice('pin_dropped', message)] : []),
     { type: 'distilled', summary, by, before, after, ...shape, unbind: plan.target.binds },
+    ...(changes.length > 0 ? [{ type: 'rewrite', edit: 'blocks', changes } as const] : []),
   ];
 }

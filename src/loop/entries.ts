@@ -1,10 +1,12 @@
 // The facts of a run, in journal format 2. docs/journal.md describes each. Stored runs depend on these shapes for good.
+
 import type { Spend } from '../claude/cost.js';
 import type { Fault } from '../claude/errors.js';
 import type { Feature } from '../claude/platforms.js';
 import type { Flaw } from '../claude/reply.js';
 import type { ErrorCode } from '../errors.js';
 import type { NoticeCode } from '../events.js';
+import type { Change } from '../history/changes.js';
 import type { MediaPath } from '../history/media.js';
 import type { Decision, LimitName, Pending, Status } from '../outcome.js';
 import type { Effect } from '../tools/tool.js';
@@ -143,7 +145,8 @@ interface TurnFacts {
   };
   /** The answer to a request for a summary, usable or not. */
   summary: { spend: Spend };
-  failure: Omit<Fault, 'code'> & { code: ErrorCode | 'abandoned'; spend?: Spend };
+  /** `queued` marks a 429 that only sent the run back to its place in the shared queue, and so uses no attempt. */
+  failure: Omit<Fault, 'code'> & { code: ErrorCode | 'abandoned'; spend?: Spend; queued?: true };
   /** What ended the last attempt has been dealt with. */
   retry: { reason: string; waitMs: number; counts?: 'repair' | 'unenforced' | 'overflow' };
   failover: { to: number };
@@ -152,6 +155,12 @@ interface TurnFacts {
 }
 
 interface HistoryFacts {
+  /** A repair that the next request tries. It is no part of the history unless `repaired` follows. */
+  guess: { facts: Fact[] };
+  /** The API rejected the guess, which is undone. If it `gotFurther`, to another fault, it stays under the next guess. */
+  guess_rejected: { gotFurther: boolean };
+  /** The API accepted the request that carried the guesses, so they are final. */
+  repaired: Record<never, never>;
   distilled: Unbinds & {
     summary: string;
     by: 'model' | 'summarize' | 'digest';
@@ -170,6 +179,7 @@ interface HistoryFacts {
     (
       | { edit: 'thinking' | 'container' }
       | { edit: 'media'; paths: MediaPath[]; why: string }
+      | { edit: 'blocks'; changes: Change[] }
       | { edit: 'splice'; from: number; messages: Message[] }
       /** `note` stands in for the content that drew a refusal. */
       | { edit: 'withdraw'; note: string }

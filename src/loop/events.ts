@@ -1,9 +1,11 @@
 // Events are a view of entries, so that a run read back tells the story that it told live.
+
 import { roundUsd, type Spend } from '../claude/cost.js';
 import type { RunEvent, StoredEvent } from '../events.js';
 import { isCall, textBlock } from '../util/api.js';
 import { copy, defined } from '../util/json.js';
 import type { Entry } from './entries.js';
+import { takingEffect } from './rejections/trial.js';
 import { callOf, lineOf, type State, type Thread } from './state.js';
 import { KEPT } from './stops.js';
 import { pendingFor } from './views.js';
@@ -23,6 +25,10 @@ type Live = Bare<RunEvent> & Stored;
 
 /** What an entry emits as it is made, sharing nothing with the state. `thread` is as it stood just before. */
 export function liveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
+  return takingEffect(entry, thread).flatMap((each) => ownLiveEventsOf(each, thread, state));
+}
+
+function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
   const { task } = thread;
   const turn = task.turn.replies + 1;
   switch (entry.type) {
@@ -99,7 +105,8 @@ function answerEvents(entry: Entry<'result' | 'late'>, name: string): Live[] {
 /** All that `readRun` tells of an entry. */
 export function eventsOf(entry: Entry, thread: Thread, state: State, runId: string): StoredEvent[] {
   const at = (entry.type === 'start' ? entry.since : entry.type === 'result' ? entry.until : undefined) ?? entry.at;
-  const [live, stored] = [liveEventsOf(entry, thread, state), copy(storedEventsOf(entry, thread))];
+  const live = liveEventsOf(entry, thread, state);
+  const stored = copy(takingEffect(entry, thread).flatMap((each) => storedEventsOf(each, thread)));
   // A reply's calls were announced before it ended.
   const events = entry.type === 'reply' ? [...stored, ...live] : [...live, ...stored];
   return events.map((event) => Object.assign(event, sourceOf(thread, runId), { at }));

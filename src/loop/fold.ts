@@ -5,11 +5,13 @@
 // 3. History only grows, but for an edit that an entry records.
 // 4. Every request is charged once: by its reply, by its failure, or as lost when the run is next opened.
 // 5. The words that the model reads come in entries, so a release that rewords them replays old runs unchanged.
+
 import { blocksOf, isCall, isServerCall, textBlock, textOf } from '../util/api.js';
 import { afterReopen, afterStop } from './call.js';
 import { isClockRunning } from './clock.js';
 import type { Entry } from './entries.js';
 import { charge, measureResults, reserve } from './limits.js';
+import { beginGuess, followTrial, rejectGuess } from './rejections/trial.js';
 import { noteWarning } from './repeats.js';
 import { applyLateResult, applyToCall, openRound, supersede } from './round.js';
 import { applyReminder, applySetup } from './setup-fold.js';
@@ -18,6 +20,7 @@ import { isUnusable, KEPT } from './stops.js';
 import { newRoute, newTask, noRepeats, noStrikes, unhandledVerdict } from './task.js';
 import {
   addReply,
+  deliver,
   deliverInbox,
   distill,
   keepEarlier,
@@ -71,6 +74,7 @@ function passTime(thread: Thread, { type, at }: Entry): void {
 }
 
 function change(state: State, thread: Thread, entry: Entry): void {
+  followTrial(thread, entry);
   const { task } = thread;
   const { turn, meter, route, strikes } = task;
   switch (entry.type) {
@@ -134,10 +138,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'summary':
     case 'failure':
-      if (entry.type === 'failure' && entry.code !== 'abandoned' && !turn.request?.summary) {
-        Object.assign(turn, { unhandled: entry, prepared: false });
-        if (entry.cure === 'wait') strikes.attempts++;
-      }
+      if (entry.type === 'failure' && entry.code !== 'abandoned') noteFailure(thread, entry);
       if (entry.spend) charge(thread, entry.spend, false);
       reserve(thread, -1);
       break;
@@ -158,8 +159,20 @@ function change(state: State, thread: Thread, entry: Entry): void {
       route.learned.maxOutput = entry.maxOutput ?? route.learned.maxOutput;
       break;
 
+    case 'guess':
+      for (const part of beginGuess(thread, entry)) change(state, thread, part);
+      break;
+    case 'guess_rejected':
+      rejectGuess(thread, entry);
+      break;
+    case 'repaired':
+      thread.trial = undefined;
+      // `count_tokens` may have failed for the same cause.
+      route.cannotCount = false;
+      break;
     case 'distilled':
       distill(thread, entry);
+      strikes.summary = 0;
       meter.taskTokensAtDistill = meter.used.taskTokens;
       turn.reminder = undefined;
       break;
@@ -240,7 +253,9 @@ function say(state: State, thread: Thread, entry: Entry<'steer' | 'say'>): void 
   const { brief, course, turn, strikes, repeats } = thread.task;
   const block = textBlock(entry.text);
   const why = entry.type === 'say' ? entry.why : 'steer';
-  post(thread, [block], why !== 'steer' && why !== 'repeats');
+  // The inbox is held during a trial, and the loop's own words are part of the guess.
+  if (thread.trial && why !== 'steer') deliver(thread, [block]);
+  else post(thread, [block], why !== 'steer' && why !== 'repeats');
   if (why === 'steer' || why === 'schema' || why === 'hook') brief.pinned.push(block);
   if (entry.type === 'steer') {
     if (entry.id !== undefined) state.steerIds.add(entry.id);
@@ -252,6 +267,12 @@ function say(state: State, thread: Thread, entry: Entry<'steer' | 'say'>): void 
   brief.schemaGiven ||= why === 'schema';
   if (why === 'nudge' || why === 'output') strikes[why]++;
   if (why === 'repeats') noteWarning(repeats);
+}
+
+function noteFailure({ task: { turn, strikes } }: Thread, failure: Entry<'failure'>): void {
+  const isSummary = turn.request?.summary;
+  if (failure.cure === 'wait' && !failure.queued) strikes[isSummary ? 'summary' : 'attempts']++;
+  if (!isSummary) Object.assign(turn, { unhandled: failure, prepared: false });
 }
 
 function takeCount(thread: Thread, { tokens, lasting = false }: Entry<'count'>): void {

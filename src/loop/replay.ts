@@ -1,8 +1,10 @@
 // Folds a whole journal.
+
 import { blocksOf, type Message, withBlocks } from '../util/api.js';
 import type { Entry } from './entries.js';
 import { apply, threadOf } from './fold.js';
 import { fromFormat1 } from './format1.js';
+import { withoutGuesses } from './rejections/trial.js';
 import type { Bookmark, State, Thread } from './state.js';
 import { appendUser, copyOf } from './transcript.js';
 import { transcriptOf } from './views.js';
@@ -37,7 +39,7 @@ export function replayer(
       if (entry.type === 'input' && entry.inputId !== undefined && lastUse.has(entry.inputId)) {
         // What came before an edit is what came before the input that it replaced.
         const inherited = entry.replaces === undefined ? undefined : state.bookmarks.get(entry.replaces);
-        state.bookmarks.set(entry.inputId, inherited ?? bookmarkOf(thread, entry));
+        state.bookmarks.set(entry.inputId, inherited ?? bookmarkOf(withoutGuesses(thread), entry));
       }
       apply(state, entry);
       if (entry.type === 'input' && lastUse.get(entry.replaces ?? '') === entry)

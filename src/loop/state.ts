@@ -1,11 +1,12 @@
 // What a journal adds up to. Only `apply`, in fold.ts, changes it. It is plain data, with no classes or functions.
+import type { Fault } from '../claude/errors.js';
 import type { Flaw } from '../claude/reply.js';
 import { exactly, type Weight } from '../context/size.js';
 import type { Block, Message, ResultContent, ToolDefinition, ToolUse } from '../util/api.js';
 import type { Json } from '../util/json.js';
 import type { CallState } from './call.js';
-import { type Fact, FORMAT, type Prompt } from './entries.js';
-import { newTask, type Task } from './task.js';
+import { type Entry, type Fact, FORMAT, type Prompt } from './entries.js';
+import { type Brief, type Course, newTask, type Route, type Task, type Turn } from './task.js';
 
 export interface State {
   /** Absent until the run has an entry. */
@@ -71,6 +72,8 @@ export interface Thread extends Conversation {
   /** Where the history goes back to, once the round is over. */
   rewindTo: Bookmark | undefined;
   round: Round | undefined;
+  /** The repairs being tried, since the API rejected a request. rejections/trial.ts has the rules. */
+  trial: Trial | undefined;
   /** The tools that were off for the latest turn. */
   disabled: string[];
   /** The conversations of sub-agents that keep theirs between calls. */
@@ -105,6 +108,33 @@ export interface Setup extends Pick<Fact<'setup'>, 'model' | 'platform' | 'prefi
   frozen: (Prompt & { added: ToolDefinition[] }) | undefined;
   /** Every model that the conversation has used. */
   models: string[];
+}
+
+/** From a rejection until the API accepts a request, or the task gives up. */
+export interface Trial {
+  /** The rejection that began it, and the state that was rejected. */
+  first: Fault;
+  original: Saved;
+  /** The guesses that got past earlier rejections. */
+  earlier: Entry[][];
+  /** The rejection that is being answered, and how many guesses at it have been wrong. */
+  rejection: Fault;
+  wrong: number;
+  /** The guess that the next request carries. */
+  guess: { entries: Entry[]; before: Saved } | undefined;
+}
+
+type History = 'messages' | 'container' | 'setup' | 'summary' | 'serverCalls' | 'paused';
+type Sizes = 'measured' | 'fresh' | 'counted' | 'cached';
+
+/** All that a guess can change. */
+export interface Saved {
+  thread: Pick<Thread, History | Sizes>;
+  brief: Pick<Brief, 'pinned' | 'schemaGiven'>;
+  route: Pick<Route, 'model' | 'learned'>;
+  wrapUp: Course['wrapUp'];
+  reminder: Turn['reminder'];
+  taskTokensAtDistill: number | undefined;
 }
 
 /** The calls of the last reply, until every one has its result. */
@@ -159,6 +189,7 @@ export function newThread(parent?: Thread): Thread {
     unsent: undefined,
     rewindTo: undefined,
     round: undefined,
+    trial: undefined,
     disabled: [],
     sessions: new Map(),
     serverCalls: new Set(),

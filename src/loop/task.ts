@@ -1,4 +1,5 @@
 // A task runs from one input to its end. Its state is in parts, each with one job.
+
 import type { Feature } from '../claude/platforms.js';
 import type { Block, ResultContent, ToolUse } from '../util/api.js';
 import type { Json } from '../util/json.js';
@@ -82,7 +83,10 @@ export interface Route {
 }
 
 /** Each counts a kind of trouble in a row, but `output`, which counts over the task. */
-export type Strikes = Record<'attempts' | 'repair' | 'overflow' | 'unenforced' | 'nudge' | 'cut' | 'output', number>;
+export type Strikes = Record<
+  'attempts' | 'summary' | 'repair' | 'overflow' | 'unenforced' | 'nudge' | 'cut' | 'output',
+  number
+>;
 
 /** What repeats.ts needs to notice that the model goes round in circles. */
 export interface Repeats {
@@ -112,6 +116,7 @@ export interface Course {
 
 export const noStrikes = (): Strikes => ({
   attempts: 0,
+  summary: 0,
   repair: 0,
   overflow: 0,
   unenforced: 0,

@@ -1,5 +1,7 @@
 // The part of the fold that keeps the messages.
+
 import { exactly, sum, weigh, weighMessages } from '../context/size.js';
+import { blockAt, withChanges } from '../history/changes.js';
 import { withoutThinking } from '../history/edits.js';
 import { mediaIn, mediaNote, withoutMedia } from '../history/media.js';
 import { closeServerCalls, openServerCalls, trackServerCalls } from '../history/server-calls.js';
@@ -62,14 +64,19 @@ export function deliverInbox(thread: Thread): boolean {
   const { inbox, round, rewindTo, task, serverCalls } = thread;
   const verdict = unhandledVerdict(task);
   if (inbox.blocks.length === 0 || round || rewindTo || task.turn.request || verdict === 'refused') return false;
-  if (serverCalls.size > 0) {
-    // After a reply that ends the turn, no result is coming for them.
-    if (!inbox.urgent && verdict !== 'finish' && verdict !== 'cut') return false;
-    replace(thread, closeServerCalls(thread.messages));
-  }
+  // What is added over a guessed repair would be lost if the guess were undone.
+  if (thread.trial) return false;
+  // After a reply that ends the turn, no result is coming for open server calls.
+  if (serverCalls.size > 0 && !inbox.urgent && verdict !== 'finish' && verdict !== 'cut') return false;
   thread.inbox = { blocks: [], urgent: false };
-  addUser(thread, inbox.blocks);
+  deliver(thread, inbox.blocks);
   return true;
+}
+
+/** No text may follow an open server call, so any such call is given up. */
+export function deliver(thread: Thread, blocks: readonly Block[]): void {
+  if (thread.serverCalls.size > 0) replace(thread, closeServerCalls(thread.messages));
+  addUser(thread, blocks);
 }
 
 /** For any change but an addition. What was measured or cached no longer describes the history. */
@@ -89,7 +96,11 @@ export function rewrite(thread: Thread, fact: Fact<'rewrite'>): void {
   const { brief } = thread.task;
   if (fact.edit === 'splice') replace(thread, [...messages.slice(0, fact.from), ...fact.messages]);
   else if (fact.edit === 'withdraw') withdraw(thread, fact.note);
-  else if (fact.edit === 'media') {
+  else if (fact.edit === 'blocks') {
+    const standIns = new Map(fact.changes.map(({ path, blocks }) => [blockAt(messages, path)?.block, blocks]));
+    brief.pinned = brief.pinned.flatMap((pin) => standIns.get(pin) ?? pin);
+    replace(thread, withChanges(messages, fact.changes));
+  } else if (fact.edit === 'media') {
     const gone = new Set(fact.paths.map(String));
     const dropped = new Set<Block>(
       mediaIn(messages).flatMap(({ path, block }) => (gone.has(String(path)) ? block : [])),

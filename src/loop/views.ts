@@ -1,9 +1,11 @@
 // What users see of a state.
+
 import { closeServerCalls } from '../history/server-calls.js';
 import type { Deferred, Pending, Usage } from '../outcome.js';
 import type { Message, ToolResult } from '../util/api.js';
 import { copy, defined } from '../util/json.js';
 import { type CallState, isWriting } from './call.js';
+import { withoutGuesses } from './rejections/trial.js';
 import { resultBlock } from './round.js';
 import { type Call, openCalls, resultOf, type State, type Thread, treeOf } from './state.js';
 import type { Task } from './task.js';
@@ -52,7 +54,7 @@ export const hasWriteInFlight = (root: Thread): boolean =>
 
 /** The history with nothing left open, so that any loop can go on from it. The state itself stays resumable. */
 export function transcriptOf(thread: Thread, calls: 'stopped' | 'superseded' = 'stopped'): Message[] {
-  const { messages, round, inbox, serverCalls } = thread;
+  const { messages, round, inbox, serverCalls } = withoutGuesses(thread);
   const closed = [...messages];
   const answer = (call: Call): ToolResult => {
     const result = resultOf(call);

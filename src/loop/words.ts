@@ -136,6 +136,7 @@ export function summaryText(summary: string, writes: Writes): string {
   const list = `\n\n[Calls with side effects that have been made so far, from the record.]\n${listOf(writes)}`;
   return `${opening}\n${summary}${writes.latest.length > 0 ? list : ''}`;
 }
+export const NO_SUMMARY = 'No summary could be kept. If the task refers to something earlier, ask for it again.';
 export const EARLIER_TASKS = '[Earlier messages from the user, word for word.]';
 export const CURRENT_TASK = '[The earlier messages end here.]';
 export const pinnedResult = (name: string): string =>

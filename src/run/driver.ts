@@ -1,4 +1,5 @@
 // The one driver. It asks the core what to do, does it, and records what happened, until the task has an ending.
+
 import { isClockRunning } from '../loop/clock.js';
 import { decide } from '../loop/decide.js';
 import { usageOf } from '../loop/views.js';
@@ -8,6 +9,7 @@ import { distill } from './actions/distill.js';
 import { EarlyReads } from './actions/early-reads.js';
 import { finish } from './actions/finish.js';
 import { prepare, remind } from './actions/prepare.js';
+import { backOff, inQueue } from './actions/queue.js';
 import { runRound } from './actions/round.js';
 import { takeTurn } from './actions/turn.js';
 import type { Session } from './session.js';
@@ -71,11 +73,11 @@ async function loop(session: Session, earlyReads: EarlyReads): Promise<void> {
         await distill(session, action);
         break;
       case 'request':
-        await takeTurn(session, earlyReads);
+        await inQueue(session, (permit) => takeTurn(session, earlyReads, permit));
         break;
       case 'wait':
         log.record({ type: 'retry', reason: action.reason, waitMs: action.ms });
-        await scope.sleep(action.ms);
+        await backOff(session, action.ms);
         break;
       case 'calls':
         await runRound(session, drive, earlyReads);

@@ -2,6 +2,7 @@ import type { ErrorCode } from '../errors.js';
 import type { StoredEvent } from '../events.js';
 import type { Entry } from '../loop/entries.js';
 import { eventsOf, sourceOf } from '../loop/events.js';
+import { takingEffect } from '../loop/rejections/trial.js';
 import { withoutTools } from '../loop/setup-fold.js';
 import { isStopped, listingOf, type Owner, statusOf } from '../loop/standing.js';
 import { newState, type State, type Thread } from '../loop/state.js';
@@ -84,7 +85,8 @@ export async function readRun(
   replay(id, state, decode(id, stored?.entries ?? []), {
     before(entry, thread) {
       events.push(...eventsOf(entry, thread, state, id));
-      if (entry.type === 'setup') setups.push(setupOf(entry, thread, state, id));
+      for (const each of takingEffect(entry, thread))
+        if (each.type === 'setup') setups.push(setupOf(each, thread, state, id));
     },
   });
   if (!stored || !state.header) throw notFound(id);

@@ -209,9 +209,9 @@ describe('distillation', () => {
     ['is cut', reply('Half', { stop: 'max_tokens' })],
     ['calls a tool', [text('Half'), call('page', { n: -1 })]],
     ['is refused', reply([], { stop: 'refusal' })],
-    ['fails', httpError(529)],
-    ['breaks', broken('Half of a summary, and more.', 'drop')],
-  ])('falls back to a list of steps when the summary %s', async (_, summary) => {
+    ['fails at every attempt', httpError(529), 5],
+    ['breaks at every attempt', broken('Half of a summary, and more.', 'drop'), 5],
+  ])('falls back to a list of steps when the summary %s', async (_, summary, tries = 1) => {
     const tool = page(6000);
     const { run, of, sent, notices, mock } = setup([...pages(12), 'Done.'], {
       tools: [tool],
@@ -222,7 +222,7 @@ describe('distillation', () => {
     expect([of('distilled').map(({ by }) => by), notices(), summaries(mock).length, tool.calls.length]).toEqual([
       ['digest'],
       ['summary_failed'],
-      1,
+      tries,
       12,
     ]);
     expect(json(sent().messages[0])).toMatch(/Audit every page.*<page 0>/);

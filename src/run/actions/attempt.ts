@@ -1,13 +1,16 @@
 // One request, for a turn or a summary: durable before it is sent, and charged however it ends.
-import { BrokenStream } from '../../claude/broken-stream.js';
+
 import { idleTimeoutOf, renewsCredentials } from '../../claude/client.js';
 import { type ApiUsage, type Spend, spendOf, worstPrices } from '../../claude/cost.js';
 import { classify, type Fault } from '../../claude/errors.js';
+import { mayHaveArrived } from '../../claude/network.js';
+import type { Permit } from '../../claude/rate-queue.js';
 import type { Reply } from '../../claude/reply.js';
 import { send } from '../../claude/send.js';
 import { withoutContent } from '../../claude/telemetry.js';
 import { type Weight, weighText } from '../../context/size.js';
 import { type Request, thinkingBudgetOf } from '../../loop/body.js';
+import { isRejection } from '../../loop/failures.js';
 import { type Admission, type Quote, sharersOf } from '../../loop/limits.js';
 import { windowOf } from '../../loop/plan.js';
 import { defined, stringify } from '../../util/json.js';
@@ -51,13 +54,14 @@ export interface Attempt {
   admission: Extract<Admission, { type: 'send' }>;
   funding: Funding;
   size: Weight;
+  permit: Permit;
   summary: boolean;
 }
 
 /** Resolves to what the reply cost, or records the failure and resolves to that. */
 export async function attempt(
   session: Sending,
-  { request, admission, funding, size, summary }: Attempt,
+  { request, admission, funding, size, permit, summary }: Attempt,
   reply: Reply,
 ): Promise<Spend | Fault> {
   const { scope, plan, thread } = session;
@@ -87,15 +91,20 @@ export async function attempt(
       tariff,
     );
   };
+  let sent = false;
   try {
     await session.log.flush();
+    sent = true;
     const headers = summary ? { 'x-stopwise-request': 'summary' } : undefined;
     const traceAs = session.trace?.recording ? session.user.runId : undefined;
     const client = screensReplies(session.agents) ? withoutContent(plan.target.client) : plan.target.client;
-    await send({ client, body, scope, idleMs: idleMsOf(session), headers, traceAs }, reply);
+    await send(
+      { client, body, scope, idleMs: idleMsOf(session), headers, traceAs, onAccepted: permit.accepted },
+      reply,
+    );
   } catch (error) {
-    // A dropped connection can take with it events that were sent, and so billed.
-    const billed = reply.usage || (error instanceof BrokenStream && error.dropped);
+    // The API bills a request that it took, even if none of its answer gets back.
+    const billed = reply.usage || (sent && mayHaveArrived(error));
     const spend = billed ? { spend: estimate() } : {};
     if (spend.spend) funding.settle(spend.spend);
     if (scope.reason) {
@@ -107,7 +116,7 @@ export async function attempt(
       });
       throw scope.reason;
     }
-    const fault = faultOf(session, error);
+    const fault = faultOf(session, error, permit, summary);
     session.log.record({ type: 'failure', ...fault, ...spend });
     return fault;
   }
@@ -117,17 +126,21 @@ export async function attempt(
   return spend;
 }
 
-function faultOf(session: Sending, error: unknown): Fault {
+function faultOf(session: Sending, error: unknown, permit: Permit, isSummary: boolean): Fault & { queued?: true } {
   const { secrets } = session.plan;
-  const { attempts } = session.thread.task.strikes;
+  const { trial, task } = session.thread;
+  const attempts = task.strikes[isSummary ? 'summary' : 'attempts'];
   const fault = classify(error);
   fault.message = fault.message.toWellFormed();
   // A gateway may quote the key that it refuses.
   const shown = `${describe(error)} ${stringify((error as { error?: unknown } | undefined)?.error)}`;
-  session.scratch.cause = redact(shown, secrets) === shown ? error : new Error(redact(fault.message, secrets));
+  const cause = redact(shown, secrets) === shown ? error : new Error(redact(fault.message, secrets));
+  // A task fails with its first rejection, and never with a summary's.
+  if (!isSummary && !(trial && isRejection(fault))) session.scratch.cause = cause;
   if (fault.status === 401 && attempts === 0 && renewsCredentials(session.plan.target.client))
     return { ...fault, cure: 'wait' };
   if (fault.cure !== 'wait') return fault;
-  const backoff = session.agent.retry.backoffMs * 2 ** Math.min(attempts, 4) * (1 - Math.random() / 4);
-  return { ...fault, waitMs: fault.waitMs ?? Math.round(backoff) };
+  const backoff = Math.round(session.agent.retry.backoffMs * 2 ** Math.min(attempts, 4) * (1 - Math.random() / 4));
+  const queued = fault.code === 'rate_limited' && !permit.limited(fault.waitMs, backoff);
+  return { ...fault, waitMs: fault.waitMs ?? backoff, ...(queued && { queued }) };
 }

@@ -1,5 +1,7 @@
 // A turn: fit the request to the limits, send it, and record the reply.
+
 import { callsOf, promptOf, type Spend } from '../../claude/cost.js';
+import type { Permit } from '../../claude/rate-queue.js';
 import { Reply, type Watcher } from '../../claude/reply.js';
 import { mostFromToolSearch, weigh, weighReferences } from '../../context/size.js';
 import { freshId } from '../../history/pairing.js';
@@ -8,6 +10,7 @@ import { type Request, turnRequest } from '../../loop/body.js';
 import { type Fact, notice } from '../../loop/entries.js';
 import { admit, lastTurnOf, type Quote, roomIn } from '../../loop/limits.js';
 import { sizeOf } from '../../loop/plan.js';
+import { confirmGuesses } from '../../loop/rejections/trial.js';
 import { KEPT, verdictOf } from '../../loop/stops.js';
 import { WRAP_UP } from '../../loop/words.js';
 import { isCall, isServerResult, type StopReason } from '../../util/api.js';
@@ -26,12 +29,12 @@ type Needs = Sending & Pick<Session, 'state' | 'changes' | 'streamingIds'>;
 /** In tokens. A reply with less room than this could only be cut. */
 const LEAST_REPLY = 16;
 
-export async function takeTurn(session: Needs, reads: EarlyReads): Promise<void> {
+export async function takeTurn(session: Needs, reads: EarlyReads, permit: Permit): Promise<void> {
   const funding = session.newFunding();
-  await fitAndAsk(session, funding, reads).finally(() => funding.release());
+  await fitAndAsk(session, funding, permit, reads).finally(() => funding.release());
 }
 
-async function fitAndAsk(session: Needs, funding: Funding, reads: EarlyReads): Promise<void> {
+async function fitAndAsk(session: Needs, funding: Funding, permit: Permit, reads: EarlyReads): Promise<void> {
   const { thread, plan, scope, changes, log } = session;
   const params = paramsOf(session);
   for (;;) {
@@ -49,7 +52,7 @@ async function fitAndAsk(session: Needs, funding: Funding, reads: EarlyReads): P
     else if (worthCounting(session, funding, quote, own.type === 'send' ? own.maxTokens : 0)) await count(session);
     else if (admission.type === 'limit') return log.record({ type: 'end', status: 'limit', ...admission.reached });
     else if (limit) log.record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit });
-    else return ask(session, { request, admission, funding, size, summary: false }, reads);
+    else return ask(session, { request, admission, funding, size, permit, summary: false }, reads);
   }
 }
 
@@ -114,6 +117,7 @@ function recordReply(session: Needs, reply: Reply, spend: Spend, request: Reques
     flaws: Object.keys(flaws).length > 0 ? flaws : undefined,
   });
   const events = session.log.add([
+    ...confirmGuesses(session.thread),
     ...cacheMiss(session, spend, request),
     { type: 'reply', stop, verdict, content, ...extras, prompt, size, spend },
   ]);

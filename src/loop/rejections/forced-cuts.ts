@@ -1,0 +1,69 @@
+// Distillations that the estimate saw no need for, and that the API has forced.
+
+import { figureIn } from '../../claude/causes.js';
+import { type Cut, roundStarts } from '../../context/cut.js';
+import { cutFor, digestOf, distillationFacts } from '../distillation.js';
+import { type Fact, notice } from '../entries.js';
+import { type Action, type Plan, sizeOf, windowOf } from '../plan.js';
+import type { Thread } from '../state.js';
+import { NO_SUMMARY } from '../words.js';
+
+const TOKENS_A_MINUTE = /([\d,]+) input tokens per minute/;
+/** Which rounds a cut keeps, from the least loss to the most. */
+const KEEPS = ['recent', 'latest', 'none'] as const;
+
+/** Those that free anything. `message` may say how large the prompt really was. */
+export function cutsToFit(thread: Thread, plan: Plan, message: string): Cut[] {
+  const size = figureIn(message, /([\d,]+) tokens >/) || undefined;
+  const cuts = KEEPS.map((keep) => cutFor(thread, plan, keep, size));
+  return cuts.filter(({ from, frees }, i) => frees > 0 && from !== cuts[i - 1]?.from);
+}
+
+export const didNotFit = (message: string): Fact =>
+  notice('history_repaired', `The context did not fit, so it was distilled: ${message}`);
+
+/** A reply filled the window. Each one in a row keeps less. */
+export function cutAfterOverflow(thread: Thread, plan: Plan, stop: string): Action | undefined {
+  const keeps = KEEPS.slice(thread.task.strikes.overflow);
+  const cut = keeps.map((keep) => cutFor(thread, plan, keep)).find(({ frees }) => frees > 0);
+  const again: Fact = { type: 'retry', reason: stop, waitMs: 0, counts: 'overflow' };
+  return cut && { type: 'distill', cut, next: [didNotFit(stop), again] };
+}
+
+/** The window that an error states, if that is smaller than the one assumed. */
+export function smallerWindowIn(thread: Thread, plan: Plan, message: string): number | undefined {
+  const patterns = [/> ([\d,]+)( maximum|\W*$|, decrease)/, /context length is ([\d,]+)/, TOKENS_A_MINUTE];
+  const window = patterns.map((pattern) => figureIn(message, pattern)).find(Boolean) ?? Infinity;
+  return window < windowOf(thread, plan).window && !/bytes/.test(message) ? window : undefined;
+}
+
+/** A 429 that one wait has not cured, for a prompt whose uncached part is more than a whole minute's allowance. */
+export function neverFits(thread: Thread, plan: Plan, message: string): boolean {
+  const uncached = Math.max(thread.measured ?? 0, sizeOf(thread, plan).likely / 2) - (thread.cached?.tokens ?? 0);
+  return thread.task.strikes.attempts >= Math.min(2, plan.attempts) && uncached > figureIn(message, TOKENS_A_MINUTE);
+}
+
+/**
+ * For rounds that may hold whatever the API rejects. It would reject a request for their summary too, so a list of their
+ * steps stands in. `task` keeps not even that, nor earlier tasks and pinned results: only this task and the writes.
+ */
+export function dropOlderRounds(
+  thread: Thread,
+  plan: Plan,
+  keep: 'half' | 'latest' | 'none' | 'task',
+  message: string,
+): Fact[] {
+  const { messages } = thread;
+  const starts = roundStarts(messages).flatMap((starts, i) => (starts && i > 1 ? i : []));
+  const { length } = messages;
+  const from = { half: starts[Math.floor((starts.length - 1) / 2)], latest: starts.at(-1), none: length, task: length }[
+    keep
+  ];
+  // Before the first reply there are no rounds, and so nothing to gain.
+  if (from === undefined || !messages.some(({ role }) => role === 'assistant')) return [];
+  const summary = keep === 'task' ? NO_SUMMARY : digestOf(thread, plan, from);
+  return [
+    ...distillationFacts(thread, plan, { from }, { summary, by: 'digest' }, keep !== 'task'),
+    notice('history_repaired', `Older rounds were removed, because the API rejected the request: ${message}`),
+  ];
+}

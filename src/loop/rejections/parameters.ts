@@ -1,0 +1,63 @@
+// Guesses that change a request's parameters. Each returns no facts where it would change nothing.
+
+import { figureIn } from '../../claude/causes.js';
+import type { Feature } from '../../claude/platforms.js';
+import { isToolChange, withoutSystemMessages } from '../../history/system.js';
+import { blocksOf } from '../../util/api.js';
+import { splice } from '../edits.js';
+import { type Fact, notice } from '../entries.js';
+import { lacks, type Plan, usesGrammar } from '../plan.js';
+import { isChange } from '../setup.js';
+import { isReminder } from '../setup-fold.js';
+import type { Thread } from '../state.js';
+
+export function lowerMaxTokens({ task }: Thread, message: string): Fact[] {
+  const maxOutput = figureIn(message, /max_tokens: \d+ > (\d+)/);
+  const told = notice(
+    'unsupported',
+    `max_tokens was lowered to ${maxOutput}, which is the most that this model takes.`,
+  );
+  return maxOutput < (task.route.learned.maxOutput ?? Infinity) ? [{ type: 'adjust', maxOutput }, told] : [];
+}
+
+/** Older models count `max_tokens` against the window, so output gets the part of it above the threshold. */
+export function fitOutput({ task }: Thread, { context }: Plan, message: string): Fact[] {
+  const window = figureIn(message, /\d \+ \d+ > (\d+)/);
+  const maxOutput = Math.max(1024, Math.floor(window * (1 - context.distillAt)));
+  const fits = figureIn(message, /(\d+) \+ \d+ >/) + maxOutput <= window && task.route.learned.maxOutput === undefined;
+  const told = notice('unsupported', `max_tokens was lowered to ${maxOutput}, to fit in the window beside the input.`);
+  return fits ? [{ type: 'adjust', window, maxOutput }, told] : [];
+}
+
+export function withoutFeature(thread: Thread, plan: Plan, feature: Feature, message: string): Fact[] {
+  if (!isInUse(thread, plan, feature)) return [];
+  // The loop's own system messages go when the request is next set up. Those of an imported history keep their words.
+  const messages =
+    feature === 'system_message'
+      ? withoutSystemMessages(thread.messages, (each) => !isReminder(each) && !isChange(each))
+      : thread.messages;
+  const edits = splice(thread, plan, messages);
+  const told = notice('unsupported', `The request was sent without its ${feature}, which the API rejected: ${message}`);
+  return lacks(thread, plan, feature) && edits.length === 0 ? [] : [{ type: 'adjust', off: feature }, ...edits, told];
+}
+
+function isInUse(thread: Thread, plan: Plan, feature: Feature): boolean {
+  const { messages } = thread;
+  switch (feature) {
+    case 'task_budget':
+      return plan.budgets[0].limits.taskTokens < Infinity;
+    case 'format':
+      return usesGrammar(thread, plan);
+    case 'system_message':
+      return messages.some(({ role }) => role === 'system');
+    case 'clear_at':
+      return messages.some(isReminder);
+    case 'tool_changes':
+    case 'inline_tools':
+      return messages.some((message) => blocksOf(message).some(isToolChange));
+    case 'cache':
+    case 'diagnostics':
+    case 'tool_search':
+      return true;
+  }
+}
