@@ -32,6 +32,13 @@ const fromCode = use('a', { caller: { type: 'code_execution_20260120', tool_id: 
 const marker = { cache_control: { type: 'ephemeral' } };
 const programmatic = (made, ...after) => ({ container: 'c', ...afterHi([], assistant([made]), ...after) });
 const compacting = { betas: ['compact-2026-09-04'], compaction: { type: 'summarize' } };
+const signedSummary = assistant([{ type: 'compaction', content: 'So far', signature: 'abc' }]);
+const searching = { type: 'server_tool_use', id: 'srvtoolu_1', name: 'web_search', input: {} };
+const recursive = {
+  name: 'tree',
+  input_schema: { type: 'object', properties: { child: { $ref: '#' } } },
+  allowed_callers: ['code_execution_20260120'],
+};
 
 test.each([
   ['clear_at without its beta', afterHi([], reminder('Hurry')), `clear_at: ${EXTRA}`],
@@ -80,6 +87,14 @@ test.each([
   ['a citation of no document', afterHi([], assistant([citesDocument]), user('So')), 'Invalid document index'],
   ['updates without their beta', { thinking: { type: 'adaptive', display: 'updates' } }, 'display'],
   ['compaction with a stop sequence', { ...compacting, stop_sequences: ['x'] }, 'cannot be used with'],
+  [
+    'compaction with a server call open',
+    { ...afterHi([], assistant([searching])), ...compacting },
+    'an open tool call',
+  ],
+  ['a signed summary without its beta', { messages: [signedSummary, user('Go on')] }, `signature: ${EXTRA}`],
+  ['a signed summary that is not first', afterHi(compacting.betas, signedSummary, user('Go on')), 'must be the first'],
+  ['a recursive schema on a tool that code calls', { tools: [recursive] }, 'Circular reference'],
   ['resumption without its beta', { resumption: { type: 'enabled' } }, EXTRA],
 ])('the mock rejects %s', async (_, params, words) => {
   await expect(setUp().ask(params)).rejects.toSatisfy(refusal(words));
@@ -98,6 +113,7 @@ test.each([
     afterHi([], user([document]), assistant([search, found, citesPage, citesDocument]), user('So')),
   ],
   ['compaction', compacting],
+  ['a signed summary', { betas: compacting.betas, messages: [signedSummary, user('Go on')] }],
 ])('the mock accepts %s', async (_, params) => {
   expect((await setUp().ask(params)).content).toEqual([text('OK')]);
 });

@@ -1,6 +1,6 @@
 // What the server can do for a long conversation: compaction, context editing and resumption.
 
-import { asArray, asNumber, asObject, asString, reject } from '../wire.js';
+import { asArray, asNumber, asObject, asString, isCall, reject } from '../wire.js';
 import type { Subject } from './subject.js';
 
 const COMPACTION_BETA = 'compact-2026-09-04';
@@ -10,6 +10,7 @@ const MIN_TRIGGER = 50_000;
 export function checkContext(subject: Subject): void {
   checkEdits(subject);
   if (subject.body.compaction) checkCompaction(subject);
+  checkSignedSummary(subject);
   checkResumption(subject);
 }
 
@@ -24,10 +25,11 @@ function checkEdits({ body }: Subject): void {
   }
 }
 
-function checkCompaction({ body, betas, blocks }: Subject): void {
+function checkCompaction({ body, betas, blocks, turns }: Subject): void {
   if (!betas.includes(COMPACTION_BETA)) reject('compaction: Extra inputs are not permitted');
   const { format, task_budget } = asObject(body.output_config);
   const choice = asObject(body.tool_choice).type;
+  const answered = new Set(blocks.map(({ block }) => block.tool_use_id));
   const conflicts = {
     context_management: body.context_management,
     stop_sequences: asArray(body.stop_sequences).length,
@@ -35,9 +37,21 @@ function checkCompaction({ body, betas, blocks }: Subject): void {
     'output_config.format': format,
     'task_budget.remaining': typeof asObject(task_budget).remaining === 'number',
     'a running tool call': blocks.some(({ block }) => block.type === 'tool_result' && block.status === 'running'),
+    'an open tool call': turns.at(-1)?.blocks.some(({ block }) => isCall(block) && !answered.has(block.id)),
   };
   for (const [name, present] of Object.entries(conflicts)) {
     if (present) reject(`compaction cannot be used with ${name}`);
+  }
+}
+
+/** A compaction that was asked for gives one signed block, which stands first in the place of what it summarised. */
+function checkSignedSummary({ blocks, betas }: Subject): void {
+  for (const [index, { block, path, role }] of blocks.entries()) {
+    if (block.type !== 'compaction' || !block.signature) continue;
+    if (!betas.includes(COMPACTION_BETA)) reject(`${path}.compaction.signature: Extra inputs are not permitted`);
+    if (index > 0 || role !== 'assistant') {
+      reject(`${path}: a signed \`compaction\` block must be the first block of the first message, from the assistant`);
+    }
   }
 }
 

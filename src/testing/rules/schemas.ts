@@ -78,7 +78,7 @@ function checkKeywords(schema: Json, path: string, standardOnly: boolean): void 
   }
 }
 
-function checkCycles(root: Json, path: string): void {
+export function checkCycles(root: Json, path: string): void {
   const cleared = new Set<string>();
   const visit = (ref: string, trail: string[]): void => {
     if (cleared.has(ref)) return;

@@ -1,5 +1,6 @@
 import { referencesIn } from '../prompt.js';
 import { asArray, asObject, asString, isObject, isToolChange, type Json, reject, rejectAs } from '../wire.js';
+import { checkCycles } from './schemas.js';
 import type { Subject } from './subject.js';
 
 const NAME = /^[a-zA-Z0-9_-]{1,128}$/;
@@ -56,7 +57,9 @@ function checkCustom(tool: Json, path: string): void {
   if (!Object.keys(asObject(schema.properties)).every((key) => PROPERTY.test(key))) {
     reject(`${path}.input_schema.properties: Property keys should match pattern '${PROPERTY.source}'`);
   }
-  if (tool.strict && isProgrammatic(tool)) reject(`${path}: strict tools cannot be called from code execution.`);
+  if (!isProgrammatic(tool)) return;
+  if (tool.strict) reject(`${path}: strict tools cannot be called from code execution.`);
+  checkCycles(schema, path);
 }
 
 const isProgrammatic = (tool: Json): boolean => asArray(tool.allowed_callers).some((caller) => caller !== 'direct');
