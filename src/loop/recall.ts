@@ -95,8 +95,8 @@ export function recall(
   maxChars: number,
 ): string {
   if (all.length === 0) return recalled.nothing;
+  // A model may make up an id. It then gets a search of every source, or the list of them.
   const named = all.find((source) => source.id === id);
-  if (id && !named) return recalled.noSource(id);
   const room = Math.max(maxChars - HEADING_CHARS, maxChars / 2);
   if (!query.trim()) {
     if (!named) return recalled.list(all.slice(-Math.ceil(Math.min(PAGE_CHARS, room) / 100)));

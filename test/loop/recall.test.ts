@@ -2,6 +2,7 @@ import { content, later, memoryStore } from 'stopwise';
 import { call, reply } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { json, results, setup, spy } from '../support/agents.js';
+import { dying } from '../support/dying-store.js';
 
 const NEEDLE = 'ERROR disk quota exceeded on shard 7731';
 const filler = (chars) => 'INFO request served in 12 ms\n'.repeat(chars / 29);
@@ -59,6 +60,31 @@ describe('a result that the cap cut', () => {
     await t.run('Build.', { id: 'chat' });
     await t.run('Any news?', { id: 'chat' });
     await t.resume('chat', { decisions: { b: { type: 'result', value: logOf(20_000) } } });
+    await t.run('What failed?', { id: 'chat' });
+    expect(lastResult(t)).toContain(NEEDLE);
+  });
+
+  test('is searched after a crash at any entry', async () => {
+    const script = ({ body }) =>
+      [call('read_log'), recall('error', { source: 'made-up' }), 'Found.'][(body.messages.length - 1) / 2];
+    const whole = memoryStore();
+    await setup(script, { tools: [readLog()], context, store: whole }).run('Go.', { id: 'job' });
+    for (let survive = 2; survive < (await whole.read('job')).entries.length; survive++) {
+      const store = memoryStore();
+      const { agent } = setup(script, { tools: [readLog()], context, store });
+      await expect(agent.with({ store: dying(store, survive) }).run('Go.', { id: 'job' })).rejects.toThrow('crash');
+      const { messages } = await agent.resume('job');
+      expect(json(messages).split(NEEDLE)).toHaveLength(2);
+    }
+  });
+
+  test('stays out of the checkpoint that a chat reopens from, and is still found', async () => {
+    const store = memoryStore();
+    const script = [call('read_log'), 'Read.', recall('error'), 'Found.'];
+    const t = setup(script, { tools: [readLog(logOf(500_000))], context, store });
+    await t.run('Go.', { id: 'chat' });
+    const { checkpoint, entries } = await store.read('chat', { fromCheckpoint: true });
+    expect(checkpoint.length + json(entries).length).toBeLessThan(20_000);
     await t.run('What failed?', { id: 'chat' });
     expect(lastResult(t)).toContain(NEEDLE);
   });

@@ -1,4 +1,4 @@
-import { createAgent, handoff } from 'stopwise';
+import { createAgent, handoff, memoryStore } from 'stopwise';
 import { call, mockClaude, thinking } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { json, MODEL, results, setup, spy } from '../support/agents.js';
@@ -88,6 +88,19 @@ test('a guard that rewrites every result does not keep a tool from loading', asy
   });
   await t.run();
   expect(found(t.sent())).toEqual(['create_ticket_0']);
+});
+
+test('a sub-agent that was stopped calls, in another process, the tool that it had loaded', async () => {
+  const store = memoryStore();
+  const refund = spy('refund', { approval: true });
+  const parentOf = (child, script) =>
+    setup(script, { tools: [child.agent.asTool({ name: 'helper', description: 'Helps.' })], store });
+  const options = { tools: [refund, ...many.slice(0, 20)], context };
+  const before = setup([[thinking('Hm'), search('refunds')], call('refund', {}, { id: 'r' })], options);
+  await parentOf(before, [call('helper', { task: 'Refund.' })]).run('Go.', { id: 'job' });
+  const after = setup(['Refunded.'], options);
+  await parentOf(after, ['Done.']).resume('job', { decisions: { r: { type: 'approve' } } });
+  expect([refund.calls.length, loadedIn(after.sent()), thinkingIn(after.sent())]).toEqual([1, ['tool_search'], 1]);
 });
 
 describe('when the tools change', () => {
