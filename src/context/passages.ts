@@ -54,7 +54,7 @@ export function findPassages(
   return { passages, more: false };
 }
 
-/** It begins and ends on whole characters. */
+/** Up to `length` characters from `start`, with no surrogate pair split at either end. */
 export function passageAt(source: Source, start: number, length: number): Passage {
   const offset = head(source.text.slice(0, start), start).length;
   // A slice would keep the whole of a huge source alive.

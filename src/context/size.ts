@@ -4,7 +4,7 @@ import { type Block, blocksOf, isMedia, type Message, type ResultBlock, type Too
 import { isObject } from '../util/json.js';
 import { utf8Length } from '../util/text.js';
 
-/** The densest growth seen in recorded traffic. The median was 3.7. */
+/** The fewest bytes to a token seen in recorded traffic, so that estimates err on the large side. The median was 3.7. */
 const BYTES_PER_TOKEN = 2.5;
 /** The API scales an image down to about this, on the models with the highest resolution. */
 const IMAGE_TOKENS = 4800;

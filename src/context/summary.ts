@@ -9,7 +9,7 @@ export function shorten(text: string, maxChars: number): string {
   return `${head(text, Math.floor(maxChars / 2))}\n[...]\n${tail(text, Math.floor(maxChars / 2))}`;
 }
 
-/** A summary that needs no model: the earlier one, then the start of each step, the latest in preference. */
+/** The earlier summary, then each step cut short. If the steps do not all fit, the oldest are left out. */
 export function digest(older: readonly Message[], skip: readonly Block[], earlier: string, maxChars: number): string {
   const skipped = new Set(skip);
   const steps = older.flatMap((message) =>

@@ -7,7 +7,7 @@ import { stripVTControlCharacters } from 'node:util';
 import type { Transport } from '@modelcontextprotocol/client';
 import { loadPeer } from '../util/peer.js';
 import { CONNECTION_CLOSED, MAX_DELAY_MS, type McpClient } from './client.js';
-import { endFamily } from './processes.js';
+import { endProcessTree } from './processes.js';
 import type { Target } from './target.js';
 
 export interface Link {
@@ -27,9 +27,10 @@ type Sdk = typeof import('@modelcontextprotocol/client') & typeof import('@model
 /** The client's default of 10 MiB drops the connection at a result that the loop would simply have cut. */
 const MAX_MESSAGE_BYTES = 128 * 2 ** 20;
 const MAX_LOG_CHARS = 20_000;
-const GOODBYE_MS = 2000;
+/** How long to wait for an HTTP server to confirm the end of a session. */
+const END_SESSION_MS = 2000;
 /** Time to read what a server wrote just before it ended. */
-const LAST_WORDS_MS = 250;
+const DRAIN_MS = 250;
 
 export async function loadLinks(): Promise<NewLink> {
   const load = async (): Promise<Sdk> => ({
@@ -58,7 +59,7 @@ interface Wire {
   log?: () => string;
 }
 
-/** The client closes its transport itself after a failed handshake, so a thorough end has to live on the transport. */
+/** After a failed handshake the client closes its transport itself, so our cleanup must be part of that `close`. */
 function closeWith(transport: Transport, end: (close: () => Promise<void>) => Promise<void>): void {
   const close = transport.close.bind(transport);
   let ended: Promise<void> | undefined;
@@ -87,14 +88,14 @@ function stdio(sdk: Sdk, { command, args, env, cwd }: Extract<Target, { type: 's
     const { _process: child } = transport as unknown as { _process?: ChildProcess };
     child?.once('exit', () => void releasePipes(child));
   };
-  closeWith(transport, (close) => (transport.pid ? endFamily(transport.pid, close) : close()));
+  closeWith(transport, (close) => (transport.pid ? endProcessTree(transport.pid, close) : close()));
   return { transport, log: () => stripVTControlCharacters(log) };
 }
 
-/** The client takes a server for alive until its pipes close, and a process that it started can keep them open. */
+/** The client notices that a server has exited only when its pipes close, and a child process can keep them open. */
 async function releasePipes({ stdout, stderr }: ChildProcess): Promise<void> {
-  await sleep(LAST_WORDS_MS, undefined, { ref: false });
-  // After a busy spell timers run first, and the pipes have yet to be read.
+  await sleep(DRAIN_MS, undefined, { ref: false });
+  // If the event loop was blocked, this timer fires before the pipes are read. `setImmediate` waits for that read.
   setImmediate(() => {
     stdout?.destroy();
     stderr?.destroy();
@@ -105,7 +106,7 @@ function remote(sdk: Sdk, { type, url, headers }: Exclude<Target, { type: 'stdio
   if (type === 'sse') {
     const transport = new sdk.SSEClientTransport(url, { requestInit: { headers } });
     closeWith(transport, (close) => close());
-    // The session ends with its stream. Left alone, the stream would reopen on one that has had no handshake.
+    // An SSE session ends with its stream. The transport would reconnect to a new session with no handshake, so close it.
     transport.onerror = (error) => void (error instanceof sdk.SseError && transport.close());
     return { transport };
   }
@@ -119,8 +120,8 @@ function remote(sdk: Sdk, { type, url, headers }: Exclude<Target, { type: 'stdio
     return send(message, { onRequestStreamEnd, ...options });
   };
   closeWith(transport, (close) => {
-    const goodbye = Promise.race([transport.terminateSession(), sleep(GOODBYE_MS, undefined, { ref: false })]);
-    return goodbye.then(close, close);
+    const ended = Promise.race([transport.terminateSession(), sleep(END_SESSION_MS, undefined, { ref: false })]);
+    return ended.then(close, close);
   });
   return { transport };
 }

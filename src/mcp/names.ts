@@ -9,7 +9,7 @@ const tag = (...names: string[]): string => fingerprint(JSON.stringify(names)).s
 /** A prefix holds no `__` and does not end in `_`, so two servers cannot spell the same name between them. */
 const stem = (server: string): string => legal(server).replace(/_+/g, '_').replace(/^_|_$/g, '');
 
-/** Where cleaning makes two names equal, the one that needed none keeps it. */
+/** If two names are equal once cleaned, the one that was already clean keeps its name, and the other gets a tag. */
 function clashes(name: string, all: readonly string[], clean: (name: string) => string): boolean {
   const cleaned = clean(name);
   return cleaned !== name && all.some((other) => other !== name && clean(other) === cleaned);

@@ -4,27 +4,27 @@ import { readdir, readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 
-/** How long a server has to leave after its input closes, and again after SIGTERM. */
+/** How long a server has to exit after its input closes, and again after SIGTERM. */
 const GRACE_MS = 2000;
 
 type Row = [pid: number, parent: number];
 
 /** Closes a server, then ends whatever is left of its process and those under it. */
-export async function endFamily(pid: number, close: () => Promise<void>): Promise<void> {
-  // Listed first: once the launcher is gone, its children have another parent.
+export async function endProcessTree(pid: number, close: () => Promise<void>): Promise<void> {
+  // Once the launcher has exited its children get another parent, so they are listed before it is closed.
   const table = await processTable().catch((): Row[] => []);
   const under = (parent: number): number[] => [
     parent,
     ...table.flatMap(([child, of]) => (of === parent ? under(child) : [])),
   ];
-  let family = under(pid);
+  let alive = under(pid);
   const closed = close();
   for (const signal of [0, 'SIGTERM', 'SIGKILL'] as const) {
-    family = family.filter((member) => send(member, signal));
+    alive = alive.filter((each) => send(each, signal));
     const deadline = Date.now() + (signal === 'SIGKILL' ? GRACE_MS / 4 : GRACE_MS);
-    while (family.length > 0 && Date.now() < deadline) {
+    while (alive.length > 0 && Date.now() < deadline) {
       await sleep(10);
-      family = family.filter((member) => send(member, 0));
+      alive = alive.filter((each) => send(each, 0));
     }
   }
   await closed;

@@ -9,7 +9,7 @@ import type { Hide } from './secrets.js';
 type Fields = Record<string, unknown>;
 
 const TEXT_TYPE = /^text\/|[/+](json|xml|yaml|javascript)\b/;
-/** Enough values to tell a summary from a copy, and few enough to search a huge text for. */
+/** How many values of `structuredContent` are looked for in the text. To look for all would be slow in a huge one. */
 const SAMPLE = 50;
 
 /** Throws if the server marked the result as an error. */
@@ -53,7 +53,7 @@ function binaryBlock(data: string, mimeType: unknown, what: string): ResultBlock
   return textBlock(`[${what} (${type}) was left out here: only text, images and PDFs can be sent.]`);
 }
 
-/** Most servers send the same facts twice. Some put a mere summary in `content`, or nothing. */
+/** Whether `structuredContent` says more than `content`. Most servers send the same in both, but some only a summary. */
 function addsTo(items: readonly unknown[], structured: unknown): boolean {
   const told = leavesOf(items);
   if (items.every((item) => isObject(item) && item.type === 'text' && isBlank(String(item.text)))) return true;

@@ -1,4 +1,4 @@
-// A configured server across its connections. A call goes out once; the next call finds a new connection if need be.
+// One configured server. A call is sent only once. If its connection is lost, the next call opens a new one.
 import { codeOf } from '../stores/failures.js';
 import { Scope } from '../util/scope.js';
 import { figure, isBlank, tail } from '../util/text.js';
@@ -21,9 +21,10 @@ import { Unsent } from './tools.js';
 interface Session {
   link: Link;
   listing: Listing;
-  /** Calls in flight. A session that is no longer current stays open for them. */
+  /** The number of calls in flight. */
   calls: number;
-  spent: boolean;
+  /** It takes no new calls, and is closed once those in flight have ended. */
+  retired: boolean;
 }
 
 interface Failure {
@@ -38,7 +39,7 @@ export class Server {
   readonly #newLink: NewLink;
   readonly #startTimeoutMs: number;
   readonly #hide: Hide;
-  readonly #life = new Scope();
+  readonly #lifetime = new Scope();
   readonly #links = new Set<Link>();
   #current: Promise<Session> | undefined;
   /** The way in that last worked, or else the one to try first. */
@@ -65,12 +66,12 @@ export class Server {
       if (!options.signal.aborted && ['unsent', 'lost'].includes(fateOf(error))) this.#retire(session);
       throw error;
     } finally {
-      if (--session.calls === 0 && session.spent) void this.#end(session.link);
+      if (--session.calls === 0 && session.retired) void this.#end(session.link);
     }
   }
 
   async close(): Promise<void> {
-    this.#life.stop(new Error('Its connection was closed by the application.'));
+    this.#lifetime.stop(new Error('Its connection was closed by the application.'));
     this.#current = undefined;
     await Promise.all([...this.#links].map((link) => this.#end(link)));
   }
@@ -84,7 +85,7 @@ export class Server {
   }
 
   async #open(): Promise<Session> {
-    const scope = new Scope(this.#life).expireIn(this.#startTimeoutMs);
+    const scope = new Scope(this.#lifetime).expireIn(this.#startTimeoutMs);
     let approach: Approach | undefined = this.#approach;
     let failure = '';
     try {
@@ -116,7 +117,7 @@ export class Server {
       connected = true;
       this.#approach = approach;
       const listing = await scope.race(listTools(link.client, { timeout: MAX_DELAY_MS }));
-      session = { link, listing, calls: 0, spent: false };
+      session = { link, listing, calls: 0, retired: false };
       return session;
     } catch (error) {
       if (link) void this.#end(link);
@@ -129,13 +130,13 @@ export class Server {
     const missing = this.#approach.target.type === 'stdio' && codeOf(error) === 'ENOENT';
     const reason = missing ? `Its command was not found (${reasonOf(error)}).` : reasonOf(error);
     // Hidden before it is cut, since half of a secret would not be found.
-    const words = isBlank(log) ? '' : `\nIts last output: ${tail(this.#hide(log).trim(), 1000)}`;
-    return (scope.reason?.name === 'TimeoutError' ? late : this.#hide(reason)) + words;
+    const output = isBlank(log) ? '' : `\nIts last output: ${tail(this.#hide(log).trim(), 1000)}`;
+    return (scope.reason?.name === 'TimeoutError' ? late : this.#hide(reason)) + output;
   }
 
   #retire(session: Session): void {
-    if (session.spent) return;
-    session.spent = true;
+    if (session.retired) return;
+    session.retired = true;
     this.#current = undefined;
     if (session.calls === 0) void this.#end(session.link);
   }

@@ -99,7 +99,7 @@ export async function mcpTools(client: McpClient, options: McpToolsOptions = {})
 
 export const warn = ({ message }: McpProblem): void => console.warn(`stopwise: ${message}`);
 
-/** A server wrote part of the message, and a terminal may show it. */
+/** A server wrote part of the message and a terminal may show it, so control characters are removed. */
 export function problemOf(server: string, what: string, tool?: string): McpProblem {
   const message = `The MCP server ${JSON.stringify(server)} ${what}`.replace(/[\s\p{Cc}]+/gu, ' ').trim();
   return { server, ...defined({ tool }), message: clip(message, 2000) };
@@ -132,7 +132,7 @@ export function toolsOf(source: Source, options: SharedOptions, report: (problem
   });
 }
 
-/** A promise would pass for a yes, or for no options, and leave a tool unguarded. */
+/** An async function's promise would be read as a yes, or as no options, which could leave a tool without approval. */
 function atOnce<T>(option: string, answer: T): T {
   if (!(answer instanceof Promise)) return answer;
   answer.catch(() => {});

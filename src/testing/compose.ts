@@ -6,7 +6,8 @@ import type { RawInput, Reply } from './script.js';
 import { type Seal, sign } from './signatures.js';
 import { asNumber, asObject, asString, type Block, isCall, isServerResult, type Json, newId } from './wire.js';
 
-export interface Setting {
+/** What the request decides about its reply. */
+export interface Conditions {
   /** The model's id, as a reply gives it. */
   model: string;
   /** The input half of `usage`. */
@@ -27,24 +28,24 @@ export interface Composed extends Json {
 export const rawInputOf = (block: Block): RawInput =>
   (block.rawInput as RawInput | undefined) ?? { json: JSON.stringify(block.input ?? {}), closed: true };
 
-export function compose(reply: Reply, setting: Setting): Composed {
-  const { content, tokens, cut } = fit([reply.content].flat().map(toBlock), setting);
-  const stop = cut ? setting.room.stop : reply.stop === undefined ? impliedStop(reply, content) : reply.stop;
+export function compose(reply: Reply, conditions: Conditions): Composed {
+  const { content, tokens, cut } = fit([reply.content].flat().map(toBlock), conditions);
+  const stop = cut ? conditions.room.stop : reply.stop === undefined ? impliedStop(reply, content) : reply.stop;
   const outputTokens = stop === 'refusal' ? tokens : Math.max(1, tokens);
   return {
     id: newId('msg'),
     type: 'message',
     role: 'assistant',
-    model: reply.model ?? setting.model,
+    model: reply.model ?? conditions.model,
     content: signAll(
-      content.map((block) => displayed(block, setting.display)),
-      setting.seal,
+      content.map((block) => displayed(block, conditions.display)),
+      conditions.seal,
     ),
     stop_reason: stop,
     stop_sequence: (!cut && reply.stopSequence) || null,
     stop_details: (!cut && reply.stopDetails) || null,
     container: typeof reply.container === 'string' ? newContainer(reply.container) : (reply.container ?? null),
-    usage: usageOf(content, { ...setting.usage, output_tokens: outputTokens }, asObject(reply.usage)),
+    usage: usageOf(content, { ...conditions.usage, output_tokens: outputTokens }, asObject(reply.usage)),
   };
 }
 
@@ -64,7 +65,7 @@ function impliedStop(reply: Reply, content: Block[]): string {
 }
 
 /** Keeps as much of the reply as there is room for. */
-function fit(blocks: Block[], { room, charsPerToken }: Setting): { content: Block[]; tokens: number; cut: boolean } {
+function fit(blocks: Block[], { room, charsPerToken }: Conditions): { content: Block[]; tokens: number; cut: boolean } {
   const content: Block[] = [];
   let tokens = 0;
   for (const block of blocks) {
@@ -107,7 +108,7 @@ function displayed({ isNote, ...block }: Block, display: unknown): Block {
   return hidden && block.type === 'thinking' && block.signature === undefined ? { ...block, thinking: '' } : block;
 }
 
-function signAll(content: Block[], seal: Setting['seal']): Block[] {
+function signAll(content: Block[], seal: Conditions['seal']): Block[] {
   let { previous, earlier } = seal;
   return content.map((block) => {
     if (block.type !== 'thinking' || block.signature !== undefined) return block;

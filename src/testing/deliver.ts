@@ -17,7 +17,7 @@ export interface Delivery {
 
 const PING = { type: 'ping' };
 const ENDLESS_PING_MS = 10;
-/** A network hands over many small events at once, and a chunk for each would make the mock the slow part. */
+/** Events are sent in batches, as a network delivers them. A chunk for each would make the mock slow. */
 const EVENTS_PER_CHUNK = 128;
 
 /** What `fetch` throws when the other side hangs up. */

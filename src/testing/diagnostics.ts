@@ -1,4 +1,4 @@
-// The API's answer to `diagnostics: { previous_message_id }`: where a request's prefix left that of an earlier one.
+// The API's answer to `diagnostics: { previous_message_id }`: where a request first differs from an earlier one.
 
 import { hash } from './hash.js';
 import type { Prompt } from './prompt.js';

@@ -1,4 +1,4 @@
-// Every block of every request is fingerprinted, so the state is shared and the result is a plain number.
+// Every block of every request is fingerprinted. For speed, the hash keeps its state in this module and gives a number.
 const state = new Int32Array(2);
 const float = new Float64Array(1);
 const floatHalves = new Uint32Array(float.buffer);

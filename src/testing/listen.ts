@@ -16,7 +16,7 @@ export async function listen(fetch: Fetch): Promise<Listening> {
   const specifier = 'node:http';
   const http: typeof import('node:http') = await import(/* webpackIgnore: true */ /* @vite-ignore */ specifier);
   const server = http.createServer((request, response) => {
-    // Ending the socket, unlike destroying it, first sends what was written, as a drop half way through would have.
+    // The client should get what was written before the drop. `destroy` would discard it, so the socket is ended.
     relay(fetch, request, response).catch(() => response.socket?.end());
   });
   await new Promise<void>((resolve, reject) => server.once('error', reject).listen(0, '127.0.0.1', resolve));

@@ -6,7 +6,7 @@ export interface Image {
   height: number;
 }
 
-/** Enough for the header of nearly any image. A multiple of four, so it is base64 in its own right. */
+/** Enough for the header of nearly any image. It is a multiple of four, so it decodes as base64. */
 const HEAD_CHARS = 16_384;
 
 /** What the bytes really are, or nothing if they are not an image. */

@@ -4,11 +4,14 @@ import { signatureOf, unseal } from './signatures.js';
 import { sourcesIn } from './sources.js';
 import { asArray, asString, type Block, blocksOf, isObject, isThinking } from './wire.js';
 
-/** What the script has vouched for. The API takes back what it sent, even where it would not take it from a caller. */
+/**
+ * What the script has sent, or will send. The API accepts its own blocks back even when it would reject the same from
+ * anyone else, such as one with a new field, so the rules ask here before they reject one.
+ */
 export class Served {
   readonly #facts = new Set<string>();
 
-  /** Learns from a whole script at once, since a resumed run may echo a step that this mock never got to play. */
+  /** A resumed run may send back a step that another mock played, so every step is noted before it is played. */
   addStep(step: Step, stop?: unknown): void {
     if (!isTagged(step)) this.add(scriptedBlocks(step), stop);
     else if (step.step === 'reply') this.addStep(step.content, step.stop);
@@ -21,7 +24,7 @@ export class Served {
     for (const block of content) {
       for (const citation of asArray(block.citations)) this.#facts.add(`citation ${hash(citation)}`);
       for (const field of Object.keys(block)) this.#facts.add(`field ${block.type}.${field}`);
-      // The mock's own signatures vouch for themselves.
+      // A signature that the mock made can be checked from its own text, so only scripted ones are noted.
       if (isThinking(block) && signatureOf(block) && !unseal(signatureOf(block))) {
         this.#facts.add(`signature ${signatureOf(block)}`).add(`thinking ${hash(signatureOf(block), block.thinking)}`);
       }

@@ -91,7 +91,7 @@ export function locate(messages: Message[]): { blocks: Located[]; turns: Turn[] 
   const blocks: Located[] = [];
   const turns: Turn[] = [];
   messages.forEach(({ role, content }, message) => {
-    // A system message that only sets the effort may stand anywhere, so it parts no turns.
+    // A system message that only sets the effort may stand anywhere, so it does not end a turn.
     if (role === 'system' && !blocksOf(content).length) return;
     let turn = turns.at(-1);
     if (turn?.role !== role) {

@@ -53,8 +53,8 @@ function checkAnswered(turn: Turn, next: Turn | undefined): void {
     answered.add(block.tool_use_id);
   }
   // Text after the last call comes between the calls and their results.
-  const parted = turn.blocks.at(-1)?.block.type === 'text';
-  const open = callsIn(turn).filter(({ block }) => parted || !answered.has(block.id));
+  const endsInText = turn.blocks.at(-1)?.block.type === 'text';
+  const open = callsIn(turn).filter(({ block }) => endsInText || !answered.has(block.id));
   if (!open[0]) return;
   reject(
     `messages.${open[0].message}: \`tool_use\` ids were found without \`tool_result\` blocks immediately after: ${open.map(({ block }) => block.id).join(', ')}. Each \`tool_use\` block must have a corresponding \`tool_result\` block in the next message.`,
