@@ -11,6 +11,15 @@ const { status } = spawnSync(process.execPath, ['node_modules/typescript/bin/tsc
 if (status !== 0) process.exit(status ?? 1);
 chmodSync(`${root}dist/cli/main.js`, 0o755);
 
+// The report carries its script and its styles inside itself.
+await build({
+  absWorkingDir: root,
+  entryPoints: ['src/cli/report/browser/page.ts', 'src/cli/report/styles/page.css'],
+  outdir: 'dist/cli/report/assets',
+  entryNames: '[name]',
+  bundle: true,
+});
+
 // A checkpoint is read only by the code that wrote it, which this names.
 const sources = readdirSync(`${root}src`, { recursive: true }).filter((path) => path.endsWith('.ts'));
 const digest = createHash('sha256');

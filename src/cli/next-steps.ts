@@ -1,51 +1,155 @@
-// How a run ended, and the commands that carry it on.
-import type { LimitName, Usage } from '../outcome.js';
+// How a run ended, and the commands that carry it on. The terminal prints them, and the report offers them to copy.
+import type { Decision, LimitName, Pending, Usage } from '../outcome.js';
 import { type Ending, needOf, reasonOf, toneOf, usageLine } from './format.js';
-import { brief, type Screen, shellWord, wholeInput } from './terminal.js';
+import type { ReachedLimit } from './story/story.js';
+import { limitText } from './story/wording.js';
+import { brief, type Screen, shellWord, toJson, wholeInput } from './terminal.js';
 
-const LIMIT_FLAGS: Partial<Record<LimitName, string>> = {
-  turns: '--max-turns N',
-  tokens: '--max-tokens N',
-  usd: '--max-usd DOLLARS',
-  timeMs: '--timeout TIME',
+/** Text to copy, in which the user must fill each blank in. */
+export type Template = (string | { blank: string })[];
+
+export interface Step {
+  label: string;
+  /** Absent where no flag can take the step. */
+  command: Template | undefined;
+  /** The same step, as a program takes it. */
+  code: Template;
+}
+
+/** The choices for one call that waits, or else for the run. */
+export interface Choice {
+  call?: Omit<Pending, 'reason'> & { need: string; data?: unknown };
+  steps: Step[];
+}
+
+export interface StoredEnding extends Ending {
+  reached?: ReachedLimit | undefined;
+  overdue?: Ending['deferred'];
+  /** A program started the run, so a command must be told where its agent is. */
+  needsAgent?: boolean;
+}
+
+const [VALUE, TEXT, TASK] = [{ blank: 'VALUE' }, { blank: 'TEXT' }, { blank: 'TASK' }];
+
+/** `least` is what to suggest when the limit was too low for even one request. */
+const LIMITS: Partial<Record<LimitName, { flag?: string; blank: string; least: number }>> = {
+  turns: { flag: '--max-turns', blank: 'N', least: 2 },
+  tokens: { flag: '--max-tokens', blank: 'N', least: 100_000 },
+  taskTokens: { blank: 'N', least: 20_000 },
+  usd: { flag: '--max-usd', blank: 'DOLLARS', least: 0.5 },
+  timeMs: { flag: '--timeout', blank: 'TIME', least: 60_000 },
 };
 
-const wordsOf = (flags: string[]): string => flags.map((flag) => ` ${shellWord(flag)}`).join('');
-
 /** `flags` are those that another command would need again. */
-export function printEnding(screen: Screen, id: string, ending: Ending & { usage: Usage }, flags: string[]): void {
-  const { status, usage, limit, pending = [], deferred = [] } = ending;
-  const waits = pending.length + deferred.length > 0;
-  const { line, paint } = screen;
-  const more = wordsOf(flags);
-  const resume = (label: string, extra = ''): void => {
-    const words = `${extra && ` ${extra}`}${more}`;
-    const command = id.startsWith('-') ? `${words} -- ${shellWord(id)}` : ` ${shellWord(id)}${words}`;
-    line(`  ${paint('dim', label.padEnd(19))}stopwise resume${command}`);
+export function choicesOf(id: string, ending: StoredEnding, flags: string[]): Choice[] {
+  const { status, pending = [], deferred = [], overdue = [] } = ending;
+  const steps = stepsFor(id, ending, flags);
+  const forCalls = [
+    ...pending.map((call) => ({
+      call: { ...call, need: needOf(call) },
+      steps: call.reason === 'approval' ? steps.approval(call.callId) : steps.outcome(call.callId),
+    })),
+    ...[...deferred, ...overdue].map((call) => ({
+      call: { ...call, need: 'waits for its result' },
+      steps: steps.result(call.callId),
+    })),
+  ];
+  if (status === 'running') return forCalls;
+  if (status === 'truncated' || status === 'refused') return [...forCalls, { steps: [steps.askAgain()] }];
+  if (ending.limit && ending.limit in LIMITS) return [{ steps: [steps.raise(ending.limit)] }, ...forCalls];
+  const carriesOn = status !== 'completed' && pending.length + deferred.length === 0;
+  return carriesOn ? [{ steps: [steps.carryOn()] }, ...forCalls] : forCalls;
+}
+
+function stepsFor(id: string, { reached, needsAgent }: StoredEnding, flags: string[]) {
+  const wordsOf = (given: string[]): Template => [
+    ...given.map((flag) => ` ${shellWord(flag)}`),
+    ...(needsAgent ? [' --agent ', { blank: 'MODULE' }] : []),
+  ];
+  const command = (...own: Template): Template =>
+    id.startsWith('-')
+      ? ['stopwise resume', ...own, ...wordsOf(flags), ` -- ${shellWord(id)}`]
+      : [`stopwise resume ${shellWord(id)}`, ...own, ...wordsOf(flags)];
+  const code = (...options: Template): Template => [`await agent.resume(${toJson(id)}, { `, ...options, ' })'];
+  const decide = (
+    label: string,
+    callId: string,
+    flag: string,
+    type: Decision['type'],
+    value?: Template[number],
+  ): Step => {
+    const fields = value ? [', value: ', value, flag === '--error' ? ', isError: true' : ''] : [];
+    return {
+      label,
+      command: command(` ${flag} ${shellWord(callId)}`, ...(value ? ['=', value] : [])),
+      code: code(`decisions: { ${toJson(callId)}: { type: "${type}"`, ...fields, ' } }'),
+    };
   };
 
+  return {
+    approval: (callId: string): Step[] => [
+      decide('To run it', callId, '--approve', 'approve'),
+      decide('To refuse it', callId, '--deny', 'deny'),
+    ],
+    outcome: (callId: string): Step[] => [
+      decide('If it did', callId, '--result', 'result', VALUE),
+      decide('If it did not', callId, '--not-run', 'not_run'),
+    ],
+    result: (callId: string): Step[] => [
+      decide('To give it', callId, '--result', 'result', VALUE),
+      decide('If it failed', callId, '--error', 'result', TEXT),
+    ],
+    carryOn: (): Step => ({ label: 'To carry on', command: command(), code: [`await agent.resume(${toJson(id)})`] }),
+    raise(limit: LimitName): Step {
+      const { flag, blank = 'N', least = 0 } = LIMITS[limit] ?? {};
+      const higher = reached && raised(reached, least);
+      const typed = limit === 'timeMs' && higher ? `${higher / 1000}s` : String(higher);
+      return {
+        label: 'To carry on',
+        command: flag ? command(` ${flag} `, higher ? typed : { blank }) : undefined,
+        code: code(`limits: { ${limit}: `, higher ? String(higher) : { blank }, ' }'),
+      };
+    },
+    askAgain: (): Step => ({
+      label: 'To ask differently',
+      // That is a new task, to which consent does not pass.
+      command: [
+        `stopwise run --id ${shellWord(id)}`,
+        ...wordsOf(flags.filter((flag) => !/^--(no-)?yes$/.test(flag))),
+        ' ',
+        TASK,
+      ],
+      code: ['await agent.run(', TASK, `, { id: ${toJson(id)} })`],
+    }),
+  };
+}
+
+/** Twice the limit, as a round figure. */
+function raised({ name, ceiling = 0, used = 0 }: ReachedLimit, least: number): number {
+  const twice = Math.max(2 * (ceiling || used), used > 0 && name !== 'timeMs' ? 0 : least);
+  const step = Math.max(name === 'usd' ? 0.01 : 1, 10 ** Math.floor(Math.log10(twice) - 1));
+  return Number((Math.ceil(twice / step - 1e-9) * step).toFixed(2));
+}
+
+const textOf = (template: Template): string =>
+  template.map((part) => (typeof part === 'string' ? part : part.blank)).join('');
+
+export function printEnding(
+  screen: Screen,
+  id: string,
+  ending: StoredEnding & { usage: Usage },
+  flags: string[],
+): void {
+  const { status, usage, reached, pending = [], deferred = [] } = ending;
+  const { line, paint } = screen;
   line(`${paint(toneOf(status), status)} ${paint('dim', `· ${usageLine(usage)} · run ${brief(id)}`)}`);
-  if (status === 'completed') return;
-  if (!waits || status !== 'waiting') line(brief(reasonOf(ending)));
-  for (const call of pending) {
-    const callId = shellWord(call.callId);
-    line(`${brief(call.name)} ${needOf(call)}:\n${wholeInput(call.input)}`);
-    if (call.reason === 'approval') {
-      resume('To run it:', `--approve ${callId}`);
-      resume('To refuse it:', `--deny ${callId}`);
-    } else {
-      resume('If it did:', `--result ${callId}=VALUE`);
-      resume('If it did not:', `--not-run ${callId}`);
-    }
+  // Each call that waits gives its own reason.
+  const toldByCalls = status === 'waiting' && pending.length + deferred.length > 0;
+  if (status !== 'completed' && !toldByCalls)
+    line(brief(`${reasonOf(ending)}${reached ? ` (${limitText(reached)})` : ''}`));
+  for (const { call, steps } of choicesOf(id, ending, flags)) {
+    if (call) line(`${brief(call.name)} ${call.need}:\n${wholeInput(call.input)}`);
+    for (const { label, command, code } of steps)
+      line(`  ${paint('dim', `${label}: `.padEnd(19))}${textOf(command ?? code)}`);
   }
-  for (const call of deferred) {
-    line(`${brief(call.name)} waits for its result:\n${wholeInput(call.input)}`);
-    resume('To give it:', `--result ${shellWord(call.callId)}=VALUE`);
-    resume('If it failed:', `--error ${shellWord(call.callId)}=TEXT`);
-  }
-  if (status === 'truncated' || status === 'refused') {
-    // That is a new task, to which consent does not pass.
-    const kept = wordsOf(flags.filter((flag) => flag !== '--yes' && flag !== '--no-yes'));
-    line(`  ${paint('dim', 'To ask differently:')} stopwise run --id ${shellWord(id)}${kept} TASK`);
-  } else if (status !== 'running' && !waits) resume('To carry on:', limit && LIMIT_FLAGS[limit]);
 }

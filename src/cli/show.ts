@@ -1,12 +1,14 @@
 import { writeFile } from 'node:fs/promises';
-import type { StoredRun } from '../index.js';
 import { cannot, EXIT } from './exit.js';
 import { count, dateOf, usageLine } from './format.js';
 import { printEnding } from './next-steps.js';
 import { reportOf } from './report/page.js';
 import { scriptOf } from './script/module.js';
-import { findRun, withRuns } from './store.js';
-import { storyOf } from './story.js';
+import { findRun, idsOf, notFound, type Runs, withRuns } from './store.js';
+import { endingOf } from './story/ending.js';
+import { readStory } from './story/read.js';
+import type { Story } from './story/story.js';
+import { fieldsOf } from './story/wording.js';
 import { brief, err, out, toJson } from './terminal.js';
 import { transcript } from './transcript.js';
 
@@ -20,23 +22,38 @@ export interface ShowFlags {
 
 export function show(id: string, flags: ShowFlags): Promise<number> {
   return withRuns(flags.store, async (runs) => {
-    const run = await findRun(runs, id);
-    if (flags.html) await writeReport(run, flags.html);
-    else if (flags.script) out.write(scriptOf(run));
-    else if (flags.json) out.line(toJson(run));
-    else {
-      const { thread, tasks, usage } = storyOf(run);
-      out.line(out.paint('dim', `run ${brief(id)} · started ${dateOf(run.createdAt)}`));
-      out.line(`${transcript(thread, Boolean(flags.full)).join('\n')}\n`);
-      if (tasks > 1) out.line(out.paint('dim', `${count(tasks, 'task')} in all · ${usageLine(usage)}`));
-      printEnding(out, id, run, runs.flags);
-    }
+    if (flags.script) out.write(scriptOf(await findRun(runs, id)));
+    else if (flags.json) out.line(toJson(await findRun(runs, id)));
+    else if (flags.html) await writeReport(await findStory(runs, id), flags.html, storeFlags(runs));
+    else printTranscript(await findStory(runs, id), runs, Boolean(flags.full));
     return EXIT.completed;
   });
 }
 
-export async function writeReport(run: StoredRun, path: string): Promise<void> {
-  if (path === '-') return out.write(reportOf(run));
-  await writeFile(path, reportOf(run)).catch(cannot(`write ${path}`));
+function findStory(runs: Runs, id: string): Promise<Story> {
+  return readStory(runs.store, id).catch(async (error) => {
+    throw error?.code === 'run_not_found' ? notFound(runs, id, await idsOf(runs)) : error;
+  });
+}
+
+/** A report is read away from the shell that wrote it, so its commands name the store in full. */
+const storeFlags = ({ folder, label }: Runs): string[] => ['--store', folder ?? label];
+
+function printTranscript(story: Story, { flags }: Runs, full: boolean): void {
+  const { run, thread, tasks, usage } = story;
+  const dim = (text: string): void => out.line(out.paint('dim', brief(text)));
+  dim(`run ${run.id} · started ${dateOf(run.createdAt)} · last active ${dateOf(run.updatedAt)}`);
+  const fields = fieldsOf(run.metadata).map(([name, value]) => `${name}: ${value}`);
+  if (fields.length > 0) dim(brief(fields.join(' · '), full ? Infinity : 300));
+  out.line(`${transcript(thread, full).join('\n')}\n`);
+  if (tasks > 1) dim(`${count(tasks, 'task')} in all · ${usageLine(usage)}`);
+  printEnding(out, run.id, endingOf(story), flags);
+}
+
+/** `flags` are those that the report's commands need to find the run. */
+export async function writeReport(story: Story, path: string, flags: string[] = []): Promise<void> {
+  const report = await reportOf(story, flags);
+  if (path === '-') return out.write(report);
+  await writeFile(path, report).catch(cannot(`write ${path}`));
   err.line(`Wrote the report to ${brief(path)}`);
 }

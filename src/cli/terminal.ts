@@ -43,8 +43,17 @@ export function wholeInput(input: unknown): string {
 }
 
 /** One argument of a command that is printed for the user to paste. */
-export const shellWord = (word: string): string =>
-  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${exact(word).replaceAll("'", "'\\''")}'`;
+export function shellWord(word: string): string {
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
+  // A character that cannot be shown, such as the joiner in an emoji, must still reach the command.
+  const quoted = [...word].map((character) => {
+    if (character === "'") return "'\\''";
+    if (exact(character) === character) return character;
+    const bytes = [...Buffer.from(character)].map((byte) => `\\${byte.toString(8).padStart(3, '0')}`);
+    return `'"$(printf '${bytes.join('')}')"'`;
+  });
+  return `'${quoted.join('')}'`;
+}
 
 const COLOURS = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 } as const;
 export type Colour = keyof typeof COLOURS;

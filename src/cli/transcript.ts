@@ -1,18 +1,40 @@
 // A story as lines of a terminal.
-import { type Block, isServerCall, isServerResult } from '../util/api.js';
+import { nameOf } from '../tools/toolbox.js';
+import type { Block } from '../util/api.js';
 import { clip } from '../util/text.js';
 import { argumentsOf, count, resultText } from './format.js';
-import type { Call, Note, Thread, Turn } from './story.js';
-import { brief, indent, out, plain, toJson } from './terminal.js';
-import { callState, contentOf, noteText, oddityOf, SPEAKERS, turnFigures } from './wording.js';
+import { editOf, type Fate, fateOf } from './story/calls.js';
+import type { Call, Note, Result, Setup, Thread, Turn } from './story/story.js';
+import {
+  callFigures,
+  callLabels,
+  contentOf,
+  editLabel,
+  missText,
+  noteText,
+  odditiesOf,
+  SPEAKERS,
+  turnFigures,
+} from './story/wording.js';
+import { brief, type Colour, indent, out, plain, toJson } from './terminal.js';
 
 const SHOWN = { lines: 8, characters: 1000, input: 300 };
 const { paint } = out;
 
-/** Unless `full`, long inputs, results and thinking are shortened. */
-export function transcript(thread: Thread, full: boolean): string[] {
-  const inset = (lines: string[]): string[] => lines.map((line) => indent(line, '  '));
+const MARKS: Record<Fate, [Colour, string]> = {
+  succeeded: ['green', '✓'],
+  failed: ['red', '✗'],
+  denied: ['yellow', '✗'],
+  not_run: ['yellow', '–'],
+  unknown: ['red', '?'],
+  open: ['yellow', '…'],
+};
 
+const inset = (lines: string[]): string[] => lines.map((line) => indent(line, '  '));
+const warning = (text: string, colour: Colour = 'yellow'): string => paint(colour, `! ${brief(text)}`);
+
+/** Unless `full`, long prompts, inputs, results and thinking are shortened. */
+export function transcript(thread: Thread, full: boolean): string[] {
   function excerpt(text: string): string {
     const whole = text.trimEnd();
     const lines = whole.split('\n');
@@ -20,46 +42,88 @@ export function transcript(thread: Thread, full: boolean): string[] {
     return plain(shown === whole ? whole : `${shown}\n… ${count(lines.length, 'line')} in all; --full shows them`);
   }
 
+  const aside = (label: string, text: string): string => paint('dim', `(${brief(label)}) ${excerpt(text)}`);
+  const input = (value: unknown): string => (full ? toJson(value) : brief(argumentsOf(value), SHOWN.input));
+
   function block(block: Block): string[] {
     if (block.type === 'text') return [plain(block.text.trim())];
-    if (block.type === 'thinking') return block.thinking ? [paint('dim', `(thinking) ${excerpt(block.thinking)}`)] : [];
-    const told = block.type === 'tool_use' || isServerCall(block) || isServerResult(block);
-    return [paint('dim', excerpt(`[${block.type}]${told ? ` ${toJson(block)}` : ''}`))];
+    if (block.type === 'thinking') return block.thinking ? [aside('thinking', block.thinking)] : [];
+    return [paint('dim', excerpt(`[${block.type}]${block.type === 'tool_use' ? ` ${toJson(block)}` : ''}`))];
+  }
+
+  function result({ content, data }: Result): string[] {
+    return [excerpt(resultText(content)), ...(data === undefined ? [] : [aside('data', toJson(data))])];
   }
 
   function call(call: Call): string[] {
-    const { name, input, result, id } = call;
-    const asked = full ? `${brief(name)} ${toJson(input)}` : brief(`${name} ${argumentsOf(input)}`, SHOWN.input);
-    const mark = !result ? paint('yellow', '…') : result.isError ? paint('red', '✗') : paint('green', '✓');
+    const [edit, waitData] = [editOf(call), call.deferred?.data];
+    const [colour, mark] = MARKS[fateOf(call)];
     return [
-      `${paint('cyan', '→')} ${asked}`,
-      ...inset(transcript(call.thread, full)),
-      `${mark} ${paint('dim', `${callState(call)} · ${brief(id)}`)}`,
-      ...(result ? inset([excerpt(resultText(result.content))]) : []),
+      `${paint('cyan', '→')} ${brief(call.name)} ${input(call.input)}`.trimEnd(),
+      ...(edit ? inset([`${paint('yellow', `${brief(editLabel(call))}:`)} ${input(edit.input)}`]) : []),
+      ...(call.thread ? inset(transcript(call.thread, full)) : []),
+      `${paint(colour, mark)} ${paint('dim', brief([...callLabels(call).map(({ text }) => text), ...callFigures(call), call.id].join(' · ')))}`,
+      ...inset(waitData === undefined ? [] : [aside('deferred with', toJson(waitData))]),
+      ...inset(call.result ? result(call.result) : []),
     ];
+  }
+
+  /** What the model was given at first. */
+  function opening({ prompt }: Setup): string[] {
+    const { system = '', tools = [] } = prompt ?? {};
+    return [
+      ...(system ? ['', paint('bold', 'System prompt'), ...inset([paint('dim', excerpt(system))])] : []),
+      ...(tools.length > 0
+        ? ['', `${paint('bold', 'Tools')} ${paint('dim', excerpt(tools.map(nameOf).join(', ')))}`]
+        : []),
+    ];
+  }
+
+  /** What a note brought into the conversation. */
+  function body(note: Note): string[] {
+    if (note.type === 'distilled') return [excerpt(note.summary)];
+    if (note.type === 'answer_replaced') return [plain(note.text.trim())];
+    if (note.type === 'late_result') return note.call.late ? result(note.call.late) : [];
+    const system =
+      note.type === 'setup' && note.prompt?.system !== note.previous?.prompt?.system && note.prompt?.system;
+    return system ? [aside('system prompt', system)] : [];
   }
 
   function note(note: Note): string[] {
-    if (note.type === 'input') return ['', paint('bold', SPEAKERS[note.from]), ...inset(note.content.flatMap(block))];
-    const line = paint(note.type === 'failure' ? 'red' : 'yellow', `! ${brief(noteText(note))}`);
-    return note.type === 'distilled' ? [line, ...inset([excerpt(note.summary)])] : [line];
-  }
-
-  function turn(turn: Turn): string[] {
-    const calls = new Map(turn.calls.map((each) => [each.id, each]));
-    const said = contentOf(turn).flatMap((each) => {
-      const made = each.type === 'tool_use' && calls.get(each.id);
-      return made ? call(made) : block(each);
-    });
-    const figures = brief([turnFigures(turn), oddityOf(turn)].filter(Boolean).join(' · '));
+    if (note.type !== 'input')
+      return [warning(noteText(note), note.type === 'failure' ? 'red' : 'yellow'), ...inset(body(note))];
+    const history = note.history?.length && ` · after a history of ${count(note.history.length, 'message')}`;
+    const about = `${history || ''}${note.undone ? ' · undone by an edit' : ''}`;
     return [
       '',
-      `${paint('bold', `Turn ${turn.number}`)} ${paint('dim', `· ${figures}`)}`,
-      ...inset([...turn.notes.flatMap(note), ...said]),
+      paint('bold', SPEAKERS[note.from]) + (about && paint('dim', about)),
+      ...inset(note.content.flatMap(block)),
     ];
   }
 
+  function turn(turn: Turn): string[] {
+    const { number, request, reminder, miss, answer } = turn;
+    const model = request.model === thread.turns[number - 2]?.request.model ? [] : [request.model];
+    const figures = brief([...model, turnFigures(turn), ...odditiesOf(turn)].join(' · '));
+    // A guard replaces an answer so that it is not shown.
+    const said = answer === 'replaced' && !full ? [] : contentOf(turn);
+    return [
+      '',
+      `${paint('bold', `Turn ${number}`)} ${paint('dim', `· ${figures}`)}`,
+      ...inset([
+        ...(reminder === undefined ? [] : [aside('reminder', reminder)]),
+        ...turn.notes.flatMap(note),
+        ...(miss ? [warning(missText(miss))] : []),
+        ...said.flatMap((part) => (part.type === 'call' ? call(part.call) : block(part))),
+      ]),
+    ];
+  }
+
+  const [first] = thread.setups;
   // The last ending is told after the transcript, with its reason.
-  const items = thread.at(-1)?.type === 'end' ? thread.slice(0, -1) : thread;
-  return items.flatMap((item) => (item.type === 'turn' ? turn(item) : note(item)));
+  const items = thread.items.at(-1)?.type === 'end' ? thread.items.slice(0, -1) : thread.items;
+  return [
+    ...(first && !first.previous && (full || !thread.parent) ? opening(first) : []),
+    ...items.flatMap((item) => (item.type === 'turn' ? turn(item) : note(item))),
+  ];
 }

@@ -12,6 +12,7 @@ import { TextView } from '../live.js';
 import { printEnding } from '../next-steps.js';
 import { writeReport } from '../show.js';
 import { stopSignal } from '../signals.js';
+import { readStory } from '../story/read.js';
 import { err, indent } from '../terminal.js';
 import { demoAgent, INVOICES, LEDGER, RUN_ID, SCRIPT, storeIn, TASK } from './agent.js';
 
@@ -44,7 +45,7 @@ export async function demo({ html }: { html?: string }): Promise<number> {
     const ledger = (await readFile(join(dir, LEDGER), 'utf8')).trim();
     narrate(`\nThe ledger, read back from the disk, has ${count(ledger.split('\n').length, 'payment')}:`);
     err.line(`${indent(ledger, '  ')}\n`);
-    if (html) await writeReport(await readRun(storeIn(dir), RUN_ID), html);
+    if (html) await writeReport(await readStory(storeIn(dir), RUN_ID), html);
     const command = process.env.npm_lifecycle_event === 'start' ? 'npm start --' : 'stopwise';
     if (!html) err.line(`To see this run as a report:         ${command} demo --html report.html`);
     err.line(`With ANTHROPIC_API_KEY, a real task: ${command} run "What does README.md say?"`);

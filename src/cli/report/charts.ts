@@ -1,7 +1,8 @@
 // Context and cost by turn. Marks are SVG, stretched to the box; labels are HTML, so they keep their size on a phone.
-import { count, dollars, tokens } from '../format.js';
-import { type EventOf, type Story, type Turn, total } from '../story.js';
-import { sizeOf } from '../wording.js';
+import { count, tokens } from '../format.js';
+import { type Accounts, amount } from '../story/spend.js';
+import { notesOf, type Story, type Turn, total } from '../story/story.js';
+import { sizeOf } from '../story/wording.js';
 import { type Html, html, legend, type Part, percent } from './html.js';
 
 /** A value's height, from 0 to 1. */
@@ -21,6 +22,10 @@ function ticksTo(top: number, steps: number): number[] {
   return Array.from({ length: Math.ceil(top / step - 1e-9) + 1 }, (_, i) => Number((i * step).toPrecision(6)));
 }
 
+/** `x` and `y` are from 0 to 1. */
+const dot = (kind: string, x: number, y: number): Html =>
+  html`<i class="dot ${kind}" style="left:${percent(x)};bottom:${percent(y)}"></i>`;
+
 interface Chart {
   name: string;
   title: string;
@@ -38,18 +43,19 @@ function chart({ name, title, keys, gist, readings, grid, marks, over }: Chart):
   const n = readings.length;
   const numbers =
     n <= 12 ? readings.map((_, i) => i + 1) : [1, ...ticksTo(n, 6).filter((tick) => tick > 1 && tick <= n)];
-  return html`<section class="card chart" id="${name}"><header><h2>${title}</h2>${keys}</header>
-<div class="plot" tabindex="0" role="group" aria-label="${title}. Arrow keys choose a turn, and Enter opens it." data-readings="${readings.join('|')}">
+  return html`<div class="chart" id="${name}"><header><h3>${title}</h3>${keys}</header>
+<div class="plot" tabindex="0" role="group" aria-label="${title}. Arrow keys choose a turn, and Enter opens it." data-readings="${JSON.stringify(readings)}">
 ${grid.map(([height, label]) => html`<div class="rule" style="bottom:${percent(height)}"><span>${label}</span></div>`)}
 <svg viewBox="0 0 ${n} 100" preserveAspectRatio="none" aria-hidden="true">${marks}</svg>${over}
 ${numbers.map((number) => html`<span class="x" style="left:${percent((number - 0.5) / n)}">${number}</span>`)}
 <div class="cursor" style="width:${percent(1 / n)}" hidden></div></div>
-<p class="reading" aria-live="polite">${gist}</p></section>`;
+<p class="reading" aria-live="polite">${gist}</p></div>`;
 }
 
-export function contextChart({ turns, thread }: Story): Html {
+export function contextChart({ thread }: Story): Html {
+  const { turns } = thread;
   const n = turns.length;
-  const distilled = distillations(thread);
+  const distilled = notesOf(thread, 'distilled').map((note) => ({ note, after: note.turn - 1 }));
   const sizes = turns.map(sizeOf);
   const peak = most([1, ...sizes, ...distilled.map(({ note }) => note.before)]);
   const { window, threshold } = (turns.at(-1) as Turn).request;
@@ -79,8 +85,6 @@ export function contextChart({ turns, thread }: Story): Html {
     });
     return html`<path class="${field}" d="${path.join('')}H${n}"/>`;
   };
-  const dot = (kind: string, x: number, value: number): Html =>
-    html`<i class="dot ${kind}" style="left:${percent(x / n)};bottom:${percent(scale(value))}"></i>`;
 
   return chart({
     name: 'context',
@@ -90,7 +94,7 @@ export function contextChart({ turns, thread }: Story): Html {
       ['threshold', `Threshold ${tokens(threshold)}`],
       ...(distilled.length > 0 ? [['distilled', 'Distilled'] as [string, string]] : []),
     ),
-    gist: `At most ${tokens(peak)} tokens, ${Math.ceil((peak / ceiling) * 100)}% of the window${distilled.length > 0 ? `, with ${count(distilled.length, 'distillation')}` : ''}.`,
+    gist: `At most ${tokens(peak)} tokens, ${Math.ceil((peak / ceiling) * 100)}% of the window${distilled.length > 0 ? `, with ${count(distilled.length, 'distillation')}` : ''}.${broken ? ' The axis has a break.' : ''}`,
     readings: sizes.map((size, i) => {
       const note = distilled.find(({ after }) => after === i)?.note;
       return `Turn ${i + 1}: ${tokens(size)} tokens${note ? `, after distilling ${tokens(note.before)} to ${tokens(note.after)}` : ''}`;
@@ -98,21 +102,10 @@ export function contextChart({ turns, thread }: Story): Html {
     grid: [...ticks, ...(broken ? new Set([floor, ceiling]) : [])].map((tick) => [scale(tick), tokens(tick)]),
     marks: html`<path class="area" d="M${points[0]?.split(',')[0]},100L${points.join(' ')}V100Z"/><polyline class="size" points="${points.join(' ')}"/>${level('window')}${level('threshold')}`,
     over: [
-      broken && html`<i class="gap" title="The axis is not to scale here."></i>`,
-      n <= 30 && sizes.map((size, i) => dot('size', i + 0.5, size)),
-      distilled.map(({ note, after }) => dot('distilled', after, note.before)),
+      broken && html`<i class="gap"></i>`,
+      n <= 30 && sizes.map((size, i) => dot('size', (i + 0.5) / n, scale(size))),
+      distilled.map(({ note, after }) => dot('distilled', after / n, scale(note.before))),
     ],
-  });
-}
-
-/** Each with the number of turns that had their reply before it. */
-function distillations(thread: Story['thread']): { note: EventOf<'distilled'>; after: number }[] {
-  let after = 0;
-  return thread.flatMap((item) => {
-    const notes = (item.type === 'turn' ? item.notes : [item]).filter((note) => note.type === 'distilled');
-    const found = notes.map((note) => ({ note, after }));
-    if (item.type === 'turn') after++;
-    return found;
   });
 }
 
@@ -123,10 +116,11 @@ const PARTS = [
 ] as const;
 
 /** In tokens, where the model's price is unknown. */
-export function costChart({ turns, usage }: Story): Html {
-  const priced = usage.usd !== undefined;
-  const spends = turns.map(({ spend }) => spend[priced ? 'usd' : 'tokens']);
-  const say = priced ? dollars : tokens;
+export function costChart({ thread: { turns } }: Story, { unit, mainExpense }: Accounts): Html {
+  const priced = unit === 'usd';
+  const spends = turns.map(({ spend }) => spend[unit]);
+  const say = (value: number): string => amount(value, unit);
+  const missed = turns.filter(({ miss }) => miss);
   const totals = spends.map(total);
   const peak = most(totals);
   const ticks = ticksTo(peak || (priced ? 0.01 : 1000), 4);
@@ -148,16 +142,26 @@ export function costChart({ turns, usage }: Story): Html {
   return chart({
     name: 'cost',
     title: priced ? 'Cost by turn' : 'Tokens by turn',
-    keys: legend(...PARTS.map(([part, label]): [string, string] => [part, `${label} ${say(sum(part))}`])),
+    keys: legend(
+      ...PARTS.map(([part, label]): [string, string] => [part, `${label} ${say(sum(part))}`]),
+      ...(missed.length > 0 ? [['miss', 'Cache miss'] as [string, string]] : []),
+    ),
     gist:
       peak > 0
         ? `Turn ${totals.indexOf(peak) + 1} ${priced ? 'cost' : 'took'} the most, ${say(peak)}.`
         : 'Nothing was charged.',
     readings: spends.map((spend, i) => {
       const parts = PARTS.map(([part, label]) => `${say(spend[part])} ${label.toLowerCase()}`);
-      return `Turn ${i + 1}: ${say(total(spend))} (${parts.join(', ')})`;
+      const expense = mainExpense.get(turns[i] as Turn);
+      const why = turns[i]?.miss
+        ? ', with a cache miss'
+        : expense && 'call' in expense
+          ? `, most on ${expense.call.name}`
+          : '';
+      return `Turn ${i + 1}: ${say(total(spend))} (${parts.join(', ')})${why}`;
     }),
     grid: ticks.map((tick) => [tick / top, priced ? `$${tick.toFixed(tick ? digits : 0)}` : tokens(tick)]),
     marks: bars,
+    over: missed.map(({ number, spend }) => dot('miss', (number - 0.5) / turns.length, total(spend[unit]) / top)),
   });
 }

@@ -1,4 +1,5 @@
 // Markup is made only by this template, which escapes whatever is not already markup.
+import type { Label } from '../story/wording.js';
 import { plain } from '../terminal.js';
 
 export class Html {
@@ -25,3 +26,19 @@ export const percent = (share: number): string => `${Number((share * 100).toFixe
 
 export const legend = (...keys: [kind: string, label: string][]): Html =>
   html`<ul class="legend">${keys.map(([kind, label]) => html`<li><i class="key ${kind}"></i>${label}</li>`)}</ul>`;
+
+/** One of the page's panels. Its title is the question that it answers. */
+export const section = (id: string, title: string, body: Part, aside?: Part): Html =>
+  html`<section class="card" id="${id}" aria-labelledby="${id}-title"><header><h2 id="${id}-title">${title}</h2>${aside}</header>${body}</section>`;
+
+export const badge = ({ text, tone }: Label): Html => html`<span class="badge ${tone}">${text}</span>`;
+
+export const fold = (title: Part, body: Part): Html =>
+  html`<details class="aside"><summary>${title}</summary>${body}</details>`;
+
+/** The rows of a list past its first few stay folded. */
+export function shortList(rows: readonly Html[], shown = 5): Html {
+  const list = (some: readonly Html[]): Html => html`<ul class="rows">${some.map((row) => html`<li>${row}</li>`)}</ul>`;
+  if (rows.length <= shown + 1) return list(rows);
+  return html`${list(rows.slice(0, shown))}${fold(`${rows.length - shown} more`, list(rows.slice(shown)))}`;
+}

@@ -1,8 +1,9 @@
 // What the timeline draws: who was busy when, and a clock on which long waits are short.
-import type { StoredRun } from '../../index.js';
 import { duration } from '../format.js';
-import type { Call, Story } from '../story.js';
-import { noteText } from '../wording.js';
+import { fateOf, isInterruptedWrite } from '../story/calls.js';
+import { type Call, type Note, type Story, type Thread, type Turn, threadsOf } from '../story/story.js';
+import { decisionLabel, noteText } from '../story/wording.js';
+import { turnName } from './links.js';
 
 export const LANES = ['Model', 'Sub-agents', 'Tools', 'Waits', 'Notices'] as const;
 
@@ -12,104 +13,108 @@ export interface Span {
   from: number;
   to: number;
   label: string;
-  detail?: string;
-  /** The number of the run's own turn that it belongs to. */
-  turn: number;
+  detail?: string | undefined;
+  /** Where the transcript tells of it. */
+  target: Turn | Call | undefined;
 }
 
-export function spansOf({ events, updatedAt }: StoredRun, { turns, calls }: Story): Span[] {
-  const spans: Span[] = [];
-  const asked = new Map<string, number>();
-  const starts = new Map<string, { at: number; call: Call; turn: number }>();
-  let [turn, previous, stopped] = [1, events[0]?.at ?? 0, ''];
+const WAITS = { approval: 'Approval', unknown_outcome: 'Unknown outcome', result: 'Deferred' };
 
-  for (const [i, event] of events.entries()) {
-    const { at, runId } = event;
-    if (event === turns[turn]?.opening) turn++;
-    const add = (lane: Span['lane'], kind: Span['kind'], from: number, label: string, detail?: string): void =>
-      void spans.push({ lane, kind, from: Math.min(from, at), to: at, label, detail, turn });
-    const speaker = event.parentCallId ? 'Sub-agents' : 'Model';
-    const who = event.parentCallId ? (calls.get(event.parentCallId)?.name ?? '') : `Turn ${turn}`;
-    switch (event.type) {
-      case 'turn_start':
-        asked.set(runId, at);
-        break;
-      case 'turn_end':
-        add(speaker, 'model', asked.get(runId) ?? at, who, event.stopReason);
-        break;
-      case 'failure':
-        add(speaker, 'error', asked.get(runId) ?? at, String(event.status ?? event.code), noteText(event));
-        break;
-      case 'summary':
-        add(speaker, 'distilled', event.since, 'Summary');
-        break;
-      case 'retry': {
-        if (event.waitMs === 0) break;
-        // It is recorded as the wait begins, and an abort can end that early.
-        const to = Math.min(at + event.waitMs, nextAt(i, runId));
-        spans.push({ lane: 'Waits', kind: 'wait', from: at, to, label: 'Retry', detail: event.reason, turn });
-        break;
-      }
-      case 'notice':
-      case 'distilled':
-        add('Notices', event.type, at, '', noteText(event));
-        break;
-      case 'tool_start': {
-        const call = calls.get(event.callId);
-        if (call && !starts.has(call.id)) starts.set(call.id, { at, call, turn });
-        break;
-      }
-      case 'tool_result':
-        add(
-          'Tools',
-          event.isError ? 'error' : 'tool',
-          starts.get(event.callId)?.at ?? at,
-          event.name,
-          event.isError ? 'error' : undefined,
-        );
-        starts.delete(event.callId);
-        break;
-      case 'decision': {
-        const wait = calls.get(event.callId)?.waits.findLast((each) => each.at <= at);
-        add(
-          'Waits',
-          'wait',
-          wait?.at ?? previous,
-          wait?.reason === 'unknown_outcome' ? 'Unknown outcome' : 'Approval',
-          event.decision,
-        );
-        break;
-      }
-      case 'resume':
-      case 'input':
-        if (event.parentCallId || (event.type === 'input' && event.from !== 'task')) break;
-        // What was running when the process stopped did not run on while it was down.
-        endAll(previous);
-        if (at > previous && (stopped !== 'waiting' || event.type === 'input'))
-          add('Waits', 'wait', previous, stopped ? 'Stopped' : 'Down');
-        stopped = '';
-        break;
-      case 'end':
-        if (!event.parentCallId) stopped = event.status;
-        break;
+export function spansOf(story: Story): Span[] {
+  const end = story.run.updatedAt;
+  const spans = [
+    ...threadsOf(story).flatMap((thread) => spansOfThread(thread, end)),
+    ...[...story.calls.values()].flatMap((call) => spansOfCall(call, end)),
+    ...stops(story),
+  ];
+  return spans.map((span) => ({ ...span, from: Math.min(span.from, span.to) })).sort((a, b) => a.from - b.from);
+}
+
+function spansOfThread(thread: Thread, end: number): Span[] {
+  const lane = thread.parent ? 'Sub-agents' : 'Model';
+  let target = thread.turns[0];
+  return thread.items.flatMap((item, i) => {
+    if (item.type !== 'turn') return spansOfNote(item, lane, target, thread.items[i + 1]?.at ?? end);
+    target = item;
+    const { notes, request, reply } = item;
+    const next = (n: number): number => notes[n + 1]?.at ?? (reply ? request.at : (thread.items[i + 1]?.at ?? end));
+    const spans = notes.flatMap((note, n) => spansOfNote(note, lane, item, next(n)));
+    if (!reply) return spans;
+    return [
+      ...spans,
+      { lane, kind: 'model', from: request.at, to: reply.at, label: turnName(item), detail: request.model, target },
+    ];
+  });
+}
+
+/** `next` is the time of whatever followed the note. */
+function spansOfNote(note: Note, lane: Span['lane'], target: Turn | undefined, next: number): Span[] {
+  const { at } = note;
+  switch (note.type) {
+    case 'failure':
+      return [
+        {
+          lane,
+          kind: 'error',
+          from: note.since,
+          to: at,
+          label: String(note.status ?? note.code),
+          detail: noteText(note),
+          target,
+        },
+      ];
+    case 'summary':
+      return [{ lane, kind: 'distilled', from: note.since, to: at, label: 'Summary', target }];
+    case 'retry': {
+      // It is recorded as the wait begins, and an abort can end that early.
+      const to = Math.min(at + note.waitMs, Math.max(at, next));
+      return note.waitMs > 0
+        ? [{ lane: 'Waits', kind: 'wait', from: at, to, label: 'Retry', detail: note.reason, target }]
+        : [];
     }
-    if (event.type !== 'resume') previous = Math.max(previous, at);
+    case 'notice':
+    case 'distilled':
+      return [{ lane: 'Notices', kind: note.type, from: at, to: at, label: '', detail: noteText(note), target }];
+    default:
+      return [];
   }
-  endAll(updatedAt);
-  return spans.sort((a, b) => a.from - b.from);
+}
 
-  function nextAt(index: number, runId: string): number {
-    for (let i = index + 1; i < events.length; i++) if (events[i]?.runId === runId) return events[i]?.at as number;
-    return updatedAt;
-  }
+function spansOfCall(call: Call, end: number): Span[] {
+  const tries = call.tries.map(({ from, to = end, interrupted }, i): Span => {
+    const failed = i === call.tries.length - 1 && fateOf(call) === 'failed' && !call.deferred;
+    const cut = interrupted && (isInterruptedWrite(call) ? 'interrupted write' : 'interrupted');
+    const kind = failed || (cut && !call.thread) ? 'error' : 'tool';
+    return {
+      lane: 'Tools',
+      kind,
+      from,
+      to,
+      label: call.name,
+      detail: cut || (failed ? 'error' : undefined),
+      target: call,
+    };
+  });
+  const waits = call.waits.map(({ reason, from, to }): Span => {
+    const decision = call.decisions.find(({ at }) => at === to);
+    const detail = `${call.name}${decision ? `, ${decisionLabel(decision).text}` : ''}`;
+    return { lane: 'Waits', kind: 'wait', from, to: to ?? end, label: WAITS[reason], detail, target: call };
+  });
+  return [...tries, ...waits];
+}
 
-  function endAll(to: number): void {
-    for (const { at, call, turn } of starts.values()) {
-      const kind = call.thread.length > 0 ? 'tool' : 'error';
-      spans.push({ lane: 'Tools', kind, from: at, to: Math.max(at, to), label: call.name, detail: 'no result', turn });
-    }
-    starts.clear();
-  }
+/** The times when no process had the run, unless a call's own wait accounts for that. */
+function stops({ run: { events } }: Story): Span[] {
+  let status: string | undefined;
+  return events.flatMap((event, i): Span[] => {
+    if (event.parentCallId) return [];
+    if (event.type === 'end') status = event.status;
+    if (event.type !== 'resume' && !(event.type === 'input' && event.from === 'task')) return [];
+    const [from, ended] = [events[i - 1]?.at ?? event.at, status];
+    status = undefined;
+    if (event.at <= from || ended === 'waiting') return [];
+    return [{ lane: 'Waits', kind: 'wait', from, to: event.at, label: ended ? 'Stopped' : 'Down', target: undefined }];
+  });
 }
 
 export interface Clock {

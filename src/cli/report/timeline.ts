@@ -1,10 +1,10 @@
-import type { StoredRun } from '../../index.js';
 import { clip } from '../../util/text.js';
-import { duration } from '../format.js';
-import type { Story } from '../story.js';
+import { dateOf, duration } from '../format.js';
+import type { Story } from '../story/story.js';
 import { type Html, html, legend, percent } from './html.js';
+import { hrefOf } from './links.js';
 import { type Clock, clockOf, LANES, type Span, spansOf } from './spans.js';
-import { LONG_TURNS } from './turns.js';
+import { LONG_TURNS } from './transcript.js';
 
 const ZOOMS = [1, 4, 16, 64];
 /** On the screen at once, at any zoom. */
@@ -20,52 +20,53 @@ const KEYS: [Span['kind'], string][] = [
   ['notice', 'Repair or notice'],
 ];
 
-export function timeline(run: StoredRun, story: Story): Html {
-  const spans = spansOf(run, story);
+export function timeline(story: Story): Html {
+  const { run, thread } = story;
+  const spans = spansOf(story);
   const clock = clockOf(spans, run.createdAt, run.updatedAt);
   const lanes = LANES.map((name) => ({ name, rows: rowsOf(spans.filter(({ lane }) => lane === name)) })).filter(
     ({ rows }) => rows.length > 0,
   );
-  const zooms = ZOOMS.filter((zoom) => zoom <= 4 || zoom / 4 < story.turns.length / READABLE_TURNS);
+  const zooms = ZOOMS.filter((zoom) => zoom <= 4 || zoom / 4 < thread.turns.length / READABLE_TURNS);
   const finest = zooms.at(-1) as number;
   const ticks = Array.from({ length: TICKS * finest }, (_, i) => {
     const [zoom, place] = [zooms.find((each) => (i * each) % finest === 0), i / (TICKS * finest)];
     return html`<span class="tick z${zoom}" style="left:${percent(place)}">${i === 0 ? '0' : clock.label(place)}</span>`;
   });
-  const breaks = clock.shortened.map(
-    ([from, to]) =>
-      html`<i class="break" style="${extent(clock, from, to)}" title="${duration(to - from)}, not to scale"></i>`,
-  );
+  const breaks = clock.shortened.map(([from, to]) => html`<i class="break" style="${extent(clock, from, to)}"></i>`);
   const buttons = zooms.map(
-    (zoom) => html`<button data-zoom="${zoom}" aria-pressed="${String(zoom === 1)}">${zoom}×</button>`,
+    (zoom) =>
+      html`<button data-action="zoom" data-zoom="${zoom}" aria-pressed="${String(zoom === 1)}">${zoom}×</button>`,
   );
 
-  const dense = story.turns.length > LONG_TURNS;
+  const dense = thread.turns.length > LONG_TURNS;
   const rowHtml = (row: Span[]): Html => {
-    const bars = html`${row.map((span) => bar(span, clock, run.createdAt))}`;
+    const bars = html`${row.map((span) => bar(span, clock))}`;
     return dense ? html`<!-- ${bars} -->${sketch(row, clock)}` : bars;
   };
 
-  return html`<section class="card" id="timeline"><header><h2>Timeline</h2>
+  return html`<div id="timeline"><header><h3>Timeline</h3>
 ${legend(...KEYS.filter(([kind]) => spans.some((span) => span.kind === kind)))}
-<div class="buttons" role="group" aria-label="Zoom">${buttons}</div></header>
+<div class="switch" role="group" aria-label="Zoom">${buttons}</div></header>
 <div class="lanes"><div class="names">${lanes.map(({ name, rows }) => html`<div class="lane" style="--rows:${rows.length}">${name}</div>`)}</div>
-<div class="scroll" tabindex="0" role="group" aria-label="Timeline. The transcript tells the same in words."><div class="track${dense && ' dense'}" data-zoom="1">${ticks}${breaks}
+<div class="scroll" tabindex="0" role="group" aria-label="Timeline. Arrow keys choose a bar, and Enter opens it."><div class="track${dense && ' dense'}" data-zoom="1">${ticks}${breaks}
 ${lanes.map(({ rows }) => html`<div class="lane" style="--rows:${rows.length}">${rows.map((row) => html`<div class="row">${rowHtml(row)}</div>`)}</div>`)}
-</div></div></div>${breaks.length > 0 && html`<p class="reading">Hatched waits are not to scale.</p>`}</section>`;
+</div></div></div><p class="reading" aria-live="polite">Choose a bar to read it.${breaks.length > 0 && ' Hatched waits are not to scale.'}</p></div>`;
 }
 
 const extent = ({ place }: Clock, from: number, to: number): string =>
   `left:${percent(place(from))};width:${percent(place(to) - place(from))}`;
 
-function bar({ lane, kind, from, to, label, detail, turn }: Span, clock: Clock, start: number): Html {
+function bar({ lane, kind, from, to, label, detail, target }: Span, clock: Clock): Html {
   const took = to > from ? duration(to - from) : '';
-  const title = [label, took, `at ${duration(from - start)}`, detail && clip(detail, 200)].filter(Boolean).join(' · ');
+  const reading = [label, took, `at ${dateOf(from).slice(11)}`, detail && clip(detail, 200)]
+    .filter(Boolean)
+    .join(' · ');
   const text = lane === 'Waits' ? `${label} ${took}` : label;
-  return html`<a class="bar ${kind}" href="#turn-${turn}" tabindex="-1" style="${extent(clock, from, to)}" title="${title}"><b>${text}</b></a>`;
+  return html`<span class="bar ${kind}" style="${extent(clock, from, to)}" data-reading="${reading}"${target && html` data-href="${hrefOf(target)}"`}><b>${text}</b></span>`;
 }
 
-/** Thousands of links are slow to lay out, so a long run's row is one picture until it is pointed at or zoomed. */
+/** Thousands of bars are slow to lay out, so a long run's row is one picture until it is pointed at or zoomed. */
 function sketch(row: readonly Span[], { place }: Clock): Html {
   const x = (at: number): string => (place(at) * 1000).toFixed(2);
   const paths = KEYS.map(([kind]) => {

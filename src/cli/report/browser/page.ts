@@ -1,0 +1,54 @@
+// The report's script. It runs in the browser, and the build bundles it for the page to carry.
+import { all, one, press, turnBodies, unpack } from './dom.js';
+import { follow, showTarget } from './links.js';
+import { watchChart, watchTimeline, zoom } from './readings.js';
+import { watchSearch } from './search.js';
+
+const COPIED_MS = 1500;
+
+function unfoldAll(open: boolean): void {
+  if (open) turnBodies().forEach(unpack);
+  for (const details of all<HTMLDetailsElement>('#items details')) details.open = open;
+}
+
+function showStepsAs(button: HTMLButtonElement): void {
+  one('.next').dataset.form = button.value;
+  press(button);
+}
+
+async function copyStep(button: HTMLElement): Promise<void> {
+  const text = one(`code.${one('.next').dataset.form}`, button.parentElement ?? button);
+  try {
+    await navigator.clipboard.writeText(text.textContent ?? '');
+    button.textContent = 'Copied';
+  } catch {
+    // A page that is served over plain HTTP has no clipboard, so the reader copies the selection.
+    getSelection()?.selectAllChildren(text);
+    button.textContent = 'Selected';
+  }
+  setTimeout(() => button.replaceChildren('Copy'), COPIED_MS);
+}
+
+/** What each button does, by its `data-action`. */
+const ACTIONS: Record<string, (button: HTMLButtonElement) => unknown> = {
+  expand: () => unfoldAll(true),
+  collapse: () => unfoldAll(false),
+  unclamp: (button) => button.parentElement?.classList.remove('clamp'),
+  form: showStepsAs,
+  copy: copyStep,
+  zoom,
+};
+
+document.addEventListener('click', (event) => {
+  const control = (event.target as Element).closest('button, a');
+  if (control instanceof HTMLButtonElement) ACTIONS[control.dataset.action ?? '']?.(control);
+  // A link to the address that the page already has fires no `hashchange`.
+  else if (control instanceof HTMLAnchorElement && control.hash === location.hash) follow(control.hash);
+});
+document.addEventListener('toggle', ({ target }) => all(':scope > .body', target as Element).forEach(unpack), true);
+addEventListener('hashchange', showTarget);
+
+all('.plot').forEach(watchChart);
+all('#timeline').forEach(watchTimeline);
+watchSearch();
+showTarget();

@@ -1,0 +1,117 @@
+// What was the model given? Each distinct prompt and tool is shown once, however often the run went back to it.
+import { nameOf } from '../../tools/toolbox.js';
+import type { ToolDefinition } from '../../util/api.js';
+import { omit } from '../../util/json.js';
+import { count } from '../format.js';
+import { notesOf, type Setup, type Story, type Thread, threadsOf } from '../story/story.js';
+import { noteText } from '../story/wording.js';
+import { brief } from '../terminal.js';
+import { changedLines, code, json, labelled, prose } from './blocks.js';
+import { badge, fold, type Html, html, type Part, section, shortList } from './html.js';
+import { turnLink } from './links.js';
+
+/** A setup, with the thread that had it. */
+interface Given {
+  setup: Setup;
+  thread: Thread;
+}
+
+export function givenSection(story: Story): Html {
+  const agents = new Map<string | undefined, Thread[]>();
+  for (const thread of threadsOf(story)) {
+    const threads = agents.get(thread.parent?.name) ?? [];
+    agents.set(thread.parent?.name, threads);
+    threads.push(thread);
+  }
+  const parts = [...agents].map(([name, threads]) =>
+    name === undefined
+      ? agentHtml(threads)
+      : html`<details class="aside agent"><summary>The sub-agent <code>${name}</code></summary>${agentHtml(threads)}</details>`,
+  );
+  return section('given', 'What was the model given?', html`<div class="searched stack">${parts}</div>`);
+}
+
+function agentHtml(threads: Thread[]): Html {
+  const given = threads.flatMap((thread) => thread.setups.map((setup) => ({ setup, thread })));
+  const stored = given.filter(({ setup }) => setup.prompt);
+  const missing =
+    stored.length < given.length &&
+    html`<p class="hint">The release that ran ${stored.length > 0 ? 'the first turns' : 'this'} did not store the system prompt or the tools.</p>`;
+  const columns = stored.length > 0 && html`<div class="pair">${prompts(stored)}${tools(stored)}</div>`;
+  return html`${missing}${columns}${changes(threads)}`;
+}
+
+function from({ setup, thread }: Given): Part {
+  const turn = thread.turns[setup.turn - 1];
+  return turn ? turnLink(turn) : 'After the last turn';
+}
+
+function prompts(given: Given[]): Html {
+  const firsts = new Map<string, Given>();
+  for (const each of given) {
+    const system = each.setup.prompt?.system ?? '';
+    if (!firsts.has(system)) firsts.set(system, each);
+  }
+  const texts = [...firsts].map(([system, each], i) => {
+    const whole = system ? code(system) : html`<p class="hint">None.</p>`;
+    if (i === 0) return whole;
+    const changed = changedLines(each.setup.previous?.prompt?.system ?? '', system);
+    return labelled(html`From ${from(each)}`, changed ? [changed, fold('The whole prompt', whole)] : whole);
+  });
+  const [first = ''] = firsts.keys();
+  const size = first && html` <span>${count(first.length, 'character')}</span>`;
+  const later = texts.length > 4 ? fold(count(texts.length - 1, 'later prompt'), texts.slice(1)) : texts.slice(1);
+  return html`<div class="prompts"><h3>System prompt${size}</h3>${texts[0]}${later}</div>`;
+}
+
+/** A definition, with the first and the last of the setups that had it. */
+interface Offer {
+  tool: ToolDefinition;
+  first: number;
+  last: number;
+}
+
+function tools(given: Given[]): Html {
+  // Setups that share a prompt share its definitions, so few of them need to be written out and compared.
+  const [byObject, byText] = [new Map<ToolDefinition, Offer>(), new Map<string, Offer>()];
+  for (const [i, { setup }] of given.entries()) {
+    for (const tool of setup.prompt?.tools ?? []) {
+      let offer = byObject.get(tool);
+      if (!offer) {
+        const text = JSON.stringify(tool);
+        offer = byText.get(text) ?? { tool, first: i, last: i };
+        byText.set(text, offer);
+        byObject.set(tool, offer);
+      }
+      offer.last = i;
+    }
+  }
+  const rows = [...byText.values()].map(({ tool, first, last }) => {
+    const next = given[last + 1]?.setup;
+    const since = first > 0 ? [`from turn ${given[first]?.setup.turn}`] : [];
+    return toolHtml(tool, [...since, ...(next?.previous ? [`until turn ${next.turn - 1}`] : [])].join(' '));
+  });
+  const list = rows.length > 0 ? shortList(rows, 9) : html`<p class="hint">None.</p>`;
+  return html`<div class="tools"><h3>Tools${rows.length > 0 && html` <span>${rows.length}</span>`}</h3>${list}</div>`;
+}
+
+function toolHtml(tool: ToolDefinition, turns: string): Html {
+  const description = ('description' in tool && tool.description) || '';
+  const gist = brief(description || (tool.type ?? ''), 140);
+  const rest = omit(tool as { name?: string; description?: string }, 'name', 'description');
+  return html`<details class="tool"><summary><code>${nameOf(tool)}</code><span class="gist">${gist}</span>${turns && badge({ text: turns, tone: 'grey' })}</summary>
+<div class="body">${description && prose(description)}${json(rest)}</div></details>`;
+}
+
+/** Each change of prompt, tools or model, and each summary. */
+function changes(threads: Thread[]): Part {
+  const rows = threads.flatMap((thread) => {
+    const notes = [...notesOf(thread, 'setup'), ...notesOf(thread, 'distilled')].sort((a, b) => a.turn - b.turn);
+    return notes.map((note) => {
+      const [turn, first] = [thread.turns[note.turn - 1], note.type === 'distilled' ? note.replaced[0] : undefined];
+      const summary = note.type === 'distilled' && fold('The summary', prose(note.text));
+      return html`<span class="where">${turn ? turnLink(turn) : 'At the end'}</span><div class="grow">${noteText(note)}${first && html` See ${turnLink(first)}.`}${summary}</div>`;
+    });
+  });
+  return rows.length > 0 && html`<div class="changes"><h3>Changes</h3>${shortList(rows, 6)}</div>`;
+}

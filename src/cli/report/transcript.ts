@@ -1,0 +1,153 @@
+// Every input, turn and call, in order.
+import { blocksOf, type Message, textOf } from '../../util/api.js';
+import { argumentsOf, count, dateOf, dollars, tokens } from '../format.js';
+import { editOf, fateOf, isInterruptedWrite } from '../story/calls.js';
+import { spentIn } from '../story/spend.js';
+import type { Call, Input, Note, Result, Story, Thread, Turn } from '../story/story.js';
+import {
+  callFigures,
+  callLabels,
+  contentOf,
+  decisionLabel,
+  editLabel,
+  FATES,
+  fieldsOf,
+  INTERRUPTED_WRITE,
+  type Label,
+  missText,
+  noteText,
+  odditiesOf,
+  SPEAKERS,
+  turnFigures,
+} from '../story/wording.js';
+import { brief } from '../terminal.js';
+import { blockHtml, clock, comparedInputs, inputHtml, json, labelled, prose, resultHtml } from './blocks.js';
+import { badge, fold, type Html, html, type Part, section } from './html.js';
+import { anchorOf, callLink, hrefOf, turnLink, turnName } from './links.js';
+
+/** A thread with more turns than this opens folded, but for its last. */
+const UNFOLDED_TURNS = 12;
+/**
+ * Past this, a folded turn's markup stays in a comment until it is wanted, which spares the browser building it.
+ * No text can end the comment, because every `>` in text is escaped.
+ */
+export const LONG_TURNS = 100;
+
+export function transcriptSection({ thread, run }: Story): Html {
+  const buttons = html`<div class="buttons"><button id="expand" data-action="expand">Expand all</button><button id="collapse" data-action="collapse">Collapse all</button></div>`;
+  const items = threadHtml(thread, run.createdAt);
+  const long = thread.turns.length > LONG_TURNS;
+  return section(
+    'transcript',
+    'Transcript',
+    html`<div id="items" class="searched${long && ' long'}">${items}</div>`,
+    buttons,
+  );
+}
+
+const dayOf = (at: number): string => dateOf(at).slice(0, 10);
+
+function threadHtml(thread: Thread, since: number): Part {
+  const { items, turns, parent } = thread;
+  const showsModel = new Set(turns.map(({ request }) => request.model)).size > 1;
+  return items.map((item, i) => {
+    const newDay =
+      dayOf(item.at) !== dayOf(items[i - 1]?.at ?? since) && html`<p class="item day">${dayOf(item.at)}</p>`;
+    if (item.type !== 'turn') return [newDay, noteHtml(item, thread)];
+    const open = item === turns.at(-1) || turns.length <= UNFOLDED_TURNS;
+    const body = turnBody(item);
+    const packed = !open && !parent && turns.length > LONG_TURNS;
+    return html`${newDay}<details class="item turn${item.undone && ' undone'}" id="${anchorOf(item)}"${open && html` open`}>${turnSummary(item, showsModel)}<div class="body">${packed ? html`<!-- ${body} -->` : body}</div></details>`;
+  });
+}
+
+const permalink = (target: Turn | Call, name: string): Html =>
+  html`<a class="permalink" href="${hrefOf(target)}" aria-label="Link to ${name}">#${anchorOf(target)}</a>`;
+
+function turnSummary(turn: Turn, showsModel: boolean): Html {
+  const { calls, notes, miss, reply, answer } = turn;
+  const names = [...new Set(calls.map(({ name }) => name))].join(', ');
+  const said = answer === 'replaced' ? '' : brief(textOf(reply?.content ?? []), 140);
+  const fates = new Set(calls.map(fateOf));
+  const labels: [shown: boolean, Label][] = [
+    ...odditiesOf(turn).map((text): [boolean, Label] => [true, { text, tone: 'yellow' }]),
+    [calls.some(isInterruptedWrite), INTERRUPTED_WRITE],
+    [fates.has('failed'), { text: 'tool error', tone: 'red' }],
+    [fates.has('denied'), FATES.denied],
+    [fates.has('open'), FATES.open],
+    [calls.some(editOf), { text: 'edited', tone: 'blue' }],
+    [notes.some(({ type }) => type === 'retry'), { text: 'retried', tone: 'yellow' }],
+    [miss !== undefined, { text: 'cache miss', tone: 'yellow' }],
+  ];
+  const badges = labels.map(([shown, label]) => shown && badge(label));
+  return html`<summary><b>Turn ${turn.number}</b><span class="gist">${names && html`<code>${brief(names, 80)}</code> `}${said}</span>${badges}<span class="figures">${showsModel && `${turn.request.model} · `}${turnFigures(turn)} · ${clock(turn.at)}</span></summary>`;
+}
+
+function turnBody(turn: Turn): Html {
+  const { request, reply, reminder, notes, miss, answer, thread } = turn;
+  const said = contentOf(turn).map((part) => (part.type === 'call' ? callHtml(part.call) : blockHtml(part)));
+  const { inputTokens = 0, cacheWriteTokens = 0, cacheReadTokens = 0, outputTokens = 0 } = reply?.usage ?? {};
+  const usage = `${tokens(cacheReadTokens)} cached, ${tokens(inputTokens + cacheWriteTokens)} uncached, ${tokens(outputTokens)} out`;
+  return html`${[
+    reminder !== undefined && fold(`Reminder: ${brief(reminder, 80)}`, prose(reminder)),
+    notes.map((note) => noteHtml(note, thread)),
+    miss && html`<p class="note notice">${missText(miss)}</p>`,
+    // A guard replaces an answer so that it is not shown.
+    answer === 'replaced' ? fold('The model’s own answer', said) : said,
+  ]}<p class="about"><span>${request.model}</span>${reply && html`<span>${usage}</span>`}${permalink(turn, turnName(turn))}</p>`;
+}
+
+function callHtml(call: Call): Html {
+  const { name, input, thread, deferred, result, late, decisions, waits } = call;
+  const [fate, edit] = [fateOf(call), editOf(call)];
+  const inputs = edit
+    ? comparedInputs(['The model’s input', input], [editLabel(call), edit.input])
+    : labelled('Input', inputHtml(input));
+  const spent = spentIn(thread, 'usd');
+  const figures = [...(spent > 0 ? [dollars(spent)] : []), ...callFigures(call)].join(' · ');
+  const open = fate === 'open' || fate === 'unknown';
+  return html`<details class="call ${fate}" id="${anchorOf(call)}"${open && html` open`}><summary><code>${name}</code><span class="gist">${brief(argumentsOf(edit?.input ?? input), 140)}</span>${callLabels(call).map(badge)}<span class="figures">${figures}</span></summary><div class="body">${[
+    inputs,
+    decisions.map(
+      (decision) =>
+        html`<p class="note decision">${clock(decision.at)} ${decisionLabel(decision).text}${decision.reason !== undefined && `: ${decision.reason}`}</p>`,
+    ),
+    thread && html`<div class="thread">${threadHtml(thread, call.turn.at)}</div>`,
+    deferred?.data !== undefined && labelled('Deferred with', json(deferred.data)),
+    result && answerHtml(result.kind === 'later' ? 'What the model was told meanwhile' : 'Result', result),
+    late && answerHtml('Late result', late),
+  ]}<p class="about">${call.effect && html`<span>${call.effect === 'agent' ? 'sub-agent' : call.effect}</span>`}${clock(call.tries[0]?.from ?? waits[0]?.from ?? call.turn.at)}${permalink(call, `this call to ${name}`)}</p></div></details>`;
+}
+
+const answerHtml = (label: string, { content, data }: Result): Part => [
+  labelled(label, resultHtml(content)),
+  data !== undefined && labelled('Data for the application, which the model does not see', json(data)),
+];
+
+function noteHtml(note: Note, thread: Thread): Html {
+  if (note.type === 'input') return inputItem(note, thread);
+  const text = html`<span>${noteText(note)}${noteLink(note)}</span>${clock(note.at)}`;
+  if (note.type === 'distilled')
+    return html`<details class="item note distilled"><summary>${text}</summary>${prose(note.text)}</details>`;
+  const body = note.type === 'answer_replaced' && prose(note.text);
+  return html`<div class="item note ${note.type}"><p>${text}</p>${body}</div>`;
+}
+
+function noteLink(note: Note): Part {
+  if (note.type === 'late_result') return html` See ${callLink(note.call)}.`;
+  if (note.type === 'rewind' && note.undone[0]) return html` See ${turnLink(note.undone[0])}.`;
+  return note.type === 'setup' && html` <a href="#given">See what it was given.</a>`;
+}
+
+function inputItem({ from, content, history, undone, at, inputId, metadata }: Input, { parent }: Thread): Html {
+  const earlier =
+    history?.length &&
+    fold(`The history that it began with: ${count(history.length, 'message')}`, history.map(messageHtml));
+  const fields = [...(inputId === undefined ? [] : [['input', inputId]]), ...(parent ? [] : fieldsOf(metadata))];
+  const about =
+    fields.length > 0 &&
+    html`<p class="about">${fields.map(([name, value]) => html`<span>${name}: ${value}</span>`)}</p>`;
+  return html`<div class="item input ${from}${undone && ' undone'}"><header><h3>${SPEAKERS[from]}</h3>${undone && badge({ text: 'undone by an edit', tone: 'yellow' })}${clock(at)}</header>${earlier || ''}${content.map(blockHtml)}${about}</div>`;
+}
+
+const messageHtml = (message: Message): Html => labelled(message.role, blocksOf(message).map(blockHtml));

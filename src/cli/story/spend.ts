@@ -1,0 +1,127 @@
+// Where a run's money went. With no known price, all of it is counted in tokens instead.
+import { dollars, inputOf, tokens } from '../format.js';
+import {
+  type Call,
+  type EventOf,
+  flatItems,
+  type Parts,
+  type Spend,
+  type Story,
+  sum,
+  type Thread,
+  type Turn,
+  total,
+} from './story.js';
+
+type Charge = Pick<EventOf<'turn_end'>, 'usage' | 'cost'>;
+export type Unit = keyof Spend;
+
+const noParts = (): Parts => ({ input: 0, cached: 0, output: 0 });
+export const noSpend = (): Spend => ({ usd: noParts(), tokens: noParts() });
+
+export const unitOf = ({ usage }: Story): Unit => (usage.usd === undefined ? 'tokens' : 'usd');
+export const amount = (value: number, unit: Unit): string => (unit === 'usd' ? dollars(value) : tokens(value));
+
+function partsOf({ usage, cost }: Charge, unit: Unit): Parts {
+  if (unit === 'usd') return cost ?? noParts();
+  const { inputTokens, cacheWriteTokens, cacheReadTokens, outputTokens } = usage;
+  return { input: inputTokens + cacheWriteTokens, cached: cacheReadTokens, output: outputTokens };
+}
+
+export function addCharge(spend: Spend, charge: Charge): void {
+  for (const unit of ['usd', 'tokens'] as const) {
+    const parts = partsOf(charge, unit);
+    for (const part of ['input', 'cached', 'output'] as const) spend[unit][part] += parts[part];
+  }
+}
+
+export const spentIn = (thread: Thread | undefined, unit: Unit): number =>
+  sum((thread?.turns ?? []).map(({ spend }) => total(spend[unit])));
+
+/** One thing that was paid for. */
+export type Expense = { amount: number } & (
+  | { on: 'result' | 'sub-agent'; call: Call }
+  /** The `prompt` is the rest of the input: the system prompt, the tools and the conversation's other words. */
+  | { on: 'prompt' | 'output' | 'miss' | 'summary' | 'failure' | 'refresh' | 'lost' }
+);
+
+export interface Accounts {
+  unit: Unit;
+  /** The whole bill, largest first. A tool has one line, whose `call` is its first. */
+  bill: Expense[];
+  /** What each of the run's own turns spent the most on. */
+  mainExpense: Map<Turn, Expense>;
+}
+
+export function accountsOf(story: Story): Accounts {
+  const unit = unitOf(story);
+  const lines = new Map<string, Expense>();
+  const mainExpense = new Map<Turn, Expense>();
+  const book = (expense: Expense): void => {
+    const key = 'call' in expense ? `${expense.on} ${expense.call.name}` : expense.on;
+    const line = lines.get(key);
+    if (line) line.amount += expense.amount;
+    else lines.set(key, { ...expense });
+  };
+
+  for (const [turn, expense] of expensesIn(story.thread, unit)) {
+    book(expense);
+    if (turn && expense.amount > (mainExpense.get(turn)?.amount ?? 0)) mainExpense.set(turn, expense);
+  }
+  const whole = story.usage.usd ?? inputOf(story.usage) + story.usage.outputTokens;
+  book({ on: 'lost', amount: whole - sum([...lines.values()].map((line) => line.amount)) });
+  // What is left after rounding is no expense.
+  const bill = [...lines.values()].filter((line) => line.amount > 1e-9).sort((a, b) => b.amount - a.amount);
+  return { unit, bill, mainExpense };
+}
+
+/** Each with the turn whose `spend` includes it. */
+function* expensesIn(thread: Thread, unit: Unit): Generator<[Turn | undefined, Expense]> {
+  /** The calls whose results are in the context: those that a reply has read, and those that the next will. */
+  let [read, unread]: [Call[], Call[]] = [[], []];
+  const forget = (turns: readonly Turn[]): void => {
+    const gone = new Set(turns);
+    read = read.filter(({ turn }) => !gone.has(turn));
+    unread = unread.filter(({ turn }) => !gone.has(turn));
+  };
+  let turn = thread.turns[0];
+
+  for (const item of thread.items) {
+    if (item.type === 'turn') turn = item;
+    for (const each of flatItems({ ...thread, items: [item] })) {
+      if (each.type === 'distilled') forget(each.replaced);
+      else if (each.type === 'rewind') forget(each.undone);
+      else if ('usage' in each) yield [turn, { on: each.type, amount: total(partsOf(each, unit)) }];
+    }
+    if (item.type !== 'turn' || !item.reply) continue;
+    for (const expense of expensesOfReply(item, item.reply, read, unread, unit)) yield [item, expense];
+    for (const call of item.calls) yield [item, { on: 'sub-agent', call, amount: spentIn(call.thread, unit) }];
+    read.push(...unread);
+    unread = item.calls;
+  }
+}
+
+/**
+ * A result is paid for on every turn that has it in its context: at the uncached price on the first, and mostly at the
+ * cached price after that. So each reply's input is shared out among the results that it read, by their size.
+ */
+function expensesOfReply({ miss }: Turn, reply: Charge, read: Call[], unread: Call[], unit: Unit): Expense[] {
+  const [paid, counted] = [partsOf(reply, unit), partsOf(reply, 'tokens')];
+  const sizeOf = ({ result }: Call): number => result?.tokens ?? 0;
+  const missed = unit === 'usd' ? (miss?.usd ?? 0) : 0;
+  const newTokens = Math.min(counted.input, sum(unread.map(sizeOf)));
+  const oldTokens = counted.input + counted.cached - newTokens;
+  const forNew = (paid.input * newTokens) / (counted.input || 1);
+  const forOld = Math.max(0, paid.input + paid.cached - forNew - missed);
+  const share = (calls: Call[], cost: number, among: number): Expense[] => {
+    const perToken = cost / (Math.max(among, sum(calls.map(sizeOf))) || 1);
+    return calls.map((call) => ({ on: 'result', call, amount: sizeOf(call) * perToken }));
+  };
+  const results = [...share(unread, forNew, newTokens), ...share(read, forOld, oldTokens)];
+  return [
+    ...results,
+    { on: 'miss', amount: paid.input + paid.cached - forNew - forOld },
+    { on: 'prompt', amount: forNew + forOld - sum(results.map((result) => result.amount)) },
+    { on: 'output', amount: paid.output },
+  ];
+}
