@@ -140,7 +140,7 @@ function printRecap(run: StoredRun): void {
   err.line(err.paint('dim', `\n> ${brief(run.task, RECAP_CHARACTERS)}\n${brief(ending, RECAP_CHARACTERS)}`));
 }
 
-/** It prints no command to carry on with, since the next message does that. */
+/** Unlike `run`, a chat prints no `resume` command, since the next message carries the conversation on. */
 function printStatus(outcome: Outcome<unknown>): void {
   const { status, usage } = outcome;
   err.line(`${err.paint(toneOf(status), status)} ${err.paint('dim', `· ${usageLine(usage)}`)}`);

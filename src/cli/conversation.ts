@@ -38,7 +38,7 @@ export async function earlierRun(runs: Runs, flags: ConversationFlags): Promise<
 export function forNewTask(runs: Runs, stored: StoredRun | undefined, flags: ConversationFlags): Conversation {
   const id = stored?.id ?? flags.id ?? randomBytes(6).toString('hex');
   const given = setupOf(flags);
-  // Consent was given for one task, and not for the conversation.
+  // `--yes` approved the calls of one task, so the next task does not inherit it.
   const setup = combine(stored ? omit(storedSetup(stored, given), 'yes') : {}, given);
   return { id, setup, runs, stored, again: runs.flags };
 }

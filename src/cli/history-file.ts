@@ -86,9 +86,9 @@ function whyUnfixable(history: readonly unknown[]): string | undefined {
 }
 
 /**
- * A double would round a 64-bit id, so another number stands in for each one that would change, and the rules still
- * see a number. A stand-in has 15 digits and ends in no zero, so it is printed as it was read, in JSON or in a repair's
- * text.
+ * `JSON.parse` rounds a number such as a 64-bit id, and `--fix` must print it unchanged. So each such number is read
+ * as a stand-in, which `restore` replaces in the output. A stand-in is a number too, so that the rules judge it as one.
+ * It has 15 digits and ends in no zero, so JavaScript prints it exactly as it was read.
  */
 function standIns(): { standIn(number: string): string; restore(text: string): string } {
   const numbers: string[] = [];

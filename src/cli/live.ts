@@ -21,7 +21,7 @@ export const jsonView: View = {
 };
 
 export class TextView implements View {
-  /** Text can stream only where a person sees what is taken back. */
+  /** Where text streams. A retry can take text back, which a person can follow on a terminal and a pipe cannot. */
   readonly #live = [out, err].find((screen) => screen.isTerminal);
   #runId: string | undefined;
   #usd: number;

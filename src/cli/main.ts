@@ -18,7 +18,7 @@ function explain(error: unknown): number {
 }
 
 let code = 0;
-// A reader that has seen enough, such as `head`, is no fault. A full disk is.
+// A reader such as `head` closes the pipe once it has seen enough. Any other error, such as a full disk, is a failure.
 process.stdout.on('error', (error) => {
   if (error.code !== 'EPIPE') process.exitCode ??= explain(new Error(`Cannot write the output: ${error.message}`));
 });

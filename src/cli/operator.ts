@@ -7,8 +7,9 @@ import { deciderOf } from './decisions.js';
 import { EXIT, UsageError } from './exit.js';
 import { canAsk } from './keyboard.js';
 import { jsonView, TextView, type View } from './live.js';
+import { prepare, type Ready } from './prepare.js';
 import { type QuestionOptions, Questions } from './questions.js';
-import { metadataOf, prepare, type Ready } from './setup.js';
+import { metadataOf } from './setup.js';
 import { writesInDoubt } from './store.js';
 import { brief, err } from './terminal.js';
 
@@ -138,7 +139,7 @@ export class Operator {
     this.view.show(event);
   }
 
-  /** Approvals are not among these, since the loop asks for each as it comes. */
+  /** Asks about interrupted and deferred calls, once each. The loop itself asks for each approval as it comes. */
   async #askAbout(
     { pending, deferred = [] }: Pick<Extract<Outcome, { status: 'waiting' }>, 'pending' | 'deferred'>,
     asked: Set<string>,

@@ -1,6 +1,6 @@
 import { EXIT } from './exit.js';
 
-/** npm passes on a Ctrl-C that the terminal has already delivered, so only a later one means "now". */
+/** Under npm one Ctrl-C arrives twice, from the terminal and from npm. So a second signal counts only after this long. */
 const INSIST_AFTER_MS = 1000;
 
 /** Aborts when the command should stop. A second signal, a while after the first, ends the process at once. */

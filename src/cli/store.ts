@@ -16,7 +16,7 @@ const CONNECT_MS = 5000;
 
 export interface Runs {
   store: Store;
-  /** For messages. It has no password. */
+  /** The store's name in messages, without its password. */
   label: string;
   /** Absent for a database. */
   folder?: string;
@@ -38,7 +38,7 @@ export async function withRuns<T>(flag: string | undefined, use: (runs: Runs) =>
     const isLocal = folder === resolve(DEFAULT_FOLDER);
     return use({ store: fileStore(where), label: where, folder, isLocal, flags: flag ? ['--store', flag] : [] });
   }
-  // Anything else would become a folder, with the password in its name.
+  // Any other kind of URL would be taken for a path, and make a folder with the password in its name.
   if (!/^postgres(ql)?:\/\//i.test(where)) throw new UsageError('--store takes a folder or a postgres:// URL.');
   const { default: pg } = await loadPeer(() => import('pg'), 'pg', '--store postgres://');
   const { postgresStore } = await import('../postgres.js');
@@ -62,7 +62,7 @@ function labelOf(where: string): string {
   return url.href;
 }
 
-/** Transcripts do not belong in git. A folder that has other uses is left alone, or git would lose sight of them. */
+/** Makes the folder, and keeps its transcripts out of git. One that also holds other files gets no `.gitignore`. */
 export async function prepareFolder({ folder, label }: Runs): Promise<void> {
   if (!folder) return;
   const failed = cannot(`keep runs in ${label}`);
