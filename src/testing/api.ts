@@ -41,6 +41,8 @@ export interface MockOptions {
   record?: boolean;
 }
 
+/** A 400 with an unknown code is neither retried nor repaired, so a mistake in the script shows at once. */
+const SCRIPT_ERROR = 'mock_script_error';
 const SUMMARY = 'Summary of the earlier work: the tools were called as the task asked, and the task is not finished.';
 
 export class Api {
@@ -111,17 +113,16 @@ export class Api {
     if (typeof this.script === 'function') return this.script;
     if (this.#played < this.script.length) return this.script[this.#played++] as Step;
     const message = `mockClaude: the script has run out after ${this.#played} step${this.#played === 1 ? '' : 's'}.`;
-    return httpError(400, { message });
+    return httpError(400, { message, code: SCRIPT_ERROR });
   }
 
   async #play(incoming: Incoming, accepted: Accepted, signal: AbortSignal | undefined): Promise<Response> {
     const { request, platform } = incoming;
     const { body, prompt } = accepted;
-    // A 400 is never retried, so a mistake in the script, or a failed assertion there, shows at once.
     const failed = (error: unknown): Response => {
       signal?.throwIfAborted();
       const reason = error instanceof Error ? error.message : String(error);
-      return errorResponse(platform, 400, { message: `mockClaude: the script failed: ${reason}` });
+      return errorResponse(platform, 400, { message: `mockClaude: the script failed: ${reason}`, code: SCRIPT_ERROR });
     };
     const resolved = await abortable(resolve(this.#nextStep(request), request), signal).catch(failed);
     if (resolved instanceof Response) return resolved;
