@@ -4,6 +4,7 @@ import { rank } from './rank.js';
 
 /** Texts are searched in windows of this many characters. They overlap, so that no phrase is split in all of them. */
 const [WINDOW, OVERLAP] = [400, 100];
+const LONGEST_WORD = 30;
 
 /** A text that can be searched. */
 export interface Source {
@@ -38,7 +39,7 @@ export function findPassages(
   const windows: Passage[] = [];
   for (const source of sources) {
     for (let offset = from; offset < source.text.length; offset += WINDOW - OVERLAP)
-      windows.push({ source, offset, text: source.text.slice(offset, offset + WINDOW) });
+      windows.push(windowAt(source, offset));
   }
   const passages: Passage[] = [];
   const texts = windows.map(({ text }) => text);
@@ -52,6 +53,15 @@ export function findPassages(
     passages.push(passageAt(source, Math.max(0, hit - Math.floor(length / 3)), length));
   }
   return { passages, more: false };
+}
+
+/** A word that an edge cuts is left to the next window, where it is whole. Otherwise "errors" could match as "error". */
+function windowAt(source: Source, start: number): Passage {
+  const text = source.text.slice(start, start + WINDOW);
+  const isLast = start + WINDOW >= source.text.length;
+  const from = start === 0 ? 0 : Math.max(0, text.slice(0, LONGEST_WORD).search(/\W/));
+  const cutWord = isLast ? '' : (/\W(\w*)$/.exec(text.slice(-LONGEST_WORD))?.[1] ?? '');
+  return { source, offset: start + from, text: text.slice(from, text.length - cutWord.length) };
 }
 
 /** Up to `length` characters from `start`, with no surrogate pair split at either end. */

@@ -12,45 +12,50 @@ export interface Match {
   score: number;
 }
 
+/** One spelling to look for, and how much it counts beside the others. */
+interface Term {
+  pattern: RegExp;
+  share: number;
+}
+
 /**
- * Best first, and in their own order where they tie. A word counts for more the fewer texts have it, and the whole
- * query, spelt as given, counts for as much as all its words. Texts that match less than half as well as the best are
- * left out.
+ * Best first, and in their own order where they tie. A term counts for more the fewer texts have it. Texts that match
+ * less than half as well as the best are left out.
  */
 export function rank(query: string, texts: readonly string[]): Match[] {
-  const phrase = query.slice(0, MAX_QUERY_CHARS).trim().toLowerCase();
-  if (!phrase) return [];
-  const lowered = texts.map((text) => text.toLowerCase());
-  const found = wordsOf(phrase).map((word) => matchesOf(word, lowered));
-  const weights = found.map(({ length }) => Math.log(1 + texts.length / Math.max(1, length)));
-  const phraseWeight = 1 + weights.reduce((sum, weight) => sum + weight, 0);
-
   const totals = new Map<number, Match & { best: number }>();
-  [...found, matchesOf(phrase, lowered)].forEach((matches, i) => {
-    for (const { index, at, score: share } of matches) {
-      const gain = share * (weights[i] ?? phraseWeight);
+  for (const { pattern, share } of termsOf(query.slice(0, MAX_QUERY_CHARS).trim())) {
+    const places = texts.map((text) => text.search(pattern));
+    const gain = share * Math.log(1 + texts.length / places.filter((at) => at >= 0).length);
+    for (const [index, at] of places.entries()) {
+      if (at < 0) continue;
       const total = totals.get(index) ?? { index, at, score: 0, best: 0 };
       totals.set(index, { ...total, score: total.score + gain, ...(gain > total.best && { at, best: gain }) });
     }
-  });
+  }
   const ranked = [...totals.values()].sort((a, b) => b.score - a.score || a.index - b.index);
   return ranked.filter(({ score }) => score >= (ranked[0]?.score ?? 0) / 2);
 }
 
-/** A plural's `s` is dropped, so that "invoices" finds "invoice". */
-function wordsOf(phrase: string): string[] {
-  const words = (phrase.match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).map((word) => word.replace(/(?<=\p{L}{3})s$/u, ''));
-  return [...new Set(words)].slice(0, MAX_WORDS);
+/** Each word, and the whole query as a phrase, which counts for as much as all its words. */
+function termsOf(query: string): Term[] {
+  const words = [...new Set(query.match(/[\p{L}\p{M}\p{N}]+/gu))].slice(0, MAX_WORDS);
+  const phrase = { pattern: new RegExp(escaped(query), 'i'), share: Math.max(1, words.length) };
+  return [...words.flatMap(spellingsOf), ...(query && query !== words[0] ? [phrase] : [])];
 }
 
-/** A whole word scores 1. Part of one, such as "12" in "120", scores a third. */
-function matchesOf(word: string, texts: readonly string[]): Match[] {
-  const literal = word.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-  const whole = new RegExp(`(?<![a-z\\d])${literal}s?(?![a-z\\d])`);
-  return texts.flatMap((text, index) => {
-    const partly = text.indexOf(word);
-    if (partly < 0) return [];
-    const at = text.search(whole);
-    return at < 0 ? { index, at: partly, score: 1 / 3 } : { index, at, score: 1 };
-  });
+/** Each spelling is a term of its own, so that one `ERROR` stands out in a log where every line says `errors=0`. */
+function spellingsOf(word: string): Term[] {
+  const singular = word.replace(/(?<=\p{L}{3})s$/iu, '');
+  const hasCapitals = word !== word.toLowerCase();
+  return [
+    { pattern: wholeWord(word, 'i'), share: 1 },
+    ...(hasCapitals ? [{ pattern: wholeWord(word), share: 1 / 2 }] : []),
+    { pattern: wholeWord(singular === word ? `${word}s` : singular, 'i'), share: 2 / 3 },
+    // Part of a word, such as "Error" in "TypeError".
+    { pattern: new RegExp(singular, 'i'), share: 1 / 2 },
+  ];
 }
+
+const wholeWord = (word: string, flags?: string): RegExp => new RegExp(`(?<![a-zA-Z\\d])${word}(?![a-zA-Z\\d])`, flags);
+const escaped = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');

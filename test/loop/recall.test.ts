@@ -23,6 +23,16 @@ describe('a result that the cap cut', () => {
     expect(outcome.usage.usd).toBeCloseTo(t.mock.bill.usd, 9);
   });
 
+  test.each(['ERROR', 'error', 'errors', 'ERROR|FATAL', 'why did it fail? Find the error'])(
+    'gives the one error for %j, though every line has a word like it',
+    async (query) => {
+      const tools = [readLog(logOf(200_000).replaceAll(' ms', (_, at) => ` ms, errors=${at % 13}`))];
+      const t = setup([call('read_log'), recall(query), 'Found.'], { tools, context });
+      await t.run();
+      expect(lastResult(t)).toContain(NEEDLE);
+    },
+  );
+
   test('names its source, and can be read whole, page by page', async () => {
     const text = Array.from({ length: 900 }, (_, n) => `${n}🙂`).join('');
     let read = '';
