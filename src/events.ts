@@ -51,7 +51,16 @@ interface Result {
 /** What is both emitted live and read back from a journal. */
 type Shared =
   /** A request is on its way. A retry repeats `turn`. Sizes are in tokens; `contextTokens` is an estimate. */
-  | { type: 'turn_start'; turn: number; model: string; contextTokens: number; window: number; threshold: number }
+  | {
+      type: 'turn_start';
+      turn: number;
+      model: string;
+      contextTokens: number;
+      window: number;
+      threshold: number;
+      /** `hooks.beforeFinish` will judge the reply, if it is a final answer. */
+      screened?: true;
+    }
   /** The model asked for a call. It comes again when a resumed run takes that call up. */
   | { type: 'tool_call'; callId: string; name: string; input: unknown }
   | (Result & { type: 'tool_result' })
@@ -134,8 +143,17 @@ export type StoredEvent = Source & { /** In milliseconds since 1970. */ at: numb
     /** A tool began to run. A read can begin before the `turn_end` that comes ahead of it here. */
     | { type: 'tool_start'; callId: string; name: string }
     | ({ type: 'waiting' } & Pending)
+    /** A chat's `canApprove` kept a call from the page, so it waits for the application. */
+    | { type: 'referred'; callId: string; reason: 'approval' | 'deferred' }
     /** A request failed, or was abandoned. `status` is absent unless the failure was an HTTP error. */
-    | (Charge & { type: 'failure'; code: ErrorCode | 'abandoned'; message: string; status?: number })
+    | (Charge & {
+        type: 'failure';
+        code: ErrorCode | 'abandoned';
+        message: string;
+        status?: number;
+        /** The text and thinking that had streamed by then. The model is never shown them. */
+        partial?: Block[];
+      })
     /** A request for a summary, which began at `since`, is over. */
     | (Charge & { type: 'summary'; since: number })
     | { type: 'end'; status: Status; limit?: LimitName; error?: { code: ErrorCode; message: string } }

@@ -119,6 +119,15 @@ export class Reply {
     return [...this.#parts.values()].flatMap(({ pieces }) => pieces).join('');
   }
 
+  /** The text and thinking so far, for showing a reply that was cut off. The API would not take these blocks back. */
+  get prose(): Block[] {
+    return [...this.#parts.values()].flatMap(({ block, pieces }): Block | [] => {
+      const text = pieces.join('').toWellFormed();
+      if (text && block.type === 'text') return { type: 'text', text };
+      return text && block.type === 'thinking' ? { type: 'thinking', thinking: text, signature: '' } : [];
+    });
+  }
+
   /** The content, once there is a stop reason, and the flaws of its calls by id. */
   finish(): { content: Block[]; flaws: Record<string, Flaw> } {
     const parts = [...this.#parts.values()].filter((part) => this.#complete(part));

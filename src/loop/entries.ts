@@ -71,6 +71,8 @@ interface RunFacts {
   open: { limits?: StoredLimits };
   /** A person asked, through `stopRun`, for the task to stop. That holds until it is opened again. */
   stop: Record<never, never>;
+  /** A chat page was told that this call waits for someone else. It changes no state. */
+  refer: { call: string; reason: 'approval' | 'deferred' };
   /** Format 1 alone. The clock now follows from the states of the calls. */
   clock: { running: boolean };
   steer: { text: string; id?: string };
@@ -118,6 +120,8 @@ interface TurnFacts {
   count: { tokens?: number; lasting?: boolean };
   request: {
     summary?: true;
+    /** The agent has a `beforeFinish` hook. A chat page must not be sent an answer that the hook has not judged. */
+    screened?: true;
     size: number;
     window: number;
     threshold: number;
@@ -146,7 +150,13 @@ interface TurnFacts {
   /** The answer to a request for a summary, usable or not. */
   summary: { spend: Spend };
   /** `queued` marks a 429 that only sent the run back to its place in the shared queue, and so uses no attempt. */
-  failure: Omit<Fault, 'code'> & { code: ErrorCode | 'abandoned'; spend?: Spend; queued?: true };
+  failure: Omit<Fault, 'code'> & {
+    code: ErrorCode | 'abandoned';
+    spend?: Spend;
+    queued?: true;
+    /** The text and thinking that had streamed. They are kept for a chat page, and are not in the history. */
+    partial?: Block[];
+  };
   /** What ended the last attempt has been dealt with. */
   retry: { reason: string; waitMs: number; counts?: 'repair' | 'unenforced' | 'overflow' };
   failover: { to: number };

@@ -41,9 +41,10 @@ function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
     case 'remind':
       return entry.text === undefined ? [] : [{ type: 'reminder', text: entry.text }];
     case 'request': {
-      const { size, window, threshold } = entry;
+      const { size, window, threshold, screened } = entry;
       const model = thread.setup?.model ?? '';
-      return entry.summary ? [] : [{ type: 'turn_start', turn, model, contextTokens: size, window, threshold }];
+      if (entry.summary) return [];
+      return [{ type: 'turn_start', turn, model, contextTokens: size, window, threshold, ...defined({ screened }) }];
     }
     case 'reply': {
       const { content, stop, size, verdict, flaws, spend } = entry;
@@ -126,6 +127,8 @@ function storedEventsOf(entry: Entry, thread: Thread): Stored[] {
       return [{ type: 'resume' }];
     case 'stop':
       return [{ type: 'stop' }];
+    case 'refer':
+      return [{ type: 'referred', callId: entry.call, reason: entry.reason }];
     case 'reply': {
       const calls = KEPT[entry.verdict] ? entry.content.filter(isCall) : [];
       return calls.map(({ id, name, input }) => ({ type: 'tool_call', callId: id, name, input }));
@@ -136,8 +139,8 @@ function storedEventsOf(entry: Entry, thread: Thread): Stored[] {
       const charge = chargeOf(entry.spend ?? { input: 0, output: 0, read: 0, write: 0, usd: [0, 0, 0] });
       if (entry.type === 'summary' || request?.summary)
         return [{ type: 'summary', since: request?.at ?? entry.at, ...charge }];
-      const { code, message, status } = entry;
-      return [{ type: 'failure', code, message, ...defined({ status }), ...charge }];
+      const { code, message, status, partial } = entry;
+      return [{ type: 'failure', code, message, ...defined({ status, partial }), ...charge }];
     }
     case 'start':
       return [{ type: 'tool_start', callId: entry.call, name: callOf(thread, entry.call).use.name }];

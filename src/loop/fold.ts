@@ -47,7 +47,7 @@ export function apply(state: State, entry: Entry): void {
 }
 
 /** These can be added to a crashed run that nobody has taken up, and the time since the crash must not count. */
-const OUTSIDE_TASKS = new Set<Entry['type']>(['upgrade', 'reject', 'uncut', 'late', 'stop']);
+const OUTSIDE_TASKS = new Set<Entry['type']>(['upgrade', 'reject', 'uncut', 'late', 'stop', 'refer']);
 
 /** The thread that an entry belongs to. A sub-agent's is made, or taken from its session, by its first entry. */
 export function threadOf(state: State, callId: string | undefined): Thread {
@@ -89,6 +89,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       beginTask(state, thread, entry);
       break;
     case 'reject':
+    case 'refer':
     case 'uncut':
       break;
     case 'rewind':

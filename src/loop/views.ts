@@ -52,6 +52,10 @@ export const overdueOf = ({ overdue }: State): Omit<Deferred, 'data'>[] =>
 export const hasWriteInFlight = (root: Thread): boolean =>
   treeOf(root).some((thread) => openCalls(thread).some(({ state }) => isWriting(state)));
 
+/** A call to a sub-agent that has begun does not count, since that is resumed where it stopped. Its own calls do. */
+export const hasCallsUnderWay = ({ root, children }: State): boolean =>
+  treeOf(root).some((thread) => openCalls(thread).some(({ id }) => !children.has(id)));
+
 /** The history with nothing left open, so that any loop can go on from it. The state itself stays resumable. */
 export function transcriptOf(thread: Thread, calls: 'stopped' | 'superseded' = 'stopped'): Message[] {
   const { messages, round, inbox, serverCalls } = withoutGuesses(thread);

@@ -1,7 +1,10 @@
 // Stops a run at the next point where no write is in flight, so that no outcome is left unknown.
-import { hasWriteInFlight } from '../loop/views.js';
+import { hasCallsUnderWay, hasWriteInFlight } from '../loop/views.js';
 import type { Scope } from '../util/scope.js';
 import type { Journal } from './journal.js';
+
+/** On a run's handle, for a chat whose page has gone: `pause`, but only once the calls of the round have ended. */
+export const PAUSE_AFTER_CALLS = Symbol.for('stopwise.pauseAfterCalls');
 
 export class Brake {
   /** What a hook threw. The run is going to reject, so nothing more begins, and what is under way finishes. */
@@ -9,6 +12,7 @@ export class Brake {
   readonly #scope: Scope;
   #journal: Journal | undefined;
   #wanted: 'pause' | 'leave' | undefined;
+  #pauseAfterCalls = false;
 
   constructor(scope: Scope) {
     this.#scope = scope;
@@ -26,10 +30,15 @@ export class Brake {
     this.#stopIfSafe();
   }
 
+  pauseAfterCalls(): void {
+    this.#pauseAfterCalls = true;
+    this.#stopIfSafe();
+  }
+
   attach(journal: Journal): void {
     this.#journal = journal;
     // The entries of one step are added together, so the state is looked at only after them all.
-    journal.watch(() => this.applied && queueMicrotask(() => this.#stopIfSafe()));
+    journal.watch(() => (this.applied || this.#pauseAfterCalls) && queueMicrotask(() => this.#stopIfSafe()));
     this.#stopIfSafe();
   }
 
@@ -40,6 +49,7 @@ export class Brake {
 
   #stopIfSafe(): void {
     const journal = this.#journal;
+    if (journal && this.#pauseAfterCalls && !hasCallsUnderWay(journal.state)) this.#wanted ??= 'pause';
     if (!journal || !this.applied || hasWriteInFlight(journal.state.root)) return;
     if (this.#wanted === 'leave' && !this.#scope.reason) journal.seal();
     this.#scope.stop();

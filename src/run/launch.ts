@@ -7,7 +7,7 @@ import type { Ignored, Outcome } from '../outcome.js';
 import type { RunWriter } from '../stores/store.js';
 import { defined } from '../util/json.js';
 import { Scope } from '../util/scope.js';
-import { Brake } from './brake.js';
+import { Brake, PAUSE_AFTER_CALLS } from './brake.js';
 import { notFound } from './codec.js';
 import { type Config, storedLimits } from './config.js';
 import { applyDecisions, checkCallIds } from './decisions.js';
@@ -41,6 +41,7 @@ export interface Handle extends AsyncIterable<RunEvent> {
   abort(): void;
   pause(): void;
   [LEAVE](): void;
+  [PAUSE_AFTER_CALLS](): void;
 }
 
 export class Launch {
@@ -82,6 +83,7 @@ export class Launch {
       abort: () => this.#scope.stop(),
       pause: () => this.#brake.apply('pause'),
       [LEAVE]: () => this.#brake.apply('leave'),
+      [PAUSE_AFTER_CALLS]: () => this.#brake.pauseAfterCalls(),
       [Symbol.asyncIterator]: () => this.#feed.read(),
     };
   }

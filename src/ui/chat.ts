@@ -4,15 +4,16 @@ import { invalidOption } from '../errors.js';
 import { check } from '../util/rules.js';
 import { type Chat, type Claim, claim } from './claim.js';
 import { callsIn, copyOf } from './copy.js';
-import { isOutdated, rule } from './decisions.js';
+import { isOutdated, vetDecisions } from './decisions.js';
 import { replyIdOf } from './ids.js';
-import { place } from './inputs.js';
+import { isPlainlyNew, place } from './inputs.js';
 import { CHAT_OPTIONS, type ChatOptions, errorText } from './options.js';
 import { reconnect } from './reconnect.js';
+import { relayChat } from './relay.js';
 import { askOf, BadRequest, type ContinueAsk, type InputAsk } from './request.js';
-import { type Opening, relay, respond } from './response.js';
-import { supersededStop, type Task, tasksOf } from './tasks.js';
-import { refer, unansweredOf } from './waiting.js';
+import { type Opening, respond } from './response.js';
+import { readChat, supersededEnd, type Task, tasksOf } from './tasks.js';
+import { overdueOf, refer, unansweredOf } from './waiting.js';
 
 const MAX_ID_LENGTH = 200;
 
@@ -39,7 +40,7 @@ export async function chatResponse<Output, Deps>(
     if (ask.type === 'reconnect') return (await reconnect(chat)) ?? refuse(204, null);
     claimed = await claim(chat);
     if (!claimed) return refuse(409, 'This chat is still being answered. Please try again shortly.');
-    const response = await (ask.type === 'input' ? takeInput(chat, claimed, ask) : takeAnswers(chat, claimed, ask));
+    const response = await (ask.type === 'input' ? takeInput(chat, claimed, ask) : takeDecisions(chat, claimed, ask));
     return response ?? refuse(404, 'This chat has nothing to continue.');
   } catch (error) {
     return error instanceof BadRequest ? refuse(400, error.message) : refuse(500, errorText(options, error));
@@ -51,38 +52,57 @@ export async function chatResponse<Output, Deps>(
 /** A user's message starts a task, unless it has been delivered before. */
 async function takeInput(chat: Chat, claimed: Claim, ask: InputAsk): Promise<Response> {
   const { id, options } = chat;
-  const run = await claimed.read();
-  const events = run?.events ?? [];
-  const tasks = tasksOf(id, events);
-  const placed = place(ask, tasks, events, options.rewind ?? false);
+  const { metadata, history, rewind = false } = options;
+  const inputIds = await claimed.inputIds();
+  // Most messages are new, and then the cost of a request does not grow with the chat.
+  const run = isPlainlyNew(ask, inputIds ?? []) ? undefined : await claimed.read();
+  const tasks = tasksOf(id, run?.events ?? []);
+  const placed = place(ask, tasks, run?.events ?? [], rewind);
   if ('repeats' in placed) {
     const task = placed.repeats;
-    return retell(chat, task, task === tasks.at(-1) ? claimed.resume() : undefined, { messageId: task.replyId });
+    // A request that is delivered twice must not undo a Stop that came between the two.
+    const carriesOn = task === tasks.at(-1) && (!run?.stopped || ask.intent === 'regenerate' || ask.intent === 'edit');
+    if (carriesOn) return resume(chat, task, claimed.resume(), { messageId: task.replyId });
+    return resend(chat, task, { messageId: task.replyId });
   }
-  const { metadata, history } = options;
-  const started = claimed.start(ask.input, { ...placed, metadata, ...(tasks.length === 0 && { history }) });
-  return respond(options, { messageId: replyIdOf(id, placed.inputId) }, (page) => relay(started, page, options));
+  const started = claimed.start(ask.input, { ...placed, metadata, ...(!inputIds && { history }) });
+  return respond(options, { messageId: replyIdOf(id, placed.inputId) }, (page) => relayChat(chat, started, page));
 }
 
-/** An assistant's message carries the user's answers to its calls, and asks for the task to go on. */
-async function takeAnswers(chat: Chat, claimed: Claim, ask: ContinueAsk): Promise<Response | undefined> {
+/** An assistant's message carries the user's decisions on its calls, and asks for the task to go on. */
+async function takeDecisions(chat: Chat, claimed: Claim, ask: ContinueAsk): Promise<Response | undefined> {
   const { id, options } = chat;
   const run = await claimed.read();
   const tasks = tasksOf(id, run?.events ?? []);
-  const task = tasks.find(({ replyId }) => replyId === ask.messageId) ?? tasks.at(-1);
+  let task = tasks.find(({ replyId }) => replyId === ask.messageId) ?? tasks.at(-1);
   if (!run || !task) return undefined;
   const isLatest = task === tasks.at(-1);
-  const waiting = await refer(isLatest ? unansweredOf(run) : [], options);
-  const { decisions, ignored, denied } = rule(callsIn(ask.parts), waiting, task.events, options.by ?? 'browser');
+  const calls = callsIn(ask.parts);
+  const waiting = await refer(isLatest ? unansweredOf(run) : overdueOf(run, task.events, calls), options);
+  const { decisions, ignored, denied } = vetDecisions(calls, waiting, task.events, options.by ?? 'browser');
   const copy = copyOf(ask.parts, task.events, (call) => isOutdated(call, waiting, denied));
-  return retell(chat, task, isLatest ? claimed.resume(decisions) : undefined, { copy, denied, ignored });
+  const opening = { copy, denied, ignored };
+  if (isLatest) return resume(chat, task, claimed.resume(decisions), opening);
+
+  if (Object.keys(decisions).length > 0) {
+    await claimed.resume(decisions).outcome;
+    task = tasksOf(id, (await readChat(options.store, id))?.events ?? [])[tasks.indexOf(task)] ?? task;
+  }
+  return resend(chat, task, opening);
 }
 
-/** Sends what the journal has of a task, then what `resumed` adds. A task that a later one followed is not resumed. */
-function retell({ options }: Chat, task: Task, resumed: Run<unknown> | undefined, opening: Opening): Response {
-  return respond(options, opening, async (page) => {
+/** Sends what the journal has of the latest task, then what `resumed` adds to it. */
+function resume(chat: Chat, task: Task, resumed: Run<unknown>, opening: Opening): Response {
+  return respond(chat.options, opening, (page) => {
     page.translator.catchUp(task.events);
-    if (resumed) await relay(resumed, page, options);
-    else page.translator.end({ ...supersededStop(task), waiting: [] });
+    return relayChat(chat, resumed, page, task.events);
+  });
+}
+
+/** Sends what the journal has of a task that does not go on, because it was stopped or a later one has begun. */
+function resend({ options }: Chat, task: Task, opening: Opening): Response {
+  return respond(options, opening, async ({ translator }) => {
+    translator.catchUp(task.events);
+    translator.end({ ...supersededEnd(task), waiting: [] });
   });
 }

@@ -1,15 +1,17 @@
-// Owns a chat's run before deciding what to do with it. To read first would let two requests that arrive together
-// both find it free, and the slower one would fail after its response had begun.
+// Takes ownership of a chat's run before deciding what to do with it. If the run were read first, two requests that
+// arrive together could both find it free, and the slower one would fail after its response had begun.
 import type { Agent, Run } from '../agent.js';
 import type { Input, RunOptions } from '../options.js';
 import type { Decision } from '../outcome.js';
-import { readRun, type StoredRun } from '../run/read.js';
+import { load } from '../run/load.js';
+import type { StoredRun } from '../run/read.js';
 import { codeOf } from '../stores/failures.js';
 import { storeOf } from '../stores/snapshot.js';
 import type { RunWriter, Store } from '../stores/store.js';
 import type { ChatOptions } from './options.js';
+import { readChat } from './tasks.js';
 
-/** A message sent straight after Stop can arrive before the stopped run has been let go. */
+/** A message sent straight after Stop can arrive while the stopped run still has its owner. These add up to 2 s. */
 const BUSY_WAITS_MS = [50, 150, 300, 500, 1000];
 
 export interface Chat {
@@ -20,21 +22,24 @@ export interface Chat {
 }
 
 export interface Claim {
-  /** `undefined` for a chat that is new. */
+  /** Replays the whole journal. It gives `undefined` for a chat that is new. */
   read(): Promise<StoredRun | undefined>;
-  /** These two hand the ownership over to a run. */
+  /** The ids of the inputs so far, or `undefined` for a chat that is new. It is quick however old the chat is. */
+  inputIds(): Promise<string[] | undefined>;
+  /** `start` and `resume` hand the ownership over to a run. */
   start(input: Input, options: RunOptions): Run<unknown>;
   resume(decisions?: Record<string, Decision>): Run<unknown>;
-  /** Lets go, unless a run has taken over. Never rejects. */
+  /** Gives up the ownership, unless a run has taken it over. Never rejects. */
   release(): Promise<void>;
 }
 
-/** `undefined` if the run stays busy. */
+/** `undefined` if the run still has another owner after each of the `waits`, which are in milliseconds. */
 export async function claim({ agent, id, options }: Chat, waits = BUSY_WAITS_MS): Promise<Claim | undefined> {
-  const { store, deps, limits, onEvent } = options;
-  const writer = await whenFree(store, id, waits);
+  const { store, deps, limits, budget, onEvent } = options;
+  const writer = await openWhenFree(store, id, waits);
   if (!writer) return undefined;
-  const owner = (): Agent<unknown> => agent.with({ store: opening(store, writer) });
+  const shared = { deps, limits, budget, onEvent };
+  const owner = (): Agent<unknown> => agent.with({ store: withOpenWriter(store, writer) });
   // A failure to close loses nothing, and ownership lapses by itself.
   const close = (): Promise<void> => writer.close().catch(() => {});
   let handedOver = false;
@@ -45,31 +50,37 @@ export async function claim({ agent, id, options }: Chat, waits = BUSY_WAITS_MS)
     return run;
   }
   return {
-    read: async () => (writer.entries.length > 0 ? readRun(storeOf(writer), id) : undefined),
-    start: (input, more) => handOver(owner().start(input, { id, deps, limits, onEvent, ...more })),
-    resume: (decisions) => handOver(owner().start({ resume: id }, { decisions, deps, limits, onEvent })),
+    read: () => readChat(storeOf(writer, writer.checkpoint === undefined ? undefined : store), id),
+    async inputIds() {
+      const { state } = await load(store, id, writer);
+      return state.root.task.brief.input.length > 0 ? [...state.inputIds] : undefined;
+    },
+    start: (input, more) => handOver(owner().start(input, { id, ...shared, ...more })),
+    resume: (decisions) => handOver(owner().start({ resume: id }, { decisions, ...shared })),
     release: async () => (handedOver ? undefined : close()),
   };
 }
 
-/** The store with all its methods, but that `open` gives the writer which is already open. */
-function opening(store: Store, writer: RunWriter): Store {
+/** The store with all its methods, except that the first `open` gives the writer that is already open. */
+function withOpenWriter(store: Store, writer: RunWriter): Store {
+  const unused = [writer];
+  const open: Store['open'] = async (id, options) => unused.pop() ?? store.open(id, options);
   return new Proxy({} as Store, {
     get(_, name) {
+      if (name === 'open') return open;
       const value: unknown = Reflect.get(store, name);
-      if (name === 'open') return async () => writer;
       return typeof value === 'function' ? value.bind(store) : value;
     },
   });
 }
 
-async function whenFree(store: Store, id: string, waits: readonly number[]): Promise<RunWriter | undefined> {
+async function openWhenFree(store: Store, id: string, waits: readonly number[]): Promise<RunWriter | undefined> {
   try {
-    return await store.open(id);
+    return await store.open(id, { fromCheckpoint: true });
   } catch (error) {
     if (codeOf(error) !== 'run_busy') throw error;
     if (waits.length === 0) return undefined;
     await new Promise((wake) => setTimeout(wake, waits[0]));
-    return whenFree(store, id, waits.slice(1));
+    return openWhenFree(store, id, waits.slice(1));
   }
 }

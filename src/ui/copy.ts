@@ -1,13 +1,14 @@
-// The page's copy of an assistant message. It is read for two things: what it lacks, and the user's answers.
+// The page's copy of an assistant message. It is read only to learn what it lacks, and what the user decided.
+
+import type { StoredEvent } from '../events.js';
 import { type Block, isCall, isServerCall, textOf } from '../util/api.js';
 import { isObject } from '../util/json.js';
-import type { Stored as StoredEvent } from './next.js';
 import type { Part } from './request.js';
 import { isStandIn } from './stand-ins.js';
 import type { ShownCall } from './writer.js';
 
-/** What the user said to a call. Nothing here has been checked against the run yet. */
-export type Answer =
+/** What the user decided about a call. Nothing here has been checked against the run yet. */
+export type PageDecision =
   | { type: 'approve' }
   | { type: 'deny'; reason: string | undefined }
   | { type: 'result'; value: unknown; isError: boolean };
@@ -15,7 +16,7 @@ export type Answer =
 export interface CopiedCall extends ShownCall {
   /** Whether it shows a result that the server sent. */
   hasResult: boolean;
-  answer: Answer | undefined;
+  decision: PageDecision | undefined;
 }
 
 export interface PageCopy {
@@ -29,7 +30,7 @@ export interface PageCopy {
 }
 
 /** The calls that the page shows, in steps that have not been discarded. */
-export const callsIn = (parts: readonly Part[]): CopiedCall[] => stepsOf(parts).filter(stands).flat().flatMap(callOf);
+export const callsIn = (parts: readonly Part[]): CopiedCall[] => stepsOf(parts).filter(isKept).flat().flatMap(callOf);
 
 /** `events` are those of the message's task. `isOutdated` picks the calls whose parts cannot show what became of them. */
 export function copyOf(
@@ -39,9 +40,9 @@ export function copyOf(
 ): PageCopy {
   const steps = stepsOf(parts);
   const last = steps.at(-1) as Part[];
-  const isCut = isStreaming(last) || (steps.length > 1 && fallsShort(last, events));
-  const discarded = stands(last) && (isCut || last.flatMap(callOf).some(isOutdated)) ? last : undefined;
-  const whole = steps.filter((step) => stands(step) && step !== discarded && !isStreaming(step));
+  const isCut = isStreaming(last) || (steps.length > 1 && isIncomplete(last, events));
+  const discarded = isKept(last) && (isCut || last.flatMap(callOf).some(isOutdated)) ? last : undefined;
+  const whole = steps.filter((step) => isKept(step) && step !== discarded && !isStreaming(step));
   return {
     hasOutcome: parts.some(({ type }) => type === 'data-outcome'),
     calls: whole.flat().flatMap(callOf),
@@ -59,7 +60,7 @@ function stepsOf(parts: readonly Part[]): Part[][] {
   return steps;
 }
 
-const stands = (step: readonly Part[]): boolean => !step.some(({ type }) => type === 'data-retry');
+const isKept = (step: readonly Part[]): boolean => !step.some(({ type }) => type === 'data-retry');
 
 const isStreaming = (step: readonly Part[]): boolean =>
   step.some(({ state }) => state === 'streaming' || state === 'input-streaming');
@@ -68,7 +69,7 @@ const textIn = (step: readonly Part[]): string =>
   step.map((part) => (part.type === 'text' && typeof part.text === 'string' ? part.text : '')).join('');
 
 /** A step that was cut between two parts, or whose reply failed, looks finished. Only the journal can tell. */
-function fallsShort(step: readonly Part[], events: readonly StoredEvent[]): boolean {
+function isIncomplete(step: readonly Part[], events: readonly StoredEvent[]): boolean {
   // Approvals and the outcome come at the end of a response, so the step before them is whole.
   if (step.length === 0 || step.some(({ type, approval }) => approval || type === 'data-outcome')) return false;
   const [ids, text] = [new Set(step.map(({ toolCallId }) => toolCallId)), textIn(step)];
@@ -93,7 +94,7 @@ function callOf(part: Part): CopiedCall[] {
       state: settled ? 'settled' : 'open',
       approval: approvalOf(part),
       hasResult: settled && part.providerExecuted !== false && !isStandIn(part.errorText),
-      answer: answerOf(part),
+      decision: decisionOf(part),
     },
   ];
 }
@@ -103,7 +104,7 @@ function approvalOf({ approval }: Part): ShownCall['approval'] {
   return typeof approval.approved !== 'boolean' ? 'asked' : approval.approved ? 'yes' : 'no';
 }
 
-function answerOf({ state, approval, output, errorText }: Part): Answer | undefined {
+function decisionOf({ state, approval, output, errorText }: Part): PageDecision | undefined {
   if (state === 'output-available') return { type: 'result', value: output, isError: false };
   if (state === 'output-error' && typeof errorText === 'string' && !isStandIn(errorText))
     return { type: 'result', value: errorText, isError: true };

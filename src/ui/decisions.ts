@@ -1,16 +1,18 @@
-// Which of a page's answers count. This is the only place where anything a browser says about a call is believed.
+// Which of a page's decisions count. This is the only place where anything a browser says about a call is believed.
+import type { StoredEvent } from '../events.js';
 import type { Decision } from '../outcome.js';
-import type { Answer, CopiedCall } from './copy.js';
-import type { Stored as StoredEvent } from './next.js';
+import { parse, same } from '../util/json.js';
+import type { CopiedCall, PageDecision } from './copy.js';
 import type { Waiting } from './waiting.js';
 
-/** An answer that changed nothing. The page gets it as a `data-ignored` part. */
+/** A decision that changed nothing. The page gets it as a `data-ignored` part. */
 export interface Ignored {
   callId: string;
   reason: 'too_late' | 'not_waiting' | 'not_allowed';
 }
 
-export interface Rulings {
+export interface Vetted {
+  /** Those that count. */
   decisions: Record<string, Decision>;
   ignored: Ignored[];
   /** Every call that has been denied, by these decisions or before. */
@@ -21,40 +23,51 @@ export interface Rulings {
  * A page may say yes or no to a call that waits for approval, and give a result to one that is deferred, if
  * `canApprove` lets it. It cannot edit an input, and it cannot give a result to any other call.
  */
-export function rule(
+export function vetDecisions(
   calls: readonly CopiedCall[],
   waiting: readonly Waiting[],
   events: readonly StoredEvent[],
-  by: string | undefined,
-): Rulings {
+  by: string,
+): Vetted {
   const open = new Map(waiting.map((call) => [call.callId, call]));
-  const decided = new Map(
-    events.flatMap((event) => (event.type === 'decision' ? [[event.callId, event.decision]] : [])),
-  );
-  const ended = new Set(events.flatMap((event) => (event.type === 'tool_result' ? event.callId : [])));
-  const accepted = new Map<string, Decision>();
-  const ignored: Ignored[] = [];
-
-  for (const { callId, answer, hasResult } of calls) {
-    if (!answer) continue;
-    const call = open.get(callId);
-    if (call?.reason === reasonFor(answer)) {
-      if (call.referred) ignored.push({ callId, reason: 'not_allowed' });
-      else accepted.set(callId, { ...answer, ...(by !== undefined && { by }) });
-      continue;
-    }
-    // Each request carries the whole message, with the results that the server sent and the answers that it took.
-    const isEcho = answer.type === 'result' ? hasResult && !call : decided.get(callId) === answer.type;
-    if (!isEcho)
-      ignored.push({ callId, reason: ended.has(callId) || decided.has(callId) ? 'too_late' : 'not_waiting' });
+  const decided = new Map<string, Set<Decision['type']>>();
+  const results = new Map<string, unknown>();
+  for (const event of events) {
+    if (event.type === 'decision') decided.set(event.callId, new Set(decided.get(event.callId)).add(event.decision));
+    if (event.type === 'tool_result' || event.type === 'late_result') results.set(event.callId, event.content);
   }
 
-  for (const [callId, { type }] of accepted) decided.set(callId, type);
-  const denied = new Set([...decided].flatMap(([callId, type]) => (type === 'deny' ? callId : [])));
+  /** Each request carries the whole message, with the results that the server sent and the decisions that it took. */
+  function isKnown({ callId, hasResult }: CopiedCall, decision: PageDecision): boolean {
+    const wasTaken = decided.get(callId)?.has(decision.type) ?? false;
+    if (decision.type !== 'result') return wasTaken;
+    return !open.has(callId) && (hasResult || (wasTaken && isResultOf(results.get(callId), decision.value)));
+  }
+
+  const accepted = new Map<string, Decision>();
+  const ignored: Ignored[] = [];
+  for (const copied of calls) {
+    const { callId, decision } = copied;
+    if (!decision) continue;
+    const call = open.get(callId);
+    if (call?.reason === (decision.type === 'result' ? 'deferred' : 'approval')) {
+      if (call.referred) ignored.push({ callId, reason: 'not_allowed' });
+      else accepted.set(callId, { ...decision, by });
+    } else if (!isKnown(copied, decision)) {
+      ignored.push({ callId, reason: results.has(callId) || decided.has(callId) ? 'too_late' : 'not_waiting' });
+    }
+  }
+
+  const denied = new Set([
+    ...[...decided].flatMap(([callId, types]) => (types.has('deny') ? callId : [])),
+    ...[...accepted].flatMap(([callId, { type }]) => (type === 'deny' ? callId : [])),
+  ]);
   return { decisions: Object.fromEntries(accepted), ignored, denied };
 }
 
-const reasonFor = ({ type }: Answer): Waiting['reason'] => (type === 'result' ? 'deferred' : 'approval');
+/** A result is stored as text: a string as it is, and any other value as JSON. */
+const isResultOf = (content: unknown, value: unknown): boolean =>
+  content === value || (typeof content === 'string' && same(parse(content), value));
 
 /**
  * The client's schema lets a part that asks for approval, or that has been told no, show no result and no error.

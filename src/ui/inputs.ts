@@ -1,11 +1,19 @@
 // What a user's message means to a chat: a new task, one that it has already, or one that takes another's place.
+
+import type { StoredEvent } from '../events.js';
 import { inputIdOf, messageIdOf, versionOf, withoutVersion } from './ids.js';
-import type { Stored as StoredEvent } from './next.js';
 import type { InputAsk } from './request.js';
 import type { Task } from './tasks.js';
 
 export type Placement = { repeats: Task } | { inputId: string; replaces?: string | undefined };
 
+/** Whether a message can be placed without reading the chat: it is no edit, and no input has had its id. */
+export function isPlainlyNew({ intent, inputId }: InputAsk, inputIds: readonly string[]): boolean {
+  const messageId = messageIdOf(inputId);
+  return intent === 'send' && !inputIds.some((id) => id.startsWith(messageId));
+}
+
+/** `repeats` names the task that has answered the message already. Otherwise it starts one, with this `inputId`. */
 export function place(
   ask: InputAsk,
   tasks: readonly Task[],

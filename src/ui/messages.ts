@@ -5,13 +5,14 @@ import { aName, check, required } from '../util/rules.js';
 import { filePart } from './files.js';
 import { aStore, errorText, VIEW_OPTIONS, type ViewOptions } from './options.js';
 import { PartsBuilder, type UIMessage, type UIPart } from './parts.js';
-import { readChat, type Stop, supersededStop, type Task, tasksOf } from './tasks.js';
+import { wasReferred } from './referrals.js';
+import { readChat, supersededEnd, type Task, type TaskEnd, tasksOf } from './tasks.js';
 import { Translator } from './translate.js';
 import { refer } from './waiting.js';
 
 /**
- * A stored chat as `useChat`'s `messages`, or none if the store has no such run. Give it the options that
- * `chatResponse` gets, so that the chat looks as it did.
+ * A stored chat as `useChat`'s `messages`, or `[]` if the store has no such run. Without `canApprove`, a call that
+ * waits is shown as it was to the page that it first waited on.
  */
 export async function uiMessages(store: Store, id: string, options: ViewOptions = {}): Promise<UIMessage[]> {
   check({ store, id }, { store: aStore, id: required(aName) }, 'uiMessages()');
@@ -20,10 +21,12 @@ export async function uiMessages(store: Store, id: string, options: ViewOptions 
   const tasks = tasksOf(id, run?.events ?? []);
   const messages: UIMessage[] = [];
   for (const task of tasks.filter(({ rewound }) => !rewound)) {
-    const stop = task === tasks.at(-1) ? task.stop : supersededStop(task);
-    const parts = await replyParts(task, stop, options);
+    // A task that was asked to stop, and then lost its process, has no ending of its own.
+    const isOver = task !== tasks.at(-1) || (run?.status === 'aborted' && !task.end);
+    const end = isOver ? supersededEnd(task) : task.end;
+    const parts = await replyParts(task, end, options);
     messages.push({ id: task.messageId, role: 'user', parts: userParts(task.content) });
-    if (stop || parts.length > 0) messages.push({ id: task.replyId, role: 'assistant', parts });
+    if (end || parts.length > 0) messages.push({ id: task.replyId, role: 'assistant', parts });
   }
   return messages;
 }
@@ -36,26 +39,28 @@ function userParts(content: readonly Block[]): UIPart[] {
   return parts.length > 0 ? parts : [{ type: 'text', text: '' }];
 }
 
-/** Plays the task to a page that has been there all along, and that gave the answers which it was asked for. */
-async function replyParts(task: Task, last: Stop | undefined, options: ViewOptions): Promise<UIPart[]> {
+/** Plays the task to a page that has been open all along, and that gave the approvals which it was asked for. */
+async function replyParts(task: Task, last: TaskEnd | undefined, options: ViewOptions): Promise<UIPart[]> {
+  const { buffer, canApprove = (call) => !wasReferred(task.events, call) } = options;
   const page = new PartsBuilder();
   const translator = new Translator((chunk) => page.apply(chunk), {
-    buffer: options.buffer,
+    buffer,
     toolErrorText: (error, call) => errorText(options, error, call),
   });
-  const end = async ({ unanswered, ...stop }: Stop): Promise<void> =>
-    translator.end({ ...stop, waiting: await refer(unanswered, options) });
+  const showEnd = async ({ unanswered, ...end }: TaskEnd): Promise<void> =>
+    translator.end({ ...end, waiting: await refer(unanswered, { ...options, canApprove }) });
 
   for (const event of task.events) {
-    const isAnswer = event.type === 'decision' && (event.decision === 'approve' || event.decision === 'deny');
-    if (isAnswer && page.isAsking(event.callId)) {
-      page.answer(event.callId, event.decision === 'approve', (event as { reason?: string }).reason);
-      translator.answered(event.callId, event.decision === 'approve');
+    const isYesOrNo = event.type === 'decision' && (event.decision === 'approve' || event.decision === 'deny');
+    if (isYesOrNo && page.isAsking(event.callId)) {
+      page.respondToApproval(event.callId, event.decision === 'approve', event.reason);
+      translator.noteApproval(event.callId, event.decision === 'approve');
     }
     translator.pushStored(event);
-    const stop = task.stops.get(event);
-    if (stop && stop !== last && (stop.status === 'waiting' || stop.status === 'limit')) await end(stop);
+    // Of the endings that the task carried on from, only these two leave a mark on its message.
+    const end = task.ends.get(event);
+    if (end && end !== last && (end.status === 'waiting' || end.status === 'limit')) await showEnd(end);
   }
-  if (last) await end(last);
+  if (last) await showEnd(last);
   return page.parts;
 }

@@ -45,8 +45,8 @@ export interface ViewOptions {
 
 export interface UIOptions extends ViewOptions {
   /**
-   * When the client goes away, `'pause'` stops the run once no write is in flight, `'abort'` stops it at once, and
-   * `'continue'` lets it run to its end. Default: `'pause'`.
+   * When the client goes away, `'pause'` stops the run once the calls under way have ended, `'abort'` stops it at once,
+   * and `'continue'` lets it run to its end. Default: `'pause'`.
    */
   onDisconnect?: 'pause' | 'abort' | 'continue' | undefined;
   /** The request's signal, for a server that does not cancel the response when the client goes away. Default: none. */
@@ -57,13 +57,18 @@ export interface UIOptions extends ViewOptions {
 
 export interface ChatOptions<Output = unknown, Deps = unknown>
   extends UIOptions,
-    Pick<RunOptions<Output, Deps>, 'deps' | 'limits' | 'metadata' | 'history' | 'onEvent'> {
+    Pick<RunOptions<Output, Deps>, 'deps' | 'limits' | 'budget' | 'metadata' | 'history' | 'onEvent'> {
   /** Where chats are kept. It is used in place of the agent's own. */
   store: Store;
   /** The run's id. Put the user's id in it, since whoever names a run can read it. Default: the chat's id. */
   id?: string | undefined;
   /** Takes an edited or regenerated message, and all after it, out of the model's history. Default: false. */
   rewind?: boolean | undefined;
+  /**
+   * Answers a page that reconnects with the last reply even if it has ended, in place of status 204. Without it, a reply
+   * that ends while the page loads is missing until the next reload. Default: false.
+   */
+  resendLast?: boolean | undefined;
   /** Who is at this browser. It is stored with each decision that they make. Default: `'browser'`. */
   by?: string | undefined;
 }
@@ -90,9 +95,11 @@ export const CHAT_OPTIONS: Rules<ChatOptions> = {
   store: aStore,
   id: aName,
   rewind: oneOf(true, false),
+  resendLast: oneOf(true, false),
   by: aName,
   deps: anything,
   limits: anObject,
+  budget: anObject,
   metadata: anything,
   history: anArray,
   onEvent: aFunction,

@@ -1,4 +1,4 @@
-// A message's parts, and how the AI SDK's client builds them from chunks. With this, a stored chat and a live one go
+// A message's parts, and how the AI SDK's client builds them from chunks. A stored chat and a live one thus go
 // through the same translator, and cannot drift apart.
 import { defined, omit } from '../util/json.js';
 import type { Chunk } from './writer.js';
@@ -30,12 +30,12 @@ export interface UIMessage {
 
 type Fields = Record<string, unknown>;
 
-/** It knows the chunks that stored events lead to, and so no deltas of a call's input. */
+/** It handles only the chunks that stored events lead to, which include no deltas of a call's input. */
 export class PartsBuilder {
   readonly #parts: Fields[] = [];
   /** Where each call's part is, and each data part that has an id. */
   readonly #positions = new Map<string, number>();
-  readonly #answers = new Map<string, Fields>();
+  readonly #approvals = new Map<string, Fields>();
 
   get parts(): UIPart[] {
     return this.#parts as UIPart[];
@@ -46,14 +46,14 @@ export class PartsBuilder {
   }
 
   /** What `addToolApprovalResponse` does. */
-  answer(callId: string, approved: boolean, reason: string | undefined): void {
-    this.#answers.set(callId, defined({ id: callId, approved, reason }));
+  respondToApproval(callId: string, approved: boolean, reason: string | undefined): void {
+    this.#approvals.set(callId, defined({ id: callId, approved, reason }));
     this.#update(callId, { state: 'input-available' });
   }
 
   apply(chunk: Chunk): void {
     const callId = String(chunk.toolCallId);
-    const approval = this.#answers.get(callId);
+    const approval = this.#approvals.get(callId);
     switch (chunk.type) {
       case 'start-step':
         this.#parts.push({ type: 'step-start' });

@@ -1,53 +1,74 @@
 // A page that has loaded, and asks for the answer that is under way.
 import { StopwiseError } from '../errors.js';
-import type { StoredRun } from '../run/read.js';
+import type { StoredEvent } from '../events.js';
+import { followRun } from '../run/follow.js';
+import { peekRun, type StoredRun } from '../run/read.js';
 import { type Chat, claim } from './claim.js';
-import { type Page, relay, respond } from './response.js';
-import { readChat, type Task, tasksOf } from './tasks.js';
+import { type Page, relayChat } from './relay.js';
+import { respond } from './response.js';
+import { readChat, startsTask, supersededEnd, type Task, tasksOf } from './tasks.js';
 import { refer, unansweredOf } from './waiting.js';
 
-/** `undefined` when nothing is under way. */
-export async function reconnect(chat: Chat): Promise<Response | undefined> {
-  const run = await readChat(chat.options.store, chat.id);
-  const task = run && tasksOf(chat.id, run.events).at(-1);
-  if (!run || !task || !(run.status === 'running' || run.status === 'waiting' || isAbandoned(run))) return undefined;
-  return respond(chat.options, { messageId: task.replyId }, (page) => join(chat, run, task, page));
-}
+type RunState = Pick<StoredRun, 'status' | 'stopped'>;
+
+/** When several pages would take over one task, the others wait this long and then follow the one that did. */
+const TAKEOVER_WAITS_MS = [100];
 
 /** Whether the task was left unfinished, and not because someone pressed Stop. */
-const isAbandoned = (run: StoredRun): boolean =>
-  (run.status === 'aborted' || run.status === 'interrupted') && !(run as { stopped?: boolean }).stopped;
+const isAbandoned = ({ status, stopped }: RunState): boolean =>
+  (status === 'aborted' || status === 'interrupted') && !stopped;
 
-/** Follows the task while another response runs it, and takes it over if that one leaves it unfinished. */
+const isUnderWay = (run: RunState): boolean => run.status === 'running' || run.status === 'waiting' || isAbandoned(run);
+
+/** `undefined` when there is nothing to send. */
+export async function reconnect(chat: Chat): Promise<Response | undefined> {
+  const { id, options } = chat;
+  // Every page load comes here, and most find nothing under way, so the whole journal is read only if needed.
+  const state = await peekRun(options.store, id);
+  if (!state || !(options.resendLast || isUnderWay(state))) return undefined;
+  const run = await readChat(options.store, id);
+  const task = run && tasksOf(id, run.events).at(-1);
+  return task && respond(options, { messageId: task.replyId }, (page) => join(chat, run, task, page));
+}
+
+/** Follows the task while another process runs it, and takes it over if that one leaves it unfinished. */
 async function join(chat: Chat, first: StoredRun, task: Task, page: Page): Promise<void> {
   const { id, options } = chat;
   const { translator, gone } = page;
   let sent = first.events.length;
   translator.catchUp(task.events);
 
-  /** Sends the events that the page has not had. Returns false if another task has begun. */
-  function sendNew({ events }: Pick<StoredRun, 'events'>): boolean {
-    for (const event of events.slice(sent)) {
-      if (event.type === 'input' && event.from === 'task' && !event.parentCallId) return false;
+  /** Sends those of the run's events that the page has not had. Resolves to false if another task has begun. */
+  async function sendNew(events: Iterable<StoredEvent> | AsyncIterable<StoredEvent>): Promise<boolean> {
+    let index = 0;
+    for await (const event of events) {
+      if (index++ < sent) continue;
+      if (startsTask(event)) return false;
       translator.pushStored(event);
       sent++;
     }
     return true;
   }
 
-  for (let run: StoredRun | undefined = first; !gone.aborted; run = await readChat(options.store, id)) {
-    const claimed = run && isAbandoned(run) ? await claim(chat, []) : undefined;
+  let run: StoredRun | undefined = first;
+  while (run && !gone.aborted) {
+    const claimed = isAbandoned(run) ? await claim(chat, TAKEOVER_WAITS_MS) : undefined;
     try {
       // The run may have moved on between reading it and owning it.
       if (claimed) run = await claimed.read();
-      if (!run || !sendNew(run)) return translator.end({ status: 'aborted', waiting: [] });
-      if (claimed && isAbandoned(run)) return await relay(claimed.resume(), page, options);
+      if (!run || !(await sendNew(run.events))) break;
+      if (claimed && isAbandoned(run)) return await relayChat(chat, claimed.resume(), page, run.events);
     } finally {
       await claimed?.release();
     }
     if (run.status !== 'running' && !isAbandoned(run)) return end(chat, run, page);
-    await new Promise((wake) => setTimeout(wake, 100));
+    if (!(await sendNew(followRun(options.store, id, { signal: gone })))) break;
+    run = await readChat(options.store, id);
   }
+  // The chat was deleted or has had another message, so this task ends as it stood.
+  const latest = run && !gone.aborted ? await readChat(options.store, id) : undefined;
+  const followed = latest && tasksOf(id, latest.events).find(({ replyId }) => replyId === task.replyId);
+  translator.end({ ...supersededEnd(followed ?? task), waiting: [] });
 }
 
 async function end({ options }: Chat, run: StoredRun, { translator }: Page): Promise<void> {

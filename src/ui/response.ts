@@ -3,10 +3,9 @@ import type { Run } from '../agent.js';
 import { invalidOption } from '../errors.js';
 import { stringify } from '../util/json.js';
 import { check } from '../util/rules.js';
-import { Activity } from './leaving.js';
 import { errorText, UI_OPTIONS, type UIOptions } from './options.js';
-import { type Setup, Translator } from './translate.js';
-import { refer, unansweredOf } from './waiting.js';
+import { type Page, relay } from './relay.js';
+import { Translator, type TranslatorOptions } from './translate.js';
 import type { Chunk } from './writer.js';
 
 const HEADERS = {
@@ -26,24 +25,18 @@ export function uiResponse(run: Run<unknown>, options: UIOptions = {}): Response
   return respond(options, {}, (page) => relay(run, page, options));
 }
 
-/** The other end of a response. */
-export interface Page {
-  translator: Translator;
-  /** Aborts when the client goes away. */
-  gone: AbortSignal;
-}
+/** What a response starts from. Without a `messageId`, it adds to the page's last message. */
+export type Opening = Pick<TranslatorOptions, 'copy' | 'denied' | 'ignored'> & { messageId?: string | undefined };
 
-export type Opening = Pick<Setup, 'copy' | 'denied' | 'ignored'> & { messageId?: string | undefined };
-
-/** `tell` writes the message. It is called at once, and an error that it throws ends the response as a failure. */
-export function respond(options: UIOptions, opening: Opening, tell: (page: Page) => Promise<void>): Response {
+/** `fill` writes the message. It is called at once, and an error that it throws ends the response as a failure. */
+export function respond(options: UIOptions, opening: Opening, fill: (page: Page) => Promise<unknown>): Response {
   const { buffer = false, signal } = options;
   const encoder = new TextEncoder();
   const leaving = new AbortController();
   let controller: ReadableStreamDefaultController<Uint8Array> | undefined;
   const write = (text: string): void => controller?.enqueue(encoder.encode(`${text}\n\n`));
   const send = (chunk: Chunk): void => write(`data: ${stringify(chunk)}`);
-  const toolErrorText: Setup['toolErrorText'] = (error, call) => errorText(options, error, call);
+  const toolErrorText: TranslatorOptions['toolErrorText'] = (error, call) => errorText(options, error, call);
   const translator = new Translator(send, { ...opening, buffer, toolErrorText });
 
   function leave(): void {
@@ -62,7 +55,7 @@ export function respond(options: UIOptions, opening: Opening, tell: (page: Page)
     try {
       if (signal?.aborted) hangUp();
       send({ type: 'start', messageId: opening.messageId });
-      await tell({ translator, gone: leaving.signal });
+      await fill({ translator, gone: leaving.signal });
     } catch (error) {
       translator.error(errorText(options, error));
     } finally {
@@ -80,25 +73,4 @@ export function respond(options: UIOptions, opening: Opening, tell: (page: Page)
     void pump();
   };
   return new Response(new ReadableStream({ start, cancel: leave }), { headers });
-}
-
-/** Sends a run's events to the page until the task stops, and stops the task if the page goes away. */
-export async function relay(run: Run<unknown>, { translator, gone }: Page, options: UIOptions): Promise<void> {
-  const { onDisconnect = 'pause' } = options;
-  const activity = new Activity();
-  function leave(): void {
-    if (onDisconnect === 'abort' || (onDisconnect === 'pause' && !activity.callsUnderWay)) run.abort();
-  }
-  if (gone.aborted) leave();
-  gone.addEventListener('abort', leave);
-  for await (const event of run) {
-    activity.note(event);
-    translator.pushLive(event);
-    if (gone.aborted && event.type === 'turn_start') leave();
-    if (event.type !== 'end') continue;
-    const { outcome } = event;
-    const waiting = outcome.status === 'waiting' ? await refer(unansweredOf(outcome), options) : [];
-    translator.end({ ...outcome, waiting });
-    if (outcome.status === 'failed') throw outcome.error;
-  }
 }

@@ -1,15 +1,16 @@
 // A run's events as a chat: each task is a user's message and the assistant's reply.
+
+import type { StoredEvent } from '../events.js';
 import type { LimitName, Status } from '../outcome.js';
 import { readRun, type StoredRun } from '../run/read.js';
 import { codeOf } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
 import type { Block } from '../util/api.js';
 import { messageIdOf, replyIdOf } from './ids.js';
-import type { Stored as StoredEvent } from './next.js';
 import type { Unanswered } from './waiting.js';
 
-/** A point at which a task stopped. It may have been carried on afterwards. */
-export interface Stop {
+/** A point at which a task ended. It may have been carried on afterwards. */
+export interface TaskEnd {
   status: Status;
   limit?: LimitName | undefined;
   unanswered: Unanswered[];
@@ -21,12 +22,12 @@ export interface Task {
   messageId: string;
   replyId: string;
   content: Block[];
-  /** Its own, then the results that its calls were given during later tasks. */
+  /** Its own events, then the results that its calls were given during later tasks. */
   events: StoredEvent[];
-  /** By their `end` events. */
-  stops: Map<StoredEvent, Stop>;
-  /** Absent while it runs, and if its process died. */
-  stop: Stop | undefined;
+  /** Each time that it ended, by its `end` event. */
+  ends: Map<StoredEvent, TaskEnd>;
+  /** The latest of those. It is absent while the task runs, and if its process died. */
+  end: TaskEnd | undefined;
   /** Whether an edit has taken it out of the chat. */
   rewound: boolean;
 }
@@ -36,17 +37,20 @@ export function readChat(store: Store, id: string): Promise<StoredRun | undefine
   return readRun(store, id).catch((error) => (codeOf(error) === 'run_not_found' ? undefined : Promise.reject(error)));
 }
 
+export const startsTask = (event: StoredEvent): event is Extract<StoredEvent, { type: 'input' }> & { from: 'task' } =>
+  event.type === 'input' && event.from === 'task' && !event.parentCallId;
+
 export function tasksOf(runId: string, events: readonly StoredEvent[]): Task[] {
   const tasks: Task[] = [];
-  const chat = new Standing();
+  const shown = new ShownTasks();
   const owners = new Map<string, Task>();
   const unanswered = new Map<string, Unanswered>();
   for (const event of events) {
     const own = !event.parentCallId;
-    if (own && event.type === 'rewind') chat.rewindTo(messageIdOf(event.inputId));
-    if (own && event.type === 'input' && event.from === 'task') {
+    if (own && event.type === 'rewind') shown.rewindTo(messageIdOf(event.inputId));
+    if (startsTask(event)) {
       tasks.push(newTask(runId, event, tasks.length));
-      chat.add(tasks.at(-1) as Task);
+      shown.add(tasks.at(-1) as Task);
     }
     const task = tasks.at(-1);
     if (!task) continue;
@@ -69,16 +73,16 @@ export function tasksOf(runId: string, events: readonly StoredEvent[]): Task[] {
         if (owners.get(event.callId) !== task) owners.get(event.callId)?.events.push(event);
         break;
       case 'resume':
-        if (own) task.stop = undefined;
+        if (own) task.end = undefined;
         break;
       case 'end':
         if (!own) break;
-        task.stop = {
+        task.end = {
           status: event.status,
           limit: event.limit,
           unanswered: event.status === 'waiting' ? [...unanswered.values()] : [],
         };
-        task.stops.set(event, task.stop);
+        task.ends.set(event, task.end);
     }
   }
   return tasks;
@@ -87,16 +91,16 @@ export function tasksOf(runId: string, events: readonly StoredEvent[]): Task[] {
 function newTask(runId: string, { inputId, content }: { inputId?: string; content: Block[] }, index: number): Task {
   const name = inputId ?? `input-${index + 1}`;
   const ids = { inputId, messageId: messageIdOf(name), replyId: replyIdOf(runId, name) };
-  return { ...ids, content, events: [], stops: new Map(), stop: undefined, rewound: false };
+  return { ...ids, content, events: [], ends: new Map(), end: undefined, rewound: false };
 }
 
 /** How a task is shown once a later one has begun. It waits for nothing any more, and cannot be tried again. */
-export function supersededStop({ stop }: Task): Stop {
-  return !stop || stop.status === 'waiting' || stop.status === 'failed' ? { status: 'aborted', unanswered: [] } : stop;
+export function supersededEnd({ end }: Task): TaskEnd {
+  return !end || end.status === 'waiting' || end.status === 'failed' ? { status: 'aborted', unanswered: [] } : end;
 }
 
-/** The tasks that the page has. It drops a message that is edited, and all after it, even if the model keeps them. */
-class Standing {
+/** The tasks that a page shows. A page drops an edited message and all after it, even if the model keeps them. */
+class ShownTasks {
   readonly #tasks: Task[] = [];
   readonly #positions = new Map<string, number>();
 

@@ -18,14 +18,15 @@ export interface ShownCall extends CallRef {
 }
 
 export class MessageWriter {
-  readonly #send: (chunk: Chunk) => void;
+  /** Sends a chunk as it is. One that begins a part of the current step goes through `add`. */
+  readonly send: (chunk: Chunk) => void;
   readonly #calls: Map<string, ShownCall>;
   #prose: { kind: Prose; id: string } | undefined;
   #step: { turn: number; proseParts: number; begun: boolean } | undefined;
 
   /** `calls` are those that the message has from an earlier response. */
   constructor(send: (chunk: Chunk) => void, calls: readonly ShownCall[]) {
-    this.#send = send;
+    this.send = send;
     this.#calls = new Map(calls.map((call) => [call.callId, { ...call }]));
   }
 
@@ -50,7 +51,7 @@ export class MessageWriter {
 
   endStep(): void {
     this.endProse();
-    if (this.stepBegun) this.#send({ type: 'finish-step' });
+    if (this.stepBegun) this.send({ type: 'finish-step' });
     this.#step = undefined;
   }
 
@@ -62,11 +63,11 @@ export class MessageWriter {
       this.add({ type: `${kind}-start`, id });
       this.#prose = { kind, id };
     }
-    this.#send({ type: `${kind}-delta`, id: this.#prose.id, delta });
+    this.send({ type: `${kind}-delta`, id: this.#prose.id, delta });
   }
 
   endProse(): void {
-    if (this.#prose) this.#send({ type: `${this.#prose.kind}-end`, id: this.#prose.id });
+    if (this.#prose) this.send({ type: `${this.#prose.kind}-end`, id: this.#prose.id });
     this.#prose = undefined;
   }
 
@@ -74,10 +75,10 @@ export class MessageWriter {
   add(chunk: Chunk): void {
     this.endProse();
     if (this.#step && !this.#step.begun) {
-      this.#send({ type: 'start-step' });
+      this.send({ type: 'start-step' });
       this.#step.begun = true;
     }
-    this.#send(chunk);
+    this.send(chunk);
   }
 
   streamInput({ callId, name }: CallRef, json: string): void {
@@ -85,25 +86,29 @@ export class MessageWriter {
       this.add({ type: 'tool-input-start', toolCallId: callId, toolName: name, providerExecuted: true });
       this.#calls.set(callId, { callId, name, state: 'streaming' });
     }
-    if (json) this.#send({ type: 'tool-input-delta', toolCallId: callId, inputTextDelta: json });
+    if (json) this.send({ type: 'tool-input-delta', toolCallId: callId, inputTextDelta: json });
   }
 
   /**
-   * Adds a call, or puts one of this step back to work. The client runs `onToolCall`, and sends a result back, only for
+   * Adds a call, or opens one of this step again. The client runs `onToolCall`, and sends a result back, only for
    * a call that is not marked `providerExecuted`.
    */
   call({ callId, name }: CallRef, input: unknown, answeredBy: 'server' | 'page' = 'server'): void {
     const providerExecuted = answeredBy === 'server';
     const chunk = { type: 'tool-input-available', toolCallId: callId, toolName: name, input, providerExecuted };
     const shown = this.shown(callId);
-    if (shown) this.#send(chunk);
+    if (shown) this.send(chunk);
     else this.add(chunk);
     this.#calls.set(callId, { ...shown, callId, name, state: 'open' });
   }
 
   askApproval(callId: string): void {
-    this.#send({ type: 'tool-approval-request', toolCallId: callId, approvalId: callId });
+    this.send({ type: 'tool-approval-request', toolCallId: callId, approvalId: callId });
     Object.assign(this.shown(callId) ?? {}, { state: 'open', approval: 'asked' });
+  }
+
+  noteApproval(callId: string, approved: boolean): void {
+    Object.assign(this.shown(callId) ?? {}, { approval: approved ? 'yes' : 'no' });
   }
 
   succeed(callId: string, output: unknown): void {
@@ -122,6 +127,6 @@ export class MessageWriter {
     const call = this.shown(callId);
     if (!call) return;
     call.state = 'settled';
-    this.#send({ ...chunk, toolCallId: callId });
+    this.send({ ...chunk, toolCallId: callId });
   }
 }

@@ -77,7 +77,7 @@ export async function attempt(
     ...windowOf(thread, plan),
     lost,
     ...defined({ lowered, rationed, hold }),
-    ...(summary && { summary }),
+    ...(summary ? { summary } : session.agent.hooks.beforeFinish && { screened: true }),
   });
 
   const estimate = (): Spend => {
@@ -107,17 +107,20 @@ export async function attempt(
     const billed = reply.usage || (sent && mayHaveArrived(error));
     const spend = billed ? { spend: estimate() } : {};
     if (spend.spend) funding.settle(spend.spend);
+    const { prose } = reply;
+    const partial = !summary && prose.length > 0 && { partial: prose };
     if (scope.reason) {
       session.log.record({
         type: 'failure',
         code: 'abandoned',
         message: 'The run stopped during this request.',
         ...spend,
+        ...partial,
       });
       throw scope.reason;
     }
     const fault = faultOf(session, error, permit, summary);
-    session.log.record({ type: 'failure', ...fault, ...spend });
+    session.log.record({ type: 'failure', ...fault, ...spend, ...partial });
     return fault;
   }
   const { usage, model, refusals } = reply;
