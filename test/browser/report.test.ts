@@ -1,11 +1,14 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { chromium } from 'playwright-core';
 import { content, createAgent, readRun, tool } from 'stopwise';
 import { call, httpError, mockClaude, thinking } from 'stopwise/testing';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { incident, LOG } from '../cli/incident.js';
 import { failedRun, longRun, shortRun } from '../cli/stored-runs.js';
 import { eventually, workspace } from '../cli/support.js';
+import { finishOpenRun, openAgent, openModel } from '../support/open-run.js';
 
 let browser;
 beforeAll(async () => {
@@ -21,7 +24,7 @@ async function report(make, options = {}, id = 'r') {
   const page = await browser.newPage({ offline: true, ...options });
   const url = pathToFileURL(join(dir, 'report.html')).href;
   const faults = [];
-  page.on('request', (request) => request.url() !== url && faults.push(request.url()));
+  page.on('request', (request) => !request.url().startsWith(url) && faults.push(request.url()));
   page.on('pageerror', (error) => faults.push(error.message));
   page.on('console', (message) => faults.push(message.text()));
   onTestFinished(async () => {
@@ -30,16 +33,22 @@ async function report(make, options = {}, id = 'r') {
   });
   await page.goto(url);
   expect(
-    await page.locator('.pair, #timeline, .stats').evaluateAll((all) => all.map((one) => one.innerHTML).join()),
+    await page
+      .locator('.top, #outcome, #money, #ran, .stats')
+      .evaluateAll((all) => all.map((one) => one.innerHTML).join()),
   ).not.toMatch(/NaN|undefined|Infinity/);
   return {
     page,
+    url,
+    rows: async (selector) => (await page.locator(selector).allInnerTexts()).map((text) => text.replace(/\s+/g, ' ')),
     run: await readRun(store, id),
-    box: (title) => page.locator(`.bar[title^="${title}"]`).first().boundingBox(),
+    box: (title) => page.locator(`.bar[data-reading^="${title}"]`).first().boundingBox(),
   };
 }
 
 const model = 'claude-sonnet-5-6';
+const theIncident = (store, id) =>
+  incident(store, id, (ms) => vi.setSystemTime(Date.now() + ms)).finally(() => vi.useRealTimers());
 const right = ({ x, width }) => x + width;
 
 test('a short run shows its outcome, its cost in parts, and its sub-agent nested', async () => {
@@ -89,7 +98,7 @@ test('a wait of days leaves room for the work', async () => {
 test('a failed run gives its reason, and each try', async () => {
   const { page } = await report(failedRun);
   expect(await page.innerText('#outcome')).toMatch(/Failed\s+The request failed with 529: Overloaded/);
-  expect(await page.locator('.bar[title^="529"]').count()).toBe(3);
+  expect(await page.locator('.bar[data-reading^="529"]').count()).toBe(3);
 });
 
 test('a run with no reply, no price or no turn still has a report', async () => {
@@ -99,7 +108,7 @@ test('a run with no reply, no price or no turn still has a report', async () => 
       limits: options?.limits,
     });
   expect(await (await report(run(model))).page.innerText('#cost')).toContain('Nothing was charged.');
-  expect(await (await report(run('house-model', { step: 'Hello.' }))).page.innerText('#cost h2')).toBe(
+  expect(await (await report(run('house-model', { step: 'Hello.' }))).page.innerText('#cost h3')).toBe(
     'Tokens by turn',
   );
   expect(await (await report(run(model, { limits: { tokens: 1 } }))).page.innerText('#outcome')).toContain(
@@ -118,13 +127,12 @@ test('a long run marks each distillation, and can be searched and read by keyboa
   await page.click('#turn-5 .call > summary');
   expect(await page.innerText('#turn-5')).toContain('mark-5-end');
 
-  await page.keyboard.press('/');
-  await page.keyboard.type('MARK-17-end');
-  await eventually(async () => expect(await page.innerText('#found')).toMatch(/^1 of/));
-  expect(await page.locator('.turn:visible').count()).toBe(1);
-  expect(await page.locator('#turn-17 pre', { hasText: 'mark-17-end' }).isVisible()).toBe(true);
-  await page.fill('#search', '');
-  await eventually(async () => expect(await page.locator('.turn:not([hidden])').count()).toBe(300));
+  const [, first, last] = /replaced turns (\d+) to (\d+)/.exec(await page.innerText('.changes'));
+  const secondStart = /summary before it and turns (\d+)/.exec(await page.innerText('.changes'))[1];
+  expect([first, secondStart]).toEqual(['1', String(Number(last) + 1)]);
+  // The last summary ends just before the first round that the model still has.
+  const end = [...(await page.innerText('.changes')).matchAll(/ to (\d+) \(/g)].at(-1)[1];
+  expect(run.messages[1].content.at(1).input.page).toBe(Number(end) + 1);
 
   await page.focus('#cost .plot');
   for (const key of ['End', 'ArrowLeft']) await page.keyboard.press(key);
@@ -135,14 +143,204 @@ test('a long run marks each distillation, and can be searched and read by keyboa
   expect(await page.locator('#turn-299 > .body').isVisible()).toBe(false);
 
   await page.click('button[data-zoom="16"]');
-  await page.click('.bar[title^="Turn 150 "]');
+  await page.click('.bar[data-reading^="Turn 150 "]');
   expect(await page.evaluate(() => document.activeElement.parentElement.id)).toBe('turn-150');
+  await page.focus('#timeline .scroll');
+  await page.keyboard.press('End');
+  expect(await page.innerText('#timeline .reading')).toMatch(/^Turn 300 /);
+});
+
+test('search steps through its matches and scrolls to each, and a link opens a turn or a call', async () => {
+  const { page, url, run } = await report((store, id) => longRun(store, id, { turns: 120 }));
+  const current = () =>
+    page.evaluate(() => {
+      const [range] = CSS.highlights.get('current');
+      const { x, y, height } = range.getBoundingClientRect();
+      const holder = range.startContainer.parentElement;
+      const seen = document.elementFromPoint(x + 2, y + height / 2) === holder;
+      return [document.querySelector('#found').textContent, holder.closest('.turn').id, seen];
+    });
+  await page.keyboard.press('/');
+  await page.keyboard.type('17-END');
+  await page.keyboard.press('Enter');
+  // Turn 117 reads two pages, 117 and -117.
+  await eventually(async () => expect(await page.innerText('#found')).toMatch(/ of 3$/));
+  await page.fill('#search', '17-end');
+  await eventually(async () => expect(await current()).toEqual(['1 of 3', 'turn-17', true]));
+  await page.keyboard.press('Enter');
+  expect(await current()).toEqual(['2 of 3', 'turn-117', true]);
+  await page.click('#previous');
+  await page.press('#search', 'Shift+Enter');
+  expect([await current(), await page.locator('.turn:visible').count()]).toEqual([['3 of 3', 'turn-117', true], 2]);
+  await page.press('#search', 'Escape');
+  expect([await page.innerText('#found'), await page.locator('.turn:not([hidden])').count()]).toEqual(['', 120]);
+
+  const { callId } = run.events.find(({ type, input }) => type === 'tool_call' && input.page === 40);
+  for (const [id, text] of [
+    [`call-${callId}`, 'mark-40-end'],
+    ['turn-60', 'Page 59 is in order'],
+  ]) {
+    await page.goto('about:blank');
+    await page.goto(`${url}#${id}`);
+    expect(await page.innerText(`#${id}`)).toContain(text);
+    expect(await page.getAttribute(`#${id} > .body > .about .permalink`, 'href')).toBe(`#${id}`);
+    await eventually(async () => expect((await page.locator(`#${id}`).boundingBox()).y).toBeLessThan(100));
+  }
+});
+
+test('it says which run this is, where the money went, what the model was given and what ran', async () => {
+  const { page, run, rows } = await report(theIncident);
+  const started = new Date(run.createdAt).toISOString();
+  expect(await rows('.top dl')).toEqual([
+    expect.stringMatching(
+      `^Run r Started ${started.slice(0, 10)} ${started.slice(11, 19)} UTC .* Model ${model} .*to_billing`,
+    ),
+    'customer cus_4417 queue returns',
+  ]);
+  expect(await page.innerText('#turn-1 > .body > .about')).toContain(model);
+
+  const bill = await page.locator('#bill b').allTextContents();
+  expect(bill.reduce((sum, usd) => sum + (Number(usd.slice(1)) || 0), 0)).toBeCloseTo(run.usage.usd, 3);
+  expect((await rows('#bill li')).slice(0, 2)).toEqual([
+    expect.stringMatching(/^Cache misses/),
+    expect.stringMatching(/^Results of courier_log/),
+  ]);
+  expect(await rows('#dearest li')).toContainEqual(
+    expect.stringMatching(/^Turn 2 Reading 15.?\d?k tokens from courier_log/),
+  );
+  expect((await rows('#misses li')).sort()).toEqual([
+    expect.stringMatching(/^Turn 3 It expired in a pause of 42m.* \+\$0\.04/),
+    expect.stringMatching(/^Turn 5 The (system )?prompt.* \+\$0\.04/),
+  ]);
+
+  expect(await rows('.prompts :is(del, ins)')).toEqual([
+    expect.stringMatching(/^You are the first line/),
+    expect.stringMatching(/^You work in billing/),
+  ]);
+  expect(await rows('#given > div > .pair .tool')).toEqual(
+    expect.arrayContaining([
+      expect.stringMatching(/^find_order Finds .* until turn 4/),
+      expect.stringMatching(/^refund .* from turn 5/),
+    ]),
+  );
+  expect(await page.textContent('#given .agent')).toContain('You answer questions on the refund policy.');
+
+  expect(await rows('.stats div')).toContain('Tool calls 10 1 denied, 1 unanswered, 1 by the API');
+  expect(await rows('#tools tbody tr')).toEqual(
+    expect.arrayContaining([
+      expect.stringMatching(/^web_search server tool 1 1 succeeded/),
+      expect.stringMatching(/^voucher 1 1 denied/),
+    ]),
+  );
+  expect(await rows('#decisions .badge')).toEqual([
+    'result given by the portal',
+    'edited and approved by alice',
+    'denied by alice',
+    'interrupted write',
+    'result given by bob',
+  ]);
+  await page.click('#decisions a[href="#call-toolu_refund"]');
+  await eventually(async () =>
+    expect(await rows('#call-toolu_refund .compared .field')).toEqual([
+      'The model’s input orderId: "A-1042" cents: 9900 ',
+      'As edited by alice orderId: "A-1042" cents: 7900 ',
+    ]),
+  );
+  await page.click('#call-toolu_log > summary');
+  await page.click('#call-toolu_log .more');
+  expect(
+    await page
+      .locator('#call-toolu_log pre')
+      .last()
+      .evaluate((pre) => [pre.textContent, pre.clientHeight > 9000]),
+  ).toEqual([LOG, true]);
+});
+
+test('a call that waits shows all of its input, and its command can be copied', async () => {
+  const body = Array.from({ length: 400 }, (_, n) => `line ${n}`).join('\n');
+  const tools = [tool({ name: 'save', description: 'Saves.', input: { type: 'object' }, approval: true, run() {} })];
+  const client = mockClaude([call('save', { body }, { id: 's' })]).client();
+  const make = (store, id) => createAgent({ client, model, tools, store }).run('Save it.', { id });
+  const { page } = await report(make, { permissions: ['clipboard-read', 'clipboard-write'] });
+  const input = await page
+    .locator('#outcome pre')
+    .evaluate((pre) => [pre.innerText.split('\n').at(-1), pre.scrollHeight - pre.clientHeight]);
+  expect(input).toEqual(['  line 399', 0]);
+  const copied = async () => {
+    await page.locator('.step button').first().press('Enter');
+    return page.evaluate(() => navigator.clipboard.readText());
+  };
+  expect(await copied()).toMatch(/^stopwise resume r --approve s --store \/\S+\/\.stopwise --agent MODULE$/);
+  await page.click('button[value="code"]');
+  expect(await copied()).toBe('await agent.resume("r", { decisions: { "s": { type: "approve" } } })');
+});
+
+test('on a phone a tap reads what a hover does, and offers what a click does', async () => {
+  const viewport = { width: 390, height: 800 };
+  const [mouse, touch] = [
+    await report(theIncident, { viewport }),
+    await report(theIncident, { viewport, hasTouch: true }),
+  ];
+  for (const [mark, line, said, href] of [
+    ['#cost .plot', '#cost .reading', /^Turn 4: \$/, '#turn-4'],
+    ['.bar[data-reading^="refund"]', '#timeline .reading', /^refund · .* interrupted write/, '#call-toolu_refund'],
+  ]) {
+    const { width } = await mouse.page.locator(mark).boundingBox();
+    const position = { x: width * 0.55, y: 10 };
+    await mouse.page.hover(mark, { position });
+    await touch.page.tap(mark, { position });
+    for (const { page } of [mouse, touch]) expect(await page.innerText(line)).toMatch(said);
+    expect(touch.page.url()).not.toContain(href);
+    await touch.page.tap(`${line} a`);
+    await eventually(async () => expect(await touch.page.locator(`${href}:target > .body`).isVisible()).toBe(true));
+  }
+});
+
+test('pins, reminders, sessions, hand-offs, final tools and edits all show', async () => {
+  const ledger = [];
+  const client = mockClaude(openModel).client();
+  const { page, rows } = await report((store, id) =>
+    finishOpenRun(openAgent({ client, store, effect: (name) => ledger.push(name) }), id, () => ledger),
+  );
+  expect(await page.innerText('#outcome')).toMatch(/final tool submit completed the task.\s+submitted/);
+  expect([await page.locator('#items > .turn.undone').count(), await page.locator('#items > .turn').count()]).toEqual([
+    6, 12,
+  ]);
+  expect(await rows('.call .badge')).toEqual(
+    expect.arrayContaining([
+      'pinned as skill',
+      'sub-agent, session reviewer',
+      'deferred',
+      'hand-off',
+      'final',
+      'not run: its key had a result',
+    ]),
+  );
+  expect(await rows('#given > div > .changes li')).toContain('Turn 2 Tools added: write. The cache was kept.');
+  expect(await page.textContent('#turn-1')).toMatch(/Reminder: This is turn 1\..*"words": 2/s);
+});
+
+test.each([
+  ['completed', /Completed/],
+  ['waiting', /needs approval[\s\S]*--approve/],
+  ['interrupted', /was interrupted, and may or may not have taken effect[\s\S]*--not-run/],
+])('a %s run of the first release has a report', async (name, outcome) => {
+  const entries = readFileSync(new URL(`../fixtures/journals/1-${name}.jsonl`, import.meta.url), 'utf8')
+    .trim()
+    .split('\n');
+  const { page } = await report(async (store, id) => {
+    const writer = await store.open(id);
+    await writer.append(entries);
+    await writer.close();
+  });
+  expect(await page.innerText('#outcome')).toMatch(outcome);
+  expect(await page.innerText('#given')).toContain('did not store the system prompt');
 });
 
 test('each line of an answer runs in its own direction', async () => {
   const client = mockClaude(['Here it is:\nتم إرسال الرسالة.']).client();
   const { page } = await report((store, id) => createAgent({ client, model, store }).run('Translate it.', { id }));
-  const [first, second, stop] = await page.locator('.answer').evaluate(({ firstChild: text }) =>
+  const [first, second, stop] = await page.locator('.answer .said').evaluate(({ firstChild: text }) =>
     [0, text.data.indexOf('\n') + 1, text.length - 1].map((at) => {
       const range = new Range();
       range.setStart(text, at);
@@ -154,9 +352,9 @@ test('each line of an answer runs in its own direction', async () => {
 });
 
 test('it fits a phone, unfolded, and follows the colour scheme', async () => {
-  const { page } = await report(shortRun, { viewport: { width: 340, height: 700 } });
+  const { page } = await report(theIncident, { viewport: { width: 340, height: 700 } });
   await page.click('#expand');
-  expect(await page.locator('details:not([open])').count()).toBe(0);
+  expect(await page.locator('#items details:not([open])').count()).toBe(0);
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(340);
   const shades = () =>
     page.evaluate(() =>
@@ -179,6 +377,7 @@ test.each([0, 110])('markup from a task, model, tool, error or id stays text, be
     createAgent({
       model,
       store,
+      system: markup,
       retry: { backoffMs: 1 },
       client: mockClaude([
         [thinking(markup), markup, call('echo', { [markup]: markup })],
@@ -186,8 +385,8 @@ test.each([0, 110])('markup from a task, model, tool, error or id stays text, be
         httpError(500, { message: markup }),
         httpError(403, { message: markup }),
       ]).client(),
-      tools: [tool({ name: 'echo', description: 'Echoes.', input: { type: 'object' }, run: () => content(blocks) })],
-    }).run(markup, { id, limits: { turns: 200 } });
+      tools: [tool({ name: 'echo', description: markup, input: { type: 'object' }, run: () => content(blocks) })],
+    }).run(markup, { id, inputId: markup, metadata: { [markup]: markup }, limits: { turns: 200 } });
   const { page } = await report(make, {}, markup);
   await page.click('#expand');
   expect(
@@ -199,9 +398,11 @@ test.each([0, 110])('markup from a task, model, tool, error or id stays text, be
   for (const selector of [
     '.task .said',
     '.aside .said',
-    '.body > .said',
-    '.call pre:last-of-type',
+    '.turn > .body > .said',
+    '.call .field:last-of-type pre',
     '.failure',
+    '.prompts',
+    '.tools .said',
     '#outcome',
   ]) {
     expect((await page.locator(selector).allTextContents()).join()).toContain(markup);

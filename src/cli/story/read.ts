@@ -3,6 +3,7 @@ import { readRun, type Store, type StoredEvent, type StoredRun, type Usage } fro
 import { isClockRunning } from '../../loop/clock.js';
 import type { Entry } from '../../loop/entries.js';
 import { eventsOf } from '../../loop/events.js';
+import { takingEffect } from '../../loop/rejections/trial.js';
 import { withoutTools } from '../../loop/setup-fold.js';
 import { type Thread as CoreThread, lineOf, newState, openCalls, treeOf } from '../../loop/state.js';
 import type { Task } from '../../loop/task.js';
@@ -17,6 +18,7 @@ import {
   type EventOf,
   type Input,
   type Note,
+  notesOf,
   type ReachedLimit,
   type Setup,
   type Story,
@@ -82,7 +84,7 @@ class Reader {
     // A call that was running when its process died did not run on while nothing had the run.
     if (entry.type === 'open' || entry.type === 'input') this.#interruptCalls(core, this.#lastAt);
     if (entry.type === 'end') this.#interruptCalls(core, entry.at);
-    if (entry.type === 'setup') this.#addSetup(draft, entry, core);
+    for (const each of takingEffect(entry, core)) if (each.type === 'setup') this.#addSetup(draft, each, core);
     for (const event of eventsOf(entry, core, this.#state, this.#run.id)) {
       if ('usage' in event) this.#charge(draft, event);
       this.#addEvent(draft, event, entry, core);
@@ -146,7 +148,7 @@ class Reader {
         rewind(draft, event);
         break;
       case 'distilled':
-        if (entry.type === 'distilled') distill(draft, event, entry, core);
+        distill(draft, event, entry, core);
         break;
       case 'failure':
         addNote(thread, { ...event, since: core.task.turn.request?.at ?? event.at });
@@ -256,12 +258,15 @@ function rewind(draft: Draft, event: EventOf<'rewind'>): void {
   for (const turn of context) turn.undone = false;
 }
 
-function distill(draft: Draft, event: EventOf<'distilled'>, entry: Entry<'distilled'>, core: CoreThread): void {
+function distill(draft: Draft, event: EventOf<'distilled'>, entry: Entry, core: CoreThread): void {
   const { thread, context } = draft;
-  const kept = core.messages.slice(entry.from).filter(({ role }) => role === 'assistant').length;
+  // A distillation that repairs a rejection is told of only once the API accepts it, and has been applied by then.
+  const rest = entry.type === 'distilled' ? core.messages.slice(entry.from) : core.messages;
+  const kept = rest.filter(({ role }) => role === 'assistant').length;
   const replaced = context.splice(0, Math.max(0, context.length - kept));
-  const merged = core.summary !== undefined;
-  addNote(thread, { ...event, replaced, merged, text: entry.text, turn: nextNumber(thread) });
+  const merged = notesOf(thread, 'distilled').length > 0;
+  const text = takingEffect(entry, core).findLast((each) => each.type === 'distilled')?.text ?? event.summary;
+  addNote(thread, { ...event, replaced, merged, text, turn: nextNumber(thread) });
 }
 
 function reachedBy(end: Entry<'end'>, core: CoreThread): ReachedLimit | undefined {
