@@ -3,7 +3,7 @@
 
 import { type Entry, type Fact, notice, type Reached } from './entries.js';
 import { afterFailure, fail, failOver } from './failures.js';
-import { spent } from './limits.js';
+import { endingAt, spent } from './limits.js';
 import { type Action, type Plan, record, usesGrammar } from './plan.js';
 import { cutAfterOverflow } from './rejections/forced-cuts.js';
 import { wantsReminder } from './reminders.js';
@@ -21,7 +21,7 @@ const MAX_CORRECTIONS = 2;
 /** To make a call twice is ordinary, whatever the limit. */
 const LEAST_REPEATS = 3;
 
-const stopAt = ({ limit, depth }: Reached): Action => record({ type: 'end', status: 'limit', limit, depth });
+const stopAt = ({ budgets }: Plan, reached: Reached): Action => record(endingAt(budgets, reached));
 
 export const withdrawal = (): Fact => ({ type: 'rewrite', edit: 'withdraw', note: REFUSED });
 
@@ -33,9 +33,9 @@ export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: 
   const { limits, depth } = plan.budgets[0];
   const late = plan.budgets.findLast((budget) => budget.task.meter.used.ms >= budget.limits.timeMs);
 
-  if (wrapUp && unhandled?.type === 'reply') return stopAt(wrapUp);
+  if (wrapUp && unhandled?.type === 'reply') return stopAt(plan, wrapUp);
   if (final) return record({ type: 'end', status: 'completed' });
-  if (late) return stopAt({ limit: 'timeMs', depth: late.depth });
+  if (late) return stopAt(plan, { limit: 'timeMs', depth: late.depth });
   if (thread.round) return callsAreStuck ? stopForCalls(thread, plan) : { type: 'calls' };
   if (superseded) return record({ type: 'end', status: 'aborted' });
   if (rewindTo) return rewind(thread, rewindTo);
@@ -46,10 +46,10 @@ export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: 
   if (next) return next;
 
   const reached = spent(plan.budgets);
-  if (reached) return stopAt(reached);
+  if (reached) return stopAt(plan, reached);
   if (task.repeats.warned?.ignored && !wrapUp) {
     const limit: Reached = { limit: 'repeats', depth };
-    return limits.wrapUp ? record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit }) : stopAt(limit);
+    return limits.wrapUp ? record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit }) : stopAt(plan, limit);
   }
   // The model comes first, since all that follows is fitted to it.
   if (plan.prepares && !prepared) return { type: 'prepare' };
@@ -63,7 +63,7 @@ export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: 
 function stopForCalls(thread: Thread, plan: Plan): Action {
   const reached = openCalls(thread).map((call) => sharedLimitOf(thread, plan, call));
   const limit = reached.find(Boolean);
-  return limit ? stopAt(limit) : record({ type: 'end', status: 'waiting' });
+  return limit ? stopAt(plan, limit) : record({ type: 'end', status: 'waiting' });
 }
 
 /** The model forgets the calls that it made since, but their effects stand, so it is given a list of them. */
@@ -72,10 +72,10 @@ function rewind(thread: Thread, bookmark: Bookmark): Action {
   return record({ type: 'rewind', ...(writes.latest.length > 0 && { note: writesBeforeEdit(writes) }) });
 }
 
-function cutShort({ task: { turn } }: Thread): Action {
+function cutShort({ task: { turn } }: Thread, plan: Plan): Action {
   // Only its share of the budget cut the answer. The next request waits for all the room there is.
   if (turn.loweredBy === 'share') return record({ type: 'say', why: 'continue', text: CONTINUE });
-  return turn.loweredBy ? stopAt(turn.loweredBy) : record({ type: 'end', status: 'truncated' });
+  return turn.loweredBy ? stopAt(plan, turn.loweredBy) : record({ type: 'end', status: 'truncated' });
 }
 
 /** `undefined` means that the conversation simply goes on. */
@@ -88,9 +88,9 @@ function afterReply(thread: Thread, plan: Plan, { verdict, stop }: Entry<'reply'
     case 'finish':
       return { type: 'finish' };
     case 'cut_calls':
-      return strikes.cut >= MAX_CUT_TURNS ? cutShort(thread) : undefined;
+      return strikes.cut >= MAX_CUT_TURNS ? cutShort(thread, plan) : undefined;
     case 'cut':
-      return cutShort(thread);
+      return cutShort(thread, plan);
     case 'refused':
       return plan.hasFailover
         ? failOver(thread, plan, 'The model refused.')

@@ -87,6 +87,8 @@ interface RunFacts {
     status: Status;
     limit?: LimitName;
     depth?: number;
+    /** The figure of that limit. Nothing else stores an agent's own limits. */
+    ceiling?: number;
     error?: { code: ErrorCode; message: string };
     /** What `beforeFinish` put in the place of the model's answer. */
     answer?: string;

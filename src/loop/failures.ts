@@ -2,7 +2,7 @@
 import { explain, type Fault } from '../claude/errors.js';
 import type { ErrorCode } from '../errors.js';
 import { type Entry, notice } from './entries.js';
-import type { Budget } from './limits.js';
+import { type Budget, endingAt } from './limits.js';
 import { type Action, type Plan, record } from './plan.js';
 import { neverFits } from './rejections/forced-cuts.js';
 import { afterRejection } from './rejections/next-guess.js';
@@ -42,7 +42,7 @@ export function afterFailure(thread: Thread, plan: Plan, failure: Entry<'failure
   const ms = Math.max(0, failure.at + waitMs - thread.now);
   if (ms > patienceOf(plan)) return failOver(thread, plan, message);
   const late = plan.budgets.findLast((budget) => ms >= timeLeft(budget));
-  if (late) return record({ type: 'end', status: 'limit', limit: 'timeMs', depth: late.depth });
+  if (late) return record(endingAt(plan.budgets, { limit: 'timeMs', depth: late.depth }));
   return { type: 'wait', ms, reason: message };
 }
 

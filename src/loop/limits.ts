@@ -1,7 +1,7 @@
 // Limits are checked before they are spent: a request goes out only if its worst case fits all that are above it.
 import { roundUsd, type Spend } from '../claude/cost.js';
 import type { LimitName } from '../outcome.js';
-import type { Reached, Reservation, StoredLimits } from './entries.js';
+import type { Fact, Reached, Reservation, StoredLimits } from './entries.js';
 import { lineOf, openCalls, type Thread } from './state.js';
 import type { Task } from './task.js';
 
@@ -91,6 +91,12 @@ export function spent(budgets: readonly Budget[]): Reached | undefined {
     if (limit) return { limit, depth: budget.depth };
   }
   return undefined;
+}
+
+/** The end of a task that has reached a limit. */
+export function endingAt(budgets: readonly Budget[], { limit, depth }: Reached): Fact<'end'> {
+  const ceiling = budgets.find((budget) => budget.depth === depth)?.limits[limit] ?? Infinity;
+  return { type: 'end', status: 'limit', limit, depth, ...(ceiling < Infinity && { ceiling }) };
 }
 
 export interface Quote {

@@ -2,6 +2,7 @@
 
 import { isClockRunning } from '../loop/clock.js';
 import { decide } from '../loop/decide.js';
+import { endingAt } from '../loop/limits.js';
 import { usageOf } from '../loop/views.js';
 import { Interrupt } from '../util/scope.js';
 import { count } from './actions/count.js';
@@ -36,9 +37,9 @@ export async function drive(session: Session, open?: () => Promise<void>): Promi
       errorType = error instanceof Interrupt ? undefined : typeOf(error);
       throw error;
     }
-    const ending =
-      error.kind === 'timeout' ? ({ status: 'limit', limit: 'timeMs' } as const) : ({ status: 'aborted' } as const);
-    log.record({ type: 'end', ...ending, depth: thread.depth });
+    const { depth } = thread;
+    if (error.kind === 'timeout') log.record(endingAt(session.plan.budgets, { limit: 'timeMs', depth }));
+    else log.record({ type: 'end', status: 'aborted', depth });
   } finally {
     unwatch?.();
     earlyReads.keepOnly();

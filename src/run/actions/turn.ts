@@ -8,7 +8,7 @@ import { freshId } from '../../history/pairing.js';
 import { cleanTurn, trimEnd } from '../../history/turn.js';
 import { type Request, turnRequest } from '../../loop/body.js';
 import { type Fact, notice } from '../../loop/entries.js';
-import { admit, lastTurnOf, type Quote, roomIn } from '../../loop/limits.js';
+import { admit, endingAt, lastTurnOf, type Quote, roomIn } from '../../loop/limits.js';
 import { sizeOf } from '../../loop/plan.js';
 import { confirmGuesses } from '../../loop/rejections/trial.js';
 import { KEPT, verdictOf } from '../../loop/stops.js';
@@ -50,7 +50,7 @@ async function fitAndAsk(session: Needs, funding: Funding, permit: Permit, reads
     const limit = lastTurnOf(plan.budgets[0], { ...quote, prompt: size.likely });
     if (admission.type === 'wait') await scope.race(changes.changed());
     else if (worthCounting(session, funding, quote, own.type === 'send' ? own.maxTokens : 0)) await count(session);
-    else if (admission.type === 'limit') return log.record({ type: 'end', status: 'limit', ...admission.reached });
+    else if (admission.type === 'limit') return log.record(endingAt(plan.budgets, admission.reached));
     else if (limit) log.record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit });
     else return ask(session, { request, admission, funding, size, permit, summary: false }, reads);
   }
