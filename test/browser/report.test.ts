@@ -264,7 +264,7 @@ test('a call that waits shows all of its input, and its command can be copied', 
   const { page } = await report(make, { permissions: ['clipboard-read', 'clipboard-write'] });
   const input = await page
     .locator('#outcome pre')
-    .evaluate((pre) => [pre.innerText.split('\n').at(-1), pre.scrollHeight - pre.clientHeight]);
+    .evaluate((pre) => [pre.textContent.split('\n').at(-1), pre.scrollHeight - pre.clientHeight]);
   expect(input).toEqual(['  line 399', 0]);
   const copied = async () => {
     await page.locator('.step button').first().press('Enter');

@@ -6,7 +6,7 @@ import { createAgent, later, readRun, tool } from 'stopwise';
 import { call, httpError, mockClaude, reply } from 'stopwise/testing';
 import { expect, test, vi } from 'vitest';
 import { incident } from './incident.js';
-import { built, KEY, workspace } from './support.js';
+import { built, eventually, KEY, workspace } from './support.js';
 
 const model = 'claude-sonnet-5-6';
 const define = (name, run, options) =>
@@ -143,8 +143,14 @@ test.each([
 });
 
 test('a write that a crash cut off is marked before any resume, and its command settles it', async () => {
-  const { start, report, paste, results } = await pasting([call('bash', { command: 'kill -9 $PPID' }), 'Done.']);
-  await start(['run', 'Go.', '--shell', '--yes', '--id', 'r']).done;
+  const { start, report, paste, results, has } = await pasting([
+    call('bash', { command: 'touch paid; sleep 30' }),
+    'Done.',
+  ]);
+  const { child, done } = start(['run', 'Go.', '--shell', '--yes', '--id', 'r']);
+  await eventually(() => expect(has('paid')).toBe(true));
+  child.kill('SIGKILL');
+  await done;
   const { markup, commands } = await report('r');
   expect(markup).toContain('interrupted write');
   await paste(commands[0].replace('VALUE', 'paid'));
