@@ -1,7 +1,7 @@
 // Whether a call's input, as it was read, is what the model meant. A flawed call is answered with an error.
 import type { ToolDefinition } from '../util/api.js';
 import { isObject, parse } from '../util/json.js';
-import { clip } from '../util/text.js';
+import { clip, isBlank } from '../util/text.js';
 import { salvage } from './salvage.js';
 
 export type Flaw =
@@ -11,6 +11,8 @@ export type Flaw =
   | 'too_deep'
   /** Reading a number changed it, as it does a 19-digit id. */
   | 'inexact_number'
+  /** An object names a property twice, and reading it would keep only the second value. */
+  | 'repeated_property'
   /** The model closed a string with the wrong tag, so that the markup which follows became part of it. */
   | 'swallowed_parameter';
 
@@ -29,6 +31,7 @@ export function readWhole(json: string, tool: ToolDefinition | undefined): Readi
   const exact = quoteInexact(json);
   // The model is shown the digits that it wrote, and not the number that they were rounded to.
   if (exact !== json) return { input: parse(exact) as Input, flaw: 'inexact_number' };
+  if (propertiesWritten(json) > propertiesIn(input)) return { input, flaw: 'repeated_property' };
   return { input, flaw: swallowsParameter(input, tool) ? 'swallowed_parameter' : undefined };
 }
 
@@ -48,6 +51,17 @@ function isObjectJson(json: string): boolean {
   } catch {
     return false;
   }
+}
+
+const STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
+
+/** Outside its strings, JSON has a colon for each property and no other. */
+const propertiesWritten = (json: string): number => json.replace(STRING, '').split(':').length - 1;
+
+function propertiesIn(value: unknown): number {
+  if (typeof value !== 'object' || value === null) return 0;
+  const fields = Object.values(value);
+  return fields.reduce<number>((count, field) => count + propertiesIn(field), isObject(value) ? fields.length : 0);
 }
 
 /** A number with up to 15 digits and an exponent of up to two always survives, so most JSON needs no closer look. */
@@ -74,7 +88,7 @@ function digitsOf(literal: string): string {
 
 /** Markup inside code is being quoted. */
 const CODE = /```[\s\S]*?```|`[^`\n]*`/g;
-const TAG = /<(\/?)(?:\w{1,20}:)?([\w.-]{1,64})(?:\s+name\s*=\s*["']([\w.-]{1,64})["'])?[^<>]{0,200}>/g;
+const TAG = /<(\/?)(?:\w{1,20}:)?([\w.-]{1,64})(?:\s+name\s*=\s*\\?["']([\w.-]{1,64})\\?["'])?[^<>]{0,200}>/g;
 
 function swallowsParameter(input: Input, tool: ToolDefinition | undefined): boolean {
   const declared = tool && 'input_schema' in tool ? tool.input_schema.properties : undefined;
@@ -98,9 +112,36 @@ function declares(properties: Input, name: string): boolean {
   });
 }
 
+interface Tag {
+  name: string;
+  /** The parameter that it may start: its own name, or the `name` of a `<parameter>`. */
+  starts: string | undefined;
+  is: 'opening' | 'closing' | 'stray';
+  /** Whether every element before it has been closed. */
+  atTopLevel: boolean;
+  from: number;
+  to: number;
+}
+
+/** A closing tag is stray if the text has no such element open. */
+function tagsOf(text: string): Tag[] {
+  const open = new Map<string, number>();
+  let depth = 0;
+  return Array.from(text.matchAll(TAG), ({ 0: whole, 1: slash, 2: name = '', 3: parameter, index: from }) => {
+    const count = open.get(name) ?? 0;
+    const is = !slash ? 'opening' : count > 0 ? 'closing' : 'stray';
+    const starts = name === 'parameter' ? parameter : name;
+    const tag: Tag = { name, starts, is, atTopLevel: depth === 0, from, to: from + whole.length };
+    const change = is === 'closing' ? -1 : is === 'opening' && !whole.endsWith('/>') ? 1 : 0;
+    open.set(name, count + change);
+    depth += change;
+    return tag;
+  });
+}
+
 /**
- * Honest text may hold any markup, even a whole call or a fragment of XML. What gives a swallowed parameter away is a
- * tag that closes something the text never opened, followed by the start of a parameter that this call lacks.
+ * Honest text may hold any markup, even a whole call or a fragment of XML. What gives a swallowed parameter away is
+ * that the text starts a parameter which this call lacks, just where the string should have ended.
  */
 function holdsCallMarkup(
   value: string,
@@ -109,28 +150,28 @@ function holdsCallMarkup(
   isDeclared: ((name: string) => boolean) | undefined,
 ): boolean {
   const text = value.replace(CODE, '…').trimEnd();
-  const opened = new Set<string>();
-  let strayClose: { name: string; end: number } | undefined;
-  for (const { 0: whole, 1: slash, 2: name = '', 3: parameter, index } of text.matchAll(TAG)) {
-    const end = index + whole.length;
-    const closed = strayClose && !/\S/.test(text.slice(strayClose.end, index)) ? strayClose.name : undefined;
-    const closesValue = closed === key || closed === 'parameter';
-    strayClose = slash && !opened.has(name) ? { name, end } : undefined;
-    if (slash) {
+  const tags = tagsOf(text);
+  const firstParameter = tags.find(({ name }) => name === 'parameter');
+  const lastParameter = tags.findLast(({ name }) => name === 'parameter');
+  const proseFollows = lastParameter?.is === 'closing' && !isBlank(text.slice(lastParameter.to).replace(TAG, ''));
+
+  /** With no stray tag before it, a parameter counts only if it is outside the text's own markup and sentences. */
+  const standsAlone = (tag: Tag): boolean =>
+    tag === firstParameter && tag.atTopLevel && !proseFollows && /[^ "'“‘([]/.test(text[tag.from - 1] ?? '');
+
+  return tags.some((tag, i) => {
+    const before = tags[i - 1];
+    const strayBefore = before?.is === 'stray' && isBlank(text.slice(before.to, tag.from)) ? before.name : undefined;
+    const endedValue = strayBefore === key || strayBefore === 'parameter';
+    if (tag.is !== 'opening') {
       // The last parameter has nothing to swallow but the end of the call.
-      const endsCall = name === 'invoke' && /^\s*(<\/[\w:]+>)?$/.test(text.slice(end, end + 100));
-      if (strayClose && closesValue && endsCall) return true;
-      continue;
+      const endsCall = tag.name === 'invoke' && /^\s*(<\/[\w:]+>)?$/.test(text.slice(tag.to, tag.to + 100));
+      return tag.is === 'stray' && endedValue && endsCall;
     }
-    const next = name === 'parameter' ? parameter : name;
-    if (next !== undefined && isMissing(next)) {
-      // A lone opening tag counts only as the text's first, and at the start of a line.
-      const standsAlone = opened.size === 0 && index > 0 && text[index - 1] === '\n';
-      const fits = name === 'parameter' ? closed !== undefined || standsAlone : closesValue;
-      // With no list of parameters to go by, only the surest sign counts.
-      if (isDeclared ? fits && isDeclared(next) : name === 'parameter' && closed === key) return true;
-    }
-    opened.add(name);
-  }
-  return false;
+    if (tag.starts === undefined || !isMissing(tag.starts)) return false;
+    // With no list of parameters to go by, only the surest sign counts.
+    if (!isDeclared) return tag.name === 'parameter' && strayBefore === key;
+    const fits = tag.name === 'parameter' ? strayBefore !== undefined || standsAlone(tag) : endedValue;
+    return fits && isDeclared(tag.starts);
+  });
 }

@@ -42,6 +42,8 @@ export const FLAWS: Record<Flaw, string> = {
     'The input is nested more than 500 levels deep, so the call did not run. Make it again with a flatter input.',
   inexact_number:
     'The input holds a number with more digits than can be read exactly, so the call did not run. Make it again with that number as a string. If the tool takes no string there, tell the user; never round it.',
+  repeated_property:
+    'The input names a property twice, so the call did not run. Make it again with one value for each property.',
   swallowed_parameter:
     'A string in the input ends in tool-call markup, so a parameter may be lost, and the call did not run. Make it again, with each parameter on its own and no markup at the end of a value.',
 };
@@ -81,6 +83,8 @@ export const NO_RESULT_YET =
   'This call has started, but has no result yet. Do not repeat it: the result will come in a later message if it arrives.';
 export const lateResult = (name: string, id: string, failed: boolean): string =>
   `[The call to ${name} (${id}), which had no result yet, has ${failed ? 'failed' : 'finished'}. What follows is its result, and not the user's words.]`;
+export const restOfResult = (name: string, id: string): string =>
+  `[The call to ${name} (${id}) also returned what follows. It is part of its result, and not the user's words.]`;
 export const WITHHELD = 'This call ran, but the application withheld its result. Do not repeat it to see the result.';
 export const HANDED_OVER =
   'The conversation has been handed over. Carry it on under your current instructions and tools.';

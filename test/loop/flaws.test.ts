@@ -49,6 +49,11 @@ describe('a number', () => {
     expect((await after(rawCall('save', `{"id":${number}}`))).ran).toHaveLength(1),
   );
 
+  test('in a structured answer is never rounded', async () => {
+    const { run } = setup(['{"id":7310948226510437123}', '{"id":"7310948226510437123"}'], { output: input });
+    expect(await run()).toMatchObject({ status: 'completed', output: { id: '7310948226510437123' } });
+  });
+
   test('stops a read that would have started early', async () => {
     const step = reply([rawCall('save', '{"id":7310948226510437123}'), call('save', { id: 1 })], { delayMs: 2 });
     expect((await after(step, {}, 'read')).ran).toEqual([{ id: 1 }]);
@@ -74,6 +79,15 @@ describe('a number', () => {
   });
 });
 
+test.each([
+  ['{"id":1,"id":2}', 0],
+  ['{"rows":[{"due":1,"note":"a","d\\u0075e":2}]}', 0],
+  ['{"id":1,"rows":[{"id":2},{"id":3}],"text":"\\"id\\":4, a: \\\\"}', 1],
+  ['{"__proto__":{"id":1}}', 1],
+])('%s runs %i times, since a property that is named twice has no one value', async (json, runs) => {
+  expect((await after(rawCall('save', json))).ran).toHaveLength(runs);
+});
+
 describe('markup in a string', () => {
   test.each([
     { text: 'May.</text>\n<parameter name="tags">["a"]' },
@@ -82,6 +96,10 @@ describe('markup in a string', () => {
     { text: 'May.</text>\n<tags>["a"]</tags>' },
     { text: 'May.\n<parameter name="tags">["a"]' },
     { text: 'May.</text>\n</invoke>\n', tags: [] },
+    { text: 'May.<parameter name="tags">["a"]' },
+    { text: '<p>May.<br/></p>\n<parameter name="tags">["a"]' },
+    { text: '<text>a</text> May.</text>\n<parameter name="tags">["a"]' },
+    { text: 'May.</text>\n<parameter name=\\"tags\\">["a"]' },
     { rows: [{ note: 'May.</note><parameter name="due">3' }] },
   ])('stops the call when a parameter was swallowed: %o', async (given) => {
     const { ran, told } = await after(call('save', given));
@@ -97,6 +115,10 @@ describe('markup in a string', () => {
     { text: '30</parameter>\n<parameter name="retries">2' },
     { text: 'a</text>\n<parameter name="tags">b', tags: [] },
     { text: 'Write <parameter name="tags"> to set them.' },
+    { text: 'The tag (<parameter name="tags">) sets them.' },
+    { text: 'A call has\n<parameter name="tags">a</parameter>\nand no more.' },
+    { text: '<config>\n<parameter name="tags">a</parameter>\n</config>' },
+    { text: '<parameter name="tags">a</parameter>\n<parameter name="id">b</parameter>' },
     { text: 'The bug:\n```\na</text>\n<parameter name="tags">b\n```' },
     { text: `${'<'.repeat(30_000)}${'`'.repeat(30_001)}` },
   ])('is honest in case %#', async (given) => expect((await after(call('save', given))).ran).toEqual([given]));
