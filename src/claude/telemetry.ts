@@ -1,5 +1,4 @@
 // Metrics for each request, after OpenTelemetry's GenAI conventions. The SDK makes the spans, but has no metrics.
-import type { Anthropic } from '@anthropic-ai/sdk';
 import { type Attributes, type Meter, type MeterProvider, metrics, type TracerProvider } from '@opentelemetry/api';
 import { isObject } from '../util/json.js';
 import type { Client } from './client.js';
@@ -31,18 +30,6 @@ export function telemetryOf(client: Client): Telemetry | undefined {
     tracerProvider: openTelemetry?.tracerProvider,
     maxContentBytes: contentMode === 'content' ? maxContentBytes : undefined,
   };
-}
-
-const contentless = new WeakMap<Client, Client>();
-
-/** The same client, but its spans hold no prompts or replies. The SDK has no such setting for a single request. */
-export function withoutContent(client: Client): Client {
-  if (telemetryOf(client)?.maxContentBytes === undefined) return client;
-  const sdk = client as Anthropic;
-  const traces = { ...sdk.openTelemetry.traces, contentMode: 'metadata_only' as const };
-  const copy = contentless.get(client) ?? sdk.withOptions({ openTelemetry: { ...sdk.openTelemetry, traces } });
-  contentless.set(client, copy);
-  return copy;
 }
 
 /** The conventions' buckets: seconds that double from 0.01 to 82, and tokens that quadruple from 1 to 67 million. */

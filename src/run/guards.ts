@@ -34,10 +34,6 @@ export async function screenInput(agents: readonly Config[], user: UserCode, giv
 
 export const screensResults = (agents: readonly Config[]): boolean => agents.some(({ hooks }) => hooks.afterTool);
 
-/** Whether a guard may yet change what the model says: `beforeFinish` an answer, or `afterTool` a sub-agent's. */
-export const screensReplies = ([own, ...above]: readonly Config[]): boolean =>
-  own?.hooks.beforeFinish !== undefined || screensResults(above);
-
 /** The answer as the guards leave it, and a notice if one of them failed. It rejects only when the run is stopped. */
 export async function screenResult(
   { agents, user, plan, scope }: Pick<Session, 'agents' | 'user' | 'plan' | 'scope'>,

@@ -7,7 +7,6 @@ import { mayHaveArrived } from '../../claude/network.js';
 import type { Permit } from '../../claude/rate-queue.js';
 import type { Reply } from '../../claude/reply.js';
 import { send } from '../../claude/send.js';
-import { withoutContent } from '../../claude/telemetry.js';
 import { type Weight, weighText } from '../../context/size.js';
 import { type Request, thinkingBudgetOf } from '../../loop/body.js';
 import { isRejection } from '../../loop/failures.js';
@@ -17,7 +16,6 @@ import { defined, stringify } from '../../util/json.js';
 import { describe, redact } from '../../util/text.js';
 import { unknownPrice } from '../family.js';
 import type { Funding } from '../funding.js';
-import { screensReplies } from '../guards.js';
 import type { Session } from '../session.js';
 
 export const idleMsOf = ({ agent, plan }: Pick<Session, 'agent' | 'plan'>): number =>
@@ -26,7 +24,7 @@ export const idleMsOf = ({ agent, plan }: Pick<Session, 'agent' | 'plan'>): numb
 /** What sending a request needs. */
 export type Sending = Pick<
   Session,
-  'agent' | 'agents' | 'thread' | 'plan' | 'scope' | 'log' | 'user' | 'trace' | 'scratch' | 'newFunding'
+  'agent' | 'thread' | 'plan' | 'scope' | 'log' | 'user' | 'trace' | 'scratch' | 'newFunding'
 >;
 
 /** `useful` is the least output, above any thinking budget, that is worth paying for the prompt. */
@@ -97,7 +95,7 @@ export async function attempt(
     sent = true;
     const headers = summary ? { 'x-stopwise-request': 'summary' } : undefined;
     const traceAs = session.trace?.recording ? session.user.runId : undefined;
-    const client = screensReplies(session.agents) ? withoutContent(plan.target.client) : plan.target.client;
+    const { client } = plan.target;
     await send(
       { client, body, scope, idleMs: idleMsOf(session), headers, traceAs, onAccepted: permit.accepted },
       reply,
