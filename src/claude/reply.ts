@@ -82,7 +82,7 @@ export class Reply {
   }
 
   /** The request says which parameters each tool has, and what to estimate if the stream gives no counts. */
-  answers(request: Body): void {
+  setRequest(request: Body): void {
     this.#request = request;
   }
 

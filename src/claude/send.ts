@@ -60,7 +60,7 @@ export async function send(sending: Sending, reply: Reply): Promise<void> {
 async function receive(sending: Sending, reply: Reply): Promise<void> {
   const scope = new Scope(sending.scope);
   const watchdog = new Watchdog(scope, sending.idleMs);
-  reply.answers(sending.body);
+  reply.setRequest(sending.body);
   try {
     await scope.race(stream(sending, scope, watchdog, reply));
   } catch (error) {

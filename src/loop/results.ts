@@ -1,8 +1,9 @@
 // From what became of a call to the entries that answer it.
 import type { Decision } from '../outcome.js';
+import { splitAtReferences, unmixSearchResults } from '../tools/mixed-results.js';
 import { content, type Encoding, encode, isContent, lengthOf } from '../tools/results.js';
 import { specFor } from '../tools/toolbox.js';
-import { type ResultContent, textBlock } from '../util/api.js';
+import { type ResultBlock, type ResultContent, textBlock } from '../util/api.js';
 import { adopt, copy, defined, type Json, parse, same, stringify } from '../util/json.js';
 import { clip } from '../util/text.js';
 import type { Step } from './call.js';
@@ -106,6 +107,19 @@ function uncutFact({ target, secrets }: Plan, { id }: Call, value: unknown): Fac
   return { type: 'uncut', call: id, text: text as string };
 }
 
+function withNotes(notes: string, said: ResultContent): ResultContent {
+  if (!notes) return said;
+  return typeof said === 'string' ? `${notes}\n${said}` : unmixSearchResults([textBlock(notes), ...said]);
+}
+
+/** What stands beside tool references is sent after the results, where it would pass for the user's own words. */
+function withHeading({ id, use }: Call, said: ResultContent): ResultContent {
+  const split = splitAtReferences(said);
+  if (!split) return said;
+  const rest = asUserContent(split.rest) as ResultBlock[];
+  return [...split.references, textBlock(words.restOfResult(use.name, id)), ...rest];
+}
+
 export function resultFacts(thread: Thread, plan: Plan, call: Call, answer: Answer): Fact[] {
   const { value, note, vetoed, ...rest } = answer;
   const [{ content: said, ...beside }, before] = encoded(thread, plan, call, answer);
@@ -120,7 +134,7 @@ export function resultFacts(thread: Thread, plan: Plan, call: Call, answer: Answ
   ]
     .filter(Boolean)
     .join('\n');
-  const whole = !notes ? said : typeof said === 'string' ? `${notes}\n${said}` : [textBlock(notes), ...said];
+  const whole = withHeading(call, withNotes(notes, said));
   const completes = rest.kind === 'ok' && !vetoed && specFor(plan.toolbox, call.use)?.final;
   const final = completes && { final: defined({ value: asJson(isContent(value) ? said : value) }) };
   const cut =

@@ -1,6 +1,7 @@
 // The part of the fold that follows a reply's calls until all are answered.
 import { weigh } from '../context/size.js';
-import { isCall, type ResultContent, type ToolResult } from '../util/api.js';
+import { splitAtReferences } from '../tools/mixed-results.js';
+import { type Block, isCall, type ResultContent, type ToolResult } from '../util/api.js';
 import { advance, hasEffects, hasStarted, isInDoubt, keepsKey } from './call.js';
 import type { CallFact, Entry, Fact } from './entries.js';
 import { freeKey, takeKey } from './keys.js';
@@ -79,7 +80,8 @@ function pin({ pins }: Thread, { pin: name, call, content }: Fact<'result' | 'la
   pins.set(name, { callId: call, content });
 }
 
-export function resultBlock({ use }: Call, content: ResultContent, isError: boolean): ToolResult {
+export function resultBlock({ use }: Call, whole: ResultContent, isError: boolean): ToolResult {
+  const content = splitAtReferences(whole)?.references ?? whole;
   const toolset = use.toolset_name ? { toolset_name: use.toolset_name } : {};
   return { type: 'tool_result', tool_use_id: use.id, content, ...(isError && { is_error: true }), ...toolset };
 }
@@ -88,9 +90,12 @@ function closeRound(thread: Thread, round: Round): void {
   const { task } = thread;
   const answered = round.calls.map((call) => ({ call, result: resultOf(call) as Fact<'result'> }));
   const blocks = answered.map(({ call, result }) => resultBlock(call, result.content, result.kind !== 'ok'));
+  const displaced = answered.flatMap(({ result }) => splitAtReferences(result.content)?.rest ?? []) as Block[];
   thread.round = undefined;
   addUser(thread, blocks);
-  const { likely } = weigh(blocks);
+  // They go ahead of any steer that is waiting, so that the user's words come last.
+  thread.inbox.blocks.unshift(...displaced);
+  const { likely } = weigh([...blocks, ...displaced]);
   task.meter.estimated += likely;
   for (const each of lineOf(thread)) each.task.meter.used.taskTokens += likely;
 

@@ -1,7 +1,7 @@
 import { content } from 'stopwise';
 import { call, text } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { image, results, setup, spy } from '../support/agents.js';
+import { image, json, results, setup, spy, unmarked } from '../support/agents.js';
 
 async function sentFor(value) {
   const { run, sent } = setup([call('t'), 'Done.'], { tools: [spy('t', { run: () => value })] });
@@ -52,4 +52,28 @@ test('text beside search results becomes one, so that they can still be cited', 
 
 test('search results beside an image become text', async () => {
   expect(await sentFor(content([found, image()]))).toEqual([text('Kettles (kb/1)\nThey boil.'), image()]);
+});
+
+const reference = { type: 'tool_reference', tool_name: 'api' };
+async function messageAfter(blocks, options) {
+  const tools = [spy('t', { run: () => content(blocks), approval: true }), spy('api', { defer_loading: true })];
+  const { run, sent } = setup([[call('t'), call('t', { n: 2 })], 'Done.'], { tools, approve: () => true, ...options });
+  expect((await run()).status).toBe('completed');
+  return unmarked(sent().messages.at(-1).content);
+}
+
+test('what stands beside tool references follows the results, under a heading', async () => {
+  const [result, heading] = [{ content: [reference] }, text(expect.stringContaining("not the user's words"))];
+  const rest = [heading, text('One tool fits.'), image()];
+  expect(await messageAfter([text('One tool fits.'), reference, image()])).toMatchObject([
+    result,
+    result,
+    ...rest,
+    ...rest,
+  ]);
+});
+
+test.each([[found], [reference]])("the loop's own note does not make a mix of %o", async (block) => {
+  const message = await messageAfter([block], { approve: () => ({ type: 'approve', input: { n: 3 } }) });
+  expect([message[0].content.at(-1), json(message)]).toEqual([block, expect.stringContaining('edited the input')]);
 });
