@@ -5,7 +5,7 @@ import pg from 'pg';
 import { sharedBudget } from 'stopwise';
 import { fileStore } from 'stopwise/node';
 import { postgresStore } from 'stopwise/postgres';
-import { chatAgent, chatClient } from './chat.js';
+import { chatAgent, chatClient, SCREENSHOT_CHARS_PER_TOKEN } from './chat.js';
 import { agentOn, task, timed } from './workload.js';
 
 const { job, where, ...given } = JSON.parse(process.argv[2]);
@@ -15,11 +15,21 @@ const store = pool ? postgresStore(pool) : fileStore(where);
 const jobs = {
   async message({ id }) {
     const agent = chatAgent(chatClient(), store);
-    const ms = await timed(async () => {
+    return timed(async () => {
       const { status } = await agent.run('One more question.', { id, inputId: crypto.randomUUID() });
       if (status !== 'completed') throw new Error(`The message ended ${status}.`);
     });
-    return ms;
+  },
+
+  async heap({ id }) {
+    let bytes;
+    function beforeFinish() {
+      globalThis.gc();
+      bytes = process.memoryUsage().heapUsed;
+    }
+    const agent = chatAgent(chatClient(SCREENSHOT_CHARS_PER_TOKEN), store, { beforeFinish });
+    const { messages } = await agent.run('One more question.', { id });
+    return { bytes, context: JSON.stringify(messages).length };
   },
 
   async spend({ baseURL, key, usd, runs }) {

@@ -1,16 +1,17 @@
-// Shared budgets, listing and reopening, on files and on PostgreSQL. Each function prints one table.
+// Shared budgets, stops, listing and reopening, on files and on PostgreSQL. Each function prints one table.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createAgent, listRuns, memoryStore, readRun, sharedBudget, stopRun, tool } from 'stopwise';
 import { call, mockClaude } from 'stopwise/testing';
-import { chatAgent, chatClient } from './chat.js';
+import { chatAgent, chatClient, SCREENSHOT_CHARS_PER_TOKEN, screenshot } from './chat.js';
 import { agentOn, median, model, table, task, timed } from './workload.js';
 
 /** @typedef {{ name: string, store: import('stopwise').Store, where: string }} Place */
 
 function startWorker(job, { where }, given) {
-  const child = fork(new URL('fleet-worker.js', import.meta.url), [JSON.stringify({ job, where, ...given })]);
+  const args = [JSON.stringify({ job, where, ...given })];
+  const child = fork(new URL('fleet-worker.js', import.meta.url), args, { execArgv: ['--expose-gc'] });
   let found;
   child.on('message', (message) => {
     found = message;
@@ -73,6 +74,56 @@ export async function reopening(places) {
   table(`One more message, in a fresh process, median of ${samples}`, head, rows);
 }
 
+export async function memory(places) {
+  const megabytes = (bytes) => (bytes / 1e6).toFixed(1);
+  const rows = [];
+  for (const place of places) {
+    const agent = chatAgent(chatClient(SCREENSHOT_CHARS_PER_TOKEN), place.store);
+    for (let turn = 0; turn < 200; turn++) await agent.run([screenshot()], { id: 'screenshots' });
+    const fresh = await startWorker('heap', place, { id: 'fresh' }).done;
+    const old = await startWorker('heap', place, { id: 'screenshots' }).done;
+    const journal = (await place.store.read('screenshots')).entries.reduce((sum, entry) => sum + entry.length, 0);
+    rows.push([place.name, ...[journal, old.context, old.bytes - fresh.bytes].map(megabytes)]);
+    for (const id of ['fresh', 'screenshots']) await place.store.delete(id);
+  }
+  const head = ['Store', 'MB of journal', 'MB of context', 'MB of heap, above a new chat'];
+  table('A chat of 200 screenshots, reopened in a fresh process', head, rows);
+}
+
+/** Stops 50 runs, each while a write is under way, and resumes them. A run that then waits has an unknown outcome. */
+async function unknownOutcomes({ store, again }, stop) {
+  const other = again();
+  const runs = new Map();
+  const input = { type: 'object' };
+  async function run({ turn }, { runId }) {
+    if (turn === 1) await stop(runs.get(runId), other);
+    return sleep(50, 'Saved.');
+  }
+  const agent = agentOn(model().client(), { store, tools: [tool({ name: 'save', description: 'Save.', input, run })] });
+  async function stopAndResume(_, number) {
+    const id = `deployed-${number}`;
+    runs.set(id, agent.start(task(3), { id }));
+    const { status } = await runs.get(id).outcome;
+    if (status !== 'aborted') throw new Error(`A run that was stopped ended ${status}.`);
+    const resumed = await agent.resume(id);
+    await store.delete(id);
+    return resumed.status;
+  }
+  const statuses = await Promise.all(Array.from({ length: 50 }, stopAndResume));
+  return statuses.filter((status) => status !== 'completed').length;
+}
+
+export async function deploying(places) {
+  const ways = [(run) => run.abort(), (run) => run.pause(), (run, store) => stopRun(store, run.id)];
+  const rows = [];
+  for (const place of places) {
+    const row = [place.name];
+    for (const stop of ways) row.push(await unknownOutcomes(place, stop));
+    rows.push(row);
+  }
+  table('Unknown outcomes, in 50 runs stopped during a write', ['Store', 'abort', 'pause', 'stopRun'], rows);
+}
+
 export async function stopping(places) {
   const rows = [];
   for (const { name, store, again } of places) {
@@ -118,7 +169,7 @@ async function fill(store, count) {
 
 export async function listing(places) {
   const rows = [];
-  for (const { name, store, runs, settle } of places) {
+  for (const { name, store, runs, settle, indexesFor } of places) {
     await fill(store, runs);
     const list = (options) =>
       timed(async () => {
@@ -134,8 +185,16 @@ export async function listing(places) {
       for (let sample = 0; sample < 5; sample++) ms.push(await list(options));
       times.push(median(ms).toFixed(0));
     }
-    rows.push([name, runs.toLocaleString('en'), ...times, (first / 1000).toFixed(1)]);
+    const indexes = (await indexesFor?.({ status: 'waiting', limit: 50 })) ?? ['none'];
+    rows.push([name, runs.toLocaleString('en'), ...times, (first / 1000).toFixed(1), indexes.join(', ')]);
   }
-  const head = ['Store', 'Runs', 'ms for the latest 50 that wait', "ms for one customer's", 's to list old runs once'];
+  const head = [
+    'Store',
+    'Runs',
+    'ms for the latest 50 that wait',
+    "ms for one customer's",
+    's to list old runs once',
+    'Indexes',
+  ];
   table('listRuns, median of 5', head, rows);
 }

@@ -6,10 +6,11 @@ import { join } from 'node:path';
 import pg from 'pg';
 import { fileStore } from 'stopwise/node';
 import { postgresStore } from 'stopwise/postgres';
+import { plansOf } from '../../test/support/query-plans.js';
 import { startPostgres } from '../../test/support/services.js';
-import { budgets, listing, reopening, stopping } from './fleet.js';
+import { budgets, deploying, listing, memory, reopening, stopping } from './fleet.js';
 
-const tables = { budgets, stopping, reopening, listing };
+const tables = { budgets, deploying, stopping, listing, reopening, memory };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(tables);
 if (!chosen.every((name) => Object.hasOwn(tables, name))) {
   console.error(`Name any of these, or none for all: ${Object.keys(tables).join(', ')}.`);
@@ -29,6 +30,7 @@ try {
       again: () => postgresStore(pool),
       runs: 100_000,
       settle: () => pool.query('VACUUM ANALYZE stopwise_runs'),
+      indexesFor: async (options) => (await plansOf(pool, options)).join().match(/stopwise_runs_\w+/g),
     },
   ].map((place) => ({ ...place, store: place.again() }));
   for (const name of chosen) await tables[name](places);

@@ -1,8 +1,13 @@
 import pg from 'pg';
+import { listRuns } from 'stopwise';
 import { postgresStore, schemaSql } from 'stopwise/postgres';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { spendTogether } from '../../bench/services/fleet.js';
 import * as old from '../fixtures/stores/postgres-1.js';
+import { fleetCases } from '../fleet/cases.js';
+import { all } from '../fleet/support.js';
 import { withCode, write } from '../stores/support.js';
+import { plansOf } from '../support/query-plans.js';
 import { startPostgres } from '../support/services.js';
 
 let server: Awaited<ReturnType<typeof startPostgres>>;
@@ -40,6 +45,40 @@ async function openAsOldWorker(pool, id) {
     close: () => pool.query(old.CLOSE, [run, owner]),
   };
 }
+
+describe('on PostgreSQL', () => {
+  fleetCases(async () => {
+    const { pool, url } = await database();
+    return [postgresStore(pool), postgresStore(poolAt(url))];
+  });
+});
+
+test('50 runs in 3 processes, one of them killed, use most of a budget and never pass it', async () => {
+  const { pool, url } = await database();
+  const { billed, spent, endings } = await spendTogether({ store: postgresStore(pool), where: url }, 0.5);
+  expect(endings).toEqual(Array(33).fill('usd'));
+  expect(billed).toBeGreaterThan(0.35);
+  expect(billed).toBeLessThanOrEqual(spent);
+  expect(spent).toBeLessThanOrEqual(0.5);
+});
+
+test('listRuns uses indexes among 100,000 runs, reads no journal, and pages through runs of one millisecond', async () => {
+  const { pool } = await database(schemaSql);
+  await pool.query(`
+    INSERT INTO stopwise_runs (key, id, length, listed_length, lease_until, status, updated_at, usage, metadata, tags)
+    SELECT sha256(n::text::bytea), n, 1, 1, now(), CASE WHEN n % 100 = 0 THEN 'waiting' ELSE 'completed' END,
+      n / 30000, '{}', '{}', ARRAY[md5(n::text)]
+    FROM generate_series(1, 100000) n;
+    ANALYZE stopwise_runs`);
+  const filters = [{}, { status: 'waiting' }, { status: 'aborted' }, { metadata: { team: 'a' } }, { updatedBefore: 1 }];
+  for (const filter of filters) {
+    const plans = (await plansOf(pool, { ...filter, limit: 50 })).join('\n');
+    expect(plans).toMatch(/stopwise_runs_by_/);
+    expect(plans).not.toMatch(/Seq Scan|stopwise_entries/);
+  }
+  const waiting = await all(listRuns(postgresStore(pool), { status: 'waiting' }));
+  expect(waiting.map(({ id }) => Number(id))).toEqual(Array.from({ length: 1000 }, (_, i) => 100_000 - 100 * i));
+});
 
 describe('the tables of the first release', () => {
   test('are revised under an old worker, which goes on writing, reading and deleting', async () => {
