@@ -74,6 +74,7 @@ const OPTIONAL_PARTS: [RegExp, Cure][] = [
   [/task[_ -]budget/i, 'task_budget'],
   [/output_config\.format|output[_ ]format|structured output|too complex for compil|grammar is too/i, 'format'],
   [/cache_control|prompt caching/i, 'cache'],
+  [/defer_loading/, 'tool_search'],
   [/tool_definition|inline-tools/i, 'inline_tools'],
   [/tool_(addition|removal)|mid-conversation-tool-changes/i, 'tool_changes'],
   [/clear[_-]at/i, 'clear_at'],
@@ -115,7 +116,7 @@ const NOT_THE_MESSAGES = anyOf(
 export function cureOfWording(message: string, namesAPlace: boolean): Cure | undefined {
   const match = (table: [RegExp, Cure][]): Cure | undefined => table.find(([pattern]) => pattern.test(message))?.[1];
   const part = match(OPTIONAL_PARTS);
-  if (/^(tools|system)[.:[]/.test(message)) return part === 'cache' ? part : undefined;
+  if (/^(tools|system)[.:[]/.test(message)) return part === 'cache' || part === 'tool_search' ? part : undefined;
   if (part) return part;
   const content = match(CONTENT);
   if (namesAPlace || /tool_(use|result)|tool reference/i.test(message)) return content ?? 'history';

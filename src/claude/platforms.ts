@@ -17,7 +17,7 @@ export type Feature =
   | 'tool_changes'
   /** A `tool_addition` that carries the tool's whole definition. */
   | 'inline_tools'
-  /** The API's own search over deferred tools. */
+  /** `defer_loading`, and with it any search for tools. */
   | 'tool_search'
   /** The API's account of why the cache missed. */
   | 'diagnostics';

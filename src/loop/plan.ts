@@ -59,7 +59,7 @@ export type Action =
 
 export const record = (...facts: Fact[]): Action => ({ type: 'record', facts });
 
-export const lacks = ({ task }: Thread, { target }: Plan, feature: Feature): boolean =>
+export const lacks = ({ task }: Thread, { target }: Pick<Plan, 'target'>, feature: Feature): boolean =>
   target.lacks.includes(feature) || task.route.learned.off.includes(feature);
 
 export const usesGrammar = (thread: Thread, plan: Plan): boolean =>

@@ -5,10 +5,11 @@
 // that was discarded or replaced, content that was withdrawn, or a branch that an edit abandoned.
 import { findPassages, passageAt, type Source } from '../context/passages.js';
 import { flatten } from '../history/blocks.js';
-import { type Block, blocksOf, isThinking, type Message, type ResultBlock } from '../util/api.js';
+import { type Block, blocksOf, isThinking, type Message, type ResultBlock, withBlocks } from '../util/api.js';
 import { stringify } from '../util/json.js';
 import type { Entry } from './entries.js';
 import { threadOf } from './fold.js';
+import { takingEffect, withoutGuesses } from './rejections/trial.js';
 import { replayer } from './replay.js';
 import { newState, type Thread } from './state.js';
 import { RECALL, recalled } from './words.js';
@@ -32,9 +33,9 @@ export function recallable(entries: readonly Entry[], callId: string | undefined
     if (entry.type === 'uncut') uncut.set(entry.call, entry.text);
     // A crash can leave the text of a try without its result.
     else if (entry.type === 'start') uncut.delete(entry.call);
-    else if (entry.type === 'distilled') {
-      const gone = sourcesIn(thread.messages.slice(0, entry.from), uncut, sources.length);
-      removed.set(thread, [...sources, ...gone]);
+    else if (takingEffect(entry, thread).some(({ type }) => type === 'distilled')) {
+      const gone = entry.type === 'distilled' ? thread.messages.slice(0, entry.from) : removedByRepair(thread);
+      removed.set(thread, [...sources, ...sourcesIn(gone, uncut, sources.length)]);
     } else if (entry.type === 'late' && uncut.has(entry.call)) {
       // A late result joins the history as a message, which does not name its call.
       removed.set(thread, [...sources, { id: entry.call, label: recalled.late, text: uncut.get(entry.call) ?? '' }]);
@@ -55,6 +56,13 @@ export function recallable(entries: readonly Entry[], callId: string | undefined
   const thread = threadOf(state, callId);
   const stillShown = sourcesIn(thread.messages, uncut, 0).filter(({ id }) => uncut.has(id));
   return [...(removed.get(thread) ?? []), ...stillShown];
+}
+
+/** A distillation that answers a rejection is applied first, and counts only once the API accepts the next request. */
+function removedByRepair(thread: Thread): Message[] {
+  const kept = new Set(thread.messages.flatMap(blocksOf));
+  const isGone = (block: Block): boolean => !kept.has(block);
+  return withoutGuesses(thread).messages.map((message) => withBlocks(message, blocksOf(message).filter(isGone)));
 }
 
 /** `earlier` is how many sources came before these, so that each gets an id of its own. */

@@ -52,7 +52,9 @@ export function setUp(state: State, thread: Thread, plan: Plan): Action | undefi
   const samePlatform = (setup?.platform ?? platform) === platform;
   const sameModel = setup?.model === model && setup.ownModel === plan.ownModel;
   const samePrompt = setup?.prefix === prefix && same(setup.off, off);
-  const unsupported = messages.some((message) => isUnsupported(thread, plan, message));
+  const unsupported =
+    messages.some((message) => isUnsupported(thread, plan, message)) ||
+    (lacks(thread, plan, 'tool_search') && plan.target.tools.some(isDeferred));
   if (sameModel && samePlatform && samePrompt && setup.prompt && !unsupported) return forgetUndeclared(thread, plan);
 
   const fact: Fact<'setup'> = {
@@ -115,6 +117,8 @@ function changeTo(wanted: Prompt, { prompt, frozen }: Setup, thread: Thread, pla
     (definition) => 'name' in definition && !isServerTool(definition),
   );
   if (redefined || !referable || (declares.length > 0 && [...declared.values()].every(isDeferred))) return undefined;
+  if (lacks(thread, plan, 'tool_search') && (declares.length > 0 || [...declared.values()].some(isDeferred)))
+    return undefined;
 
   const refer = (type: 'tool_addition' | 'tool_removal', definition: ToolDefinition): Block => ({
     type,

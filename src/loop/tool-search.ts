@@ -3,6 +3,7 @@
 // A search answers with `tool_reference` blocks, which the API expands in place. The request's own `tools` never change,
 // so the cache and the thinking stay valid. The search is a client tool, and not the API's own, because it can then leave
 // out the tools that are off, and what it loads is known before the request that pays for it.
+import type { Target } from '../claude/target.js';
 import { rank } from '../context/rank.js';
 import { isDeferred, weighTools } from '../context/size.js';
 import { content } from '../tools/results.js';
@@ -34,9 +35,17 @@ export function withDeferral(
   });
 }
 
+/** For a model or an endpoint that takes no `defer_loading`: every tool is in view. */
+export function withoutDeferral(target: Target): Target {
+  if (!target.tools.some(isDeferred)) return target;
+  const tools = target.tools.map((definition) => omit(definition, 'defer_loading') as ToolDefinition);
+  return { ...target, tools, prefixId: `${target.prefixId}-loaded` };
+}
+
 /** What the search tool answers. It looks among the tools in force, so it never loads one that is off. */
 export function searchTools({ setup }: Thread, query: string): unknown {
-  const tools = setup?.prompt?.tools.filter(isDeferred) ?? [];
+  const allInView = setup?.frozen?.tools.every((definition) => !isDeferred(definition));
+  const tools = allInView ? [] : (setup?.prompt?.tools.filter(isDeferred) ?? []);
   const names = tools.map(nameOf);
   const words: string[] = query.toLowerCase().match(/[\w-]+/g) ?? [];
   const named = names.filter((name) => words.includes(name.toLowerCase()));

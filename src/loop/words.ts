@@ -194,7 +194,6 @@ export const recalled = {
   nothing: 'There is nothing to recall: you can still see everything.',
   noMatch: 'Nothing matches. Try other words, or an empty query to list the sources.',
   more: '[There are more matches. To see them, use more exact words, or one source and a later offset.]',
-  noSource: (id: string): string => `There is no source ${JSON.stringify(id)}. Use an empty query to list them.`,
   list: (sources: readonly Source[]): string =>
     sources.map(({ id, label, text }) => `${id}: ${label}, ${text.length} characters`).join('\n'),
   passage: ({ source, offset, text }: Passage): string =>

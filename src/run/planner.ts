@@ -3,9 +3,10 @@ import type { Target } from '../claude/target.js';
 import { sum, type Weight, weighDeferred, weighText, weighTools } from '../context/size.js';
 import type { Prompt } from '../loop/entries.js';
 import { type Budget, ceilingsOf } from '../loop/limits.js';
-import type { Plan } from '../loop/plan.js';
+import { lacks, type Plan } from '../loop/plan.js';
 import { withoutTools } from '../loop/setup-fold.js';
 import type { Thread } from '../loop/state.js';
+import { withoutDeferral } from '../loop/tool-search.js';
 import { nameOf } from '../tools/toolbox.js';
 import { textOf } from '../util/api.js';
 import type { Config } from './config.js';
@@ -27,7 +28,15 @@ export class Planner {
 
   planFor(agent: Config, above: readonly Budget[], hasApprover: boolean): Plan {
     const { task, setup, disabled } = this.#thread;
-    const from = [agent, task.route, task.brief.limits, setup, disabled.join(), above[0]];
+    const from = [
+      agent,
+      task.route,
+      task.route.learned.off.length,
+      task.brief.limits,
+      setup,
+      disabled.join(),
+      above[0],
+    ];
     if (!this.#last?.from.every((part, i) => part === from[i]))
       this.#last = { from, plan: this.#make(agent, above, hasApprover) };
     return this.#last.plan;
@@ -40,7 +49,8 @@ export class Planner {
     // An agent that resumes a task may have fewer failovers, hooks and predicates than the one that began it.
     const index = Math.min(task.route.target, targets.length - 1);
     const own = targets[index] as Target;
-    const target = hooks.beforeRequest && task.route.model ? agent.targetFor(task.route.model) : own;
+    const chosen = hooks.beforeRequest && task.route.model ? agent.targetFor(task.route.model) : own;
+    const target = lacks(this.#thread, { target: chosen }, 'tool_search') ? withoutDeferral(chosen) : chosen;
     const disabled = wasOff.filter((name) => toolbox.specs.get(name)?.enabled);
     const prompt: Prompt = { system: target.system, tools: target.tools };
     // The setup lags behind `disabled` while a turn is paused, and the request follows the setup.

@@ -139,6 +139,14 @@ describe('after a distillation', () => {
     expect(lastResult(second)).toMatch(/the result of page.*\nThe gate code is 4417/);
   });
 
+  test('a fact is found when it was the API that forced the distillation', async () => {
+    const options = { context: { recall: true, count: 'never' }, mock: { window: 16_000 }, rejects: true };
+    const t = forgetful([recall('gate code'), '4417.'], options);
+    await t.run();
+    expect(t.mock.rejected[0].rejection).toContain('too long');
+    expect(lastResult(t).match(/4417/g)).toHaveLength(1);
+  });
+
   test('an answer that beforeFinish replaced is not', async () => {
     const hooks = { beforeFinish: ({ text }) => ({ replace: text.replace('4417', '####') }) };
     const t = forgetful([recall('gate code'), 'No.'], {

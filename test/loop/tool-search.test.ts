@@ -2,6 +2,7 @@ import { createAgent, handoff, memoryStore } from 'stopwise';
 import { call, mockClaude, thinking } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { json, MODEL, results, setup, spy } from '../support/agents.js';
+import { behindGateway, rejection } from '../support/gateway.js';
 import { models, platformClient, platforms } from '../support/platforms.js';
 
 const VERBS = ['create', 'list', 'update', 'delete', 'archive'];
@@ -101,6 +102,28 @@ test('a sub-agent that was stopped calls, in another process, the tool that it h
   const after = setup(['Refunded.'], options);
   await parentOf(after, ['Done.']).resume('job', { decisions: { r: { type: 'approve' } } });
   expect([refund.calls.length, loadedIn(after.sent()), thinkingIn(after.sent())]).toEqual([1, ['tool_search'], 1]);
+});
+
+describe('behind a gateway that rejects defer_loading', () => {
+  const rule = ({ tools }) =>
+    tools.some((tool) => tool.defer_loading) &&
+    rejection('tools.0.custom.defer_loading: Extra inputs are not permitted');
+
+  test('every tool is sent in view, and later tasks keep the thinking and are not rejected', async () => {
+    const script = [[thinking('Hm'), call('create_invoice_0')], 'Done.', search('ticket'), 'Done again.'];
+    const t = behindGateway(script, { rule, tools: many.slice(0, 10), context });
+    expect([(await t.chat()).status, (await t.chat()).status]).toEqual(['completed', 'completed']);
+    expect([t.gateway.answered, loadedIn(t.sent()).length, thinkingIn(t.sent())]).toEqual([1, 11, 1]);
+    expect(results(t.sent())[0].content).toContain('Use those that you can see');
+    expect(t.notices()).toContain('unsupported');
+  });
+
+  test('a tool that is switched on goes in the request itself', async () => {
+    const tools = [many[0], spy('refund', { enabled: ({ turn }) => turn > 1 })];
+    const t = behindGateway([call('create_invoice_0'), 'Done.'], { rule, tools });
+    expect((await t.chat()).status).toBe('completed');
+    expect(loadedIn(t.sent())).toEqual(['create_invoice_0', 'refund']);
+  });
 });
 
 describe('when the tools change', () => {

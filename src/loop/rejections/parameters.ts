@@ -2,6 +2,7 @@
 
 import { figureIn } from '../../claude/causes.js';
 import type { Feature } from '../../claude/platforms.js';
+import { isDeferred } from '../../context/size.js';
 import { isToolChange, withoutSystemMessages } from '../../history/system.js';
 import { blocksOf } from '../../util/api.js';
 import { splice } from '../edits.js';
@@ -55,9 +56,10 @@ function isInUse(thread: Thread, plan: Plan, feature: Feature): boolean {
     case 'tool_changes':
     case 'inline_tools':
       return messages.some((message) => blocksOf(message).some(isToolChange));
+    case 'tool_search':
+      return plan.target.tools.some(isDeferred);
     case 'cache':
     case 'diagnostics':
-    case 'tool_search':
       return true;
   }
 }
