@@ -3,7 +3,7 @@ import type { Decision } from '../outcome.js';
 import { splitAtReferences, unmixSearchResults } from '../tools/mixed-results.js';
 import { content, type Encoding, encode, isContent, lengthOf } from '../tools/results.js';
 import { specFor } from '../tools/toolbox.js';
-import { type ResultBlock, type ResultContent, textBlock } from '../util/api.js';
+import { isFromCode, type ResultBlock, type ResultContent, textBlock } from '../util/api.js';
 import { adopt, copy, defined, type Json, parse, same, stringify } from '../util/json.js';
 import { clip } from '../util/text.js';
 import type { Step } from './call.js';
@@ -74,7 +74,7 @@ export const asJson = (value: unknown): Json | undefined =>
 
 function encodingOf(plan: Plan, { use }: Call, kind: Answer['kind']): Omit<Encoding, 'maxChars' | 'report'> {
   // The API takes nothing but text in an error, or in the answer to a call made from code.
-  const textOnly = kind !== 'ok' || (use.caller !== undefined && use.caller.type !== 'direct');
+  const textOnly = kind !== 'ok' || isFromCode(use);
   return { media: plan.target.media, secrets: plan.secrets, textOnly };
 }
 
