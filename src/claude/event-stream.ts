@@ -42,7 +42,7 @@ export async function readEvents(
   const reader = response.body?.getReader();
   const cancel = (): void => void reader?.cancel().catch(() => undefined);
   // A custom `fetch` may give a body that knows nothing of the signal.
-  signal.addEventListener('abort', cancel);
+  signal.addEventListener('abort', cancel, { once: true });
   let bytes = 0;
   while (reader && !signal.aborted) {
     const { done, value } = await reader.read().catch(dropped);
@@ -54,6 +54,8 @@ export async function readEvents(
     parser.feed(decoder.decode(value, { stream: true }));
     listener.chunk();
   }
+  // The SDK keeps the signal for a while, and through this listener it would keep the reply and its whole request.
+  signal.removeEventListener('abort', cancel);
   if (signal.aborted) return cancel();
   // The last line may have no line ending.
   parser.feed('\n\n');
