@@ -1,8 +1,19 @@
 // Every feature at once, under a random model and a random user, with crashes, so that the features meet each other.
 import fc from 'fast-check';
-import { checkHistory, content, createAgent, handoff, later, memoryStore, readRun, UnknownOutcome } from 'stopwise';
+import {
+  checkHistory,
+  content,
+  createAgent,
+  handoff,
+  later,
+  memoryStore,
+  readRun,
+  sharedBudget,
+  UnknownOutcome,
+} from 'stopwise';
 import { broken, call, mockClaude, reply, thinking } from 'stopwise/testing';
 import { expect, test } from 'vitest';
+import { expectSameFromCheckpoint, expectStoredCheckpointToHold, PADDING } from '../fleet/checkpoints.js';
 import { image, json, spy } from '../support/agents.js';
 import { dying } from '../support/dying-store.js';
 import { models, platformClient } from '../support/platforms.js';
@@ -49,6 +60,8 @@ const scenario = record({
   context: record({ recall: fc.boolean(), toolSearch: fc.boolean(), keepImages: oneOf(undefined, 1) }),
   switchesModel: fc.boolean(),
   usd: oneOf(Infinity, Infinity, 0.04),
+  sharedUsd: oneOf(100, 100, 0.1),
+  cut: nat(10_000),
 });
 
 function scriptOf(steps) {
@@ -134,7 +147,7 @@ function startMove(agent, { does, pick, decision }, index, before, { landed }) {
   const inputs = (before?.events ?? []).filter(({ from, inputId }) => from === 'task' && inputId);
   const replaces = does === 'edit' ? inputs[pick % inputs.length]?.inputId : undefined;
   const input = does === 'rude' ? 'Something rude.' : `Message ${index}, with ${CARD}.`;
-  return agent.start(input, { id: 'r', inputId: `m${index}`, replaces });
+  return agent.start(input, { id: 'r', inputId: `m${index}`, replaces, metadata: index % 2 ? PADDING : undefined });
 }
 
 test('no mix of features, decisions and crashes poisons a history, pays twice, leaks or loses a cost', async () => {
@@ -142,10 +155,11 @@ test('no mix of features, decisions and crashes poisons a history, pays twice, l
   const holds = async (setting) => {
     const mock = mockClaude(scriptOf(setting.steps), { window: WINDOW });
     const [store, app, shown] = [memoryStore(), application(setting, mock), []];
+    const budget = sharedBudget(store, 'team', { usd: setting.sharedUsd });
     const stored = () => readRun(store, 'r').catch((error) => void expect(error.code).toBe('run_not_found'));
     for (const [index, move] of setting.moves.entries()) {
       const { by, at } = move.upset ?? {};
-      const agent = app.agent.with({ store: by === 'crash' ? dying(store, at, at % 2) : store });
+      const agent = app.agent.with({ budget, store: by === 'crash' ? dying(store, at, at % 2) : store });
       const handle = startMove(agent, move, index, await stored(), app);
       const first = shown.length;
       try {
@@ -158,6 +172,7 @@ test('no mix of features, decisions and crashes poisons a history, pays twice, l
       }
       const { status, messages, pending, deferred = [], error } = await handle.outcome;
       seen.add(status);
+      if (await expectStoredCheckpointToHold(store, 'r')) seen.add('checkpoint');
       expect([checkHistory(messages), error]).toEqual([[], undefined]);
       if (status === 'waiting') expect(pending.length + deferred.length).toBeGreaterThan(0);
     }
@@ -165,14 +180,30 @@ test('no mix of features, decisions and crashes poisons a history, pays twice, l
     expect([app.faults, app.serials]).toEqual([[], [...new Set(app.serials)]]);
     expect(json([shown, mock.requests, await store.read('r')])).not.toContain(CARD);
 
+    const { entries } = (await store.read('r')) ?? {};
+    if (entries) await expectSameFromCheckpoint('r', entries, 1 + (setting.cut % entries.length));
+
     const { events = [] } = (await stored()) ?? {};
     for (const { type, code } of events) seen.add(type === 'notice' ? code : type);
     const calm = setting.moves.every(({ upset }) => !upset || upset.by === 'steer');
     const charged = events.reduce((sum, { usage }) => sum + (usage?.usd ?? 0), 0);
-    if (calm && setting.steps.every(({ trouble }) => trouble !== 'drop')) expect(charged).toBeCloseTo(mock.bill.usd, 9);
+    if (calm && setting.steps.every(({ trouble }) => trouble !== 'drop')) {
+      for (const usd of [charged, await budget.spent()]) expect(usd).toBeCloseTo(mock.bill.usd, 9);
+      expect(mock.bill.usd).toBeLessThanOrEqual(setting.sharedUsd);
+    }
   };
   await fc.assert(fc.asyncProperty(fc.noBias(scenario), holds), { seed: SEED, numRuns: trials(300) });
-  const features = ['handoff', 'deferred', 'rewind', 'distilled', 'final', 'reminder', 'result_withheld', 'waiting'];
+  const features = [
+    'handoff',
+    'deferred',
+    'rewind',
+    'distilled',
+    'final',
+    'reminder',
+    'result_withheld',
+    'waiting',
+    'checkpoint',
+  ];
   const rarer = ['late_result', 'input_rejected', 'answer_replaced', 'limit', 'aborted', 'refused', 'media_dropped'];
   expect([...seen]).toEqual(expect.arrayContaining([...features, ...(inFull ? rarer : [])]));
 }, 300_000);

@@ -3,17 +3,11 @@ import fc from 'fast-check';
 import { memoryStore } from 'stopwise';
 import { mockClaude } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { checkpointEncoder } from '../../src/run/checkpoint.js';
-import { load } from '../../src/run/load.js';
 import { setup } from '../support/agents.js';
 import { finishRichRun, richAgent, richModel } from '../support/rich-run.js';
 import { trials } from '../support/sample.js';
+import { expectSameFromCheckpoint, expectStoredCheckpointToHold, PADDING } from './checkpoints.js';
 
-const encode = await checkpointEncoder('run');
-/** As text, two states are equal only if their fields are in one order and share the same objects. */
-const textOf = ({ state, length }) => encode({ state, length });
-const replayed = (entries) => load(undefined, 'run', { entries });
-const storeWith = (entries) => ({ read: async () => ({ entries, held: false }) });
 const fixture = (name) => readFileSync(new URL(`../fixtures/journals/${name}.jsonl`, import.meta.url), 'utf8');
 
 test('a checkpoint at any entry, with the entries after it, gives the state of a full replay', async () => {
@@ -34,9 +28,7 @@ test('a checkpoint at any entry, with the entries after it, gives the state of a
   );
   const property = fc.asyncProperty(journal, place, place, async (lines, one, other) => {
     const [cut, end] = [one, other].map((n) => 1 + (n % lines.length)).sort((a, b) => a - b);
-    const checkpoint = textOf(await replayed(lines.slice(0, cut)));
-    const quick = await load(storeWith(lines.slice(0, end)), 'run', { checkpoint, entries: lines.slice(cut, end) });
-    expect(textOf(quick)).toBe(textOf(await replayed(lines.slice(0, end))));
+    await expectSameFromCheckpoint('run', lines.slice(0, end), cut);
   });
   await fc.assert(property, { seed: 14, numRuns: trials(600) });
 });
@@ -55,8 +47,7 @@ function longChat(change = (checkpoint) => checkpoint) {
   };
   let answers = 0;
   const { agent, sent } = setup(() => `Answer ${++answers}.`, { store });
-  const say = (text, more) =>
-    agent.run(text, { id: 'run', inputId: text, metadata: { pad: '.'.repeat(256_000) }, ...more });
+  const say = (text, more) => agent.run(text, { id: 'run', inputId: text, metadata: PADDING, ...more });
   const said = () => sent().messages.flatMap(({ content }) => content.map(({ text }) => text));
   return { inner, reads, say, said };
 }
@@ -68,7 +59,7 @@ test('the checkpoint that a task leaves equals a full replay, and spares the nex
   expect([(await say('C')).text, reads]).toEqual(['Answer 3.', []]);
   const saved = await inner.read('run', { fromCheckpoint: true });
   expect(saved.entries).toEqual([]);
-  expect((await load(inner, 'run', saved)).state).toEqual((await replayed((await inner.read('run')).entries)).state);
+  expect(await expectStoredCheckpointToHold(inner, 'run')).toBe(true);
 });
 
 test('an old inputId and an edit reach back past the checkpoint', async () => {
