@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
-import { describe, withoutPasswords } from '../util/text.js';
+import { withoutPasswords } from '../util/secrets.js';
+import { describe } from '../util/text.js';
 import { EXIT, UsageError } from './exit.js';
 import { program } from './program.js';
 import { brief, err } from './terminal.js';

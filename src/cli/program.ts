@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { PLATFORMS } from '../claude/client.js';
-import { withoutPasswords } from '../util/text.js';
+import { withoutPasswords } from '../util/secrets.js';
 import { UsageError } from './exit.js';
 import { brief } from './terminal.js';
 import { collect, notBlank, period, statuses, timeout, usd, wholeNumber } from './values.js';

@@ -7,7 +7,7 @@ import { newState, openCalls, treeOf } from '../loop/state.js';
 import { fileStore } from '../node.js';
 import { decode, replay } from '../run/codec.js';
 import { loadPeer } from '../util/peer.js';
-import { withoutPasswords } from '../util/text.js';
+import { withoutPasswords } from '../util/secrets.js';
 import { cannot, UsageError } from './exit.js';
 import { brief } from './terminal.js';
 

@@ -1,6 +1,6 @@
 // Which values in a server's configuration are secrets. Servers and HTTP clients repeat what they were given, so
 // these are redacted from all that they say.
-import { redact } from '../util/text.js';
+import { redact } from '../util/secrets.js';
 import type { Setting } from './variables.js';
 
 export type Hide = (text: string) => string;

@@ -16,7 +16,8 @@ import type { Bare } from '../loop/events.js';
 import type { Usage } from '../outcome.js';
 import type { ToolUse } from '../util/api.js';
 import { stringify } from '../util/json.js';
-import { clip, redact } from '../util/text.js';
+import { redact } from '../util/secrets.js';
+import { clip } from '../util/text.js';
 
 /** The events, and the one notice, that change a task's course. */
 const MARKED = new Set([

@@ -3,7 +3,8 @@ import { cleanBlock, flatten } from '../history/blocks.js';
 import { type MediaLimits, mediaNote } from '../history/media.js';
 import { type MediaBlock, type ResultBlock, type ResultContent, textBlock } from '../util/api.js';
 import { adopt, defined, isObject, stringify } from '../util/json.js';
-import { describe, figure, head, isBlank, redact, tail } from '../util/text.js';
+import { holdsSecret, redact } from '../util/secrets.js';
+import { describe, figure, head, isBlank, tail } from '../util/text.js';
 import { unmixSearchResults } from './mixed-results.js';
 
 // A registered symbol is the same in two copies of this package, so each recognises the other's content.
@@ -109,7 +110,7 @@ function cutBlocks(blocks: readonly ResultBlock[], encoding: Encoding): ResultBl
     return [asText(wordy, encoding.maxChars), ...blocks.filter((block) => charsOf(block) === 0)];
   }
   return blocks.map((block) => {
-    const leaks = charsOf(block) > 0 && encoding.secrets.some((secret) => flatten([block]).includes(secret));
+    const leaks = charsOf(block) > 0 && holdsSecret(flatten([block]), encoding.secrets);
     return leaks || charsOf(block) > share ? asText([block], share) : block;
   });
 }

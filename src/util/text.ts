@@ -37,25 +37,4 @@ export function describe(thrown: unknown): string {
   return typeof thrown === 'string' ? thrown : stringify(thrown);
 }
 
-/**
- * The one place where secrets are taken out of text. Each is found as it is, and as JSON or a URL would spell it. The
- * longest goes first, since a secret inside another would otherwise leave the rest of that one showing.
- */
-export function redact(text: string, secrets: readonly string[]): string {
-  const spellings = secrets.flatMap((secret) => [
-    secret,
-    JSON.stringify(secret).slice(1, -1),
-    encodeURIComponent(secret.toWellFormed()),
-  ]);
-  return [...new Set(spellings)]
-    .sort((a, b) => b.length - a.length)
-    .reduce((rest, spelling) => rest.replaceAll(spelling, '[redacted]'), text);
-}
-
-/** For addresses, whose passwords are not known beforehand. What is left can still be used, with PGPASSWORD. */
-export const withoutPasswords = (text: string): string =>
-  text
-    .replace(/(postgres\w*:\/\/[^\s:/]*):.*@|(:\/\/[^\s:/]*):\S*@/gi, '$1$2@')
-    .replace(/(password=)[^&\s]*/gi, '$1***');
-
 export const figure = (count: number): string => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');

@@ -152,16 +152,17 @@ describe('a result', () => {
     expect(reason.name).toBe('TimeoutError');
   });
 
-  test("never holds the client's key", async () => {
+  test.each([
+    ['as it is', (key) => key],
+    ['as a URL spells it', encodeURIComponent],
+  ])("never holds the client's key, %s", async (_, spell) => {
     const mock = mockClaude([[call('a'), call('b')], 'Done.']);
-    const client = mock.client().withOptions({ apiKey: 'sk-dummy-0123456789' });
-    const tools = [
-      spy('a', { run: () => ({ env: client.apiKey }) }),
-      spy('b', { run: () => content([text(client.apiKey)]) }),
-    ];
+    const client = mock.client().withOptions({ apiKey: 'sk-dummy-0123456789/+=' });
+    const key = spell(client.apiKey);
+    const tools = [spy('a', { run: () => ({ env: key }) }), spy('b', { run: () => content([text(key)]) })];
     const store = memoryStore();
-    const { runId } = await createAgent({ client, model: MODEL, tools, store }).run(`Use ${client.apiKey}.`, {
-      history: [{ role: 'user', content: client.apiKey }],
+    const { runId } = await createAgent({ client, model: MODEL, tools, store }).run(`Use ${key}.`, {
+      history: [{ role: 'user', content: key }],
     });
     expect(json(await store.read(runId)).match(/sk-dummy|\[redacted]/g)).toEqual(Array(4).fill('[redacted]'));
   });
