@@ -32,7 +32,15 @@ export type NoticeCode =
   | 'pin_dropped'
   | 'decision_ignored';
 
-/** What one request cost. */
+/** Why a turn had to write what the cache should have held. Later releases may add causes. */
+export interface CacheMiss {
+  cause: 'system_changed' | 'tools_changed' | 'model_changed' | 'messages_changed' | 'params_changed' | 'unknown';
+  tokens: number;
+  /** What the miss cost, over a read of those tokens. Absent when the price is unknown. */
+  usd?: number;
+}
+
+/** What one request cost. Over all of a task's events, its sub-agents' included, these add up to its `usage`. */
 interface Charge {
   usage: Omit<Usage, 'turns'>;
   /** `usage.usd` in its parts. `input` is all that was not read from the cache, server tool fees included. */
@@ -101,8 +109,24 @@ type Shared =
   | { type: 'retry'; attempt: number; waitMs: number; reason: string }
   /** Older rounds were replaced by `summary`. Sizes are in tokens. */
   | { type: 'distilled'; before: number; after: number; summary: string; by: 'model' | 'summarize' | 'digest' }
-  /** Something was repaired, capped or degraded. */
-  | { type: 'notice'; code: NoticeCode; message: string };
+  /** A request failed, or was abandoned. `status` is absent unless the failure was an HTTP error. */
+  | (Charge & {
+      type: 'failure';
+      code: ErrorCode | 'abandoned';
+      message: string;
+      status?: number;
+      /** The text and thinking that had streamed by then. The model is never shown them. */
+      partial?: Block[];
+    })
+  /** A request for a summary, which began at `since`, is over. */
+  | (Charge & { type: 'summary'; since: number })
+  /**
+   * A refresh of the cache, which began at `since`, is over. `error` says why it failed. Under `keepWarmMs` a task's
+   * first live event may be one that stands for all that was spent since the last outcome.
+   */
+  | (Charge & { type: 'refresh'; since: number; error?: string })
+  /** Something was repaired, capped or degraded. `miss` comes with the code `cache_miss`. */
+  | { type: 'notice'; code: NoticeCode; message: string; miss?: CacheMiss };
 
 /** What a run emits as it goes. Later releases may add types. */
 export type RunEvent<Output = unknown> = Source &
@@ -145,16 +169,5 @@ export type StoredEvent = Source & { /** In milliseconds since 1970. */ at: numb
     | ({ type: 'waiting' } & Pending)
     /** A chat's `canApprove` kept a call from the page, so it waits for the application. */
     | { type: 'referred'; callId: string; reason: 'approval' | 'deferred' }
-    /** A request failed, or was abandoned. `status` is absent unless the failure was an HTTP error. */
-    | (Charge & {
-        type: 'failure';
-        code: ErrorCode | 'abandoned';
-        message: string;
-        status?: number;
-        /** The text and thinking that had streamed by then. The model is never shown them. */
-        partial?: Block[];
-      })
-    /** A request for a summary, which began at `since`, is over. */
-    | (Charge & { type: 'summary'; since: number })
     | { type: 'end'; status: Status; limit?: LimitName; error?: { code: ErrorCode; message: string } }
   );

@@ -170,8 +170,12 @@ export interface AgentOptions<
   /** What becomes of a call that `max_tokens` cut. `'run'` runs what arrived, if it is valid. Default: `'reissue'`. */
   onCutCall?: 'reissue' | 'run' | undefined;
   context?: ContextOptions | undefined;
-  /** How long the API keeps the prompt cached. Default: `'5m'`. */
-  cache?: '5m' | '1h' | false | undefined;
+  /**
+   * `'auto'` chooses how long the API keeps the prompt cached, and refreshes it during a task while that pays. With
+   * `keepWarmMs` it may also refresh for that many milliseconds after a task has ended or begun to wait, which needs a
+   * store. `'5m'` and `'1h'` fix the lifetime, and `false` adds no cache markers. Default: `'auto'`.
+   */
+  cache?: 'auto' | '5m' | '1h' | false | { keepWarmMs: number } | undefined;
   retry?: RetryOptions | undefined;
   /** Tried in order once retries are spent or on a refusal, and kept for the rest of the task. Default: none. */
   failover?: readonly Failover[] | undefined;

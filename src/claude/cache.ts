@@ -23,16 +23,32 @@ const [TOOLS, SYSTEM, TOP_LEVEL] = [-2, -1, Infinity];
 const MAX_MARKERS = 4;
 const MARKABLE = ['text', 'media', 'call', 'result', 'server_call', 'server_result'];
 
+/** Where a request's markers go. */
+export interface Marks {
+  ttl: Ttl;
+  /** How many messages are cached. Default: all. */
+  messages?: number;
+  /** How many of those a 1h entry already holds. Default: none. */
+  hourMessages?: number;
+}
+
+export interface Marked {
+  /** The longest lifetime in the request, which bounds its price. */
+  longest: Ttl | undefined;
+  /** The lifetime of the marker that ends the messages, if they have one. */
+  last: Ttl | undefined;
+}
+
 /**
- * Adds markers beside the caller's own, and returns the longest lifetime in the request. In order of worth, they go:
+ * Adds markers beside the caller's own. In order of worth, they go:
  *
- * 1. At the end, unless `readOnly` says that nothing new is to be written.
- * 2. After the first `hourMessages` messages, where a 1h entry ends. A marker looks back only 20 blocks, so without
- *    this one the entry would be out of reach once the 5m entries after it had expired.
+ * 1. At the end of the messages that are to be cached.
+ * 2. Where a 1h entry ends. A marker looks back only 20 blocks, so without this one the entry would be out of reach
+ *    once the 5m entries after it had expired.
  * 3. At the previous request's end, which a wide round of calls can also put out of reach.
  * 4. After the system prompt, which outlasts a distillation.
  */
-export function markCache(body: Body, ttl: Ttl | false, readOnly: boolean, hourMessages = 0): Ttl | undefined {
+export function markCache(body: Body, marks: Marks | undefined): Marked {
   body.messages = [...body.messages];
   const markers = validMarkersIn(body);
   const add = (place: Place | undefined, wanted: Ttl): void => {
@@ -45,14 +61,19 @@ export function markCache(body: Body, ttl: Ttl | false, readOnly: boolean, hourM
     markers.push(marker);
     setMarker(body, marker, marker.ttl);
   };
+  const { ttl, messages = body.messages.length, hourMessages = 0 } = marks ?? {};
+  const end = lastPlaceBefore(body, messages, 0);
   if (ttl) {
-    const lastReply = body.messages.findLastIndex(({ role }) => role === 'assistant');
-    if (!readOnly && !body.cache_control) add(lastPlaceBefore(body, body.messages.length, 0), ttl);
+    const lastReply = body.messages.findLastIndex(({ role }, index) => index < messages && role === 'assistant');
+    if (!body.cache_control) add(end, ttl);
     add(lastPlaceBefore(body, hourMessages, 0), '1h');
     add(lastPlaceBefore(body, lastReply, 0), ttl);
     add(lastPlaceBefore(body, 0, TOOLS), ttl);
   }
-  return markers.some((marker) => marker.ttl === '1h') ? '1h' : markers[0]?.ttl;
+  return {
+    longest: markers.some((marker) => marker.ttl === '1h') ? '1h' : markers[0]?.ttl,
+    last: markers.findLast(({ message }) => end && message >= end.message)?.ttl,
+  };
 }
 
 /** The caller's markers, once those that the API would reject have been removed or shortened. */

@@ -19,7 +19,10 @@ type Counts = Pick<
   'input_tokens' | 'output_tokens' | 'cache_read_input_tokens' | 'cache_creation_input_tokens' | 'cache_creation'
 > & { type?: string; model?: string | null };
 
-const WRITE_FACTOR = { '5m': 1.25, '1h': 2 };
+/** The price of writing a token to the cache, over that of plain input. */
+export const WRITE_FACTOR = { '5m': 1.25, '1h': 2 };
+/** The ratios that most models' prices have, for choices about a model whose own are unknown. */
+export const usualPrices: Prices = { input: 1, output: 5, cacheRead: 0.1 };
 const SEARCH_USD = 0.01;
 
 const count = (value: unknown): number => (typeof value === 'number' && value > 0 ? value : 0);
@@ -62,6 +65,23 @@ function pricesOf({ target, params }: Tariff, prompt: number, model?: string | n
 export function worstPrices(tariff: Tariff, prompt: number): { input: number; output: number } | undefined {
   const prices = pricesOf(tariff, prompt);
   return prices && { input: prices.input * (tariff.ttl ? WRITE_FACTOR[tariff.ttl] : 1), output: prices.output };
+}
+
+/** The dollars that it cost to write `tokens` of a prompt, over those that it would have cost to read them. */
+export function costOfMiss(tariff: Tariff, prompt: number, tokens: number, ttl: '5m' | '1h'): number | undefined {
+  const prices = pricesOf(tariff, prompt);
+  return prices && roundUsd(tokens * (prices.input * WRITE_FACTOR[ttl] - prices.cacheRead));
+}
+
+export function addSpend(a: Spend, b: Spend): Spend {
+  const usd = a.usd && b.usd && (a.usd.map((part, i) => roundUsd(part + (b.usd?.[i] ?? 0))) as Spend['usd']);
+  return {
+    input: a.input + b.input,
+    output: a.output + b.output,
+    read: a.read + b.read,
+    write: a.write + b.write,
+    ...(usd && { usd }),
+  };
 }
 
 /** The refusals within one reply, by category. */

@@ -62,7 +62,10 @@ export class Reply {
   stopSequence: string | undefined;
   stopDetails: StopDetails | undefined;
   container: { id: string; expires_at?: string } | undefined;
+  id: string | undefined;
   model: string | undefined;
+  /** Why the cache missed, if the request asked and the API could tell. */
+  cacheMissReason: string | undefined;
   /** The usage as the message started, before any server tool ran. */
   firstUsage: ApiUsage | undefined;
   readonly #watcher: Watcher;
@@ -170,7 +173,9 @@ export class Reply {
 
   #start(message: Beta.BetaMessage, exact: Beta.BetaMessage): void {
     if (this.#parts.size > 0 || this.#statedStop) throw contradiction('it started a second message');
+    this.id = typeof message.id === 'string' ? message.id : undefined;
     this.model = message.model;
+    this.cacheMissReason = message.diagnostics?.cache_miss_reason?.type;
     this.firstUsage = message.usage;
     this.#update(message, message.usage);
     // A programmatic call can arrive whole in this one event, with its stop reason.

@@ -1,5 +1,6 @@
 // The request for a state. Nothing is sent that the caller or the loop did not ask for.
-import { markCache, type Ttl } from '../claude/cache.js';
+
+import { type Marks, markCache } from '../claude/cache.js';
 import type { Tariff } from '../claude/cost.js';
 import { withDisplay } from '../claude/thinking.js';
 import { isDeferred, weighMessages, weighTools } from '../context/size.js';
@@ -15,7 +16,9 @@ import {
   textBlock,
 } from '../util/api.js';
 import { defined, isObject, omit } from '../util/json.js';
-import { lacks, type Plan, usesGrammar } from './plan.js';
+import { isAuto, liveEntriesOf, marksForTurn, settingsOf } from './cache/schedule.js';
+import type { Fact } from './entries.js';
+import { lacks, type Plan, sizeOf, usesGrammar } from './plan.js';
 import { betasFor } from './setup.js';
 import type { Thread } from './state.js';
 import { appendUser } from './transcript.js';
@@ -27,6 +30,8 @@ const TASK_BUDGET = { beta: 'task-budgets-2026-03-13', least: 20_000 };
 export interface Request {
   body: Body;
   tariff: Tariff;
+  /** What a turn leaves in the cache. */
+  cache?: Fact<'request'>['cache'];
 }
 
 /** `max_tokens` must be above this. */
@@ -54,7 +59,7 @@ function defaultMaxTokens(params: Params): number {
   return Math.max(room, 2 * thinkingBudgetOf(params));
 }
 
-function baseOf(thread: Thread, plan: Plan, params: Params, messages: Message[]): Body {
+export function baseOf(thread: Thread, plan: Plan, params: Params, messages: Message[]): Body {
   const { task, container } = thread;
   const { model, system, tools, maxOutput } = plan.target;
   const usual = Math.min(maxOutput, defaultMaxTokens(params));
@@ -95,50 +100,61 @@ function opensWithThinking(messages: readonly Message[]): boolean {
   return !first || blocksOf(first).slice(0, 1).every(isThinking);
 }
 
-function cached(thread: Thread, plan: Plan, body: Body, ttl: Ttl | false, readOnly: boolean): Request {
+/** Adds the format of the agent's answer. */
+export function formatted(thread: Thread, plan: Plan, body: Body): Body {
+  const schema = usesGrammar(thread, plan) && plan.output?.grammar;
+  if (schema) body.output_config = { ...body.output_config, format: { type: 'json_schema', schema } };
+  return body;
+}
+
+/** Adds cache markers. A request that `writes` is a turn, and any other is only to read what a turn wrote. */
+export function marked(
+  thread: Thread,
+  plan: Plan,
+  body: Body,
+  { marks, writes }: { marks: Marks | undefined; writes: boolean },
+): Request {
   // Legacy Bedrock rejects a top-level marker, and on a summary it would pay for a write that is never read.
-  const top = (readOnly || plan.target.platform === 'bedrock') && body.cache_control;
+  const top = (!writes || plan.target.platform === 'bedrock') && body.cache_control;
   if (top) delete body.cache_control;
-  const wanted = top && !readOnly ? (top.ttl ?? '5m') : ttl;
-  const longest = markCache(body, !lacks(thread, plan, 'cache') && wanted, readOnly);
-  return { body, tariff: { target: plan.target, params: body, ttl: longest } };
+  const wanted = top && writes ? { ttl: top.ttl ?? '5m' } : marks;
+  const { longest, last } = markCache(body, lacks(thread, plan, 'cache') ? undefined : wanted);
+  const tariff = { target: plan.target, params: body, ttl: longest };
+  if (!writes || !last) return { body, tariff };
+  const keepsHour = last === '5m' && longest === '1h' && wanted?.hourMessages ? (true as const) : undefined;
+  const cache = { ttl: last, messages: body.messages.length, ...defined({ settings: settingsOf(body), keepsHour }) };
+  return { body, tariff, cache };
 }
 
 export function turnRequest(thread: Thread, plan: Plan, params: Params): Request {
-  const body = baseOf(thread, plan, params, thread.messages);
-  const schema = usesGrammar(thread, plan) && plan.output?.grammar;
-  if (schema) body.output_config = { ...body.output_config, format: { type: 'json_schema', schema } };
-  // Removing the tools instead would cost the cache, and all bound thinking.
-  if (thread.task.course.wrapUp && body.tools) body.tool_choice = { type: 'none' };
-  const request = cached(thread, plan, body, plan.cache, false);
+  const body = formatted(thread, plan, baseOf(thread, plan, params, thread.messages));
+  // Removing the tools instead would lose all bound thinking.
+  if (thread.task.course.wrapUp && body.tools && mustForbidCalls(thread, body)) body.tool_choice = { type: 'none' };
+  if (wantsDiagnostics(thread, plan)) body.diagnostics ??= { previous_message_id: thread.cached?.replyId ?? null };
+  const request = marked(thread, plan, body, { marks: marksForTurn(thread, plan, body), writes: true });
   // No later request has this reminder, so it goes after the last cache marker.
   const { sent } = thread.task.turn.reminder ?? {};
   if (sent?.as === 'request') appendUser(body.messages, [textBlock(sent.text)]);
   return request;
 }
 
-/** The usual request as far as can be, so that it reads the cache. */
-export function summaryRequest(
-  thread: Thread,
-  plan: Plan,
-  params: Params,
-  messages: Message[],
-  whole: boolean,
-): Request {
-  const { output_config, ...rest } = omit(params, 'stop_sequences', 'output_format');
-  const config = omit(output_config ?? {}, 'format');
-  const body = baseOf(
-    thread,
-    plan,
-    { ...rest, ...(Object.keys(config).length > 0 && { output_config: config }) },
-    messages,
-  );
-  const forced = body.tool_choice?.type === 'any' || body.tool_choice?.type === 'tool';
-  const silenced = forced || (body.tools?.some(isServerTool) ?? false);
-  if (silenced) body.tool_choice = { type: 'none' };
-  const readable = whole && !silenced && Boolean(thread.cached?.tokens);
-  return cached(thread, plan, body, readable && plan.cache, true);
+/** In tokens. A shorter prompt is seldom cached, and a miss of it costs next to nothing. */
+const WORTH_DIAGNOSING = 1500;
+
+function wantsDiagnostics(thread: Thread, plan: Plan): boolean {
+  if (!isAuto(thread, plan) || lacks(thread, plan, 'diagnostics')) return false;
+  return thread.cached?.replyId !== undefined || sizeOf(thread, plan).likely >= WORTH_DIAGNOSING;
 }
+
+/** A change of `tool_choice` loses the cache. So while there is one, a last turn is first only told to call no tool. */
+function mustForbidCalls(thread: Thread, body: Body): boolean {
+  const { cached, task, now } = thread;
+  const hasCache = liveEntriesOf(thread, now).length > 0 && cached?.settings === settingsOf(body);
+  return !hasCache || forcesCall(body) || task.turn.reply?.verdict === 'unwanted_calls';
+}
+
+export const forcesCall = ({ tool_choice }: Params): boolean =>
+  tool_choice?.type === 'any' || tool_choice?.type === 'tool';
 
 /** `count_tokens` takes fewer parameters than a turn, and no server tools. `uncounted` estimates what is left out. */
 export function countRequest(thread: Thread, plan: Plan): { body: object; uncounted: number } {

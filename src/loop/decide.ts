@@ -12,6 +12,7 @@ import { makeRoom } from './room.js';
 import { sharedLimitOf } from './schedule.js';
 import { setUp } from './setup.js';
 import { type Bookmark, openCalls, type State, type Thread } from './state.js';
+import { unhandledVerdict } from './task.js';
 import { answerIn, CONTINUE, invalidOutput, NUDGES, REFUSED, REPEATS, WRAP_UP, writesBeforeEdit } from './words.js';
 import { writesSince } from './writes.js';
 
@@ -33,7 +34,8 @@ export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: 
   const { limits, depth } = plan.budgets[0];
   const late = plan.budgets.findLast((budget) => budget.task.meter.used.ms >= budget.limits.timeMs);
 
-  if (wrapUp && unhandled?.type === 'reply') return stopAt(plan, wrapUp);
+  const asksAgain = unhandledVerdict(task) === 'unwanted_calls' && !spent(plan.budgets);
+  if (wrapUp && unhandled?.type === 'reply' && !asksAgain) return stopAt(plan, wrapUp);
   if (final) return record({ type: 'end', status: 'completed' });
   if (late) return stopAt(plan, { limit: 'timeMs', depth: late.depth });
   if (thread.round) return callsAreStuck ? stopForCalls(thread, plan) : { type: 'calls' };
@@ -99,6 +101,8 @@ function afterReply(thread: Thread, plan: Plan, { verdict, stop }: Entry<'reply'
       const smaller = strikes.overflow < MAX_OVERFLOWS && cutAfterOverflow(thread, plan, stop);
       return smaller || record({ type: 'end', status: 'truncated' });
     }
+    case 'unwanted_calls':
+      return record({ type: 'retry', reason: 'The model called a tool in its last turn.', waitMs: 0 });
     case 'unenforced':
       if (strikes.unenforced === 0) return record({ type: 'retry', reason: stop, waitMs: 0, counts: 'unenforced' });
       return fail(

@@ -23,14 +23,25 @@ const SHARE = { rounds: 1 / 5, mainTasks: 1 / 8, otherTasks: 1 / 40, pins: 1 / 4
 export const keptBlocks = ({ task, summary }: Thread): Block[] =>
   summary ? [...task.brief.pinned, summary.block] : task.brief.pinned;
 
-export function cutFor(thread: Thread, plan: Plan, keep: 'recent' | 'latest' | 'none', size?: number): Cut {
+/** How many tokens of recent rounds a distillation keeps. */
+export const keptTokensOf = (thread: Thread, plan: Plan): number => windowOf(thread, plan).threshold * SHARE.rounds;
+
+/** A distillation that frees less of the window than this is not worth a summary, until the window is all but full. */
+const WORTH = 0.15;
+
+export function isWorthASummary(thread: Thread, plan: Plan, { frees }: Cut): boolean {
   const { window, threshold } = windowOf(thread, plan);
+  return frees >= Math.min(WORTH * window, threshold / 4);
+}
+
+export function cutFor(thread: Thread, plan: Plan, keep: 'recent' | 'latest' | 'none', size?: number): Cut {
+  const { window } = windowOf(thread, plan);
   const total = size ?? sizeOf(thread, plan).likely;
   // The prefix is a cautious estimate too, so it takes no more than its share of a measured size.
   const prefix = Math.min(plan.prefix.likely, total / 2);
   const room = {
     size: total - prefix,
-    keep: keep === 'recent' ? threshold * SHARE.rounds : 0,
+    keep: keep === 'recent' ? keptTokensOf(thread, plan) : 0,
     most: keep === 'none' ? -1 : 0.9 * window - prefix,
   };
   const { from, frees } = cutOf(thread.messages, keptBlocks(thread), room);

@@ -1,11 +1,12 @@
 // The facts of a run, in journal format 2. docs/journal.md describes each. Stored runs depend on these shapes for good.
 
+import type { Ttl } from '../claude/cache.js';
 import type { Spend } from '../claude/cost.js';
 import type { Fault } from '../claude/errors.js';
 import type { Feature } from '../claude/platforms.js';
 import type { Flaw } from '../claude/reply.js';
 import type { ErrorCode } from '../errors.js';
-import type { NoticeCode } from '../events.js';
+import type { CacheMiss, NoticeCode } from '../events.js';
 import type { Change } from '../history/changes.js';
 import type { MediaPath } from '../history/media.js';
 import type { Decision, LimitName, Pending, Status } from '../outcome.js';
@@ -82,7 +83,7 @@ interface RunFacts {
     text: string;
     limit?: Reached;
   };
-  notice: { code: NoticeCode; message: string };
+  notice: { code: NoticeCode; message: string; miss?: CacheMiss };
   end: {
     status: Status;
     limit?: LimitName;
@@ -135,8 +136,15 @@ interface TurnFacts {
     hold?: Reservation;
     /** What to charge if no answer is ever recorded. */
     lost: Spend;
+    /**
+     * The entry that a turn writes: its lifetime, how many messages it holds, and a fingerprint of the parameters that
+     * it depends on. `keepsHour` says that the turn also renews the 1h entry before it.
+     */
+    cache?: { ttl: Ttl; messages: number; settings?: string; keepsHour?: true };
   };
   reply: {
+    /** The API's id for it, if the request asked for cache diagnostics. */
+    id?: string;
     stop: StopReason;
     verdict: Verdict;
     content: Block[];
@@ -164,6 +172,14 @@ interface TurnFacts {
   failover: { to: number };
   /** What a rejection taught about the target. */
   adjust: { off?: Feature; window?: number; maxOutput?: number };
+}
+
+/** Requests for the sake of the cache. They are no turns, and can be in flight beside one. */
+interface UpkeepFacts {
+  /** A refresh of the first `messages`, or a request for their summary. It is `idle` if the task has ended or waits. */
+  upkeep: { messages: number; summary?: true; idle?: true; hold?: Reservation; lost: Spend };
+  /** `summary` is kept for the next turn's distillation. A `lasting` failure would meet every later refresh too. */
+  upkeep_end: { spend?: Spend; summary?: string; failure?: { message: string; lasting?: true; waitMs?: number } };
 }
 
 interface HistoryFacts {
@@ -250,6 +266,7 @@ interface CallFacts {
 
 type Facts = RunFacts &
   TurnFacts &
+  UpkeepFacts &
   HistoryFacts & { [Type in keyof CallFacts]: CallFacts[Type] & { call: string } } & {
     /** The result of a call that the model was told had none yet. `message` passes it on. */
     late: Answered & { call: string; message: Block[] };

@@ -4,9 +4,9 @@ import { roundUsd, type Spend } from '../claude/cost.js';
 import type { RunEvent, StoredEvent } from '../events.js';
 import { isCall, textBlock } from '../util/api.js';
 import { copy, defined } from '../util/json.js';
-import type { Entry } from './entries.js';
+import type { Entry, Fact } from './entries.js';
 import { takingEffect } from './rejections/trial.js';
-import { callOf, lineOf, type State, type Thread } from './state.js';
+import { callOf, lineOf, type State, type Thread, treeOf } from './state.js';
 import { KEPT } from './stops.js';
 import { pendingFor } from './views.js';
 
@@ -23,6 +23,9 @@ export function sourceOf(thread: Thread, runId: string): Source {
 
 type Live = Bare<RunEvent> & Stored;
 
+const NO_SPEND: Spend = { input: 0, output: 0, read: 0, write: 0, usd: [0, 0, 0] };
+const LOST = 'No answer to this request was recorded, so its cost is an estimate.';
+
 /** What an entry emits as it is made, sharing nothing with the state. `thread` is as it stood just before. */
 export function liveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
   return takingEffect(entry, thread).flatMap((each) => ownLiveEventsOf(each, thread, state));
@@ -32,8 +35,18 @@ function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
   const { task } = thread;
   const turn = task.turn.replies + 1;
   switch (entry.type) {
-    case 'input':
-      return entry.replaces === undefined ? [] : [{ type: 'rewind', inputId: entry.replaces }];
+    case 'input': {
+      const rewind: Live[] = entry.replaces === undefined ? [] : [{ type: 'rewind', inputId: entry.replaces }];
+      return [...lostUpkeepOf(thread), ...rewind];
+    }
+    case 'open':
+      return [...lostTurnsOf(thread), ...lostUpkeepOf(thread)];
+    case 'summary':
+      return [{ type: 'summary', since: task.turn.request?.at ?? entry.at, ...chargeOf(entry.spend) }];
+    case 'failure':
+      return [failureEvent(task.turn.request, entry)];
+    case 'upkeep_end':
+      return upkeepEvents(thread, entry);
     case 'reject':
       return [
         { type: 'input_rejected', reason: entry.reason, ...defined({ inputId: entry.inputId, callId: entry.call }) },
@@ -80,7 +93,7 @@ function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
     case 'distilled':
       return [{ type: 'distilled', before: entry.before, after: entry.after, summary: entry.summary, by: entry.by }];
     case 'notice':
-      return [{ type: 'notice', code: entry.code, message: entry.message }];
+      return [{ type: 'notice', code: entry.code, message: entry.message, ...defined({ miss: copy(entry.miss) }) }];
     case 'end': {
       const { final } = task.course;
       if (entry.answer !== undefined) return [{ type: 'answer_replaced', text: entry.answer }];
@@ -89,6 +102,38 @@ function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
     default:
       return [];
   }
+}
+
+function failureEvent(request: Entry<'request'> | undefined, failure: Omit<Fact<'failure'>, 'type'>): Live {
+  const { code, message, status, partial, spend = NO_SPEND } = failure;
+  if (request?.summary) return { type: 'summary', since: request.at, ...chargeOf(spend) };
+  return { type: 'failure', code, message, ...defined({ status, partial: copy(partial) }), ...chargeOf(spend) };
+}
+
+function upkeepEvents({ keeping }: Thread, { spend = NO_SPEND, failure }: Omit<Fact<'upkeep_end'>, 'type'>): Live[] {
+  if (!keeping.upkeep) return [];
+  const { summary, at: since } = keeping.upkeep.request;
+  if (summary) return [{ type: 'summary', since, ...chargeOf(spend) }];
+  return [{ type: 'refresh', since, ...chargeOf(spend), ...defined({ error: failure?.message }) }];
+}
+
+/** The requests that were in flight when the run was left, each charged as it is taken up again. */
+function lostTurnsOf(root: Thread): Live[] {
+  return treeOf(root).flatMap(({ task: { turn } }) =>
+    turn.request ? failureEvent(turn.request, { code: 'abandoned', message: LOST, spend: turn.request.lost }) : [],
+  );
+}
+
+function lostUpkeepOf(root: Thread): Live[] {
+  return treeOf(root).flatMap((thread) => {
+    const { upkeep } = thread.keeping;
+    return upkeep ? upkeepEvents(thread, { spend: upkeep.request.lost, failure: { message: LOST } }) : [];
+  });
+}
+
+/** What was spent on upkeep since the last outcome. Each part is stored, but no listener was there to hear of it. */
+export function unreportedEventOf({ keeping: { unreported } }: Thread): Live | undefined {
+  return unreported && { type: 'refresh', since: unreported.since, ...chargeOf(unreported.spend) };
 }
 
 function answerEvents(entry: Entry<'result' | 'late'>, name: string): Live[] {
@@ -117,7 +162,8 @@ function storedEventsOf(entry: Entry, thread: Thread): Stored[] {
   switch (entry.type) {
     case 'input': {
       const { content, inputId, metadata } = entry;
-      return [{ type: 'input', from: 'task', content, ...defined({ inputId, metadata }) }];
+      // A lost turn is charged to the task that this input ends, so the new task's listener does not hear of it.
+      return [...lostTurnsOf(thread), { type: 'input', from: 'task', content, ...defined({ inputId, metadata }) }];
     }
     case 'steer':
       return [{ type: 'input', from: 'steer', content: [textBlock(entry.text)], ...defined({ inputId: entry.id }) }];
@@ -132,15 +178,6 @@ function storedEventsOf(entry: Entry, thread: Thread): Stored[] {
     case 'reply': {
       const calls = KEPT[entry.verdict] ? entry.content.filter(isCall) : [];
       return calls.map(({ id, name, input }) => ({ type: 'tool_call', callId: id, name, input }));
-    }
-    case 'summary':
-    case 'failure': {
-      const { request } = thread.task.turn;
-      const charge = chargeOf(entry.spend ?? { input: 0, output: 0, read: 0, write: 0, usd: [0, 0, 0] });
-      if (entry.type === 'summary' || request?.summary)
-        return [{ type: 'summary', since: request?.at ?? entry.at, ...charge }];
-      const { code, message, status, partial } = entry;
-      return [{ type: 'failure', code, message, ...defined({ status, partial }), ...charge }];
     }
     case 'start':
       return [{ type: 'tool_start', callId: entry.call, name: callOf(thread, entry.call).use.name }];

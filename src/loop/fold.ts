@@ -7,6 +7,7 @@
 // 5. The words that the model reads come in entries, so a release that rewords them replays old runs unchanged.
 
 import { blocksOf, isCall, isServerCall, textBlock, textOf } from '../util/api.js';
+import { beginUpkeep, endUpkeep, noteReply, noteRequest, reopenCache, reportIdleUpkeep } from './cache/fold.js';
 import { afterReopen, afterStop } from './call.js';
 import { isClockRunning } from './clock.js';
 import type { Entry } from './entries.js';
@@ -34,7 +35,8 @@ import {
 /** Changes `state` in place, which keeps a long run's replay linear. */
 export function apply(state: State, entry: Entry): void {
   const thread = threadOf(state, entry.in);
-  state.updatedAt = entry.at;
+  // To keep the cache warm does not make a run that waits any less overdue.
+  if (!state.root.task.end || !UPKEEP.has(entry.type)) state.updatedAt = entry.at;
   if (entry.type === 'input' || entry.type === 'open') reopen(thread, entry.at);
   if (!OUTSIDE_TASKS.has(entry.type)) passTime(thread, entry);
   change(state, thread, entry);
@@ -45,6 +47,8 @@ export function apply(state: State, entry: Entry): void {
   if (verdict === 'finish' || verdict === 'cut' || verdict === 'resend') task.turn.unhandled = undefined;
   if (!task.end) task.course.final = undefined;
 }
+
+const UPKEEP = new Set<Entry['type']>(['upkeep', 'upkeep_end']);
 
 /** These can be added to a crashed run that nobody has taken up, and the time since the crash must not count. */
 const OUTSIDE_TASKS = new Set<Entry['type']>(['upgrade', 'reject', 'uncut', 'late', 'stop', 'refer']);
@@ -87,6 +91,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'input':
       beginTask(state, thread, entry);
+      reportIdleUpkeep(thread, true);
       break;
     case 'reject':
     case 'refer':
@@ -97,6 +102,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'open':
       resumeTask(thread, entry);
+      reportIdleUpkeep(thread, false);
       break;
     case 'stop':
       task.course.stopped = true;
@@ -110,6 +116,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'notice':
       thread.noticed.add(entry.code);
+      if (entry.miss) task.course.misses.push(entry.miss.cause);
       break;
     case 'end':
       endTask(thread, entry);
@@ -133,6 +140,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       turn.request = entry;
       thread.unsent = undefined;
       reserve(thread, 1);
+      noteRequest(thread, entry);
       break;
     case 'reply':
       takeReply(state, thread, entry);
@@ -171,6 +179,13 @@ function change(state: State, thread: Thread, entry: Entry): void {
       // `count_tokens` may have failed for the same cause.
       route.cannotCount = false;
       break;
+    case 'upkeep':
+      beginUpkeep(thread, entry);
+      break;
+    case 'upkeep_end':
+      endUpkeep(thread, entry);
+      break;
+
     case 'distilled':
       distill(thread, entry);
       strikes.summary = 0;
@@ -208,6 +223,7 @@ function reopen(thread: Thread, at: number): void {
     const { turn, meter } = each.task;
     if (turn.request) charge(each, turn.request.lost, false);
     reserve(each, -1);
+    reopenCache(each);
     meter.running = false;
     turn.prepared = false;
     each.counted = false;
@@ -290,8 +306,10 @@ function takeReply(state: State, thread: Thread, reply: Entry<'reply'>): void {
   const { verdict, content } = reply;
   measureResults(thread, reply.prompt);
   charge(thread, reply.spend, true);
-  // A paused answer goes on in the next reply. An overflowing one is dropped, but is still the best there is.
-  const text = KEPT[verdict] || verdict === 'overflow' ? textOf(content) : '';
+  noteReply(thread, reply);
+  // A paused answer goes on in the next reply. One that overflows, or calls a tool in a last turn, is dropped, but
+  // is still the best there is.
+  const text = KEPT[verdict] || verdict === 'overflow' || verdict === 'unwanted_calls' ? textOf(content) : '';
   turn.text = (thread.paused ? turn.text : '') + text;
   turn.loweredBy = turn.request?.rationed ? 'share' : turn.request?.lowered;
   meter.outgrewShare ||= turn.loweredBy === 'share' && (verdict === 'cut' || verdict === 'cut_calls');

@@ -61,21 +61,27 @@ export function measureResults(thread: Thread, prompt: number): void {
 export function reserve(thread: Thread, sign: 1 | -1): void {
   const { request } = thread.task.turn;
   if (!request) return;
-  const { turns = request.summary ? 0 : 1, tokens = 0, taskTokens = 0, usd = 0 } = request.hold ?? {};
+  shiftReserved(thread, request.hold ?? { turns: request.summary ? 0 : 1 }, sign);
+  if (sign < 0) thread.task.turn.request = undefined;
+}
+
+export function shiftReserved(thread: Thread, hold: Partial<Reservation> | undefined, sign: 1 | -1): void {
+  const { turns = 0, tokens = 0, taskTokens = 0, usd = 0 } = hold ?? {};
   for (const { reserved } of lineOf(thread).map(({ task }) => task.meter)) {
     reserved.turns += sign * turns;
     reserved.tokens += sign * tokens;
     reserved.taskTokens += sign * taskTokens;
     reserved.usd = roundUsd(reserved.usd + sign * usd);
   }
-  if (sign < 0) thread.task.turn.request = undefined;
 }
+
+export const tokensUsed = ({ meter: { used } }: Task): number => used.input + used.output + used.read + used.write;
 
 function leftOf({ limits, task }: Budget): Reservation {
   const { used } = task.meter;
   return {
     turns: limits.turns - used.turns,
-    tokens: limits.tokens - used.input - used.output - used.read - used.write,
+    tokens: limits.tokens - tokensUsed(task),
     taskTokens: limits.taskTokens - used.taskTokens,
     usd: limits.usd - used.usd,
   };

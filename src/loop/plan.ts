@@ -36,12 +36,15 @@ export interface Plan {
   /** The agent's own, then its ancestors'. */
   budgets: [Budget, ...Budget[]];
   attempts: number;
-  cache: Ttl | false;
+  /** An object is `'auto'`. */
+  cache: Ttl | false | { keepWarmMs: number };
   context: {
     window?: number | undefined;
     distillAt: number;
     count: 'auto' | 'always' | 'never';
     maxResultChars?: number | undefined;
+    /** Set if the application writes the summaries. */
+    summarize?: unknown;
     recall?: boolean | undefined;
     keepImages?: number | undefined;
   };
@@ -54,8 +57,8 @@ export type Action =
   | { type: 'record'; facts: Fact[] }
   | { type: 'calls' | 'prepare' | 'remind' | 'count' | 'request' | 'finish' }
   | { type: 'wait'; ms: number; reason: string }
-  /** `next` is recorded with the distillation. */
-  | { type: 'distill'; cut: Cut; next: Fact[] };
+  /** `next` is recorded with the distillation. An `early` one is not needed yet, so it is dropped if it gets no summary. */
+  | { type: 'distill'; cut: Cut; next: Fact[]; early?: true };
 
 export const record = (...facts: Fact[]): Action => ({ type: 'record', facts });
 
@@ -74,10 +77,19 @@ export function sizeOf({ measured, fresh, counted, messages }: Thread, { prefix,
 
 /** Every turn pays for the whole context, and the middle of a long one is read least. */
 const USUAL_WINDOW = 200_000;
+/** In tokens. It allows for the instruction that asks for the summary, and for an error in the estimate. */
+const BELOW_PRICE_STEP = 2000;
 
-export function windowOf({ task }: Thread, { context, target, prefix }: Plan): { window: number; threshold: number } {
+export function windowOf(
+  { task }: Thread,
+  { context, target, prefix, cache }: Plan,
+): { window: number; threshold: number } {
   const needed = 2 * (prefix.likely + weigh(task.brief.pinned).likely);
   const chosen = context.window ?? Math.min(target.window, Math.max(USUAL_WINDOW, needed));
   const window = Math.min(chosen, task.route.learned.window ?? Infinity);
-  return { window, threshold: Math.floor(window * context.distillAt) };
+  const threshold = Math.floor(window * context.distillAt);
+  // Past this size every token of a request costs several times as much, so `'auto'` distils before it.
+  const step = target.longPromptTokens - BELOW_PRICE_STEP;
+  const avoidsStep = typeof cache === 'object' && context.window === undefined && !target.ownPrices && needed < step;
+  return { window, threshold: avoidsStep ? Math.min(threshold, step) : threshold };
 }

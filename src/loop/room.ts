@@ -1,6 +1,7 @@
 // Keeps the next request within what the API takes, by dropping media, counting tokens and distilling.
 import { excessMedia, mediaIn } from '../history/media.js';
-import { cutFor } from './distillation.js';
+import { distilsEarly } from './cache/schedule.js';
+import { cutFor, distillationFacts, isWorthASummary } from './distillation.js';
 import { dropMedia } from './edits.js';
 import { type Action, type Plan, record, sizeOf, windowOf } from './plan.js';
 import { staleImages } from './screenshots.js';
@@ -8,8 +9,8 @@ import type { Thread } from './state.js';
 
 /** Evicting costs the cache, so it goes well below the limits once they are near. */
 const [MEDIA_FULL, MEDIA_AFTER] = [0.9, 0.5];
-/** A distillation that frees less of the window than this is not worth a summary, until the window is all but full. */
-const [WORTH, FULL] = [0.15, 0.95];
+/** At this share of the window, any distillation that gets below it is worth a summary. */
+const FULL = 0.95;
 const NEAR = 0.9;
 
 export function makeRoom(thread: Thread, plan: Plan): Action | undefined {
@@ -21,14 +22,20 @@ export function makeRoom(thread: Thread, plan: Plan): Action | undefined {
   if (excessMedia(media, limits).length > 0) {
     return record(...dropMedia(plan, excessMedia(media, limits, MEDIA_AFTER), 'the request could not hold them all'));
   }
+  const { draft } = thread.keeping;
+  if (draft) {
+    const from = Math.min(cutFor(thread, plan, 'recent').from, draft.messages);
+    return record(...distillationFacts(thread, plan, { from }, { summary: draft.summary, by: 'model' }));
+  }
   const size = sizeOf(thread, plan).likely;
   const { window, threshold } = windowOf(thread, plan);
   const large = thread.measured === undefined && size >= threshold / 2;
   const matters = context.count === 'auto' && !thread.task.route.cannotCount && (large || size >= threshold * NEAR);
   if (!thread.counted && (matters || context.count === 'always')) return { type: 'count' };
-  if (size < threshold) return undefined;
+  if (size < threshold && !distilsEarly(thread, plan)) return undefined;
   const cut = cutFor(thread, plan, 'recent');
-  const worth = Math.min(WORTH * window, threshold / 4);
-  const helps = cut.frees >= worth || (size >= FULL * window && cut.frees > 0 && size - cut.frees < FULL * window);
+  const isWorthIt = isWorthASummary(thread, plan, cut);
+  if (size < threshold) return isWorthIt ? { type: 'distill', cut, next: [], early: true } : undefined;
+  const helps = isWorthIt || (size >= FULL * window && cut.frees > 0 && size - cut.frees < FULL * window);
   return helps ? { type: 'distill', cut, next: [] } : undefined;
 }

@@ -1,9 +1,11 @@
 // The part of the fold that follows what the model is given: its prompt, its tools and each turn's reminder.
+
 import { sum, weighTools } from '../context/size.js';
 import { withoutThinking } from '../history/edits.js';
 import { nameOf } from '../tools/toolbox.js';
 import { type Block, blocksOf, type Message, type ToolDefinition, textBlock } from '../util/api.js';
 import { same } from '../util/json.js';
+import type { Cached } from './cache/state.js';
 import type { Entry, Fact, Prompt } from './entries.js';
 import type { Setup, State, Thread } from './state.js';
 import { addUser, addWeight, replace, without } from './transcript.js';
@@ -35,7 +37,10 @@ export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): v
   const samePrompt = change !== undefined || (before?.prefix === prefix && same(before.off, off) && !before.frozen);
   if (omit.length > 0 || fact.unbind || (before && (before.model !== model || !samePrompt))) {
     const messages = without(thread.messages, omit);
+    const { cached } = thread;
     replace(thread, fact.unbind ? withoutThinking(messages) : messages);
+    const lostTo = before && causeOfLoss(before, thread.setup);
+    if (cached && lostTo) thread.cached = { ...cached, tokens: 0, lostTo };
   }
   if (!change || change.content.length === 0) return;
   addSystem(thread, change.content);
@@ -43,6 +48,16 @@ export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): v
   const added = new Set(change.content.flatMap(addedName));
   const tools = thread.setup.prompt?.tools.filter((definition) => added.has(nameOf(definition))) ?? [];
   thread.fresh = sum(thread.fresh, weighTools(tools));
+}
+
+/** Why a new setup misses the cache. After a hand-off or a failover a miss is no surprise, so those give nothing. */
+function causeOfLoss(before: Setup, after: Setup): Cached['lostTo'] {
+  if (before.ownModel !== after.ownModel || before.platform !== after.platform) return undefined;
+  if (!same(before.handoffs, after.handoffs)) return undefined;
+  if (before.model !== after.model) return 'model_changed';
+  const sent = before.frozen ?? before.prompt;
+  if (!same(sent?.tools, after.prompt?.tools)) return 'tools_changed';
+  return same(sent?.system, after.prompt?.system) ? undefined : 'system_changed';
 }
 
 const addedName = (block: Block): string[] =>

@@ -12,6 +12,8 @@ export const KEPT = {
   empty: false,
   // Kept, it would be an example for the model to copy.
   written_call: false,
+  // The model was told that this turn is its last, and still called a tool.
+  unwanted_calls: false,
   refused: false,
   overflow: false,
   unenforced: false,
@@ -40,9 +42,15 @@ const VERDICTS: Record<StopReason, [without: Verdict, withCalls: Verdict]> = {
 };
 
 /** `content` is the reply as it would be echoed, so a turn of nothing but thinking or whitespace is empty. */
-export function verdictOf(stop: string, content: readonly Block[], isTool: (name: string) => boolean): Verdict {
+export function verdictOf(
+  stop: string,
+  content: readonly Block[],
+  isTool: (name: string) => boolean,
+  wasAskedNotToCall = false,
+): Verdict {
   if (!Object.hasOwn(VERDICTS, stop)) return 'unknown';
   const verdict = VERDICTS[stop as StopReason][content.some(isCall) ? 1 : 0];
+  if (wasAskedNotToCall && (verdict === 'calls' || verdict === 'cut_calls')) return 'unwanted_calls';
   if (verdict !== 'finish' && verdict !== 'no_call') return verdict;
   // A stop sequence can rightly match before any text.
   if (content.length === 0 && stop !== 'stop_sequence') return 'empty';

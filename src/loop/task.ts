@@ -1,6 +1,7 @@
 // A task runs from one input to its end. Its state is in parts, each with one job.
 
 import type { Feature } from '../claude/platforms.js';
+import type { CacheMiss } from '../events.js';
 import type { Block, ResultContent, ToolUse } from '../util/api.js';
 import type { Json } from '../util/json.js';
 import type { Entry, Reached, Reservation, StoredLimits } from './entries.js';
@@ -108,6 +109,8 @@ export interface Course {
   limitsRaised: boolean;
   /** The call that completes the task. */
   final: { callId: string; name: string; input: unknown; value: Json | undefined } | undefined;
+  /** The causes of the cache misses that have been reported. */
+  misses: CacheMiss['cause'][];
   /** This is a sub-agent's task, and its parent has had a new input. */
   superseded: boolean;
   /** A person has asked for the task to stop, and nobody has resumed it since. */
@@ -163,6 +166,7 @@ export function newTask(input: Block[], limits: StoredLimits = {}): Task {
       wrapUp: undefined,
       limitsRaised: false,
       final: undefined,
+      misses: [],
       superseded: false,
       stopped: false,
     },

@@ -6,6 +6,7 @@ import { withoutThinking } from '../history/edits.js';
 import { mediaIn, mediaNote, withoutMedia } from '../history/media.js';
 import { closeServerCalls, openServerCalls, trackServerCalls } from '../history/server-calls.js';
 import { type Block, blocksOf, isMedia, isThinking, type Message, textBlock, textOf, withBlocks } from '../util/api.js';
+import { forgetCache } from './cache/fold.js';
 import type { Entry, Fact, Place } from './entries.js';
 import type { Conversation, Thread } from './state.js';
 import { KEPT } from './stops.js';
@@ -38,15 +39,11 @@ export function addWeight(thread: Thread, blocks: readonly Block[]): void {
   thread.counted = false;
 }
 
-export function addReply(
-  thread: Thread,
-  { verdict, content, prompt, size, container, spend, at }: Entry<'reply'>,
-): void {
+export function addReply(thread: Thread, { verdict, content, prompt, size, container }: Entry<'reply'>): void {
   const kept = KEPT[verdict] && content.length > 0;
   thread.measured = prompt > 0 ? (kept ? size : prompt) : undefined;
   thread.fresh = prompt > 0 ? exactly(0) : sum(weighMessages(thread.messages), weigh(kept ? content : []));
   thread.counted = false;
-  thread.cached = { tokens: Math.min(prompt, spend.read + spend.write), at };
   if (!kept) return;
   thread.messages.push({ role: 'assistant', content });
   thread.paused = verdict === 'resend';
@@ -88,7 +85,7 @@ export function replace(thread: Thread, messages: Message[]): void {
   thread.measured = undefined;
   thread.fresh = weighMessages(messages);
   thread.counted = false;
-  thread.cached = undefined;
+  forgetCache(thread);
 }
 
 export function rewrite(thread: Thread, fact: Fact<'rewrite'>): void {

@@ -135,6 +135,13 @@ Found: facts that the rest of the work needs, with every id, path, name and figu
 Remaining: what is still to do, and what was tried and failed.
 
 Carry over whatever still matters from an earlier summary or an earlier task, above all the user's rules and preferences.`;
+export const SUMMARY_IN_JSON = `${SUMMARIZE}
+
+Your reply has to be JSON. Put the whole summary in its text fields, whatever they are named. It is not taken as your answer.`;
+export const summaryInCall = (tool: string): string =>
+  `${SUMMARIZE.replace(' and call no tool', '')}
+
+A reply in words is not possible here, so give the summary by calling ${tool} with the input {"summary": "…"}, whatever its schema says. That call is not run.`;
 export function summaryText(summary: string, writes: Writes): string {
   const opening = '[The earlier part of this conversation was replaced by this summary. The task itself is unchanged.]';
   const list = `\n\n[Calls with side effects that have been made so far, from the record.]\n${listOf(writes)}`;

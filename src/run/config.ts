@@ -72,7 +72,10 @@ const AGENT: Rules<AgentOptions> = {
   budget: aBudget,
   onCutCall: oneOf('reissue', 'run'),
   context: anObject,
-  cache: oneOf('5m', '1h', false),
+  cache: [
+    'one of "auto", "5m", "1h", false, or { keepWarmMs }',
+    (value) => isObject(value) || oneOf('auto', '5m', '1h', false)[1](value),
+  ],
   retry: anObject,
   failover: anArray,
   store: ['a store, such as memoryStore()', (value) => hasMethods(value, 'open')],
@@ -141,7 +144,7 @@ export function configure(options: AgentOptions): Config {
     limits: ceilingsOf(DEFAULT_CEILINGS, storedLimits(options.limits) ?? {}),
     runsCutCalls: options.onCutCall === 'run',
     context: { ...context, distillAt: context.distillAt ?? 0.75, count: context.count ?? 'auto' },
-    cache: options.cache ?? '5m',
+    cache: cacheOf(options.cache),
     retry: { ...retry, attempts: retry.attempts ?? 5, backoffMs: retry.backoffMs ?? 500 },
     store,
     approve,
@@ -165,6 +168,12 @@ function chosenTargets(
     if (!made.has(model)) made.set(model, { ...target, binds: target.binds || own.binds });
     return made.get(model) as Target;
   };
+}
+
+function cacheOf(cache: AgentOptions['cache'] = 'auto'): Plan['cache'] {
+  if (typeof cache !== 'object') return cache === 'auto' ? { keepWarmMs: 0 } : cache;
+  check(cache, { keepWarmMs: required(zeroOrMore) }, 'cache');
+  return { keepWarmMs: cache.keepWarmMs };
 }
 
 function systemOf(system: AgentOptions['system']): string | TextBlock[] | undefined {

@@ -50,6 +50,10 @@ export class Journal {
     return this.#writer !== undefined;
   }
 
+  get length(): number {
+    return this.#length;
+  }
+
   add(entry: Entry): void {
     // An earlier release refuses a run from this entry on, so it cannot misread what follows.
     if (this.state.format < FORMAT && entry.type !== 'upgrade')

@@ -1,6 +1,8 @@
 // One call of `run`, `resume` or `start`: own the run, drive it, make it durable, and let it go.
+
 import type { RunEvent } from '../events.js';
-import type { StoredLimits } from '../loop/entries.js';
+import { notice, type StoredLimits } from '../loop/entries.js';
+import { unreportedEventOf } from '../loop/events.js';
 import { ceilingsOf } from '../loop/limits.js';
 import type { ResumeOptions, RunOptions } from '../options.js';
 import type { Ignored, Outcome } from '../outcome.js';
@@ -17,6 +19,7 @@ import { Feed } from './feed.js';
 import type { Settlements } from './funding.js';
 import { screenInput } from './guards.js';
 import { Journal } from './journal.js';
+import { keepsWarm, keepWarm, openForTask } from './keep-warm.js';
 import { load } from './load.js';
 import { checkFits, checkResume, contentOf, type NewTask, newTaskOf, openingFacts } from './opening.js';
 import { outcomeOf, outcomeWithoutTask } from './outcome.js';
@@ -94,11 +97,12 @@ export class Launch {
     try {
       if ('resume' in target) checkResume(target.resume, options);
       const task = 'input' in target ? newTaskOf(config, target.input, options) : undefined;
-      familyOf(config);
-      if (!config.store) checkApprovals(config);
+      const { agents } = familyOf(config);
+      const { store } = config;
+      if (!store) checkApprovals(config);
       if (options.signal?.aborted) abort();
       options.signal?.addEventListener('abort', abort);
-      return await this.#own(config.store && (await this.#ownership.take(config.store, this.id)), task);
+      return await this.#own(store && (await this.#ownership.take(() => openForTask(store, this.id, agents))), task);
     } finally {
       options?.signal?.removeEventListener?.('abort', abort);
       this.#steering.end();
@@ -145,6 +149,7 @@ export class Launch {
       await this.#ownership.finish(journal.finish(this.id));
       // So that `spent()` is right as soon as the outcome is known. A reservation that is never settled stays spent.
       if (settlements.size > 0) await this.#ownership.patiently(Promise.all(settlements)).catch(() => undefined);
+      keepWarm(session, shared, journal.length);
     }
   }
 
@@ -153,6 +158,8 @@ export class Launch {
     let { fact, notices } = task;
     checkFits(state, fact);
     this.#checkPrices(fact.limits);
+    if (!journal.stored && keepsWarm(agent))
+      notices = [...notices, notice('unsupported', 'cache.keepWarmMs needs a store, so refreshes end with the task.')];
     if (agent.hooks.beforeInput) {
       const screened = await screenInput([agent], user, task.given).catch((error) =>
         scope.reason ? undefined : Promise.reject(error),
@@ -204,6 +211,8 @@ export class Launch {
     const { target, secrets } = session.plan;
     session.log.trace = Trace.agent(target, this.id, secrets);
     await drive(session, async () => {
+      const unreported = unreportedEventOf(session.thread);
+      if (unreported) session.log.emit(unreported);
       await open();
       this.#brake.attach(journal);
       this.#config.store?.onStop?.(this.id, () => this.#stop(session));

@@ -1,5 +1,5 @@
 // Owning a run in its store. A store that hangs must not keep a stopped run from returning.
-import type { RunWriter, Store } from '../stores/store.js';
+import type { RunWriter } from '../stores/store.js';
 import { Scope } from '../util/scope.js';
 import { storeFailure } from './journal.js';
 
@@ -15,8 +15,9 @@ export class Ownership {
     this.#scope = scope;
   }
 
-  take(store: Store, id: string): Promise<RunWriter> {
-    this.#opening = store.open(id, { fromCheckpoint: true }).catch((error) => Promise.reject(storeFailure(error)));
+  /** Takes the run through `open`. */
+  take(open: () => Promise<RunWriter>): Promise<RunWriter> {
+    this.#opening = open().catch((error) => Promise.reject(storeFailure(error)));
     return this.patiently(this.#opening);
   }
 

@@ -103,3 +103,10 @@ export class Scope {
     this.stop(new Interrupt('timeout', this));
   }
 }
+
+/** A timer that does not keep the process alive. Outside Node a timer is a number, and keeps nothing alive. */
+export function inBackground(work: () => void, ms: number): ReturnType<typeof setTimeout> {
+  const timer = setTimeout(work, Math.max(0, ms));
+  timer.unref?.();
+  return timer;
+}

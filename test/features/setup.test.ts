@@ -69,7 +69,7 @@ describe.each(platforms)('on %s', (platform) => {
       ['edit', 'look'],
     ]);
     expect([cacheHeld(), thoughts(turns()[3])]).toEqual([[true, kept, true], kept ? 3 : 1]);
-    expect(notices()).toEqual(kept ? [] : ['setup_changed', 'thinking_dropped']);
+    expect(notices()).toEqual(kept ? [] : ['setup_changed', 'thinking_dropped', 'cache_miss']);
     expect(outcome.usage.usd).toBeCloseTo(mock.bill.usd, 9);
   });
 

@@ -200,7 +200,7 @@ describe('distillation', () => {
     expect((await run()).status).toBe('completed');
     const [{ body }] = summaries(mock);
     expect([body.tools, body.tool_choice]).toEqual([mock.requests[0].body.tools, { type: 'auto' }]);
-    expect([body.stop_sequences, body.output_config]).toEqual([undefined, undefined]);
+    expect([body.stop_sequences, body.output_config]).toEqual([undefined, mock.requests[0].body.output_config]);
     expect(body.messages.at(-1).content.at(-1).text).toMatch(/Done:[\s\S]*Remaining:/);
   });
 

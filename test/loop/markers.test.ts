@@ -8,26 +8,26 @@ const said = (role, words, more = {}) => ({ role, content: [text(words)], ...mor
 const reminder = said('system', 'To do: nothing.', { clear_at: 'next_user_message' });
 
 /** The lifetime of the marker on each message, or a dash. */
-function marks(messages, ...how) {
+function marks(messages, how) {
   const body = { model: 'm', max_tokens: 1, messages };
-  markCache(body, ...how);
+  markCache(body, how);
   const ttlOf = (marker) => (marker ? (marker.ttl ?? '5m') : '-');
   return body.messages.map((message) => ttlOf(blocks(message).at(-1).cache_control)).join(' ');
 }
 
 test('markers go on the user turns before system messages, even when one is last', () => {
   const messages = [said('user', 'a'), reminder, said('assistant', 'b'), said('user', 'c'), reminder];
-  expect(marks(messages, '5m', false)).toBe('5m - - 5m -');
+  expect(marks(messages, { ttl: '5m' })).toBe('5m - - 5m -');
 });
 
 test('the end of a 1h entry keeps its marker behind 5m ones', () => {
   const messages = ['user', 'assistant', 'user', 'assistant', 'user'].map((role) => said(role, 'a'));
-  expect(marks(messages, '5m', false, 1)).toBe('1h - 5m - 5m');
+  expect(marks(messages, { ttl: '5m', hourMessages: 1 })).toBe('1h - 5m - 5m');
 });
 
 test("a caller's marker is removed from a message with clear_at", () => {
   const marked = { ...reminder, content: [{ ...text('a'), cache_control: { type: 'ephemeral' } }] };
-  expect(marks([said('user', 'a'), marked], false, false)).toBe('- -');
+  expect(marks([said('user', 'a'), marked])).toBe('- -');
 });
 
 test('the marker steps back past a programmatic call and its result', async () => {

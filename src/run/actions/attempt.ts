@@ -75,7 +75,7 @@ export async function attempt(
     size: size.likely,
     ...windowOf(thread, plan),
     lost,
-    ...defined({ lowered, rationed, hold }),
+    ...defined({ lowered, rationed, hold, cache: request.cache }),
     ...(summary ? { summary } : session.agent.hooks.beforeFinish && { screened: true }),
   });
 

@@ -7,7 +7,8 @@ import { mostFromToolSearch, weigh, weighReferences } from '../../context/size.j
 import { freshId } from '../../history/pairing.js';
 import { cleanTurn, trimEnd } from '../../history/turn.js';
 import { type Request, turnRequest } from '../../loop/body.js';
-import { type Fact, notice } from '../../loop/entries.js';
+import { cacheMissNotice } from '../../loop/cache/miss.js';
+import type { Fact } from '../../loop/entries.js';
 import { admit, endingAt, lastTurnOf, type Quote, roomIn } from '../../loop/limits.js';
 import { sizeOf } from '../../loop/plan.js';
 import { confirmGuesses } from '../../loop/rejections/trial.js';
@@ -15,7 +16,6 @@ import { KEPT, verdictOf } from '../../loop/stops.js';
 import { WRAP_UP } from '../../loop/words.js';
 import { isCall, isServerResult, type StopReason } from '../../util/api.js';
 import { defined } from '../../util/json.js';
-import { figure } from '../../util/text.js';
 import type { Funding } from '../funding.js';
 import type { Session } from '../session.js';
 import { type Attempt, attempt, quoteOf, type Sending } from './attempt.js';
@@ -97,7 +97,8 @@ function recordReply(session: Needs, reply: Reply, spend: Spend, request: Reques
   const { content: raw, flaws } = reply.finish();
   const paused = stop === 'pause_turn' || stop === 'compaction';
   const cleaned = cleanTurn(raw, paused || raw.some(isCall));
-  const verdict = verdictOf(stop, cleaned, (name) => specs.has(name));
+  const wasAskedNotToCall = Boolean(session.thread.task.course.wrapUp) && request.body.tool_choice?.type !== 'none';
+  const verdict = verdictOf(stop, cleaned, (name) => specs.has(name), wasAskedNotToCall);
   const content = verdict === 'refused' ? [] : verdict === 'resend' ? trimEnd(cleaned) : cleaned;
 
   const calls = callsOf(reply.usage ?? {});
@@ -111,6 +112,7 @@ function recordReply(session: Needs, reply: Reply, spend: Spend, request: Reques
   }
   const { stopSequence, stopDetails } = reply;
   const extras = defined({
+    id: request.body.diagnostics ? reply.id : undefined,
     stopSequence,
     stopDetails,
     container: containerOf(reply),
@@ -118,7 +120,7 @@ function recordReply(session: Needs, reply: Reply, spend: Spend, request: Reques
   });
   const events = session.log.add([
     ...confirmGuesses(session.thread),
-    ...cacheMiss(session, spend, request),
+    ...cacheMissNotice(session.thread, { tariff: request.tariff, prompt, spend, reason: reply.cacheMissReason }),
     { type: 'reply', stop, verdict, content, ...extras, prompt, size, spend },
   ]);
   for (const use of KEPT[verdict] ? content.filter(isCall) : []) session.log.announce(use, use.input);
@@ -130,14 +132,4 @@ function containerOf({ container }: Reply): Fact<'reply'>['container'] {
   // A time already past says more about the two clocks than about the container.
   const until = Date.parse(container.expires_at ?? '');
   return { id: container.id, ...(until > Date.now() && { until }) };
-}
-
-const LIFETIME_MS = { '5m': 300_000, '1h': 3_600_000 };
-
-function cacheMiss({ thread }: Needs, { read }: Spend, { tariff }: Request): Fact[] {
-  const { cached, noticed, task } = thread;
-  if (!cached || !tariff.ttl || read >= cached.tokens / 2 || task.course.wrapUp || noticed.has('cache_miss')) return [];
-  if (Date.now() - cached.at >= LIFETIME_MS[tariff.ttl]) return [];
-  const message = `The cache gave ${figure(read)} of the ${figure(cached.tokens)} tokens that it held. Look for params that change between turns, or a gateway that alters requests.`;
-  return [notice('cache_miss', message)];
 }

@@ -1,0 +1,49 @@
+// Explains a turn that had to write what the cache should still have held.
+import { costOfMiss, type Spend, type Tariff } from '../../claude/cost.js';
+import type { CacheMiss } from '../../events.js';
+import { defined } from '../../util/json.js';
+import { figure } from '../../util/text.js';
+import type { Fact } from '../entries.js';
+import type { Thread } from '../state.js';
+import { livesAt } from './policy.js';
+
+const ADVICE: Record<CacheMiss['cause'], string> = {
+  system_changed:
+    'The system prompt changed. Keep what varies, such as a timestamp, out of it, and give that in the input or with hooks.remind.',
+  tools_changed: 'The tools changed. Keep their definitions and their order the same from turn to turn.',
+  model_changed: 'The model changed, and each model has a cache of its own. Switch models less often.',
+  messages_changed: 'An earlier message changed. Look for a gateway or middleware that alters requests.',
+  params_changed: 'A parameter changed: tool_choice, thinking, effort, speed or the output format. Keep these steady.',
+  unknown:
+    'The cause is unknown. The API may have dropped the entry early, or a gateway may alter requests or spread them over accounts.',
+};
+
+const isCause = (reason: string | undefined): reason is CacheMiss['cause'] => Object.hasOwn(ADVICE, reason ?? '');
+
+export interface Answered {
+  tariff: Tariff;
+  prompt: number;
+  spend: Spend;
+  /** The API's own diagnosis, where it gave one. */
+  reason: string | undefined;
+}
+
+/** For the turn in flight, whose reply is about to be recorded. A task hears of each cause once. */
+export function cacheMissNotice({ cached, task }: Thread, { tariff, prompt, spend, reason }: Answered): Fact[] {
+  const { request } = task.turn;
+  if (!cached || !request?.cache || task.course.wrapUp) return [];
+  const held = cached.entries.findLast((entry) => livesAt(entry, request.at))?.tokens ?? 0;
+  // To move from 5m entries to 1h ones writes them again, on purpose.
+  const upgraded = request.cache.ttl === '1h' && cached.entries.at(-1)?.ttl === '5m';
+  const tokens = Math.min(held, prompt) - spend.read;
+  const known = cached.lostTo ?? (cached.settings === request.cache.settings ? undefined : 'params_changed');
+  const cause = isCause(reason) ? reason : (known ?? 'unknown');
+  // Editing on the server loses a little of the cache as a matter of course, so a small miss needs a known cause.
+  if (tokens <= 0 || (cause === 'unknown' && (upgraded || tokens < held / 2)) || task.course.misses.includes(cause))
+    return [];
+
+  const usd = costOfMiss(tariff, prompt, tokens, request.cache.ttl);
+  const cost = usd === undefined ? '' : `, which cost $${usd.toFixed(usd < 0.1 ? 4 : 2)} more than to read them`;
+  const message = `The cache missed ${figure(tokens)} tokens${cost}. ${ADVICE[cause]}`;
+  return [{ type: 'notice', code: 'cache_miss', message, miss: { cause, tokens, ...defined({ usd }) } }];
+}

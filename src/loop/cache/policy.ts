@@ -1,0 +1,154 @@
+// What `cache: 'auto'` does, as pure functions of prices, sizes and the pauses that this run has seen.
+//
+// A token that has dropped out of the cache must be written again, at 12 to 50 times the price of reading it. There are
+// three ways to avoid that, and each is taken only while it costs less than the miss that it prevents:
+//
+// 1. A 1h entry costs more to write, and outlasts most pauses, even those in which nothing runs.
+// 2. A refresh costs a read, and gives an entry its lifetime again.
+// 3. A summary that is nearly due can be written from the cache, and then what it replaces is not needed again.
+import { LIFETIME_MS, type Ttl } from '../../claude/cache.js';
+import { WRITE_FACTOR } from '../../claude/cost.js';
+import type { Prices } from '../../claude/models.js';
+
+/** An entry in the API's cache, which holds the first `messages` of the history. */
+export interface CacheEntry {
+  ttl: Ttl;
+  tokens: number;
+  messages: number;
+  /** When the last request that wrote or read it began. */
+  at: number;
+  /** How often it has been refreshed since the last turn. */
+  refreshes: number;
+}
+
+/** The time from the start of one turn to the start of the next. It is `idle` if the task was not running throughout. */
+export interface Pause {
+  ms: number;
+  idle: boolean;
+}
+
+/** What a conversation has been like: over so many turns it grew by so many tokens, and had these long pauses. */
+export interface Pace {
+  turns: number;
+  growth: number;
+  pauses: Pause[];
+}
+
+export interface Situation {
+  now: number;
+  /** Only their ratios matter. */
+  prices: Prices;
+  /** In tokens: the context, its system prompt and tools, the size at which it is distilled, and the rounds then kept. */
+  size: number;
+  prefix: number;
+  threshold: number;
+  kept: number;
+  /** The shorter prefix comes first. Some may have expired. */
+  entries: readonly CacheEntry[];
+  pace: Pace;
+  canRefresh: boolean;
+  keepWarmMs: number;
+}
+
+/** The API's advice is to refresh within four minutes of the five, since a late refresh pays for a whole write. */
+const MARGIN_MS = 60_000;
+/** With less than this left, as after a computer has slept, a request may well arrive too late. */
+const TOO_LATE_MS = 10_000;
+/** The share of the threshold from which a distillation is nearly due. `keepWarmMs` opts in to more. */
+const NEARLY_DUE = { running: 4 / 5, idle: 2 / 3 };
+/** Upkeep that failed in passing, or had no room, is tried again after this while its entry lives. */
+export const RETRY_MS = 20_000;
+/** A few pages. */
+export const SUMMARY_TOKENS = 2000;
+
+export const refreshIntervalOf = (ttl: Ttl): number => LIFETIME_MS[ttl] - MARGIN_MS;
+export const livesAt = ({ at, ttl }: CacheEntry, time: number): boolean => time < at + LIFETIME_MS[ttl];
+
+const writePrice = ({ input }: Prices, ttl: Ttl): number => input * WRITE_FACTOR[ttl];
+/** What a token costs extra when it is written in the place of being read. */
+const missPrice = (prices: Prices, ttl: Ttl = '5m'): number => writePrice(prices, ttl) - prices.cacheRead;
+
+/** The lifetime for what the next turn writes. A run that has never paused gets 5m, and so pays no premium. */
+export function lifetimeFor(situation: Situation): Ttl {
+  const { now, prices, size, threshold, entries, pace } = situation;
+  if (pace.pauses.length === 0) return '5m';
+  const live = entries.filter((entry) => livesAt(entry, now));
+  const cached = live.at(-1)?.tokens ?? 0;
+  // A 5m entry cannot be upgraded, so what it holds would be written again.
+  const rewritten = cached - (live.find(({ ttl }) => ttl === '1h')?.tokens ?? 0);
+  const added = Math.max(1, size - cached);
+  const cost = added * (writePrice(prices, '1h') - writePrice(prices, '5m')) + rewritten * missPrice(prices, '1h');
+
+  // A token is of use until the next distillation, and a run is expected to last as long again as it has.
+  const turnsLeft = Math.min(pace.turns, ((threshold - size) * pace.turns) / Math.max(1, pace.growth));
+  const savedSoFar = pace.pauses.reduce((sum, pause) => sum + savingOver(pause, situation), 0);
+  return (added + rewritten) * (savedSoFar / pace.turns) * turnsLeft > cost ? '1h' : '5m';
+}
+
+/** What a token costs less over this pause in a 1h entry than in a 5m one. */
+function savingOver({ ms, idle }: Pause, { prices, canRefresh, keepWarmMs }: Situation): number {
+  if (!canRefresh || (idle && ms > keepWarmMs))
+    return ms >= LIFETIME_MS['5m'] && ms < LIFETIME_MS['1h'] ? missPrice(prices) : 0;
+  const refreshes = (ttl: Ttl): number => Math.floor(ms / refreshIntervalOf(ttl));
+  return Math.min(missPrice(prices), (refreshes('5m') - refreshes('1h')) * prices.cacheRead);
+}
+
+/** A request that is made for the sake of the cache, `at` a time before `entry` expires. */
+export interface Upkeep {
+  type: 'refresh' | 'summary';
+  entry: CacheEntry;
+  at: number;
+}
+
+export interface Outlook {
+  /** Once the task has ended or begun to wait: when that was, and whether it is over. */
+  idle: { since: number; finished: boolean } | undefined;
+  /** Whether a summary could be written now, and would free enough. Asked only when one is nearly due. */
+  canSummarize(entry: CacheEntry): boolean;
+}
+
+/**
+ * The next upkeep, should the pause last until then. Nobody knows how long it will last, so an entry is refreshed until
+ * the refreshes have cost what its miss would. No pause then costs more than twice what foresight would have paid.
+ */
+export function upkeepFor(situation: Situation, { idle, canSummarize }: Outlook): Upkeep | undefined {
+  const { now, prices, size, threshold, canRefresh, keepWarmMs } = situation;
+  const dueAt = ({ at, ttl }: CacheEntry): number => at + refreshIntervalOf(ttl);
+  const until = idle ? idle.since + keepWarmMs : Infinity;
+  const live = situation.entries.filter((entry) => livesAt(entry, now + TOO_LATE_MS));
+  // A task that runs or waits will go on. A finished conversation is as likely to be over as not.
+  const odds = idle?.finished ? 1 / 2 : 1;
+  const rentOf = ({ refreshes, tokens }: CacheEntry): number => ((refreshes + 1) * tokens * prices.cacheRead) / odds;
+
+  // A refresh reads the whole prefix, but saves only what no longer-lived entry holds.
+  const worthKeeping = (entry: CacheEntry, i: number): boolean =>
+    rentOf(entry) <= (entry.tokens - (live[i - 1]?.tokens ?? 0)) * missPrice(prices);
+  const refreshed = canRefresh ? live.findLast(worthKeeping) : undefined;
+  const entry = refreshed ?? live[0];
+  if (!entry || Math.max(now, dueAt(entry)) > until) return undefined;
+
+  const saved = refreshed ? rentOf(entry) : odds * freedBy(situation) * missPrice(prices);
+  const isNearlyDue = size >= threshold * NEARLY_DUE[idle ? 'idle' : 'running'];
+  if (isNearlyDue && saved >= costOfHaste(situation) && canSummarize(entry))
+    return { type: 'summary', entry, at: dueAt(entry) };
+  return refreshed && { type: 'refresh', entry, at: dueAt(entry) };
+}
+
+/** After the cache has expired: whether to distil now, and not write again what would soon be replaced. */
+export function distilsAfterExpiry(situation: Situation): boolean {
+  const { now, prices, size, threshold, entries } = situation;
+  if (size < threshold * NEARLY_DUE.running || entries.length === 0) return false;
+  if (entries.some((entry) => livesAt(entry, now))) return false;
+  // The summary reads those tokens too, at the price of plain input.
+  return freedBy(situation) * (writePrice(prices, lifetimeFor(situation)) - prices.input) >= costOfHaste(situation);
+}
+
+const freedBy = ({ size, prefix, kept }: Situation): number => size - prefix - kept - SUMMARY_TOKENS;
+
+/** To distil early gives up the rest of the way to the threshold, and so that share of a distillation's cost. */
+function costOfHaste(situation: Situation): number {
+  const { prices, size, threshold, kept } = situation;
+  const distillation =
+    size * prices.cacheRead + SUMMARY_TOKENS * prices.output + (kept + SUMMARY_TOKENS) * missPrice(prices);
+  return (distillation * (threshold - size)) / Math.max(1, freedBy({ ...situation, size: threshold }));
+}

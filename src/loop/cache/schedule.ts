@@ -1,0 +1,82 @@
+// Puts a thread's state to the policy, to learn which markers a turn gets and whether to distil early.
+import type { Marks } from '../../claude/cache.js';
+import { usualPrices } from '../../claude/cost.js';
+import type { Params } from '../../util/api.js';
+import { fingerprint } from '../../util/text.js';
+import { keptTokensOf } from '../distillation.js';
+import { lacks, type Plan, sizeOf, windowOf } from '../plan.js';
+import type { Thread } from '../state.js';
+import { type CacheEntry, distilsAfterExpiry, lifetimeFor, livesAt, type Situation } from './policy.js';
+
+/** No model needs more tokens than this to cache a prompt. An estimate can be double the true size. */
+const SURELY_CACHED = 2 * 4096;
+
+/** A change to any of these parameters loses the cache of the messages. */
+export function settingsOf({ tool_choice, thinking, output_config, speed }: Params): string | undefined {
+  const settings = [tool_choice, thinking, output_config?.effort, output_config?.format, speed];
+  return settings.some(Boolean) ? fingerprint(JSON.stringify(settings)) : undefined;
+}
+
+/** The entries that a request with the last turn's parameters could read, expired or not. */
+const entriesOf = ({ cached }: Thread): CacheEntry[] => (cached && !cached.lostTo ? cached.entries : []);
+
+export const liveEntriesOf = (thread: Thread, now: number): CacheEntry[] =>
+  entriesOf(thread).filter((entry) => livesAt(entry, now));
+
+/** The markers with which a request reads `entry` and writes nothing. */
+export function marksToRead(thread: Thread, entry: CacheEntry): Marks {
+  const hour = entriesOf(thread).find(({ ttl }) => ttl === '1h');
+  return { ttl: entry.ttl, messages: entry.messages, hourMessages: hour?.messages ?? 0 };
+}
+
+/** Manual thinking needs room for its budget, and the server could answer a refresh by compacting the history. */
+const allowsRefresh = ({ thinking, context_management }: Params): boolean =>
+  thinking?.type !== 'enabled' && !context_management?.edits?.some(({ type }) => type.startsWith('compact'));
+
+export function situationOf(thread: Thread, plan: Plan, params: Params, now: number): Situation {
+  const { pace, refusedFor } = thread.keeping;
+  const size = sizeOf(thread, plan).likely;
+  return {
+    now,
+    prices: plan.target.prices ?? usualPrices,
+    size,
+    prefix: Math.min(plan.prefix.likely, size / 2),
+    threshold: windowOf(thread, plan).threshold,
+    kept: keptTokensOf(thread, plan),
+    entries: entriesOf(thread),
+    pace,
+    canRefresh: allowsRefresh(params) && refusedFor !== plan.target.model,
+    keepWarmMs: plan.cache && typeof plan.cache === 'object' ? plan.cache.keepWarmMs : 0,
+  };
+}
+
+export const isAuto = (thread: Thread, plan: Plan): boolean =>
+  typeof plan.cache === 'object' && !lacks(thread, plan, 'cache');
+
+export function marksForTurn(thread: Thread, plan: Plan, params: Params): Marks | undefined {
+  if (typeof plan.cache !== 'object') return plan.cache ? { ttl: plan.cache } : undefined;
+  if (thread.keeping.pace.pauses.length === 0) return { ttl: '5m' };
+  const situation = situationOf(thread, plan, params, thread.now);
+  const entries = thread.cached?.settings === settingsOf(params) ? situation.entries : [];
+  const ttl = lifetimeFor({ ...situation, entries });
+  const hour = entries.find((entry) => entry.ttl === '1h' && livesAt(entry, thread.now));
+  return { ttl, hourMessages: ttl === '5m' && hour ? hour.messages : 0 };
+}
+
+/** One failed summary is enough to wait for the threshold, where a list of the steps can stand in. */
+export const maySummarizeEarly = ({ noticed, keeping, serverCalls, paused }: Thread): boolean =>
+  !noticed.has('summary_failed') && !keeping.upkeep && serverCalls.size === 0 && !paused;
+
+export const distilsEarly = (thread: Thread, plan: Plan): boolean =>
+  isAuto(thread, plan) &&
+  maySummarizeEarly(thread) &&
+  !thread.task.course.wrapUp &&
+  distilsAfterExpiry(situationOf(thread, plan, plan.target.params, thread.now));
+
+/** The entries that upkeep is for. A reply can take longer to write than its prompt's entry lives. */
+export function entriesToKeep(thread: Thread): CacheEntry[] {
+  const { cached, keeping, task } = thread;
+  const { request } = task.turn;
+  if (!request) return entriesOf(thread);
+  return cached?.tokens || request.size >= SURELY_CACHED ? keeping.writing : [];
+}
