@@ -42,9 +42,16 @@ interface Case {
 const MAX_ONE_BY_ONE = 16;
 
 export function* guessesFor(thread: Thread, plan: Plan, rejection: Fault): Generator<Guess> {
+  const it: Case = { thread, plan, rejection };
+  yield* byCause(it);
+  // Whatever its words suggest, an error that points into the messages is about them.
+  if (rejection.paths) yield* lastResorts(it);
+}
+
+function* byCause(it: Case): Generator<Guess> {
+  const { thread, plan, rejection } = it;
   const { cure, message } = rejection;
   const { messages } = thread;
-  const it: Case = { thread, plan, rejection };
   switch (cure) {
     case undefined:
     case 'failover':
