@@ -6,7 +6,7 @@
 //    pace was too quick, and the run goes back to its place. So a run still ends if the 429s never do.
 import type { Scope } from '../util/scope.js';
 import type { Client } from './client.js';
-import { firstPace, gapOf, type Pace, slowerPace } from './pace.js';
+import { firstPace, gapOf, type Pace, type Sent, slowerPace } from './pace.js';
 
 /** Leave to send one request. Tell it how the request ended. */
 export interface Permit {
@@ -36,8 +36,8 @@ const newTally = (): Tally => ({ since: Date.now(), sent: 0, accepted: 0, limite
 
 /** Without `retry-after`, a line pauses for this long at least: one run's backoff may be far too short for many. */
 const SHARED_PAUSE_MS = 1000;
-/** With no line, only this much of the latest traffic says anything about the limit. */
-const RECENT_MS = 1000;
+/** A 429 comes within this long of its request, even from a process that is only starting. */
+const RECENT_MS = 10_000;
 /** After a late timer the line makes up this much time at most, so that it never leaves in a burst. */
 const CATCH_UP_MS = 10;
 const MAX_TIMER_MS = 2 ** 31 - 1;
@@ -53,6 +53,8 @@ export class RateQueue {
   #timer: ReturnType<typeof setTimeout> | undefined;
   #tally = newTally();
   #pace: Pace | undefined;
+  /** The latest requests, while there is no pace. The first pace is set from them. */
+  #recent: Sent[] = [];
   /** Pauses in a row after which nothing passed. */
   #fruitless = 0;
 
@@ -69,8 +71,7 @@ export class RateQueue {
     const returning = this.#places.has(run);
     if (!returning) this.#places.set(run, this.#nextPlace++);
     if (this.#line.length > 0 || this.pausedMs > 0) return this.#wait(run, scope, maxWaitMs);
-    const { since, ended } = this.#tally;
-    if (this.#pace || ended || Date.now() - since > RECENT_MS) this.#tally = newTally();
+    if (this.#pace || this.#tally.ended) [this.#tally, this.#recent] = [newTally(), []];
     [this.#pace, this.#fruitless] = [undefined, 0];
     return this.#permit(run, returning);
   }
@@ -104,6 +105,9 @@ export class RateQueue {
 
   #permit(run: object, first: boolean): Permit {
     const tally = this.#tally;
+    const sent: Sent = { at: Date.now(), limited: false };
+    while (sent.at - (this.#recent[0]?.at ?? sent.at) > RECENT_MS) this.#recent.shift();
+    if (!this.#pace) this.#recent.push(sent);
     let open = true;
     tally.sent++;
     this.#inFlight++;
@@ -119,6 +123,7 @@ export class RateQueue {
       close();
       const alone = this.#inFlight === 0 && this.#line.length === 0 && this.pausedMs === 0;
       const pauseMs = retryAfterMs ?? Math.max(backoffMs, alone ? 0 : SHARED_PAUSE_MS);
+      sent.limited = true;
       tally.limited++;
       tally.ended ??= { at: Date.now(), gapMs: this.#gapMs() };
       this.#tally.ended ??= tally.ended;
@@ -163,7 +168,7 @@ export class RateQueue {
     // An acceptance takes longer to arrive than a 429, so a request that has had no 429 by now has passed.
     const stretch = { passed: sent - limited, ms: at - since, pauseMs: Date.now() - at };
     this.#fruitless = this.#pace && stretch.passed === 0 ? this.#fruitless + 1 : 0;
-    if (!this.#pace) this.#pace = firstPace(stretch);
+    if (!this.#pace) this.#pace = firstPace(this.#recent);
     else if (stretch.passed > 0) this.#pace = slowerPace(gapMs, stretch);
     this.#tally = newTally();
   }

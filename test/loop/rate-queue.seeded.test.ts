@@ -3,7 +3,7 @@ import { beforeEach, expect, test } from 'vitest';
 import { MODEL, sleep } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 import { crowd, HINTS, LIMITERS, limitedAgent } from '../support/rate-limit.js';
-import { sampleOf } from '../support/sample.js';
+import { inFull, sampleOf } from '../support/sample.js';
 
 beforeEach(skipWaits);
 
@@ -20,6 +20,15 @@ test.each(sampleOf(kinds))(
     expect(shareLimited).toBeLessThan(0.2);
   },
 );
+
+const LAGS = [
+  ['starts cold', (n) => (n < 50 ? 1800 + 4 * n : 0)],
+  ['sends its first burst slowly', (n) => (n < 50 ? 30 * n : 0)],
+];
+
+test.each(inFull ? LAGS : [])('the pace is right in a process that %s', async (_, lagOf) => {
+  for (const limiter of Object.values(LIMITERS)) expect((await crowd(limiter, { lagOf })).timesLeast).toBeLessThan(1.3);
+});
 
 /** A limit that lets nothing through for `ms`. */
 function closedFor(ms) {

@@ -40,16 +40,23 @@ export const HINTS = {
   'no header': () => ({}),
 };
 
-/** An agent whose every task takes two turns. `seen` lists each request's task, and whether it got a 429. */
-export function limitedAgent(limiter, { hint = HINTS['retry-after'], replyMs = 0, ...options } = {}) {
+const pause = (ms) => ms > 0 && new Promise((resolve) => setTimeout(resolve, ms));
+
+/**
+ * An agent whose every task takes two turns. The nth request takes `lagOf(n)` milliseconds to arrive. `seen` lists each
+ * request's task, and whether it got a 429.
+ */
+export function limitedAgent(limiter, { hint = HINTS['retry-after'], replyMs = 0, lagOf = () => 0, ...options } = {}) {
   const mock = mockClaude(({ body }) => (body.messages.length === 1 ? call('look') : 'Done.'), { record: false });
   const seen = [];
+  let sent = 0;
   async function fetch(url, init) {
+    await pause(lagOf(sent++));
     const waitMs = limiter();
     seen.push({ task: JSON.parse(init.body).messages[0].content[0].text, limited: waitMs > 0 });
     const error = { type: 'rate_limit_error', message: 'This request would exceed your rate limit.' };
     if (waitMs > 0) return Response.json({ type: 'error', error }, { status: 429, headers: hint(waitMs) });
-    if (replyMs > 0) await new Promise((resolve) => setTimeout(resolve, replyMs));
+    await pause(replyMs);
     return mock.fetch(url, init);
   }
   const client = new Anthropic({ apiKey: 'dummy', authToken: null, baseURL: 'https://mock-claude.invalid', fetch });
