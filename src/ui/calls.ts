@@ -69,6 +69,13 @@ export class CallParts {
     for (const call of waiting) this.#showWaiting(call);
   }
 
+  /** Sends what a tool gave to `later`, if this page may answer the call. */
+  sendDeferredData(call: Waiting): void {
+    if (call.reason !== 'deferred' || call.referred || call.data === undefined) return;
+    const { callId, name, data } = call;
+    this.#message.send({ type: 'data-deferred', id: callId, data: { callId, name, data } });
+  }
+
   /** Reports the ignored decisions on one call, or on all. Each goes beside its call's result if there is one. */
   reportIgnored(callId?: string): void {
     const isDue = (each: Ignored): boolean => callId === undefined || each.callId === callId;
@@ -94,7 +101,7 @@ export class CallParts {
 
   #showWaiting(call: Waiting): void {
     const message = this.#message;
-    const { callId, name, input } = call;
+    const { callId, input } = call;
     const shown = message.shown(callId);
     if (!shown || (call.reason === 'approval' && !shown.approval)) message.call(call, input);
     if (call.reason === 'unknown_outcome') message.fail(callId, UNKNOWN);
@@ -102,8 +109,7 @@ export class CallParts {
     else if (call.reason === 'approval') this.#askApproval(call);
     else {
       // The data goes first, so that the page has it when `onToolCall` runs.
-      if (call.data !== undefined)
-        message.send({ type: 'data-deferred', id: callId, data: { callId, name, data: call.data } });
+      this.sendDeferredData(call);
       message.call(call, input, 'page');
     }
   }

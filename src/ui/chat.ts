@@ -5,6 +5,7 @@ import { check } from '../util/rules.js';
 import { type Chat, type Claim, claim } from './claim.js';
 import { callsIn, copyOf } from './copy.js';
 import { isOutdated, vetDecisions } from './decisions.js';
+import { earlierEndings } from './endings.js';
 import { replyIdOf } from './ids.js';
 import { isPlainlyNew, place } from './inputs.js';
 import { CHAT_OPTIONS, type ChatOptions, errorText } from './options.js';
@@ -62,8 +63,8 @@ async function takeInput(chat: Chat, claimed: Claim, ask: InputAsk): Promise<Res
     const task = placed.repeats;
     // A request that is delivered twice must not undo a Stop that came between the two.
     const carriesOn = task === tasks.at(-1) && (!run?.stopped || ask.intent === 'regenerate' || ask.intent === 'edit');
-    if (carriesOn) return resume(chat, task, claimed.resume(), { messageId: task.replyId });
-    return resend(chat, task, { messageId: task.replyId });
+    const opening = { messageId: task.replyId, endings: await earlierEndings(task, options) };
+    return carriesOn ? resume(chat, task, claimed.resume(), opening) : resend(chat, task, opening);
   }
   const started = claimed.start(ask.input, { ...placed, metadata, ...(!inputIds && { history }) });
   return respond(options, { messageId: replyIdOf(id, placed.inputId) }, (page) => relayChat(chat, started, page));

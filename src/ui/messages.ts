@@ -2,6 +2,7 @@
 import type { Store } from '../stores/store.js';
 import type { Block } from '../util/api.js';
 import { aName, check, required } from '../util/rules.js';
+import { earlierEndings } from './endings.js';
 import { filePart } from './files.js';
 import { aStore, errorText, VIEW_OPTIONS, type ViewOptions } from './options.js';
 import { PartsBuilder, type UIMessage, type UIPart } from './parts.js';
@@ -47,8 +48,8 @@ async function replyParts(task: Task, last: TaskEnd | undefined, options: ViewOp
     buffer,
     toolErrorText: (error, call) => errorText(options, error, call),
   });
-  const showEnd = async ({ unanswered, ...end }: TaskEnd): Promise<void> =>
-    translator.end({ ...end, waiting: await refer(unanswered, { ...options, canApprove }) });
+  const view = { ...options, canApprove };
+  const endings = await earlierEndings(task, view, last);
 
   for (const event of task.events) {
     const isYesOrNo = event.type === 'decision' && (event.decision === 'approve' || event.decision === 'deny');
@@ -57,10 +58,9 @@ async function replyParts(task: Task, last: TaskEnd | undefined, options: ViewOp
       translator.noteApproval(event.callId, event.decision === 'approve');
     }
     translator.pushStored(event);
-    // Of the endings that the task carried on from, only these two leave a mark on its message.
-    const end = task.ends.get(event);
-    if (end && end !== last && (end.status === 'waiting' || end.status === 'limit')) await showEnd(end);
+    const ending = endings.get(event);
+    if (ending) translator.end(ending);
   }
-  if (last) await showEnd(last);
+  if (last) translator.end({ ...last, waiting: await refer(last.unanswered, view) });
   return page.parts;
 }

@@ -4,6 +4,7 @@ import type { StoredEvent } from '../events.js';
 import { followRun } from '../run/follow.js';
 import { peekRun, type StoredRun } from '../run/read.js';
 import { type Chat, claim } from './claim.js';
+import { earlierEndings } from './endings.js';
 import { type Page, relayChat } from './relay.js';
 import { respond } from './response.js';
 import { readChat, startsTask, supersededEnd, type Task, tasksOf } from './tasks.js';
@@ -28,7 +29,9 @@ export async function reconnect(chat: Chat): Promise<Response | undefined> {
   if (!state || !(options.resendLast || isUnderWay(state))) return undefined;
   const run = await readChat(options.store, id);
   const task = run && tasksOf(id, run.events).at(-1);
-  return task && respond(options, { messageId: task.replyId }, (page) => join(chat, run, task, page));
+  if (!task) return undefined;
+  const opening = { messageId: task.replyId, endings: await earlierEndings(task, options) };
+  return respond(options, opening, (page) => join(chat, run, task, page));
 }
 
 /** Follows the task while another process runs it, and takes it over if that one leaves it unfinished. */

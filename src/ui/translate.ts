@@ -14,6 +14,8 @@ export interface TranslatorOptions extends CallOptions {
   buffer: boolean | undefined;
   /** What the page has already, when this response carries a message on. */
   copy?: PageCopy | undefined;
+  /** The task's earlier endings, when this response sends a message from its start. */
+  endings?: ReadonlyMap<StoredEvent, Ending> | undefined;
 }
 
 export interface Ending {
@@ -52,7 +54,14 @@ export class Translator {
   /** Sends what the journal has of this task and the page lacks. */
   catchUp(events: readonly StoredEvent[]): void {
     this.#replies.discardCopiedStep();
-    for (const event of events) this.pushStored(event);
+    for (const event of events) {
+      this.pushStored(event);
+      const ending = this.#options.endings?.get(event);
+      if (!ending) continue;
+      // The calls that waited then must not ask again, so only the data parts of that ending are sent.
+      for (const call of ending.waiting) this.#calls.sendDeferredData(call);
+      this.#sendOutcome(ending.status, ending.limit, ending.waiting);
+    }
     this.#calls.reportIgnored();
   }
 

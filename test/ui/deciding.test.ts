@@ -1,3 +1,4 @@
+import { readRun } from 'stopwise';
 import { call, text } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { json, spy } from '../support/agents.js';
@@ -15,7 +16,8 @@ describe.each(VERSIONS)('with ai %i', (version) => {
     await chat.sendMessage({ text: 'Refund.' });
     expect(chat.part('tool-refund').errorText).toBe('This call is waiting for someone else to decide it.');
     expect(chat.part('data-outcome').data).toEqual({ status: 'waiting', referred: ['toolu_large'] });
-    expect(await stored({ canApprove })).toEqual(plain(chat.messages));
+    expect(await stored()).toEqual(plain(chat.messages));
+    expect((await stored({ canApprove: () => true }))[1].parts[1].state).toBe('approval-requested');
 
     await agent.resume('chat', { decisions: { toolu_large: { type: 'approve' } } });
     await chat.sendMessage();
@@ -23,7 +25,7 @@ describe.each(VERSIONS)('with ai %i', (version) => {
       ['|', 'refund: output-available', 'data-outcome', '|', 'Refunded.'],
       1,
     ]);
-    expect(await stored({ canApprove })).toEqual(plain(chat.messages));
+    expect(await stored()).toEqual(plain(chat.messages));
   });
 
   test("the user's own approval is sent while another call of the step waits for staff", async () => {
@@ -70,6 +72,21 @@ describe.each(VERSIONS)('with ai %i', (version) => {
     await chat.sendMessage();
     expect([chat.part('data-ignored').data.reason, tool.calls]).toEqual(['too_late', []]);
   });
+});
+
+test('the journal says who decided, and records once that a call was kept from the page', async () => {
+  const small = call('refund', { cents: 9 }, { id: 'toolu_small' });
+  const ui = { canApprove, by: 'ann' };
+  const { chat, agent, store } = chatWith([[LARGE, small], 'Done.'], { tools: [refund()], ui });
+  await chat.sendMessage({ text: 'Refund.' });
+  await chat.decide('refund', true);
+  await agent.resume('chat', { decisions: { toolu_large: { type: 'deny', by: 'staff' } } });
+  const { events } = await readRun(store, 'chat');
+  expect(events.filter(({ type }) => type === 'decision' || type === 'referred')).toMatchObject([
+    { type: 'referred', callId: 'toolu_large', reason: 'approval' },
+    { callId: 'toolu_small', decision: 'approve', by: 'ann' },
+    { callId: 'toolu_large', decision: 'deny', by: 'staff' },
+  ]);
 });
 
 describe('a request that was made by hand', () => {

@@ -37,6 +37,16 @@ const CHATS = {
   'a retry before any word': [[httpError(529), 'Hello.']],
   'a truncated answer': [[reply('Half', { stop: 'max_tokens' })]],
   'a failure': [[call('find'), httpError(403)]],
+  "a server tool's call between two texts": [
+    [
+      [
+        text('Searching.'),
+        { type: 'server_tool_use', id: 'srvtoolu_1', name: 'web_search', input: { query: 'a' } },
+        { type: 'web_search_tool_result', tool_use_id: 'srvtoolu_1', content: [] },
+        text('Nothing.'),
+      ],
+    ],
+  ],
   sources: [[cites({ ...PAGE, encrypted_index: 'x' })]],
 };
 
@@ -55,6 +65,13 @@ describe.each(VERSIONS)('with ai %i', (version) => {
     const { chat, stored } = chatWith([broken('A long first try. '.repeat(9), 'drop'), 'Second.'], { version });
     await chat.sendMessage({ text: 'Go.' });
     expect((await stored())[1].parts).toEqual(standing(chat.lastMessage));
+  });
+
+  test('a reload has the words of a reply that broke off for good', async () => {
+    const script = [broken('A long first try. '.repeat(9), 'drop')];
+    const { chat, stored } = chatWith(script, { version, retry: { attempts: 1 } });
+    await chat.sendMessage({ text: 'Go.' });
+    expect([chat.shown[1], await stored()]).toEqual([expect.stringMatching(/^A long/), plain(chat.messages)]);
   });
 
   test('a reloaded page can approve, and goes on in the same message', async () => {

@@ -3,6 +3,7 @@ import { broken, call, httpError, reply, text, thinking } from 'stopwise/testing
 import { chatResponse } from 'stopwise/ui';
 import { describe, expect, test } from 'vitest';
 import { blocks, gate, image, json, sleep, spy, unmarked } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 import { chatWith, chunksOf, until } from './support.js';
 
 const LONG = 'An answer that is long enough to arrive in several pieces. '.repeat(4);
@@ -201,6 +202,7 @@ describe('a message that is delivered again', () => {
     const { chat, post, bodies } = chatWith([call('pay'), 'Paid.'], { tools: [pay] });
     const sending = chat.sendMessage({ text: 'Pay.' });
     await until(() => expect(pay.calls).toHaveLength(1));
+    skipWaits();
     expect((await post(bodies[0])).status).toBe(409);
     done.open();
     await sending;
