@@ -26,7 +26,9 @@ export function uiResponse(run: Run<unknown>, options: UIOptions = {}): Response
 }
 
 /** What a response starts from. Without a `messageId`, it adds to the page's last message. */
-export type Opening = Pick<TranslatorOptions, 'copy' | 'endings' | 'denied' | 'ignored'> & { messageId?: string | undefined };
+export type Opening = Pick<TranslatorOptions, 'copy' | 'endings' | 'denied' | 'ignored'> & {
+  messageId?: string | undefined;
+};
 
 /** `fill` writes the message. It is called at once, and an error that it throws ends the response as a failure. */
 export function respond(options: UIOptions, opening: Opening, fill: (page: Page) => Promise<unknown>): Response {

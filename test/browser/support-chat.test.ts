@@ -1,0 +1,172 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { chromium } from 'playwright-core';
+import { readRun } from 'stopwise';
+import { fileStore } from 'stopwise/node';
+import { call, mockClaude } from 'stopwise/testing';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { startPostgres } from '../support/services.js';
+
+const example = (name) => fileURLToPath(new URL(`../../examples/support-chat/${name}`, import.meta.url));
+const cwd = mkdtempSync(join(tmpdir(), 'stopwise-support-'));
+const servers = [];
+let browser;
+let shop;
+let otherShop;
+
+async function serve(flags = [], variables = {}) {
+  const env = { ...process.env, DATABASE_URL: '', STAFF_PASSWORD: '', ...variables };
+  const args = [example('server.js'), '--port', '0', ...flags];
+  const child = spawn(process.execPath, args, { cwd, env, stdio: ['ignore', 'pipe', 'inherit'] });
+  servers.push({ child, closed: once(child, 'close') });
+  let output = '';
+  child.stdout.setEncoding('utf8').on('data', (text) => (output += text));
+  await vi.waitFor(() => expect(output).toContain('/staff'), { timeout: 60_000 });
+  return { child, url: /http:\S+/.exec(output)[0], refunds: (order) => output.split(`cents on ${order}`).length - 1 };
+}
+
+beforeAll(async () => {
+  execFileSync(process.execPath, [example('install.js')]);
+  // The two servers share one store. The second allows each customer less than any request costs.
+  [browser, shop, otherShop] = await Promise.all([
+    chromium.launch({ executablePath: process.env.CHROMIUM ?? '/usr/bin/chromium' }),
+    serve(),
+    serve(['--budget', '0.0001']),
+  ]);
+});
+
+afterAll(async () => {
+  await browser?.close();
+  for (const { child } of servers) child.kill();
+  await Promise.all(servers.map(({ closed }) => closed));
+  rmSync(cwd, { recursive: true, force: true });
+});
+
+/** A page on a phone. The test fails if it throws, or is wider than the screen. */
+async function visit(url, options = {}) {
+  const phone = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
+  const page = await browser.newPage({ ...phone, ...options });
+  const faults = [];
+  page.on('pageerror', (error) => faults.push(error.message));
+  onTestFinished(async () => {
+    const overflows = await page.$$eval('html, main', (all) => all.some((one) => one.scrollWidth > 360));
+    await page.close();
+    expect([faults, overflows]).toEqual([[], false]);
+  });
+  await page.goto(url);
+  const button = (name) => page.getByRole('button', { name, exact: true });
+  const chatId = new URL(page.url()).searchParams.get('chat');
+  return Object.assign(page, {
+    chatId,
+    tap: (name) => button(name).last().click(),
+    sees: (text) => page.getByText(text).first().waitFor(),
+    idle: () => button('Answer again').waitFor(),
+    said: () => page.getByRole('log').innerText(),
+    run: () => readRun(fileStore(join(cwd, '.stopwise')), `ann/${chatId}`),
+    async send(text) {
+      await page.getByLabel('Message').fill(text);
+      await button('Send').click();
+    },
+  });
+}
+
+const deciders = ({ events }) => events.flatMap(({ type, by }) => (type === 'decision' ? by : []));
+
+test('a customer confirms a small refund after a reload, and answering again does not pay twice', async () => {
+  const page = await visit(shop.url);
+  await page.tap('Refund my mug');
+  await page.sees('Please confirm');
+  await page.reload();
+  await page.sees('Stoneware mug');
+  await page.tap('Confirm');
+  await page.sees('back to your card.');
+  await page.tap('Answer again');
+  await vi.waitFor(async () => expect((await page.run()).events.map(({ type }) => type)).toContain('rewind'), 20_000);
+  await page.sees('back to your card.');
+  expect([shop.refunds('A-1041'), deciders(await page.run())]).toEqual([1, ['customer ann']]);
+});
+
+test('a large refund waits at the staff desk, and the customer sees what staff decide', async () => {
+  const page = await visit(shop.url);
+  await page.send('Refund my espresso machine <img src=x onerror=alert(1)>');
+  await page.sees('Waiting for staff');
+  expect([await page.getByText('Confirm').count(), shop.refunds('A-1042')]).toEqual([0, 0]);
+  const desk = await visit(`${shop.url}staff`);
+  await desk.sees('Refund $249.00 to Ann');
+  await desk.sees('<img src=x');
+  await desk.tap('Approve');
+  await desk.sees('Nothing is waiting.');
+  await page.sees('back to your card.');
+  expect([shop.refunds('A-1042'), deciders(await page.run())]).toEqual([1, ['staff']]);
+});
+
+test('Stop keeps the words so far across a reload, and an edit takes their place', async () => {
+  const page = await visit(shop.url);
+  await page.send('Hello, my card is 4111 1111 1111 1111');
+  await page.sees('I am a scripted');
+  await page.tap('Stop');
+  await page.idle();
+  const stopped = await page.said();
+  await page.reload();
+  await page.idle();
+  expect(stopped).not.toContain('collected');
+  expect(await page.said()).toBe(stopped.replace('4111 1111 1111 1111', '[card number]'));
+  expect((await page.run()).status).toBe('aborted');
+
+  await page.tap('Edit');
+  await page.send('Collect a return');
+  await page.tap('Saturday, 9 to 12');
+  await page.sees('your choice: Saturday, 9 to 12.');
+  expect(JSON.stringify((await page.run()).messages)).not.toContain('Hello');
+});
+
+test('a tab on another server joins the answer, and a budget is spent across both', async () => {
+  const page = await visit(shop.url);
+  const tab = await visit(`${otherShop.url}?chat=${page.chatId}`);
+  await page.tap('What is your returns policy?');
+  await page.sees('within 30 days');
+  await tab.reload();
+  await Promise.all([page, tab].map((each) => each.locator('cite', { hasText: 'Returns policy' }).waitFor()));
+  await Promise.all([page.idle(), tab.idle()]);
+  expect([await tab.said(), (await page.run()).usage.turns]).toEqual([await page.said(), 2]);
+
+  await tab.send('Show my orders');
+  await tab.sees('used up your chat allowance');
+});
+
+test("one customer cannot read another's chat", async () => {
+  const page = await visit(shop.url);
+  await page.tap('Collect a return');
+  await page.sees('When would suit you?');
+  await page.getByLabel('Signed in as').selectOption('Ben');
+  await page.sees('Hello, Ben.');
+  await page.goto(`${shop.url}?chat=${page.chatId}`);
+  await page.sees('Hello, Ben.');
+  expect(await page.said()).not.toContain('When would suit you?');
+});
+
+test('with --live and --database, an approval outlives its server, and the desk asks for its password', async () => {
+  const mock = mockClaude([call('refund', { orderId: 'A-1042', cents: 24900 }), 'Paid, says the API.']);
+  const [api, postgres] = await Promise.all([mock.listen(), startPostgres()]);
+  onTestFinished(() => Promise.all([api.close(), postgres.stop()]));
+  const variables = { ANTHROPIC_BASE_URL: api.url, ANTHROPIC_API_KEY: 'dummy', STAFF_PASSWORD: 'open' };
+  const [first, second] = await Promise.all([1, 2].map(() => serve(['--live', '--database', postgres.url], variables)));
+  onTestFinished(() => void second.child.kill());
+  const page = await visit(first.url);
+  await page.tap('Refund my espresso machine');
+  await page.sees('Waiting for staff');
+  await page.goto(`${second.url}?chat=${page.chatId}`);
+  await page.sees('Waiting for staff');
+  first.child.kill('SIGKILL');
+
+  expect((await fetch(`${second.url}api/staff/desk`)).status).toBe(401);
+  const desk = await visit(`${second.url}staff`, { httpCredentials: { username: 'staff', password: 'open' } });
+  await desk.tap('Approve');
+  await page.sees('Paid, says the API.');
+  expect([first.refunds('A-1042'), second.refunds('A-1042'), mock.rejected]).toEqual([0, 1, []]);
+  await expect(page.run()).rejects.toMatchObject({ code: 'run_not_found' });
+});
