@@ -32,6 +32,8 @@ export interface Reservation {
 export interface Reached {
   limit: LimitName;
   depth: number;
+  /** It is that agent's shared budget, and not its own `usd`. */
+  shared?: true;
 }
 
 /** A request's `system` and `tools`. */
@@ -88,7 +90,8 @@ interface RunFacts {
     status: Status;
     limit?: LimitName;
     depth?: number;
-    /** The figure of that limit. Nothing else stores an agent's own limits. */
+    shared?: true;
+    /** The figure of that limit, unless it is shared. Nothing else stores an agent's own limits. */
     ceiling?: number;
     error?: { code: ErrorCode; message: string };
     /** What `beforeFinish` put in the place of the model's answer. */

@@ -74,7 +74,7 @@ export function outputFor(usd: number, { prompt, prices }: PricedQuote): number 
 
 /** Lowers `max_tokens` to what a grant pays for. `depth` is that of the agent that was given the budget. */
 export function admitWithin(send: Send, quote: PricedQuote, { usd, left }: Grant, depth: number): Admission {
-  const reached = { limit: 'usd', depth } as const;
+  const reached = { limit: 'usd', depth, shared: true } as const;
   if (usd === undefined) return { type: 'limit', reached };
   const maxTokens = outputFor(usd, quote);
   if (maxTokens >= send.maxTokens) return send;

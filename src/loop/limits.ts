@@ -100,7 +100,8 @@ export function spent(budgets: readonly Budget[]): Reached | undefined {
 }
 
 /** The end of a task that has reached a limit. */
-export function endingAt(budgets: readonly Budget[], { limit, depth }: Reached): Fact<'end'> {
+export function endingAt(budgets: readonly Budget[], { limit, depth, shared }: Reached): Fact<'end'> {
+  if (shared) return { type: 'end', status: 'limit', limit, depth, shared };
   const ceiling = budgets.find((budget) => budget.depth === depth)?.limits[limit] ?? Infinity;
   return { type: 'end', status: 'limit', limit, depth, ...(ceiling < Infinity && { ceiling }) };
 }

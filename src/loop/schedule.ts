@@ -145,11 +145,11 @@ export function startsEarly(
 
 /** A limit of this agent's, or an ancestor's, at which a call's sub-agent has stopped. */
 export function sharedLimitOf(thread: Thread, plan: Plan, { child }: Call): Reached | undefined {
-  const { limit, depth = Infinity } = child?.task.end ?? {};
+  const { limit, depth = Infinity, shared } = child?.task.end ?? {};
   if (!limit || depth > thread.depth) return undefined;
   // An agent that wraps up needs the call answered, to take its last turn.
   const wrapsUp = depth === thread.depth && plan.budgets[0].limits.wrapUp && limit !== 'timeMs';
-  return wrapsUp ? undefined : { limit, depth };
+  return wrapsUp ? undefined : { limit, depth, ...(shared && { shared }) };
 }
 
 /** A sub-agent that ended in any other way is resumed when its call starts again. */

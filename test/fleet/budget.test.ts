@@ -92,6 +92,35 @@ test('nothing is counted twice when the store cannot tell that its writes landed
   expect(await budget.spent()).toBeCloseTo(mock.bill.usd, 9);
 });
 
+test('a reply that is stopped is charged no less than its bill, and far less than was reserved', async () => {
+  const budget = sharedBudget(memoryStore(), 'team', { usd: 100 });
+  const { agent, mock } = setup([words(200)], { budget });
+  const run = agent.start('Go.');
+  for await (const { type } of run) if (type === 'text') run.abort();
+  expect((await run.outcome).status).toBe('aborted');
+  expect(await budget.spent()).toBeGreaterThanOrEqual(mock.bill.usd);
+  expect(await budget.spent()).toBeLessThan(0.02);
+});
+
+test('counts cache refreshes', async () => {
+  skipWaits();
+  const budget = sharedBudget(memoryStore(), 'team', { usd: 100 });
+  const slow = spy('slow', { run: () => new Promise((done) => setTimeout(done, 600_000, 'Done.')) });
+  const { run, mock } = setup([call('slow'), 'Done.'], { budget, system: words(5000), tools: [slow] });
+  expect((await run()).status).toBe('completed');
+  expect(mock.requests.map(({ kind }) => kind)).toContain('refresh');
+  expect(await budget.spent()).toBeCloseTo(mock.bill.usd, 9);
+});
+
+test("an ending at a shared budget is not put down to the run's own limit, even from a sub-agent", async () => {
+  const store = memoryStore();
+  const { agent } = setup([call('help', { task: 'Go.' }), words(3000)], { store, limits: { usd: 5 } });
+  const tools = [agent.asTool({ name: 'help', description: 'Helps.' })];
+  await agent.with({ tools }).run('Go.', { id: 'run', budget: sharedBudget(store, 'team', { usd: 0.01 }) });
+  const { at: _, ...end } = JSON.parse((await store.read('run')).entries.at(-1));
+  expect(end).toEqual({ type: 'end', status: 'limit', limit: 'usd', depth: 0, shared: true });
+});
+
 test('no request is sent when the budget cannot be reached', async () => {
   const broken = { ...memoryStore(), writeBudget: () => Promise.reject(new Error('down')) };
   const { run, mock } = setup([], { budget: sharedBudget(broken, 'team', { usd: 1 }) });

@@ -101,6 +101,14 @@ export function fleetCases(pair) {
     expect([pay.calls.length, ship.calls.length, (await readRun(other, 'run')).stopped]).toEqual([1, 1, undefined]);
   });
 
+  test('a write does not start if stopRun resolved while the reply that asks for it was on its way', async () => {
+    const [store, other] = await pair();
+    const pay = spy('pay');
+    const { run } = setup([() => stopRun(other, 'run').then(() => call('pay'))], { store, tools: [pay] });
+    expect([(await run('Go.', { id: 'run' })).status, pay.calls.length]).toEqual(['aborted', 0]);
+    expect((await readRun(other, 'run')).pending).toEqual([]);
+  });
+
   test('stopRun reaches a run that waits for a reply, and leaves the next task alone', async () => {
     const [store, other] = await pair();
     const asked = gate();

@@ -276,7 +276,7 @@ function reachedBy(end: Entry<'end'>, core: CoreThread): ReachedLimit | undefine
   const { turns, input, output, read, write, taskTokens, usd, ms } = owner.task.meter.used;
   const timeMs = ms + (isClockRunning(owner) ? Math.max(0, end.at - owner.now) : 0);
   const used = { turns, tokens: input + output + read + write, taskTokens, usd, timeMs, repeats: undefined };
-  const ceiling = end.ceiling ?? owner.task.brief.limits[end.limit] ?? undefined;
+  const ceiling = end.shared ? undefined : (end.ceiling ?? owner.task.brief.limits[end.limit] ?? undefined);
   return { name: end.limit, ceiling, used: used[end.limit] };
 }
 

@@ -79,10 +79,10 @@ export async function attempt(
     ...(summary ? { summary } : session.agent.hooks.beforeFinish && { screened: true }),
   });
 
-  const estimate = (): Spend => {
+  const estimate = (weight: keyof Weight = 'likely'): Spend => {
     const output_tokens = Math.min(
       body.max_tokens,
-      Math.max(weighText(reply.output).likely, reply.usage?.output_tokens ?? 0),
+      Math.max(weighText(reply.output)[weight], reply.usage?.output_tokens ?? 0),
     );
     return spendOf(
       { ...(reply.usage?.input_tokens === undefined && guess), ...reply.usage, output_tokens },
@@ -105,7 +105,8 @@ export async function attempt(
     // The API bills a request that it took, even if none of its answer gets back.
     const billed = reply.usage || (sent && mayHaveArrived(error));
     const spend = billed ? { spend: estimate() } : {};
-    if (spend.spend) funding.settle(spend.spend);
+    // A reply that was cut off has no count of its output, and a shared budget must not fall behind the bill.
+    if (billed) funding.settle(estimate('most'));
     const { prose } = reply;
     const partial = !summary && prose.length > 0 && { partial: prose };
     if (scope.reason) {
@@ -123,9 +124,9 @@ export async function attempt(
     return fault;
   }
   const { usage, model, refusals } = reply;
-  const spend = usage?.output_tokens === undefined ? estimate() : spendOf(usage, model, tariff, refusals);
-  funding.settle(spend);
-  return spend;
+  const counted = usage?.output_tokens === undefined ? undefined : spendOf(usage, model, tariff, refusals);
+  funding.settle(counted ?? estimate('most'));
+  return counted ?? estimate();
 }
 
 function faultOf(session: Sending, error: unknown, permit: Permit, isSummary: boolean): Fault & { queued?: true } {
