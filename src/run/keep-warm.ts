@@ -57,9 +57,12 @@ export async function openForTask(store: Store, id: string, agents: readonly Con
   }
 }
 
+/** These entries can follow a task's end, and do not mean that anyone has taken the run up. */
+const isRemark = (line: string): boolean => /^\{"type":"(notice|refer)"/.test(line);
+
 /** A checkpoint is saved as a task ends, so one with no entry after it is of an idle run too. */
 function isIdle(stored: ReadResult | undefined): boolean {
-  const last = stored?.entries.findLast((line) => !line.startsWith('{"type":"notice"'));
+  const last = stored?.entries.findLast((line) => !isRemark(line));
   if (last === undefined) return stored?.checkpoint !== undefined;
   const entry = parse(last) as Entry | undefined;
   return entry?.type === 'end' ? entry.in === undefined : entry?.type === 'upkeep' || entry?.type === 'upkeep_end';
@@ -122,7 +125,10 @@ class Keeper {
     const [store, { id }, scope] = [this.#store, this.#run, this.#scope];
     const stored = await scope.race(store.read(id, { fromCheckpoint: true }));
     const loaded = stored && (await scope.race(load(store, id, stored)));
-    if (!stored || loaded?.length !== this.#length) return undefined;
+    if (!stored || !loaded || loaded.length < this.#length) return undefined;
+    const added = loaded.length - this.#length;
+    if (added > stored.entries.length || !stored.entries.slice(stored.entries.length - added).every(isRemark))
+      return undefined;
 
     const journal = new Journal(loaded, briefOwner(store, id, stored), scope.stop);
     const settlements: Settlements = new Set();

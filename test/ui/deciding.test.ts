@@ -1,7 +1,8 @@
-import { readRun } from 'stopwise';
+import { memoryStore, readRun, sharedBudget } from 'stopwise';
 import { call, text } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
-import { json, spy } from '../support/agents.js';
+import { json, sleep, spy } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 import { chatWith, chunksOf, plain, standing, VERSIONS } from './support.js';
 
 const refund = () => spy('refund', { approval: true });
@@ -87,6 +88,26 @@ test('the journal says who decided, and records once that a call was kept from t
     { callId: 'toolu_small', decision: 'approve', by: 'ann' },
     { callId: 'toolu_large', decision: 'deny', by: 'staff' },
   ]);
+});
+
+test('keepWarmMs refreshes the cache while a call waits for staff', async () => {
+  skipWaits();
+  const options = { system: 'Be brief. '.repeat(5000), cache: { keepWarmMs: 600_000 } };
+  const { chat, mock } = chatWith([LARGE], { ...options, tools: [refund()], ui: { canApprove } });
+  await chat.sendMessage({ text: 'Refund.' });
+  await sleep(600_000);
+  expect(mock.refreshes.length).toBeGreaterThan(0);
+});
+
+test('a budget is shared by the chats that are given it', async () => {
+  const store = memoryStore();
+  const budget = sharedBudget(store, 'ann', { usd: 1 });
+  const first = chatWith(['Hello.'], { store, ui: { budget } });
+  await first.chat.sendMessage({ text: 'Hi.' });
+  const spent = sharedBudget(store, 'ann', { usd: await budget.spent() });
+  const { chat, mock } = chatWith([], { store, ui: { id: 'other', budget: spent } });
+  await chat.sendMessage({ text: 'Hi.' });
+  expect([chat.part('data-outcome').data, mock.requests]).toEqual([{ status: 'limit', limit: 'usd' }, []]);
 });
 
 describe('a request that was made by hand', () => {
