@@ -105,10 +105,10 @@ test('a reply that is stopped is charged no less than its bill, and far less tha
 test('counts cache refreshes', async () => {
   skipWaits();
   const budget = sharedBudget(memoryStore(), 'team', { usd: 100 });
-  const slow = spy('slow', { run: () => new Promise((done) => setTimeout(done, 600_000, 'Done.')) });
-  const { run, mock } = setup([call('slow'), 'Done.'], { budget, system: words(5000), tools: [slow] });
+  const slow = spy('slow', { run: () => new Promise((done) => setTimeout(done, 500_000, 'Done.')) });
+  const { run, mock, of } = setup([call('slow'), 'Done.'], { budget, system: words(5000), tools: [slow] });
   expect((await run()).status).toBe('completed');
-  expect(mock.requests.map(({ kind }) => kind)).toContain('refresh');
+  expect(of('refresh')).toHaveLength(2);
   expect(await budget.spent()).toBeCloseTo(mock.bill.usd, 9);
 });
 
