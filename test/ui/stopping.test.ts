@@ -1,6 +1,10 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { stopRun } from 'stopwise';
+import { fileStore } from 'stopwise/node';
 import { broken, call, text, thinking } from 'stopwise/testing';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { gate, json, spy } from '../support/agents.js';
 import { chatWith, plain, until, VERSIONS } from './support.js';
 
@@ -54,6 +58,21 @@ describe.each(VERSIONS)('with ai %i', (version) => {
     expect([mail.calls, await status()]).toEqual([[], 'aborted']);
   });
 
+  test("Stop starts no write when the client's stop() came first", async () => {
+    const done = gate();
+    const [pay, mail] = [spy('pay', { run: () => done }), spy('mail')];
+    const { chat, store, reload, status } = chatWith([[call('pay'), call('mail')]], { version, tools: [pay, mail] });
+    void chat.sendMessage({ text: 'Pay.' });
+    await until(() => expect([pay.calls.length, chat.status]).toEqual([1, 'streaming']));
+    await chat.stop();
+    await stopRun(store, 'chat');
+    const page = await reload();
+    const joining = page.resumeStream();
+    done.open();
+    await joining;
+    expect([page.shown[1], mail.calls, await status()]).toEqual(['pay: output-available', [], 'aborted']);
+  });
+
   test('resendLast gives a page the answer that ended while it loaded', async () => {
     const done = gate();
     const pay = spy('pay', { run: () => done });
@@ -96,4 +115,19 @@ test('with buffer, words that beforeFinish never saw reach no page', async () =>
   const page = await reload();
   await page.resumeStream();
   expect(json([chat.messages, page.messages, await stored({ buffer: true })])).not.toContain('words');
+});
+
+test('Stop reaches a task that another store object runs, and a tab that joined gets the words so far', async () => {
+  const dir = mkdtempSync(join(tmpdir(), 'stopwise-stop-'));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  const here = chatWith([halfAnAnswer()], { store: fileStore(dir) });
+  const there = chatWith([], { store: fileStore(dir) });
+  const sending = here.chat.sendMessage({ text: 'Go.' });
+  await until(() => expect(here.chat.shown.at(-1)).toMatch(/^The words so far/));
+  const tab = await there.reload();
+  const joining = tab.resumeStream();
+  await until(() => expect(tab.messages).toHaveLength(2));
+  await stopRun(there.store, 'chat');
+  await Promise.all([sending, joining]);
+  expect([plain(tab.messages), there.mock.requests]).toEqual([plain(here.chat.messages), []]);
 });
