@@ -11,7 +11,7 @@ import {
   sharedBudget,
   UnknownOutcome,
 } from 'stopwise';
-import { broken, call, mockClaude, reply, thinking } from 'stopwise/testing';
+import { broken, call, httpError, mockClaude, reply, thinking } from 'stopwise/testing';
 import { expect, test } from 'vitest';
 import { expectSameFromCheckpoint, expectStoredCheckpointToHold, PADDING } from '../fleet/checkpoints.js';
 import { image, json, spy } from '../support/agents.js';
@@ -42,9 +42,15 @@ const aCall = record({
   does: oneOf(...Object.keys(BEHAVIOURS), 'large', 'large', 'large'),
   key: nat(2),
 });
+/** Each error but the last of its list makes a guess wrong. */
+const REJECTIONS = {
+  vague: Array(3).fill('Bad request.'),
+  named: ['messages.2.content.0: No.', 'messages.1.content.1: No.'],
+  long: ['prompt is too long', 'Could not process image'],
+};
 const aStep = record({
   calls: array(aCall, { maxLength: 3 }),
-  trouble: oneOf(...Array(12).fill(undefined), 'drop', 'refusal', 'max_tokens'),
+  trouble: oneOf(...Array(12).fill(undefined), 'drop', 'refusal', 'max_tokens', ...Object.keys(REJECTIONS)),
 });
 const aMove = record({
   does: oneOf('say', 'say', 'edit', 'decide', 'decide', 'decide', 'rude'),
@@ -66,11 +72,12 @@ const scenario = record({
 
 function scriptOf(steps) {
   let serial = 0;
-  const queue = steps.map(({ calls, trouble }) => {
+  const queue = steps.flatMap(({ calls, trouble }) => {
     const blocks = calls.map(({ name, ...input }) => call(name, { ...input, query: QUERIES[name], serial: serial++ }));
     const step = [thinking('Hm. '.repeat(150)), ...(blocks.length > 0 ? blocks : ['An answer.'])];
+    if (trouble in REJECTIONS) return [...REJECTIONS[trouble].map((message) => httpError(400, { message })), step];
     if (trouble === 'drop') return broken(step, trouble, { after: 4 });
-    return trouble ? reply(step, { stop: trouble }) : step;
+    return trouble ? reply(step, { stop: trouble }) : [step];
   });
   return () => queue.shift() ?? [thinking('Hm.'), 'Done.'];
 }
@@ -173,7 +180,8 @@ test('no mix of features, decisions and crashes poisons a history, pays twice, l
       const { status, messages, pending, deferred = [], error } = await handle.outcome;
       seen.add(status);
       if (await expectStoredCheckpointToHold(store, 'r')) seen.add('checkpoint');
-      expect([checkHistory(messages), error]).toEqual([[], undefined]);
+      expect(checkHistory(messages)).toEqual([]);
+      if (error) expect(error.message).toMatch(new RegExp(Object.values(REJECTIONS).flat().join('|')));
       if (status === 'waiting') expect(pending.length + deferred.length).toBeGreaterThan(0);
     }
     expect(mock.rejected.map(({ rejection }) => rejection)).toEqual([]);
