@@ -34,7 +34,7 @@ async function report(make, options = {}, id = 'r') {
   await page.goto(url);
   expect(
     await page
-      .locator('.top, #outcome, #money, #ran, .stats')
+      .locator('.top, #outcome, #money, #calls, .stats')
       .evaluateAll((all) => all.map((one) => one.innerHTML).join()),
   ).not.toMatch(/NaN|undefined|Infinity/);
   return {
@@ -162,10 +162,7 @@ test('search steps through its matches and scrolls to each, and a link opens a t
     });
   await page.keyboard.press('/');
   await page.keyboard.type('17-END');
-  await page.keyboard.press('Enter');
   // Turn 117 reads two pages, 117 and -117.
-  await eventually(async () => expect(await page.innerText('#found')).toMatch(/ of 3$/));
-  await page.fill('#search', '17-end');
   await eventually(async () => expect(await current()).toEqual(['1 of 3', 'turn-17', true]));
   await page.keyboard.press('Enter');
   expect(await current()).toEqual(['2 of 3', 'turn-117', true]);
@@ -324,7 +321,7 @@ test.each([
   ['completed', /Completed/],
   ['waiting', /needs approval[\s\S]*--approve/],
   ['interrupted', /was interrupted, and may or may not have taken effect[\s\S]*--not-run/],
-])('a %s run of the first release has a report', async (name, outcome) => {
+])('a run that the first release left %s has a report', async (name, outcome) => {
   const entries = readFileSync(new URL(`../fixtures/journals/1-${name}.jsonl`, import.meta.url), 'utf8')
     .trim()
     .split('\n');

@@ -132,9 +132,10 @@ test.each([
   ['usd', 0.001, '$0.00 of $0.0010 used', '--max-usd 0.5'],
   ['tokens', 100, '0 of 100 tokens used', '--max-tokens 100000'],
 ])('an agent’s own limit on %s is given, with a command that gets past it', async (name, ceiling, used, flag) => {
-  const { write, cli, report, paste, dir } = await pasting(['Done.']);
+  const { write, cli, report, paste, dir } = await pasting([]);
   const source = `import { createAgent } from '${built('index.js')}';
-    export default createAgent({ model: '${model}', limits: { ${name}: ${ceiling} } });`;
+    import { mockClaude } from '${built('testing/index.js')}';
+    export default createAgent({ client: mockClaude(['Done.']).client(), model: '${model}', limits: { ${name}: ${ceiling} } });`;
   write('agent.mjs', source);
   await cli(['run', 'Go.', '--id', 'r', '--agent', `${dir}/agent.mjs`]);
   const { markup, commands } = await report('r');

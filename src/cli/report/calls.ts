@@ -21,7 +21,7 @@ export function fateCounts(calls: readonly Call[]): { fate: Fate; text: string; 
 export function callsSection(story: Story): Html {
   const calls = [...story.calls.values()];
   const tools = calls.length > 0 ? byTool(calls) : html`<p class="hint">The model called no tool.</p>`;
-  return section('ran', 'What ran?', html`<div class="stack">${tools}${decisions(calls)}${timeline(story)}</div>`);
+  return section('calls', 'What ran?', html`<div class="stack">${tools}${decisions(calls)}${timeline(story)}</div>`);
 }
 
 const sizeOf = ({ late, result }: Call): number => (late ?? result)?.tokens ?? 0;

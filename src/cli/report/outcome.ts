@@ -18,8 +18,8 @@ const BLANKS: Record<string, string> = {
 
 export function outcomeSection(story: Story, flags: string[]): Html {
   const ending = endingOf(story);
-  const { id, status, stopReason, error, limit } = story.run;
-  const cause = error?.code ?? limit ?? (['completed', 'truncated', 'refused'].includes(status) && stopReason);
+  const { id, status, stopReason, error, limit, final } = story.run;
+  const cause = error?.code ?? limit ?? (!final && ['completed', 'truncated', 'refused'].includes(status) && stopReason);
   const choices = choicesOf(id, ending, flags);
   return html`<section class="card outcome ${toneOf(status)}" id="outcome" aria-label="Why it stopped">
 <p class="verdict"><strong>${status}</strong><span>${verdictOf(story) ?? reasonOf(ending)}</span>${(cause && html`<code>${cause}</code>`) || ''}</p>

@@ -30,7 +30,7 @@ export async function reportOf(story: Story, flags: string[]): Promise<string> {
 <title>${status} · ${titleOf(story, 60)} · stopwise</title>
 <style>${new Html(style)}</style></head><body>
 <div class="toolbar"><div><a class="brand ${toneOf(status)}" href="#top">stopwise</a>
-<nav aria-label="Sections"><a href="#outcome">Outcome</a>${hasTurns && html`<a href="#money">Cost</a><a href="#ran">Calls</a>`}${hasSetup && html`<a href="#given">Prompt</a>`}<a href="#transcript">Transcript</a></nav>
+<nav aria-label="Sections"><a href="#outcome">Outcome</a>${hasTurns && html`<a href="#money">Cost</a><a href="#calls">Calls</a>`}${hasSetup && html`<a href="#given">Prompt</a>`}<a href="#transcript">Transcript</a></nav>
 <div class="search" role="search"><input id="search" type="search" placeholder="Search" aria-label="Search the prompt and the transcript" aria-keyshortcuts="/" enterkeyhint="search" autocomplete="off"><span id="found" role="status"></span><button id="previous" aria-label="Previous match" disabled>↑</button><button id="next" aria-label="Next match" disabled>↓</button></div></div></div>
 <main>${heading(story)}
 ${outcomeSection(story, flags)}
