@@ -2,7 +2,7 @@
 import type { Decision, LimitName, Pending, Usage } from '../outcome.js';
 import { type Ending, needOf, reasonOf, toneOf, usageLine } from './format.js';
 import type { ReachedLimit } from './story/story.js';
-import { limitText } from './story/wording.js';
+import { limitText, sentence } from './story/wording.js';
 import { brief, type Screen, shellWord, toJson, wholeInput } from './terminal.js';
 
 /** Text to copy, in which the user must fill each blank in. */
@@ -56,6 +56,8 @@ export function choicesOf(id: string, ending: StoredEnding, flags: string[]): Ch
   ];
   if (status === 'running') return forCalls;
   if (status === 'truncated' || status === 'refused') return [...forCalls, { steps: [steps.askAgain()] }];
+  // No flag raises a shared budget. The program that made it must.
+  if (ending.reached?.budget !== undefined) return [{ steps: [steps.carryOn('Once it is raised')] }, ...forCalls];
   if (ending.limit && ending.limit in LIMITS) return [{ steps: [steps.raise(ending.limit)] }, ...forCalls];
   const carriesOn = status !== 'completed' && pending.length + deferred.length === 0;
   return carriesOn ? [{ steps: [steps.carryOn()] }, ...forCalls] : forCalls;
@@ -99,7 +101,11 @@ function stepsFor(id: string, { reached, needsAgent }: StoredEnding, flags: stri
       decide('To give it', callId, '--result', 'result', VALUE),
       decide('If it failed', callId, '--error', 'result', TEXT),
     ],
-    carryOn: (): Step => ({ label: 'To carry on', command: command(), code: [`await agent.resume(${toJson(id)})`] }),
+    carryOn: (label = 'To carry on'): Step => ({
+      label,
+      command: command(),
+      code: [`await agent.resume(${toJson(id)})`],
+    }),
     raise(limit: LimitName): Step {
       const { flag, blank = 'N', least = 0 } = LIMITS[limit] ?? {};
       const higher = reached && raised(reached, least);
@@ -124,11 +130,11 @@ function stepsFor(id: string, { reached, needsAgent }: StoredEnding, flags: stri
   };
 }
 
-/** Twice the limit, as a round figure. */
-function raised({ name, ceiling = 0, used = 0 }: ReachedLimit, least: number): number {
-  const twice = Math.max(2 * (ceiling || used), used > 0 && name !== 'timeMs' ? 0 : least);
-  const step = Math.max(name === 'usd' ? 0.01 : 1, 10 ** Math.floor(Math.log10(twice) - 1));
-  return Number((Math.ceil(twice / step - 1e-9) * step).toFixed(2));
+/** Twice the limit, or more if the next request needs it, as a round figure. */
+function raised({ name, ceiling = 0, used = 0, next }: ReachedLimit, least: number): number {
+  const higher = Math.max(2 * (ceiling || used), used + 2 * next, used > 0 && name !== 'timeMs' ? 0 : least);
+  const step = Math.max(name === 'usd' ? 0.01 : 1, 10 ** Math.floor(Math.log10(higher) - 1));
+  return Number((Math.ceil(higher / step - 1e-9) * step).toFixed(2));
 }
 
 const textOf = (template: Template): string =>
@@ -145,8 +151,8 @@ export function printEnding(
   line(`${paint(toneOf(status), status)} ${paint('dim', `· ${usageLine(usage)} · run ${brief(id)}`)}`);
   // Each call that waits gives its own reason.
   const toldByCalls = status === 'waiting' && pending.length + deferred.length > 0;
-  if (status !== 'completed' && !toldByCalls)
-    line(brief(`${reasonOf(ending)}${reached ? ` (${limitText(reached)})` : ''}`));
+  if (status !== 'completed' && !toldByCalls) line(brief(reasonOf(ending)));
+  if (reached) line(brief(sentence(limitText(reached))));
   for (const { call, steps } of choicesOf(id, ending, flags)) {
     if (call) line(`${brief(call.name)} ${call.need}:\n${wholeInput(call.input)}`);
     for (const { label, command, code } of steps)

@@ -30,6 +30,8 @@ const MARKS: Record<Fate, [Colour, string]> = {
   open: ['yellow', '…'],
 };
 
+const NOTE_COLOURS: Partial<Record<Note['type'], Colour>> = { failure: 'red', refresh: 'dim', resume: 'dim' };
+
 const inset = (lines: string[]): string[] => lines.map((line) => indent(line, '  '));
 const warning = (text: string, colour: Colour = 'yellow'): string => paint(colour, `! ${brief(text)}`);
 
@@ -90,8 +92,7 @@ export function transcript(thread: Thread, full: boolean): string[] {
   }
 
   function note(note: Note): string[] {
-    if (note.type !== 'input')
-      return [warning(noteText(note), note.type === 'failure' ? 'red' : 'yellow'), ...inset(body(note))];
+    if (note.type !== 'input') return [warning(noteText(note), NOTE_COLOURS[note.type]), ...inset(body(note))];
     const history = note.history?.length && ` · after a history of ${count(note.history.length, 'message')}`;
     const about = `${history || ''}${note.undone ? ' · undone by an edit' : ''}`;
     return [
@@ -104,7 +105,7 @@ export function transcript(thread: Thread, full: boolean): string[] {
   function turn(turn: Turn): string[] {
     const { number, request, reminder, miss, answer } = turn;
     const model = request.model === thread.turns[number - 2]?.request.model ? [] : [request.model];
-    const figures = brief([...model, turnFigures(turn), ...odditiesOf(turn)].join(' · '));
+    const figures = brief([...model, ...turnFigures(turn), ...odditiesOf(turn)].join(' · '));
     // A guard replaces an answer so that it is not shown.
     const said = answer === 'replaced' && !full ? [] : contentOf(turn);
     return [

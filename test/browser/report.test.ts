@@ -207,7 +207,7 @@ test('it says which run this is, where the money went, what the model was given 
   );
   expect((await rows('#misses li')).sort()).toEqual([
     expect.stringMatching(/^Turn 3 It expired in a pause of 42m.* \+\$0\.04/),
-    expect.stringMatching(/^Turn 5 The (system )?prompt.* \+\$0\.04/),
+    expect.stringMatching(/^Turn 5 The (system prompt|tools) changed.* \+\$0\.04/),
   ]);
 
   expect(await rows('.prompts :is(del, ins)')).toEqual([
@@ -222,7 +222,7 @@ test('it says which run this is, where the money went, what the model was given 
   );
   expect(await page.textContent('#given .agent')).toContain('You answer questions on the refund policy.');
 
-  expect(await rows('.stats div')).toContain('Tool calls 10 1 denied, 1 unanswered, 1 by the API');
+  expect(await rows('.stats div')).toContain('Tool calls 10 1 denied 1 unanswered 1 by the API');
   expect(await rows('#tools tbody tr')).toEqual(
     expect.arrayContaining([
       expect.stringMatching(/^web_search server tool 1 1 succeeded/),

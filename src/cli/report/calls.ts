@@ -40,7 +40,7 @@ function byTool(calls: readonly Call[]): Html {
     const kind = first.server ? 'server tool' : effect === 'agent' ? 'sub-agent' : effect;
     const time = made.some(({ tries }) => tries.length > 0) && duration(sum(made.map(runningTime)));
     const sized = sizeOf(largest) > 0;
-    return html`<tr><th scope="row">${callLink(first)} <span class="soft">${kind}</span></th><td data-label="Calls">${figure(made.length)}</td><td class="fates">${fates}</td><td data-label="Time">${time || '–'}</td><td data-label="Result tokens">${sized ? tokens(sum(made.map(sizeOf))) : '–'}</td><td data-label="Largest">${sized ? link(largest, tokens(sizeOf(largest))) : '–'}</td></tr>`;
+    return html`<tr><th scope="row">${callLink(first)} <span class="soft">${kind}</span></th><td data-label="Calls">${figure(made.length)}</td><td class="fates">${fates}</td><td data-label="Time">${time}</td><td data-label="Result tokens">${sized && tokens(sum(made.map(sizeOf)))}</td><td data-label="Largest">${sized && link(largest, tokens(sizeOf(largest)))}</td></tr>`;
   });
   return html`<table id="tools"><thead><tr><th>Tool</th><th>Calls</th><th class="fates">Outcomes</th><th>Time</th><th>Result tokens</th><th>Largest</th></tr></thead><tbody>${rows}</tbody></table>`;
 }

@@ -64,35 +64,40 @@ function prompts(given: Given[]): Html {
   return html`<div class="prompts"><h3>System prompt${size}</h3>${texts[0]}${later}</div>`;
 }
 
-/** A definition, with the first and the last of the setups that had it. */
+/** A definition, with the setups that had it. */
 interface Offer {
   tool: ToolDefinition;
-  first: number;
-  last: number;
+  setups: Set<Setup>;
 }
 
 function tools(given: Given[]): Html {
   // Setups that share a prompt share its definitions, so few of them need to be written out and compared.
   const [byObject, byText] = [new Map<ToolDefinition, Offer>(), new Map<string, Offer>()];
-  for (const [i, { setup }] of given.entries()) {
+  for (const { setup } of given) {
     for (const tool of setup.prompt?.tools ?? []) {
       let offer = byObject.get(tool);
       if (!offer) {
         const text = JSON.stringify(tool);
-        offer = byText.get(text) ?? { tool, first: i, last: i };
+        offer = byText.get(text) ?? { tool, setups: new Set() };
         byText.set(text, offer);
         byObject.set(tool, offer);
       }
-      offer.last = i;
+      offer.setups.add(setup);
     }
   }
-  const rows = [...byText.values()].map(({ tool, first, last }) => {
-    const next = given[last + 1]?.setup;
-    const since = first > 0 ? [`from turn ${given[first]?.setup.turn}`] : [];
-    return toolHtml(tool, [...since, ...(next?.previous ? [`until turn ${next.turn - 1}`] : [])].join(' '));
-  });
+  const rows = [...byText.values()].map(({ tool, setups }) => toolHtml(tool, turnsWith(setups, given)));
   const list = rows.length > 0 ? shortList(rows, 9) : html`<p class="hint">None.</p>`;
   return html`<div class="tools"><h3>Tools${rows.length > 0 && html` <span>${rows.length}</span>`}</h3>${list}</div>`;
+}
+
+/** When a tool was offered, unless that was always. */
+function turnsWith(setups: Set<Setup>, given: Given[]): string {
+  if (setups.size === given.length) return '';
+  const changes = given.filter(({ setup }, i) => setups.has(setup) !== setups.has(given[i - 1]?.setup as Setup));
+  const [added, removed] = changes.map(({ setup }) => setup.turn);
+  if (changes.length > 2 || given[0]?.thread !== given.at(-1)?.thread) return 'on some turns';
+  const since = changes[0] === given[0] ? '' : `from turn ${added}`;
+  return `${since} ${removed === undefined ? '' : `until turn ${removed - 1}`}`.trim();
 }
 
 function toolHtml(tool: ToolDefinition, turns: string): Html {

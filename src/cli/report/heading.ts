@@ -9,67 +9,68 @@ import { type Html, html } from './html.js';
 
 export const titleOf = ({ run }: Story, length: number): string => brief(run.task, length) || 'A task with no text';
 
+type Field = [name: string, value: string];
+
+const fieldList = (kind: string, fields: readonly Field[]): Html =>
+  html`<dl class="${kind}">${fields.map(([name, value]) => html`<div><dt>${brief(name, 100)}</dt><dd>${brief(value, 300)}</dd></div>`)}</dl>`;
+
 export function heading(story: Story): Html {
-  const { id, createdAt, updatedAt, status, metadata, handoffs } = story.run;
+  const { id, createdAt, status, metadata, handoffs } = story.run;
   const models = new Set(threadsOf(story).flatMap(({ turns }) => turns.map(({ request }) => request.model)));
-  const sameDay = dateOf(createdAt).slice(0, 10) === dateOf(updatedAt).slice(0, 10);
-  const facts: [string, string][] = [
+  const sameDay = dateOf(createdAt).slice(0, 10) === dateOf(story.until).slice(0, 10);
+  const facts: Field[] = [
     ['Run', id],
     ['Started', dateOf(createdAt)],
-    [status === 'completed' ? 'Ended' : 'Last active', dateOf(updatedAt).slice(sameDay ? 11 : 0)],
+    [status === 'completed' ? 'Ended' : 'Last active', dateOf(story.until).slice(sameDay ? 11 : 0)],
     [models.size === 1 ? 'Model' : 'Models', [...models].join(', ')],
     ['Handed off by', handoffs?.join(' → ') ?? ''],
   ];
-  const list = (kind: string, fields: [string, string][]): Html =>
-    html`<dl class="${kind}">${fields.map(([name, value]) => html`<div><dt>${brief(name, 100)}</dt><dd>${brief(value, 300)}</dd></div>`)}</dl>`;
-  const fields = fieldsOf(metadata);
-  return html`<header class="top"><h1 dir="auto">${titleOf(story, 160)}</h1>${list(
-    'facts',
-    facts.filter(([, value]) => value),
-  )}${fields.length > 0 && list('metadata', fields)}</header>`;
+  const [known, fields] = [facts.filter(([, value]) => value), fieldsOf(metadata)];
+  return html`<header class="top"><h1 dir="auto">${titleOf(story, 160)}</h1>
+${fieldList('facts', known)}${fields.length > 0 && fieldList('metadata', fields)}</header>`;
 }
 
-/** The time between a stop, or a crash, and the resume or the task that followed it. */
-function timeStopped({ run: { events } }: Story): number {
-  const gaps = events.map((event, i) => {
-    const reopens = event.type === 'resume' || (event.type === 'input' && event.from === 'task');
-    return reopens && !event.parentCallId ? Math.max(0, event.at - (events[i - 1]?.at ?? event.at)) : 0;
-  });
-  return sum(gaps);
+const stat = (name: string, value: string, notes: readonly (string | false)[]): Html =>
+  html`<div><dt>${name}</dt><dd><b>${value}</b>${notes.map((note) => note && html`<span>${note}</span> `)}</dd></div>`;
+
+function turnsStat(story: Story): Html {
+  const threads = threadsOf(story);
+  const retries = sum(threads.map((thread) => notesOf(thread, 'retry').length));
+  const delegated = sum(threads.slice(1).map(({ turns }) => turns.filter(({ reply }) => reply).length));
+  return stat('Turns', figure(story.usage.turns), [
+    story.tasks > 1 && `in ${count(story.tasks, 'task')}`,
+    delegated > 0 && `${figure(delegated)} by sub-agents`,
+    retries === 1 ? '1 retry' : `${retries === 0 ? 'no' : figure(retries)} retries`,
+  ]);
+}
+
+function callsStat(story: Story): Html {
+  const calls = [...story.calls.values()];
+  const served = calls.filter(({ server }) => server).length;
+  const troubles = fateCounts(calls).filter(({ fate }) => fate !== 'succeeded');
+  return stat('Tool calls', figure(calls.length), [
+    ...troubles.map(({ text }) => text),
+    calls.length > 0 && troubles.length === 0 && 'none failed',
+    served > 0 && `${figure(served)} by the API`,
+  ]);
 }
 
 export function totals(story: Story): Html {
-  const { run, usage, calls, tasks } = story;
-  const threads = threadsOf(story);
-  const some = (n: number, text: string): string[] => (n > 0 ? [text] : []);
-  const retries = sum(threads.map((thread) => notesOf(thread, 'retry').length));
-  const delegated = sum(threads.slice(1).map(({ turns }) => turns.filter(({ reply }) => reply).length));
-  const about = [
-    ...some(tasks - 1, count(tasks, 'task')),
-    ...some(delegated, `${figure(delegated)} by sub-agents`),
-    ...some(retries, retries === 1 ? '1 retry' : `${figure(retries)} retries`),
-  ];
-  const [input, stopped, turns] = [inputOf(usage), timeStopped(story), usage.turns || 1];
-  const served = [...calls.values()].filter(({ server }) => server).length;
-  const troubles = fateCounts([...calls.values()]).filter(({ fate }) => fate !== 'succeeded');
-  const rows = [
-    usage.usd === undefined
-      ? ['Cost', 'Unknown', 'a model has no known price']
-      : ['Cost', dollars(usage.usd), `${dollars(usage.usd / turns)} a turn`],
-    ['Turns', figure(usage.turns), about.join(', ') || 'no retries'],
-    [
-      'Tool calls',
-      figure(calls.size),
-      [...troubles.map(({ text }) => text), ...some(served, `${figure(served)} by the API`)].join(', ') ||
-        'none failed',
-    ],
-    ['Tokens in', tokens(input), `${Math.floor((usage.cacheReadTokens / (input || 1)) * 100)}% from the cache`],
-    ['Tokens out', tokens(usage.outputTokens), `${tokens(usage.outputTokens / turns)} a turn`],
-    [
-      'Time',
-      duration(run.updatedAt - run.createdAt - stopped),
+  const { run, usage, stops, until } = story;
+  const { usd, outputTokens, cacheReadTokens } = usage;
+  const [input, turns] = [inputOf(usage), usage.turns || 1];
+  const stopped = sum(stops.map(({ from, to }) => Math.max(0, to - from)));
+  const stats = [
+    usd === undefined
+      ? stat('Cost', 'Unknown', ['a model has no known price'])
+      : stat('Cost', dollars(usd), [`${dollars(usd / turns)} a turn`]),
+    turnsStat(story),
+    callsStat(story),
+    stat('Tokens in', tokens(input), [`${Math.floor((cacheReadTokens / (input || 1)) * 100)}% from the cache`]),
+    stat('Tokens out', tokens(outputTokens), [`${tokens(outputTokens / turns)} a turn`]),
+    stat('Time', duration(until - run.createdAt - stopped), [
       stopped > 0 ? `and ${duration(stopped)} stopped` : 'from start to end',
-    ],
+    ]),
   ];
-  return html`<dl class="stats">${rows.map(([name, value, note]) => html`<div><dt>${name}</dt><dd><b>${value}</b>${note}</dd></div>`)}</dl>`;
+  return html`<dl class="stats">${stats}</dl>`;
 }

@@ -13,7 +13,7 @@ const EXPENSES: Record<Exclude<Expense['on'], 'result' | 'sub-agent'>, string> =
   output: 'The model’s output',
   miss: 'Cache misses',
   summary: 'Summaries',
-  failure: 'Failed requests',
+  failure: 'Failed and lost requests',
   refresh: 'Keeping the cache warm',
   lost: 'Requests lost in a crash',
 };
@@ -41,7 +41,7 @@ function bill({ bill, unit }: Accounts): Html {
   const hint =
     bill.some(({ on }) => on === 'result') &&
     html`<p class="hint">A result is paid for on every turn that it stays in the context. Its share is an estimate, by size.</p>`;
-  return html`<div id="bill"><h3>What was paid for</h3>${shortList(rows, 8)}${hint}</div>`;
+  return html`<div id="bill"><h3>What was paid for</h3>${shortList(rows, 6)}${hint}</div>`;
 }
 
 function dearestTurns({ thread }: Story, { unit, mainExpense }: Accounts): Html {
@@ -55,9 +55,13 @@ function dearestTurns({ thread }: Story, { unit, mainExpense }: Accounts): Html 
 }
 
 function reasonFor(expense: Expense, { reply, number, thread }: Turn): Part {
+  // A summary rewrites the start of the context, so none of what follows it is in the cache.
+  const anew = notesOf(thread, 'distilled').some(({ turn }) => turn === number) && ', anew after a summary';
   switch (expense.on) {
     case 'result':
-      return html`Reading ${tokens(expense.call.result?.tokens ?? 0)} tokens from ${callLink(expense.call)}`;
+      return html`Reading ${tokens(expense.tokens)} tokens from ${callLink(expense.call)}${anew}`;
+    case 'prompt':
+      return ['Reading the prompt, tools and messages', anew];
     case 'sub-agent':
       return html`The sub-agent ${callLink(expense.call)}`;
     case 'output':
@@ -66,10 +70,6 @@ function reasonFor(expense: Expense, { reply, number, thread }: Turn): Part {
       return 'A cache miss';
     case 'summary':
       return 'A summary of the context';
-    case 'prompt': {
-      const distilled = notesOf(thread, 'distilled').some(({ turn }) => turn === number);
-      return distilled ? 'Reading the context anew, after a summary' : EXPENSES.prompt;
-    }
     default:
       return EXPENSES[expense.on];
   }

@@ -3,7 +3,7 @@ import { reasonOf, toneOf } from '../format.js';
 import { type Choice, choicesOf, type Step, type Template } from '../next-steps.js';
 import { endingOf } from '../story/ending.js';
 import type { ReachedLimit, Story } from '../story/story.js';
-import { limitText } from '../story/wording.js';
+import { limitText, sentence } from '../story/wording.js';
 import { comparedInputs, inputHtml, json, labelled, prose } from './blocks.js';
 import { type Html, html, type Part, percent } from './html.js';
 import { callLink, turnLink } from './links.js';
@@ -19,7 +19,8 @@ const BLANKS: Record<string, string> = {
 export function outcomeSection(story: Story, flags: string[]): Html {
   const ending = endingOf(story);
   const { id, status, stopReason, error, limit, final } = story.run;
-  const cause = error?.code ?? limit ?? (!final && ['completed', 'truncated', 'refused'].includes(status) && stopReason);
+  const cause =
+    error?.code ?? limit ?? (!final && ['completed', 'truncated', 'refused'].includes(status) && stopReason);
   const choices = choicesOf(id, ending, flags);
   return html`<section class="card outcome ${toneOf(status)}" id="outcome" aria-label="Why it stopped">
 <p class="verdict"><strong>${status}</strong><span>${verdictOf(story) ?? reasonOf(ending)}</span>${(cause && html`<code>${cause}</code>`) || ''}</p>
@@ -36,14 +37,14 @@ function verdictOf({ run, calls }: Story): Part {
 }
 
 function gauge(reached: ReachedLimit): Html {
-  const { used, ceiling, name } = reached;
-  const share = used !== undefined && ceiling ? Math.min(1, used / ceiling) : undefined;
+  const { used, ceiling, name, budget } = reached;
+  const share = used !== undefined && ceiling && budget === undefined ? Math.min(1, used / ceiling) : undefined;
   const short = share !== undefined && share < 1 && name !== 'turns' && name !== 'timeMs';
   const why =
     ceiling === undefined
       ? 'The limit’s figure was not stored.'
       : short && 'What is left would not cover the worst case of another request.';
-  return html`<p class="gauge"><b>${limitText(reached)}</b>${share !== undefined && html`<span class="meter"><i style="width:${percent(share)}"></i></span>`}${why && html`<span>${why}</span>`}</p>`;
+  return html`<p class="gauge"><b>${sentence(limitText(reached))}</b>${share !== undefined && html`<span class="meter"><i style="width:${percent(share)}"></i></span>`}${why && html`<span>${why}</span>`}</p>`;
 }
 
 function answerOf({ run: { status, text, final } }: Story): Part {

@@ -9,7 +9,7 @@ export const LANES = ['Model', 'Sub-agents', 'Tools', 'Waits', 'Notices'] as con
 
 export interface Span {
   lane: (typeof LANES)[number];
-  kind: 'model' | 'tool' | 'error' | 'wait' | 'distilled' | 'notice';
+  kind: 'model' | 'tool' | 'error' | 'wait' | 'distilled' | 'notice' | 'cached';
   from: number;
   to: number;
   label: string;
@@ -21,13 +21,17 @@ export interface Span {
 const WAITS = { approval: 'Approval', unknown_outcome: 'Unknown outcome', result: 'Deferred' };
 
 export function spansOf(story: Story): Span[] {
-  const end = story.run.updatedAt;
+  const end = story.until;
   const spans = [
     ...threadsOf(story).flatMap((thread) => spansOfThread(thread, end)),
     ...[...story.calls.values()].flatMap((call) => spansOfCall(call, end)),
     ...stops(story),
   ];
-  return spans.map((span) => ({ ...span, from: Math.min(span.from, span.to) })).sort((a, b) => a.from - b.from);
+  // A cache can be kept warm after the last task, which is where the timeline ends.
+  return spans
+    .filter(({ to }) => to <= end)
+    .map((span) => ({ ...span, from: Math.min(span.from, span.to) }))
+    .sort((a, b) => a.from - b.from);
 }
 
 function spansOfThread(thread: Thread, end: number): Span[] {
@@ -72,6 +76,8 @@ function spansOfNote(note: Note, lane: Span['lane'], target: Turn | undefined, n
         ? [{ lane: 'Waits', kind: 'wait', from: at, to, label: 'Retry', detail: note.reason, target }]
         : [];
     }
+    case 'refresh':
+      return [{ lane: 'Notices', kind: 'cached', from: at, to: at, label: '', detail: noteText(note), target }];
     case 'notice':
     case 'distilled':
       return [{ lane: 'Notices', kind: note.type, from: at, to: at, label: '', detail: noteText(note), target }];
@@ -104,18 +110,17 @@ function spansOfCall(call: Call, end: number): Span[] {
 }
 
 /** The times when no process had the run, unless a call's own wait accounts for that. */
-function stops({ run: { events } }: Story): Span[] {
-  let status: string | undefined;
-  return events.flatMap((event, i): Span[] => {
-    if (event.parentCallId) return [];
-    if (event.type === 'end') status = event.status;
-    if (event.type !== 'resume' && !(event.type === 'input' && event.from === 'task')) return [];
-    const [from, ended] = [events[i - 1]?.at ?? event.at, status];
-    status = undefined;
-    if (event.at <= from || ended === 'waiting') return [];
-    return [{ lane: 'Waits', kind: 'wait', from, to: event.at, label: ended ? 'Stopped' : 'Down', target: undefined }];
-  });
-}
+const stops = (story: Story): Span[] =>
+  story.stops
+    .filter(({ from, to, status }) => to > from && status !== 'waiting')
+    .map(({ from, to, status }) => ({
+      lane: 'Waits',
+      kind: 'wait',
+      from,
+      to,
+      label: status ? 'Stopped' : 'Down',
+      target: undefined,
+    }));
 
 export interface Clock {
   /** From 0 to 1. */
@@ -132,7 +137,10 @@ const SHORTEN_ABOVE_MS = 5000;
 export function clockOf(spans: readonly Span[], start: number, end: number): Clock {
   const idle: [number, number][] = [];
   let busyUntil = start;
-  for (const { from, to } of [...spans.filter(({ lane }) => lane !== 'Waits'), { from: end, to: end }]) {
+  for (const { from, to } of [
+    ...spans.filter(({ lane, kind }) => lane !== 'Waits' && kind !== 'cached'),
+    { from: end, to: end },
+  ]) {
     if (from > busyUntil) idle.push([busyUntil, from]);
     busyUntil = Math.max(busyUntil, to);
   }

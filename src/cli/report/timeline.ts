@@ -18,12 +18,13 @@ const KEYS: [Span['kind'], string][] = [
   ['wait', 'Wait'],
   ['distilled', 'Distilled'],
   ['notice', 'Repair or notice'],
+  ['cached', 'Cache refresh'],
 ];
 
 export function timeline(story: Story): Html {
   const { run, thread } = story;
   const spans = spansOf(story);
-  const clock = clockOf(spans, run.createdAt, run.updatedAt);
+  const clock = clockOf(spans, run.createdAt, story.until);
   const lanes = LANES.map((name) => ({ name, rows: rowsOf(spans.filter(({ lane }) => lane === name)) })).filter(
     ({ rows }) => rows.length > 0,
   );

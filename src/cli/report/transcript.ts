@@ -79,8 +79,9 @@ function turnSummary(turn: Turn, showsModel: boolean): Html {
     [notes.some(({ type }) => type === 'retry'), { text: 'retried', tone: 'yellow' }],
     [miss !== undefined, { text: 'cache miss', tone: 'yellow' }],
   ];
+  const figures = [...(showsModel ? [turn.request.model] : []), ...turnFigures(turn)];
   const badges = labels.map(([shown, label]) => shown && badge(label));
-  return html`<summary><b>Turn ${turn.number}</b><span class="gist">${names && html`<code>${brief(names, 80)}</code> `}${said}</span>${badges}<span class="figures">${showsModel && `${turn.request.model} · `}${turnFigures(turn)} · ${clock(turn.at)}</span></summary>`;
+  return html`<summary><b>Turn ${turn.number}</b><span class="gist">${names && html`<code>${brief(names, 80)}</code> `}${said}</span>${badges}<span class="figures">${figures.map((figure) => html`<span>${figure}</span> `)}${clock(turn.at)}</span></summary>`;
 }
 
 function turnBody(turn: Turn): Html {

@@ -1,17 +1,17 @@
 // Reads a story from a journal. Most of it is in the events that `readRun` gives. The entries add what no event holds.
 import { readRun, type Store, type StoredEvent, type StoredRun, type Usage } from '../../index.js';
-import { isClockRunning } from '../../loop/clock.js';
 import type { Entry } from '../../loop/entries.js';
 import { eventsOf } from '../../loop/events.js';
 import { takingEffect } from '../../loop/rejections/trial.js';
 import { withoutTools } from '../../loop/setup-fold.js';
-import { type Thread as CoreThread, lineOf, newState, openCalls, treeOf } from '../../loop/state.js';
+import { type Thread as CoreThread, newState, openCalls, treeOf } from '../../loop/state.js';
 import type { Task } from '../../loop/task.js';
 import { usageOf } from '../../loop/views.js';
 import { decode, replay } from '../../run/codec.js';
 import { textOf } from '../../util/api.js';
 import { applyToCall, calibrateSizes, interrupt, newCall, noteServerCalls } from './calls.js';
-import { cacheMissOf } from './misses.js';
+import { reachedBy } from './limits.js';
+import { missIn, unnoticedMiss } from './misses.js';
 import { addCharge, noSpend } from './spend.js';
 import {
   type Call,
@@ -19,8 +19,8 @@ import {
   type Input,
   type Note,
   notesOf,
-  type ReachedLimit,
   type Setup,
+  type Stop,
   type Story,
   sum,
   type Thread,
@@ -61,8 +61,7 @@ class Reader {
   /** A sub-agent with a session keeps its setup from one call to the next, as the core's thread does. */
   readonly #setups = new Map<CoreThread, Setup>();
   readonly #tasks = new Set<Task>();
-  /** The time of the entry before the one being read. */
-  #lastAt = 0;
+  readonly #stops: Stop[] = [];
 
   constructor(run: StoredRun) {
     this.#run = run;
@@ -71,27 +70,31 @@ class Reader {
   read(entries: readonly Entry[]): Story {
     const [run, { thread }] = [this.#run, this.#root];
     const { root } = replay(run.id, this.#state, entries, { before: (entry, core) => this.#readEntry(entry, core) });
-    if (run.status !== 'running') this.#interruptCalls(root, run.updatedAt);
+    const until = lastActive(root);
+    if (run.status !== 'running') this.#interruptCalls(root, until);
     const tasks = thread.items.filter((item) => item.type === 'input' && item.from === 'task').length;
     const usage = addUsage([...this.#tasks.add(root.task)].map(usageOf));
-    return { run, thread, calls: this.#calls, tasks, usage };
+    return { run, thread, calls: this.#calls, tasks, usage, stops: this.#stops, until };
   }
 
   /** `core` is the entry's thread as it stood just before. */
   #readEntry(entry: Entry, core: CoreThread): void {
     const draft = this.#draftOf(entry.in);
     if (!core.parent) this.#tasks.add(core.task);
-    // A call that was running when its process died did not run on while nothing had the run.
-    if (entry.type === 'open' || entry.type === 'input') this.#interruptCalls(core, this.#lastAt);
+    const reopens = entry.type === 'open' || entry.type === 'input';
+    // What was under way when its process died did not go on while nothing had the run.
+    if (reopens) this.#interruptCalls(core, lastActive(core));
+    if (reopens && !core.parent && draft.thread.items.length > 0)
+      this.#stops.push({ from: lastActive(core), to: entry.at, status: core.task.end?.status });
     if (entry.type === 'end') this.#interruptCalls(core, entry.at);
     for (const each of takingEffect(entry, core)) if (each.type === 'setup') this.#addSetup(draft, each, core);
     for (const event of eventsOf(entry, core, this.#state, this.#run.id)) {
       if ('usage' in event) this.#charge(draft, event);
+      if ('usage' in event && reopens) event.at = lastActive(core);
       this.#addEvent(draft, event, entry, core);
     }
     const call = 'call' in entry ? this.#calls.get(entry.call ?? '') : undefined;
     if (call) applyToCall(call, entry);
-    this.#lastAt = entry.at;
   }
 
   #draftOf(callId: string | undefined): Draft {
@@ -112,7 +115,7 @@ class Reader {
         startTurn(draft, event);
         break;
       case 'turn_end':
-        if (turn) this.#endTurn(draft, turn, event);
+        if (turn) this.#endTurn(draft, turn, event, core);
         break;
       case 'reminder':
         draft.next.reminder = event.text;
@@ -161,22 +164,24 @@ class Reader {
         thread.items.push(event);
         break;
       case 'notice':
+        if (event.miss && turn) turn.miss = missIn(event.miss);
         // The note of the setup itself says the same, and says what changed.
-        if (event.code !== 'setup_changed') addNote(thread, event);
+        else if (event.code !== 'setup_changed') addNote(thread, event);
         break;
       case 'retry':
       case 'summary':
+      case 'refresh':
       case 'handoff':
       case 'input_rejected':
         addNote(thread, event);
     }
   }
 
-  #endTurn(draft: Draft, turn: Turn, reply: EventOf<'turn_end'>): void {
+  #endTurn(draft: Draft, turn: Turn, reply: EventOf<'turn_end'>, core: CoreThread): void {
     turn.reply = reply;
     const before = draft.context.at(-1);
     if (before) calibrateSizes(before, reply);
-    turn.miss = cacheMissOf(turn);
+    turn.miss ??= unnoticedMiss(turn, reply, core);
     noteServerCalls(turn, reply, this.#calls);
     if (reply.kept && reply.content.length > 0) draft.context.push(turn);
   }
@@ -213,6 +218,9 @@ class Reader {
     }
   }
 }
+
+/** A refresh of the cache, or a late result, can be stored long after a task has ended. */
+const lastActive = ({ task, now }: CoreThread): number => task.end?.at ?? now;
 
 /** The turn that has been asked for, and has no reply yet. */
 function openTurn({ items }: Thread): Turn | undefined {
@@ -267,17 +275,6 @@ function distill(draft: Draft, event: EventOf<'distilled'>, entry: Entry, core: 
   const merged = notesOf(thread, 'distilled').length > 0;
   const text = takingEffect(entry, core).findLast((each) => each.type === 'distilled')?.text ?? event.summary;
   addNote(thread, { ...event, replaced, merged, text, turn: nextNumber(thread) });
-}
-
-function reachedBy(end: Entry<'end'>, core: CoreThread): ReachedLimit | undefined {
-  if (!end.limit) return undefined;
-  // A sub-agent can stop at a limit of one of its parents.
-  const owner = lineOf(core).find(({ depth }) => depth === end.depth) ?? core;
-  const { turns, input, output, read, write, taskTokens, usd, ms } = owner.task.meter.used;
-  const timeMs = ms + (isClockRunning(owner) ? Math.max(0, end.at - owner.now) : 0);
-  const used = { turns, tokens: input + output + read + write, taskTokens, usd, timeMs, repeats: undefined };
-  const ceiling = end.shared ? undefined : (end.ceiling ?? owner.task.brief.limits[end.limit] ?? undefined);
-  return { name: end.limit, ceiling, used: used[end.limit] };
 }
 
 function addUsage(usages: readonly Usage[]): Usage {

@@ -39,15 +39,18 @@ export const spentIn = (thread: Thread | undefined, unit: Unit): number =>
   sum((thread?.turns ?? []).map(({ spend }) => total(spend[unit])));
 
 /** One thing that was paid for. */
-export type Expense = { amount: number } & (
-  | { on: 'result' | 'sub-agent'; call: Call }
+export type Expense = {
+  amount: number;
+} & /** For the calls to one tool. `call` is the one that cost most, and `tokens` the size of all their results. */
+(
+  | { on: 'result' | 'sub-agent'; call: Call; tokens: number }
   /** The `prompt` is the rest of the input: the system prompt, the tools and the conversation's other words. */
   | { on: 'prompt' | 'output' | 'miss' | 'summary' | 'failure' | 'refresh' | 'lost' }
 );
 
 export interface Accounts {
   unit: Unit;
-  /** The whole bill, largest first. A tool has one line, whose `call` is its first. */
+  /** The whole bill, largest first. */
   bill: Expense[];
   /** What each of the run's own turns spent the most on. */
   mainExpense: Map<Turn, Expense>;
@@ -55,24 +58,32 @@ export interface Accounts {
 
 export function accountsOf(story: Story): Accounts {
   const unit = unitOf(story);
+  const byTurn = new Map<Turn | undefined, Expense[]>();
+  for (const [turn, expense] of expensesIn(story.thread, unit))
+    if (!byTurn.get(turn)?.push(expense)) byTurn.set(turn, [expense]);
+  const turns = [...byTurn].map(([turn, expenses]) => ({ turn, expenses: merged(expenses) }));
+  const known = turns.flatMap(({ expenses }) => expenses);
+  const whole = story.usage.usd ?? inputOf(story.usage) + story.usage.outputTokens;
+  return {
+    unit,
+    bill: merged([...known, { on: 'lost', amount: whole - sum(known.map((expense) => expense.amount)) }]),
+    mainExpense: new Map(turns.flatMap(({ turn, expenses: [main] }) => (turn && main ? [[turn, main]] : []))),
+  };
+}
+
+/** One line for each tool and each other kind of expense, largest first. */
+function merged(expenses: readonly Expense[]): Expense[] {
+  const largestFirst = (a: Expense, b: Expense): number => b.amount - a.amount;
   const lines = new Map<string, Expense>();
-  const mainExpense = new Map<Turn, Expense>();
-  const book = (expense: Expense): void => {
+  for (const expense of expenses.toSorted(largestFirst)) {
     const key = 'call' in expense ? `${expense.on} ${expense.call.name}` : expense.on;
     const line = lines.get(key);
-    if (line) line.amount += expense.amount;
-    else lines.set(key, { ...expense });
-  };
-
-  for (const [turn, expense] of expensesIn(story.thread, unit)) {
-    book(expense);
-    if (turn && expense.amount > (mainExpense.get(turn)?.amount ?? 0)) mainExpense.set(turn, expense);
+    if (!line) lines.set(key, { ...expense });
+    else line.amount += expense.amount;
+    if (line && 'call' in line && 'call' in expense) line.tokens += expense.tokens;
   }
-  const whole = story.usage.usd ?? inputOf(story.usage) + story.usage.outputTokens;
-  book({ on: 'lost', amount: whole - sum([...lines.values()].map((line) => line.amount)) });
   // What is left after rounding is no expense.
-  const bill = [...lines.values()].filter((line) => line.amount > 1e-9).sort((a, b) => b.amount - a.amount);
-  return { unit, bill, mainExpense };
+  return [...lines.values()].filter((line) => line.amount > 1e-9).sort(largestFirst);
 }
 
 /** Each with the turn whose `spend` includes it. */
@@ -95,7 +106,8 @@ function* expensesIn(thread: Thread, unit: Unit): Generator<[Turn | undefined, E
     }
     if (item.type !== 'turn' || !item.reply) continue;
     for (const expense of expensesOfReply(item, item.reply, read, unread, unit)) yield [item, expense];
-    for (const call of item.calls) yield [item, { on: 'sub-agent', call, amount: spentIn(call.thread, unit) }];
+    for (const call of item.calls)
+      yield [item, { on: 'sub-agent', call, tokens: 0, amount: spentIn(call.thread, unit) }];
     read.push(...unread);
     unread = item.calls;
   }
@@ -115,7 +127,7 @@ function expensesOfReply({ miss }: Turn, reply: Charge, read: Call[], unread: Ca
   const forOld = Math.max(0, paid.input + paid.cached - forNew - missed);
   const share = (calls: Call[], cost: number, among: number): Expense[] => {
     const perToken = cost / (Math.max(among, sum(calls.map(sizeOf))) || 1);
-    return calls.map((call) => ({ on: 'result', call, amount: sizeOf(call) * perToken }));
+    return calls.map((call) => ({ on: 'result', call, tokens: sizeOf(call), amount: sizeOf(call) * perToken }));
   };
   const results = [...share(unread, forNew, newTokens), ...share(read, forOld, oldTokens)];
   return [

@@ -1,7 +1,7 @@
 // A run's flat journal as turns, calls and sub-agents. The transcript and the report both tell this.
 import type { StoredEvent, StoredRun, Usage } from '../../index.js';
 import type { Fact, StartedAs } from '../../loop/entries.js';
-import type { LimitName, Pending } from '../../outcome.js';
+import type { LimitName, Pending, Status } from '../../outcome.js';
 import type { Message, ResultContent, ToolDefinition } from '../../util/api.js';
 import type { Json } from '../../util/json.js';
 
@@ -16,6 +16,17 @@ export interface Story {
   tasks: number;
   /** Over every task. */
   usage: Usage;
+  stops: Stop[];
+  /** When the latest task ended, or was last worked on. */
+  until: number;
+}
+
+/** A time when no process had the run. */
+export interface Stop {
+  from: number;
+  to: number;
+  /** How the task before it had ended. Absent after a crash. */
+  status: Status | undefined;
 }
 
 /** One agent's part. */
@@ -132,11 +143,17 @@ export interface ReachedLimit {
   ceiling: number | undefined;
   /** Absent for `repeats`, which is no sum. */
   used: number | undefined;
+  /** Roughly what the next request's prompt would count against it. */
+  next: number;
+  /** The key of the shared budget, if it was one. Other runs count against that too. */
+  budget: string | undefined;
 }
 
 /** What happened between turns, or between the tries of one. */
 export type Note =
-  | EventOf<'resume' | 'stop' | 'retry' | 'notice' | 'summary' | 'handoff' | 'input_rejected' | 'answer_replaced'>
+  | EventOf<
+      'resume' | 'stop' | 'retry' | 'notice' | 'summary' | 'refresh' | 'handoff' | 'input_rejected' | 'answer_replaced'
+    >
   | Setup
   | Input
   | Distilled

@@ -4,7 +4,7 @@ import { nameOf } from '../../tools/toolbox.js';
 import { type Block, isServerResult } from '../../util/api.js';
 import { isObject, type Json, same } from '../../util/json.js';
 import { figure } from '../../util/text.js';
-import { count, dollars, duration, needOf, tokens } from '../format.js';
+import { count, dollars, duration, inputOf, needOf, tokens } from '../format.js';
 import { editOf, type Fate, fateOf, isInterruptedWrite, openWait, runningTime } from './calls.js';
 import {
   type CacheMiss,
@@ -36,10 +36,11 @@ export function noteText(note: Exclude<Note, Input>): string {
       return note.message;
     case 'distilled':
       return distilledText(note);
-    case 'summary': {
-      const cost = note.usage.usd === undefined ? '' : ` and cost ${dollars(note.usage.usd)}`;
-      return `A request for a summary took ${duration(note.at - note.since)}${cost}.`;
-    }
+    case 'summary':
+      return `A request for a summary took ${duration(note.at - note.since)}${andCost(note.usage)}.`;
+    case 'refresh':
+      if (note.error !== undefined) return `A refresh of the cache failed: ${note.error}`;
+      return `A refresh kept ${tokens(inputOf(note.usage))} tokens in the cache${andCost(note.usage)}.`;
     case 'setup':
       return changeText(note);
     case 'handoff':
@@ -60,6 +61,8 @@ export function noteText(note: Exclude<Note, Input>): string {
     }
   }
 }
+
+const andCost = ({ usd }: { usd?: number }): string => (usd === undefined ? '' : ` and cost ${dollars(usd)}`);
 
 function turnsText(turns: readonly Turn[]): string {
   const [first, last] = [turns[0]?.number, turns.at(-1)?.number];
@@ -114,11 +117,15 @@ const LIMIT_UNITS: Record<LimitName, [say: (value: number) => string, unit: stri
 };
 
 /** What was used, beside the limit's figure. */
-export function limitText({ name, ceiling, used }: ReachedLimit): string {
+export function limitText({ name, ceiling, used, budget }: ReachedLimit): string {
   const [say, unit] = LIMIT_UNITS[name];
+  if (budget !== undefined)
+    return `the shared budget ${budget}, of ${say(ceiling ?? 0)}, ran out; this task used ${say(used ?? 0)}`;
   if (used === undefined) return ceiling === undefined ? name : `the limit is ${say(ceiling)}${unit}`;
   return ceiling === undefined ? `${say(used)}${unit} used` : `${say(used)} of ${say(ceiling)}${unit} used`;
 }
+
+export const sentence = (text: string): string => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
 
 export function missText({ tokens: missed, usd, cause }: CacheMiss): string {
   const cost = usd === undefined ? '' : `, which cost ${dollars(usd)} more than a hit`;
@@ -157,9 +164,10 @@ export function timeOf({ at, reply, notes, calls }: Turn): number {
   return ms;
 }
 
-export function turnFigures(turn: Turn): string {
+/** The size of its context, its cost and its time. */
+export function turnFigures(turn: Turn): string[] {
   const cost = total(turn.spend.usd) > 0 ? [dollars(total(turn.spend.usd))] : [];
-  return [`${tokens(sizeOf(turn))} context`, ...cost, duration(timeOf(turn))].join(' · ');
+  return [`${tokens(sizeOf(turn))} context`, ...cost, duration(timeOf(turn))];
 }
 
 /** Why a turn deserves a second look. */
