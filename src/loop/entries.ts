@@ -32,8 +32,8 @@ export interface Reservation {
 export interface Reached {
   limit: LimitName;
   depth: number;
-  /** It is that agent's shared budget, and not its own `usd`. */
-  shared?: true;
+  /** That agent's shared budget, where it is what ran out, and not the agent's own `usd`. */
+  shared?: { key: string; usd: number };
 }
 
 /** A request's `system` and `tools`. */
@@ -90,7 +90,7 @@ interface RunFacts {
     status: Status;
     limit?: LimitName;
     depth?: number;
-    shared?: true;
+    shared?: Reached['shared'];
     /** The figure of that limit, unless it is shared. Nothing else stores an agent's own limits. */
     ceiling?: number;
     error?: { code: ErrorCode; message: string };

@@ -1,6 +1,7 @@
 // The rules of a shared budget. Its ledger holds what has been spent, and the worst case of each request in flight.
 // A request is sent only once its reservation is in the ledger, so the two together never pass the ceiling.
 import { roundUsd } from '../claude/cost.js';
+import type { Reached } from './entries.js';
 import type { Admission, Quote } from './limits.js';
 
 /** Amounts are in US dollars, and times in milliseconds since 1970. */
@@ -72,9 +73,8 @@ export function outputFor(usd: number, { prompt, prices }: PricedQuote): number 
   return Math.max(0, Math.floor((usd + ROUNDING - prompt * prices.input) / prices.output));
 }
 
-/** Lowers `max_tokens` to what a grant pays for. `depth` is that of the agent that was given the budget. */
-export function admitWithin(send: Send, quote: PricedQuote, { usd, left }: Grant, depth: number): Admission {
-  const reached = { limit: 'usd', depth, shared: true } as const;
+/** Lowers `max_tokens` to what a grant pays for. `reached` names the budget, in case it is what stops the task. */
+export function admitWithin(send: Send, quote: PricedQuote, { usd, left }: Grant, reached: Reached): Admission {
   if (usd === undefined) return { type: 'limit', reached };
   const maxTokens = outputFor(usd, quote);
   if (maxTokens >= send.maxTokens) return send;

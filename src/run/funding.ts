@@ -1,5 +1,6 @@
 // Pays for requests from shared budgets: reserves the worst case before each, and settles its cost afterwards.
 import type { Spend } from '../claude/cost.js';
+import type { Reached } from '../loop/entries.js';
 import { admitWithin, askOf, outputFor, type PricedQuote } from '../loop/ledger.js';
 import type { Admission, Quote } from '../loop/limits.js';
 import type { SharedBudget } from '../options.js';
@@ -21,7 +22,7 @@ export type Settlements = Set<Promise<void>>;
 interface Answer {
   quote: Quote;
   output: number;
-  grants: { reserved: Reserved; depth: number }[];
+  grants: { reserved: Reserved; reached: Reached }[];
 }
 
 /** The funding of one request. With no budget, it changes nothing. Whoever makes one must `settle` or `release` it. */
@@ -59,7 +60,8 @@ export class Funding {
     this.#answer = answer;
     for (const { budget, depth } of this.#sources) {
       const reserved = await reserveOf(budget)(ask, scope.signal);
-      if (reserved) answer.grants.push({ reserved, depth });
+      const shared = { key: budget.key, usd: budget.usd };
+      if (reserved) answer.grants.push({ reserved, reached: { limit: 'usd', depth, shared } });
       scope.check();
       if (reserved?.usd === undefined) return;
     }
@@ -69,7 +71,8 @@ export class Funding {
   admit(admission: Admission): Admission {
     const { quote, grants = [] } = this.#answer ?? {};
     return grants.reduce(
-      (so, { reserved, depth }) => (so.type === 'send' ? admitWithin(so, quote as PricedQuote, reserved, depth) : so),
+      (so, { reserved, reached }) =>
+        so.type === 'send' ? admitWithin(so, quote as PricedQuote, reserved, reached) : so,
       admission,
     );
   }

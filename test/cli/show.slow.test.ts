@@ -2,7 +2,7 @@
 import { execFile } from 'node:child_process';
 import { chmodSync } from 'node:fs';
 import { promisify } from 'node:util';
-import { createAgent, later, readRun, tool } from 'stopwise';
+import { createAgent, later, readRun, sharedBudget, tool } from 'stopwise';
 import { call, httpError, mockClaude, reply } from 'stopwise/testing';
 import { expect, test, vi } from 'vitest';
 import { incident } from './incident.js';
@@ -87,6 +87,17 @@ test('a summary that repaired a rejection says which turns it replaced', async (
   });
   const firstKept = messages[1].content[0].input.n;
   expect((await cli(['show', 'r'])).stdout).toContain(`A summary replaced turns 1 to ${firstKept - 1} (`);
+});
+
+test('a shared budget that ran out is named, and no flag is offered to raise it', async () => {
+  const { cli, store } = await workspace();
+  const budget = sharedBudget(store, 'acme', { usd: 0.0001 });
+  await createAgent({ client: mockClaude([]).client(), model, store, budget, limits: { usd: 5 } }).run('Go.', {
+    id: 'r',
+  });
+  expect((await cli(['show', 'r'])).stdout).toContain(
+    'The shared budget acme, of $0.0001, ran out; this task used $0.00.\n  Once it is raised: stopwise resume r --agent MODULE\n',
+  );
 });
 
 /** Gives the commands of a run's report to a shell, as they are copied, from another folder. */

@@ -118,7 +118,13 @@ test("an ending at a shared budget is not put down to the run's own limit, even 
   const tools = [agent.asTool({ name: 'help', description: 'Helps.' })];
   await agent.with({ tools }).run('Go.', { id: 'run', budget: sharedBudget(store, 'team', { usd: 0.01 }) });
   const { at: _, ...end } = JSON.parse((await store.read('run')).entries.at(-1));
-  expect(end).toEqual({ type: 'end', status: 'limit', limit: 'usd', depth: 0, shared: true });
+  expect(end).toEqual({
+    type: 'end',
+    status: 'limit',
+    limit: 'usd',
+    depth: 0,
+    shared: { key: 'team', usd: 0.01 },
+  });
 });
 
 test('no request is sent when the budget cannot be reached', async () => {

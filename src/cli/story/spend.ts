@@ -41,8 +41,7 @@ export const spentIn = (thread: Thread | undefined, unit: Unit): number =>
 /** One thing that was paid for. */
 export type Expense = {
   amount: number;
-} & /** For the calls to one tool. `call` is the one that cost most, and `tokens` the size of all their results. */
-(
+} /** For the calls to one tool. `call` is the one that cost most, and `tokens` the size of all their results. */ & (
   | { on: 'result' | 'sub-agent'; call: Call; tokens: number }
   /** The `prompt` is the rest of the input: the system prompt, the tools and the conversation's other words. */
   | { on: 'prompt' | 'output' | 'miss' | 'summary' | 'failure' | 'refresh' | 'lost' }
