@@ -5,7 +5,7 @@ export function quote(id: string): string {
   return JSON.stringify(id.length > 80 ? `${id.slice(0, 80)}…` : id);
 }
 
-/** A number, such as a ticket's, is the usual mistake. */
+/** Refuses an id that is not a string. Passing a ticket's number is the usual mistake. */
 export function checkId(id: string): string {
   if (typeof id === 'string') return id;
   throw invalidOption(`A run's id must be a string, and this one's type is ${typeof id}.`);

@@ -27,9 +27,10 @@ export async function readBudget(folder: string): Promise<BudgetRecord | undefin
     const version = latestOf(await namesIn(folder));
     if (version === 0) return undefined;
     const path = pathOf(folder, version);
-    // A version is removed once the next is written. One that is missing twice is a broken link.
+    // A version is removed once the next is written, so it may be gone by now. If the same one is listed and missing
+    // twice, it is a broken symbolic link, and that error is thrown.
     const bytes = await (version === missing ? readFile(path) : unlessMissing(readFile(path)));
-    // A slow writer can put a removed version back for a moment, so it counts only if it is still the latest.
+    // A slow writer can reuse the name of a removed version for a moment, so check that this is still the latest.
     if (bytes && version === latestOf(await namesIn(folder))) return { version, text: textOf(bytes, path) };
     if (!bytes) missing = version;
   }
@@ -40,7 +41,7 @@ function textOf(bytes: Buffer, path: string): string {
   try {
     [text] = parseRecords(bytes, 0, path).texts;
   } catch {
-    // Reported below, with the remedy for a budget and not for a run.
+    // The parser's message is about a run, so the one below takes its place.
   }
   if (text !== undefined) return text;
   const remedy = 'Restore it from a backup, or delete its folder to start the budget again from nothing.';
@@ -56,13 +57,14 @@ export async function writeBudget(folder: string, { version, text }: BudgetRecor
     await link(draft, pathOf(folder, version));
   } catch (error) {
     await rm(draft, { force: true });
-    // A rival made this version first, and may have removed the draft.
+    // Another process made this version first, and may have removed the draft.
     if (codeOf(error) === 'EEXIST' || codeOf(error) === 'ENOENT') return false;
     throw error;
   }
   const names = await namesIn(folder);
   await flushFolder(folder);
-  // Either a rival has already built on this version, or the link took a name that rivals had used and freed.
+  // A later version exists. It may build on this one, or this one may have reused the name of a removed version.
+  // There is no telling which, so the caller must read again.
   if (latestOf(names) !== version) return false;
   const outdated = names.filter((name) => Number.parseInt(name, 10) <= version && name !== `${version}.record`);
   await Promise.all(outdated.map((name) => rm(join(folder, name), { force: true })));

@@ -30,18 +30,18 @@ export interface Claim {
 const ATTEMPTS = 100;
 
 /**
- * Creates the run's next segment. `look` finds the latest one, and throws if it must not be followed.
+ * Creates the run's next segment. `findPrevious` finds the latest one, and throws if it must not be followed.
  * It is called again whenever another process gets in first.
  */
 export async function claimFolder<Seen extends Latest>(
   folder: string,
   id: string,
-  look: () => Promise<Seen>,
+  findPrevious: () => Promise<Seen>,
 ): Promise<{ claim: Claim; seen: Seen }> {
   await makeFolder(dirname(folder));
   for (let attempt = 1; ; attempt++) {
     try {
-      return await tryClaim(folder, id, look);
+      return await tryClaim(folder, id, findPrevious);
     } catch (error) {
       await removeIfEmpty(folder);
       const overtaken = codeOf(error) === 'EEXIST' || codeOf(error) === 'ENOENT';
@@ -50,14 +50,15 @@ export async function claimFolder<Seen extends Latest>(
   }
 }
 
-async function tryClaim<Seen extends Latest>(folder: string, id: string, look: () => Promise<Seen>) {
+async function tryClaim<Seen extends Latest>(folder: string, id: string, findPrevious: () => Promise<Seen>) {
   const token = randomBytes(6).toString('hex');
   const draft = join(folder, `${token}.tmp`);
   await mkdir(folder, { recursive: true, mode: 0o700 });
-  // The draft comes before the look: if the run is deleted in between, it goes too, and the link fails.
+  // The draft is made before the folder is read. If the run is then deleted, the draft goes with it and the link
+  // fails, so a segment never follows a journal that is gone.
   const file = await open(draft, 'wx', 0o600);
   try {
-    const seen = await look();
+    const seen = await findPrevious();
     const header = encodeHeader({ id, token, ...(await describeOwner(file)) });
     await writeAll(file, header, 0);
     // Flushed before it has its name, so that not even a power cut leaves a segment without a header.
@@ -66,7 +67,7 @@ async function tryClaim<Seen extends Latest>(folder: string, id: string, look: (
     await link(draft, segmentPath(folder, seen.segment + 1));
     await removeDrafts(folder, seen.others);
     const owner = { segment: seen.segment + 1, token };
-    const claim = { owner, file, headerBytes: header.length, ...hold(folder, seen, file, identity.ino) };
+    const claim = { owner, file, headerBytes: header.length, ...controlsOf(folder, seen, file, identity.ino) };
     return { claim, seen };
   } catch (error) {
     await file.close();
@@ -75,14 +76,20 @@ async function tryClaim<Seen extends Latest>(folder: string, id: string, look: (
   }
 }
 
-function hold(folder: string, previous: Latest, file: FileHandle, inode: bigint): Pick<Claim, 'isCurrent' | 'release'> {
+function controlsOf(
+  folder: string,
+  previous: Latest,
+  file: FileHandle,
+  inode: bigint,
+): Pick<Claim, 'isCurrent' | 'release'> {
   // The functions below outlive the opening, so they must not refer to `previous`, which may hold the whole journal.
   const { segment, state } = previous;
   const path = segmentPath(folder, segment + 1);
   const successor = segmentPath(folder, segment + 2);
   const stopHeartbeat = startHeartbeat(file);
 
-  // In this order: a successor that deletes the run takes both files away at once.
+  // A successor that deletes the run removes both files at once. Looking for the successor first means that such a
+  // delete is still noticed by the second check.
   const isCurrent = async (): Promise<boolean> =>
     !(await unlessMissing(stat(successor))) && (await unlessMissing(stat(path, { bigint: true })))?.ino === inode;
 
@@ -101,13 +108,13 @@ function hold(folder: string, previous: Latest, file: FileHandle, inode: bigint)
   return { isCurrent, release };
 }
 
-/** Removes this owner's draft and any that a crash left. A live contender that loses its own looks again. */
+/** Removes this owner's draft and any that a crash left. A live contender whose draft is removed tries again. */
 async function removeDrafts(folder: string, names: readonly string[]): Promise<void> {
   const drafts = names.filter((name) => name.endsWith('.tmp'));
   await Promise.all(drafts.map((name) => unlessMissing(unlink(join(folder, name)))));
 }
 
-// Failing is the usual case: the folder holds a run, or another contender's draft.
+// This usually fails, and harmlessly, because the folder has a run or another contender's draft in it.
 function removeIfEmpty(folder: string): Promise<void> {
   return rmdir(folder).catch(() => {});
 }

@@ -15,9 +15,9 @@ export async function readDerived(folder: string, name: Name): Promise<{ mark: M
   const path = join(folder, name);
   try {
     const [mark, text] = parseRecords(await readFile(path), 0, path).texts;
-    const place = JSON.parse(mark ?? '');
-    // A file that two processes wrote at once can hold a whole record of each.
-    return text !== undefined && place.digest === digestOf(text) ? { mark: place, text } : undefined;
+    const saved = JSON.parse(mark ?? '');
+    // If two processes wrote the file at once, the mark may be one's and the text the other's. The digest shows that.
+    return text !== undefined && saved.digest === digestOf(text) ? { mark: saved, text } : undefined;
   } catch {
     return undefined;
   }

@@ -15,7 +15,7 @@ export interface Latest {
   readonly others: readonly string[];
 }
 
-/** A place in a journal: the end of an entry. With the token, it fits no other journal. */
+/** A place in a journal: the end of an entry. The segment's token keeps it from matching any other journal. */
 export interface Mark {
   readonly segment: number;
   readonly token: string;
@@ -30,7 +30,7 @@ export interface Journal {
   readonly partial: boolean;
 }
 
-/** A segment: all of it, or the part that a seal vouches for. */
+/** A segment: all of it, or as many bytes as a later segment's seal says count. */
 interface Extent {
   readonly segment: number;
   readonly bytes?: number;
@@ -79,7 +79,7 @@ export async function findLatest(folder: string, from?: number): Promise<Latest>
       const owner = await inspect(segmentPath(folder, segment));
       if (owner) return { segment, others, ...owner };
     } catch (error) {
-      // A segment may be withdrawn after it was listed. One that is missing every time is a broken link.
+      // A segment may be withdrawn after it was listed. One that is missing every time is a broken symbolic link.
       if (codeOf(error) !== 'ENOENT' || missing > 100) throw error;
     }
   }
@@ -91,7 +91,7 @@ async function inspect(path: string): Promise<Pick<Latest, 'state' | 'token'> | 
   const { token } = header;
   if (!header.held) return { state: 'closed', token };
   if (await isAlive(header, path)) return { state: 'held', token };
-  // An owner that has just left in good order looks dead too.
+  // The owner may have closed normally since the header was read, which also makes it look dead. So read it again.
   const again = parseHeader(await readLines(path, 2), path);
   return again.held && again.token === token ? { state: 'abandoned', token } : undefined;
 }
@@ -145,7 +145,7 @@ interface SurveyOptions {
   after?: Mark | undefined;
   /** As for `findLatest`. */
   from?: number | undefined;
-  /** May throw, to spare the reading. */
+  /** Runs before the journal is read. If it throws, the journal is not read. */
   check?: (latest: Latest) => void;
 }
 
@@ -157,7 +157,7 @@ export async function survey(folder: string, { after, from, check }: SurveyOptio
     try {
       return { ...latest, journal: await readJournal(folder, latest.segment, after) };
     } catch (error) {
-      // A run that is deleted while it is being read looks damaged.
+      // A run that is deleted while it is being read looks damaged, so the error counts only if the owner is the same.
       if ((await findLatest(folder, from)).token === latest.token) throw error;
     }
   }

@@ -4,8 +4,8 @@ import { dirname } from 'node:path';
 import { StopwiseError } from '../errors.js';
 import { codeOf, messageOf } from './failures.js';
 
-/** Runs `work`, and reports any I/O error as `store_failed`. */
-export async function guard<Result>(path: string, work: () => Promise<Result>): Promise<Result> {
+/** Runs `work` on the files at `path`, and reports any I/O error as `store_failed`. */
+export async function onDisk<Result>(path: string, work: () => Promise<Result>): Promise<Result> {
   try {
     return await work();
   } catch (cause) {
@@ -20,7 +20,7 @@ export function unlessMissing<Result>(work: Promise<Result>): Promise<Result | u
   return work.catch((error) => (codeOf(error) === 'ENOENT' ? undefined : Promise.reject(error)));
 }
 
-/** A write to a filling disk succeeds in part, and only the next one says why. */
+/** On a disk that is nearly full, a write stores some bytes and reports no error. The next write then reports it. */
 export async function writeAll(file: FileHandle, bytes: Buffer, position: number): Promise<void> {
   for (let done = 0; done < bytes.length; ) {
     done += (await file.write(bytes, done, bytes.length - done, position + done)).bytesWritten;

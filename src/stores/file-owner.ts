@@ -1,4 +1,7 @@
-/** Whether a segment's owner is alive. A wrong answer costs time or a `run_lost`, never an entry: seals see to that. */
+/**
+ * Whether a segment's owner is alive. A wrong answer costs time or a `run_lost`. It never loses an entry, because the
+ * next owner's seal records exactly which entries count.
+ */
 import { createHash } from 'node:crypto';
 import { type FileHandle, readFile, readlink, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
@@ -21,9 +24,9 @@ export async function describeOwner(file: FileHandle): Promise<Owner> {
   return { place: await here(), pid: process.pid, fd: file.fd };
 }
 
-/** Touches the segment until the returned function is called, for the sake of those who cannot see this process. */
+/** Touches the segment until the returned function is called, so that processes in other containers see it is alive. */
 export function startHeartbeat(file: FileHandle): () => void {
-  // A disk that fails here fails the next append too, which has a caller to tell.
+  // If the disk fails here, the next append fails too, and reports it.
   const timer = setInterval(() => file.utimes(new Date(), new Date()).catch(() => {}), HEARTBEAT_MS);
   timer.unref();
   return () => clearInterval(timer);
@@ -36,8 +39,8 @@ export async function isAlive(owner: Owner, path: string): Promise<boolean> {
 }
 
 /**
- * Asks the kernel whether the owner still has its segment open; undefined when it will not say. A stopped process
- * has. A zombie, an ended worker thread and a stranger that was given the same pid have not.
+ * Asks the kernel whether the owner still has its segment open; undefined when it will not say. A frozen process
+ * still has it open. A zombie, an ended worker thread and an unrelated process that was given the same pid do not.
  */
 async function observe({ pid, fd }: Owner, segment: { dev: bigint; ino: bigint }): Promise<boolean | undefined> {
   if (!exists(pid)) return false;

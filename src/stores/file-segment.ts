@@ -34,7 +34,7 @@ const BANNER = `stopwise ${FORMAT} held=1\n`;
 const NEWLINE = 0x0a;
 const CHECKSUM_LENGTH = 8;
 
-/** Closing overwrites one byte, which no reader can see half done and which needs no free space. */
+/** Closing overwrites one byte. No reader can see that half done, and it works on a full disk. */
 export const RELEASE = { text: '0', position: BANNER.length - 2 } as const;
 
 export function encodeHeader(header: Header): Buffer {

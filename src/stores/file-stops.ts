@@ -3,7 +3,7 @@ import { stat, unlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { flushFolder, unlessMissing } from './file-io.js';
 
-/** A segment's number can be used again once it is withdrawn, so it takes the token to name an owner. */
+/** A segment's number can be used again once it is withdrawn, so an owner is named by its token as well. */
 export interface OwnerName {
   readonly segment: number;
   readonly token: string;

@@ -3,11 +3,11 @@ import { codeOf, runBusy, runLost } from './failures.js';
 import { type Claim, claimFolder } from './file-claim.js';
 import { readDerived, saveDerived } from './file-derived.js';
 import { type Latest, type Mark, readJournal, segmentPath, survey } from './file-folder.js';
-import { flushFile, flushFolder, guard, writeAll } from './file-io.js';
+import { flushFile, flushFolder, onDisk, writeAll } from './file-io.js';
 import { encodeRecords, type Seal } from './file-segment.js';
 import { hasStop, type OwnerName, removeStops, stopsIn } from './file-stops.js';
-import { inTurn } from './in-turn.js';
 import type { Contents, Writing } from './opened.js';
+import { serialQueue } from './serial-queue.js';
 import { STOP_POLL_MS, StopSignal } from './stop-signal.js';
 import type { Listing } from './store.js';
 
@@ -27,7 +27,7 @@ export async function openFolder(
     // An owner that only seemed dead may have written more before the claim shut it out.
     const journal = seen.state === 'closed' ? seen.journal : await readJournal(folder, seen.segment, after);
     const { entries, end, partial } = journal;
-    // What a seal names must be durable before it is, and a killed owner may not have flushed its last write.
+    // A killed owner may not have flushed its last write. The seal will count those bytes, so they are flushed first.
     await (end ? flushFile(segmentPath(folder, end.segment)) : flushFolder(dirname(folder)));
     await flushFolder(folder);
     const segment = new SegmentWriter(folder, id, claim, end, stopsIn(seen.others));
@@ -46,7 +46,7 @@ export class SegmentWriter implements Writing {
   readonly #claim: Claim;
   /** Earlier owners that were asked to stop. This owner's first entry outdates those requests. */
   readonly #earlierStops: OwnerName[];
-  readonly #queue = inTurn();
+  readonly #queue = serialQueue();
   readonly #stop = new StopSignal();
   #stopTimer: ReturnType<typeof setInterval> | undefined;
   /** The size of the segment, and the end of the journal. They differ until this owner has added an entry. */
@@ -78,7 +78,7 @@ export class SegmentWriter implements Writing {
       if (this.#failure) throw this.#failure;
       if (entries.length > 0) this.#empty = false;
       try {
-        await guard(this.#folder, () => this.#write(entries).then(() => this.#lookForStop()));
+        await onDisk(this.#folder, () => this.#write(entries).then(() => this.#lookForStop()));
       } catch (error) {
         this.#failure = error;
         throw error;
@@ -102,13 +102,13 @@ export class SegmentWriter implements Writing {
       this.#closed = true;
       clearInterval(this.#stopTimer);
       if (this.#listing) await this.#save('listing', JSON.stringify({ id: this.#id, ...this.#listing }));
-      await guard(this.#folder, () => this.#claim.release({ empty: this.#empty }));
+      await onDisk(this.#folder, () => this.#claim.release({ empty: this.#empty }));
     });
   }
 
   onStop(listener: () => void): void {
     this.#stop.listen(listener);
-    // A disk that fails here fails the next append too, which has a caller to tell.
+    // If the disk fails here, the next append fails too, and reports it.
     this.#stopTimer ??= setInterval(() => this.#lookForStop().catch(() => {}), STOP_POLL_MS).unref();
   }
 

@@ -6,7 +6,7 @@ import { checkId, codeOf, runBusy } from './failures.js';
 import { readBudget, writeBudget } from './file-budgets.js';
 import { claimFolder } from './file-claim.js';
 import { findLatest, type Latest, listSegments, readId } from './file-folder.js';
-import { flushFolder, guard, unlessMissing } from './file-io.js';
+import { flushFolder, onDisk, unlessMissing } from './file-io.js';
 import { findIn, readFolder } from './file-reader.js';
 import { writeStop } from './file-stops.js';
 import { openFolder, type SegmentWriter } from './file-writer.js';
@@ -31,7 +31,7 @@ export function fileStore(dir: string): Store {
   const owned = new Map<string, SegmentWriter>();
 
   async function runFolders(): Promise<string[]> {
-    const names = (await guard(root, () => unlessMissing(readdir(root)))) ?? [];
+    const names = (await onDisk(root, () => unlessMissing(readdir(root)))) ?? [];
     return names.filter((name) => FOLDER_NAME.test(name)).map((name) => join(root, name));
   }
 
@@ -49,25 +49,25 @@ export function fileStore(dir: string): Store {
   return {
     async open(id, options) {
       const fromCheckpoint = options?.fromCheckpoint ?? false;
-      const { contents, segment } = await guard(root, () => openFolder(folderOf(id), id, fromCheckpoint));
+      const { contents, segment } = await onDisk(root, () => openFolder(folderOf(id), id, fromCheckpoint));
       owned.set(id, segment);
       return writerOf(contents, writing(id, segment), options);
     },
-    read: (id, options) => guard(root, () => readFolder(folderOf(id), options)),
-    delete: (id) => guard(root, () => deleteFolder(folderOf(id), id)),
+    read: (id, options) => onDisk(root, () => readFolder(folderOf(id), options)),
+    delete: (id) => onDisk(root, () => deleteFolder(folderOf(id), id)),
     async *list() {
       for (const folder of await runFolders()) {
-        const id = await guard(root, () => readId(folder));
+        const id = await onDisk(root, () => readId(folder));
         if (id !== undefined) yield id;
       }
     },
     async *find(_filter, rebuild) {
-      yield* await scan(await runFolders(), (folder) => guard(root, () => findIn(folder, rebuild)));
+      yield* await scan(await runFolders(), (folder) => onDisk(root, () => findIn(folder, rebuild)));
     },
-    requestStop: (id) => guard(root, () => requestStop(folderOf(id))),
+    requestStop: (id) => onDisk(root, () => requestStop(folderOf(id))),
     onStop: (id, listener) => owned.get(id)?.onStop(listener),
-    readBudget: (key) => guard(root, () => readBudget(budgetFolderOf(key))),
-    writeBudget: (key, record) => guard(root, () => writeBudget(budgetFolderOf(key), record)),
+    readBudget: (key) => onDisk(root, () => readBudget(budgetFolderOf(key))),
+    writeBudget: (key, record) => onDisk(root, () => writeBudget(budgetFolderOf(key), record)),
   };
 }
 
@@ -87,11 +87,11 @@ async function deleteFolder(folder: string, id: string): Promise<void> {
 
   const look = (): Promise<Latest> => findUnheld(folder, id);
   const owned = await claimFolder(folder, id, look).catch(async (error) => {
-    // Deleting is how a full disk gets room. While it has none for this claim, it has none for a rival's.
+    // Deleting must work on a full disk. It is safe without a claim, since no other process has room for one either.
     if (codeOf(error) !== 'ENOSPC' && codeOf(error) !== 'EDQUOT') throw error;
     await look();
   });
-  // Another delete may have filled the bin before this claim. None can while it is held.
+  // Another delete may have used the bin before this claim was made, so it is emptied again. None can use it now.
   const move = (): Promise<void> => emptyBin().then(() => unlessMissing(rename(folder, bin)));
   const release = async (): Promise<void> => owned?.claim.release({ empty: true });
   // One rename, so that no crash leaves half a run. Windows refuses it while anyone has a file in the folder open.

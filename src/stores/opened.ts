@@ -16,7 +16,7 @@ export function writerOf(contents: Contents, writing: Writing, options: OpenOpti
   return Object.assign(quick, { forget: forgetting(quick) });
 }
 
-// A function of its own, so that the closure holds the writer and not the contents.
+// Inside `writerOf`, this closure would keep `contents` alive, which is the memory that it is meant to free.
 function forgetting(writer: object): () => void {
   return () => Object.assign(writer, { entries: [], checkpoint: undefined });
 }

@@ -70,7 +70,7 @@ export class Leases {
     await this.#query(CLOSE, [lease.run, lease.owner], Math.min(this.#leaseMs, this.#retryMs)).catch(() => {});
   }
 
-  // The next renewal is the retry, and a writer that loses its lease learns of it when it appends.
+  // A failed renewal is not retried, since the next is due soon. A writer that loses its lease learns so when it appends.
   async #renew(): Promise<void> {
     const runs = [...this.#byOwner.values()].map(({ run }) => run);
     await this.#query(RENEW, [runs, [...this.#byOwner.keys()], this.#leaseMs], 0).catch(() => {});
@@ -78,7 +78,7 @@ export class Leases {
 
   async #lookForStops(): Promise<void> {
     const runs = [...this.#byOwner.values()].flatMap(({ run, revised, stop }) => (revised && stop.awaited ? run : []));
-    // A slow database must not have these pile up in the pool's queue.
+    // One at a time, or these statements would pile up in the pool's queue while the database is slow.
     if (runs.length === 0 || this.#looking) return;
     this.#looking = true;
     const asked = await this.#query<{ owner: string }>(STOPS, [runs], 0).catch(() => []);

@@ -21,7 +21,7 @@ export function columnsOf({ status, updatedAt, usage, metadata }: Listing): Colu
 }
 
 /**
- * What the index on metadata holds: a digest of each value with its path. `jsonb` would refuse a NUL.
+ * What the index on metadata holds: a digest of each value with its path. It is not `jsonb`, which refuses a NUL.
  * An array is tagged by its path alone, and is compared once the run has been found.
  */
 export function tagsOf(metadata: Json | undefined, path: string[] = []): string[] {

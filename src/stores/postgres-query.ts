@@ -1,4 +1,4 @@
-/** Sends statements through the user's pool, and rides out the failures that pass. */
+/** Sends statements through the user's pool, and retries those that fail for a transient reason. */
 import { StopwiseError } from '../errors.js';
 import { codeOf, messageOf } from './failures.js';
 
@@ -13,19 +13,19 @@ export type Query = <Row>(text: string, values?: unknown[], retryMs?: number) =>
 
 const READ_ONLY = '25006';
 // Connection failures, a server stopping, starting, full or read-only, serialisation failures and deadlocks.
-const PASSING_SQLSTATE = /^(08...|57P0[1235]|53300|25006|40001|40P01)$/;
-const PASSING_SYSTEM = /^E(CONN(REFUSED|RESET|ABORTED)|PIPE|TIMEDOUT|NOENT|AI_AGAIN|(HOST|NET)UNREACH)$/;
+const TRANSIENT_SQLSTATE = /^(08...|57P0[1235]|53300|25006|40001|40P01)$/;
+const TRANSIENT_SYSTEM = /^E(CONN(REFUSED|RESET|ABORTED)|PIPE|TIMEDOUT|NOENT|AI_AGAIN|(HOST|NET)UNREACH)$/;
 
 const watched = new WeakSet<PostgresPool>();
 
 export function connect(pool: PostgresPool, defaultRetryMs: number): Query {
-  // A restart breaks idle connections. The pool drops them and emits 'error', which ends the process if unheard.
+  // A restart breaks idle connections. The pool drops them and emits 'error', which ends the process if nothing listens.
   if (!watched.has(pool)) pool.on?.('error', () => {});
   watched.add(pool);
 
   return async <Row>(text: string, values?: unknown[], retryMs = defaultRetryMs) => {
     let deadline: number | undefined;
-    let suspects: number | undefined;
+    let staleConnections: number | undefined;
     for (let waitMs = 25; ; ) {
       try {
         return (await pool.query(text, values)).rows as Row[];
@@ -33,11 +33,11 @@ export function connect(pool: PostgresPool, defaultRetryMs: number): Query {
         // After a failover, every pooled connection may lead to the old primary. The pool closes a connection whose
         // statement fails, so trying again at once works through them, and then makes a new one.
         if (codeOf(error) === READ_ONLY) {
-          suspects ??= ((pool as { totalCount?: number }).totalCount ?? 0) + 1;
-          if (suspects-- > 0) continue;
+          staleConnections ??= ((pool as { totalCount?: number }).totalCount ?? 0) + 1;
+          if (staleConnections-- > 0) continue;
         }
         deadline ??= performance.now() + retryMs;
-        if (!mayPass(error) || performance.now() >= deadline) throw failed(error, pool);
+        if (!isTransient(error) || performance.now() >= deadline) throw failed(error, pool);
         await new Promise((resolve) => setTimeout(resolve, waitMs * (0.5 + Math.random() / 2)));
         waitMs = Math.min(waitMs * 2, 1000);
       }
@@ -45,13 +45,13 @@ export function connect(pool: PostgresPool, defaultRetryMs: number): Query {
   };
 }
 
-function mayPass(error: unknown): boolean {
+function isTransient(error: unknown): boolean {
   const code = codeOf(error);
   const message = messageOf(error);
   // pg gives its own errors no code, and PgBouncer gives all of its errors the same one.
   if (code === undefined) return /connection (terminated|error)|timeout/i.test(message);
   if (/authentication failed|no such (database|user)/i.test(message)) return false;
-  return PASSING_SQLSTATE.test(code) || PASSING_SYSTEM.test(code);
+  return TRANSIENT_SQLSTATE.test(code) || TRANSIENT_SYSTEM.test(code);
 }
 
 // The cause is a copy of the message and code alone: pg's errors can carry the client, the URL or a row's content.

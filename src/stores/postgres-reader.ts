@@ -8,7 +8,7 @@ import { READ_CHECKPOINT, readSql } from './postgres-sql.js';
 import type { ReadOptions, ReadResult } from './store.js';
 
 /** A place in a journal. A run that is deleted and begun again has another row. */
-interface Place {
+interface Mark {
   run: string;
   length: number;
 }
@@ -35,9 +35,9 @@ export async function read(
   return { result: { ...rest.result, checkpoint: fromLine(saved.checkpoint) }, lastLine: rest.lastLine ?? saved.entry };
 }
 
-type EntryRow = Place & { held: boolean; stop: boolean | null; entry: string | null };
+type EntryRow = Mark & { held: boolean; stop: boolean | null; entry: string | null };
 
-async function readAfter(db: Database, id: string, after: Place | undefined, asOwner: boolean) {
+async function readAfter(db: Database, id: string, after: Mark | undefined, asOwner: boolean) {
   const skipped = after?.length ?? 0;
   const rows = await db.query<EntryRow>(readSql({ revised: await db.isRevised(), asOwner }), [toLine(id), skipped]);
   const [first] = rows;
@@ -52,16 +52,16 @@ async function readAfter(db: Database, id: string, after: Place | undefined, asO
   return { result, lastLine: rows.at(-1)?.entry ?? undefined, end: { run, length } };
 }
 
-type CheckpointRow = Place & { digest: string; checkpoint: string; entry: string };
+type CheckpointRow = Mark & { digest: string; checkpoint: string; entry: string };
 
 async function readCheckpoint(db: Database, id: string): Promise<CheckpointRow | undefined> {
   if (!(await db.isRevised())) return undefined;
-  // The journal can always stand in, as it must for a role that has not been granted this table.
+  // If this fails, say for a role that has not been granted the table, the whole journal is read instead.
   const [row] = await db.query<CheckpointRow>(READ_CHECKPOINT, [toLine(id)], 0).catch(() => []);
   return row && row.digest === checkpointDigest(row, row.entry, row.checkpoint) ? row : undefined;
 }
 
 /** Covers the checkpoint and the place that it describes, so that one that was altered or moved is ignored. */
-export function checkpointDigest({ run, length }: Place, lastLine: string, checkpoint: string): string {
+export function checkpointDigest({ run, length }: Mark, lastLine: string, checkpoint: string): string {
   return digestOf(`${run} ${length} ${digestOf(lastLine)} ${checkpoint}`);
 }

@@ -67,7 +67,7 @@ async function prepare(query: Query, migrate: boolean): Promise<boolean> {
   }
   if (!migrate) return false;
   try {
-    // Tables that work are no reason to wait for a server that refuses changes, such as a replica.
+    // A replica refuses this for ever. If the tables are usable as they are, it is not worth retrying.
     await query(MIGRATE, undefined, usable ? 0 : undefined);
     return true;
   } catch (error) {

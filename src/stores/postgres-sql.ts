@@ -65,7 +65,7 @@ UPDATE stopwise_schema SET revision = ${REVISION} WHERE version = ${SCHEMA_VERSI
 `;
 
 /**
- * IF NOT EXISTS alone fails when two workers race, so they take turns. The lock's number is "stopwise" in ASCII.
+ * IF NOT EXISTS alone fails when two workers race, so they go one at a time. The lock's number is "stopwise" in ASCII.
  * While ALTER TABLE waits for a long transaction, such as a backup, every worker waits behind it, so it soon gives up.
  */
 export const MIGRATE = `

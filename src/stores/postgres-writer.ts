@@ -1,6 +1,5 @@
 import { StopwiseError } from '../errors.js';
 import { quote, runLost } from './failures.js';
-import { inTurn } from './in-turn.js';
 import { toLine } from './line.js';
 import type { Writing } from './opened.js';
 import type { Lease } from './postgres-leases.js';
@@ -8,15 +7,17 @@ import { columnsOf, tagsOf } from './postgres-listings.js';
 import type { Query } from './postgres-query.js';
 import { checkpointDigest } from './postgres-reader.js';
 import { APPEND, SAVE_CHECKPOINT } from './postgres-sql.js';
+import { serialQueue } from './serial-queue.js';
 import type { Listing } from './store.js';
 
 /** `lastLine` is the run's last entry as it is stored. */
 export function writing(query: Query, lease: Lease, lastLine: string | undefined): Writing {
   const { id, run, owner } = lease;
-  const queue = inTurn();
+  const queue = serialQueue();
   let length = lease.length;
   let closed = false;
-  // An append that failed may yet have landed. Another in its place would be mistaken for its repeat.
+  // An append that failed may have been stored all the same. The statement would take different entries at the same
+  // position for a repeat and drop them, so only the same entries may be sent next.
   let inDoubt: string[] | undefined;
   // A run's metadata never changes, so only this writer's first listing needs to carry it.
   let metadataSent = false;

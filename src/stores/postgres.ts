@@ -31,7 +31,7 @@ export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions 
   if (typeof pool?.query !== 'function') {
     throw invalidOption('postgresStore needs a pool, such as postgresStore(new pg.Pool({ connectionString })).');
   }
-  // Not quoted, since a string here is likely the database's URL.
+  // A string here is likely the database's URL, with its password, so the message does not quote it.
   if (typeof options === 'string')
     throw invalidOption("postgresStore's options must be an object. Give a URL to the pool.");
   check(options, RULES, 'postgresStore()');
@@ -44,7 +44,8 @@ export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions 
     async open(id, options) {
       const lease = await leases.take(checkId(id), await db.isRevised());
       try {
-        // A statement of its own: the one that took the lease cannot see an append that it had to wait for.
+        // Taking the lease may have waited for the last owner's append, which that statement's snapshot cannot see.
+        // So the entries are read in a second statement.
         const found = lease.length > 0 ? await read(db, id, options, true) : undefined;
         return writerOf(found?.result ?? { entries: [] }, writing(query, lease, found?.lastLine), options);
       } catch (error) {
@@ -103,6 +104,6 @@ async function* listIds(query: Query): AsyncGenerator<string> {
 }
 
 function duration(least: number): Rule {
-  const holds = (ms: unknown): boolean => typeof ms === 'number' && ms >= least && ms <= LONGEST_TIMER_MS;
-  return [`a number of milliseconds from ${least} to ${LONGEST_TIMER_MS}`, holds];
+  const isValid = (ms: unknown): boolean => typeof ms === 'number' && ms >= least && ms <= LONGEST_TIMER_MS;
+  return [`a number of milliseconds from ${least} to ${LONGEST_TIMER_MS}`, isValid];
 }
