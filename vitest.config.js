@@ -12,6 +12,8 @@ const alias = Object.entries(manifest.exports)
 
 const slow = 'test/**/*.slow.test.ts';
 const seeded = 'test/**/*.seeded.test.ts';
+// These run on one version of the AI SDK's client in `npm test`, and on both in `test:slow`.
+const chats = 'test/ui/{deciding,deferred,guards,reload,rewind,stopping}.test.ts';
 const ownCommand = 'test/{services,browser,package}/**';
 const project = (name, test) => ({ extends: true, test: { name, include: [`test/${name}/**/*.test.ts`], ...test } });
 
@@ -25,7 +27,7 @@ export default defineConfig({
     projects: [
       project('unit', { include: ['test/**/*.test.ts'], exclude: [ownCommand, slow], isolate: false }),
       project('slow', {
-        include: [slow, seeded],
+        include: [slow, seeded, chats],
         exclude: [ownCommand],
         globalSetup: 'test/support/quick-start.js',
         isolate: false,

@@ -4,6 +4,7 @@ import { memoryStore, readRun } from 'stopwise';
 import { chatResponse, uiMessages } from 'stopwise/ui';
 import { expect, onTestFinished, vi } from 'vitest';
 import { setup } from '../support/agents.js';
+import { inFull } from '../support/sample.js';
 
 /** What `useChat` is made of, with plain state in place of React's. */
 const chatOn = (ai) =>
@@ -63,7 +64,7 @@ const chatOn = (ai) =>
   };
 
 const CLIENTS = { 6: ai6, 7: ai7 };
-export const VERSIONS = [6, 7];
+export const VERSIONS = inFull ? [6, 7] : [7];
 export const Chat = chatOn(ai6);
 
 /** As it is after a trip through JSON, with no field that is `undefined`. */
