@@ -164,6 +164,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'adjust':
       if (entry.off) route.learned.off.push(entry.off);
+      thread.keeping.noDiagnostics ||= entry.off === 'diagnostics';
       route.learned.window = entry.window ?? route.learned.window;
       route.learned.maxOutput = entry.maxOutput ?? route.learned.maxOutput;
       break;

@@ -3,7 +3,7 @@ import { addSpend, type Spend } from '../../claude/cost.js';
 import type { Entry } from '../entries.js';
 import { charge, shiftReserved } from '../limits.js';
 import { lineOf, type Thread } from '../state.js';
-import { type CacheEntry, RETRY_MS, refreshIntervalOf } from './policy.js';
+import { type CacheEntry, type Pace, RETRY_MS, refreshIntervalOf } from './policy.js';
 import type { Keeping } from './state.js';
 
 /** At this many pauses the older half of the pace is forgotten, which bounds the state of an endless chat. */
@@ -25,19 +25,18 @@ export function noteReply(thread: Thread, { id, prompt, spend, at }: Entry<'repl
   Object.assign(entries.at(-1) ?? {}, { tokens });
   thread.cached = { tokens, entries, settings: request?.cache?.settings, replyId: id };
   keeping.writing = [];
-  notePace(keeping, request?.at ?? at, prompt);
+  keeping.pace = paceUpTo(keeping, request?.at ?? at, prompt);
+  keeping.lastTurn = { at: request?.at ?? at, prompt, stopped: false };
 }
 
-function notePace(keeping: Keeping, at: number, prompt: number): void {
-  const { pace, lastTurn } = keeping;
-  keeping.lastTurn = { at, prompt, stopped: false };
-  if (!lastTurn) return;
-  pace.turns++;
-  pace.growth += Math.max(0, prompt - lastTurn.prompt);
+/** The pace, with the pause before a turn that begins `at` this time with a prompt of this size. */
+export function paceUpTo({ pace, lastTurn }: Keeping, at: number, prompt: number): Pace {
+  if (!lastTurn) return pace;
   const ms = at - lastTurn.at;
-  if (ms >= refreshIntervalOf('5m')) pace.pauses.push({ ms, idle: lastTurn.stopped });
-  if (pace.pauses.length === MAX_PAUSES)
-    keeping.pace = { turns: pace.turns / 2, growth: pace.growth / 2, pauses: pace.pauses.slice(MAX_PAUSES / 2) };
+  const pauses = ms < refreshIntervalOf('5m') ? pace.pauses : [...pace.pauses, { ms, idle: lastTurn.stopped }];
+  const [turns, growth] = [pace.turns + 1, pace.growth + Math.max(0, prompt - lastTurn.prompt)];
+  if (pauses.length < MAX_PAUSES) return { turns, growth, pauses };
+  return { turns: turns / 2, growth: growth / 2, pauses: pauses.slice(MAX_PAUSES / 2) };
 }
 
 export function forgetCache(thread: Thread): void {

@@ -6,6 +6,7 @@ import { fingerprint } from '../../util/text.js';
 import { keptTokensOf } from '../distillation.js';
 import { lacks, type Plan, sizeOf, windowOf } from '../plan.js';
 import type { Thread } from '../state.js';
+import { paceUpTo } from './fold.js';
 import { type CacheEntry, distilsAfterExpiry, lifetimeFor, livesAt, type Situation } from './policy.js';
 
 /** No model needs more tokens than this to cache a prompt. An estimate can be double the true size. */
@@ -34,7 +35,7 @@ const allowsRefresh = ({ thinking, context_management }: Params): boolean =>
   thinking?.type !== 'enabled' && !context_management?.edits?.some(({ type }) => type.startsWith('compact'));
 
 export function situationOf(thread: Thread, plan: Plan, params: Params, now: number): Situation {
-  const { pace, refusedFor } = thread.keeping;
+  const { keeping } = thread;
   const size = sizeOf(thread, plan).likely;
   return {
     now,
@@ -44,8 +45,8 @@ export function situationOf(thread: Thread, plan: Plan, params: Params, now: num
     threshold: windowOf(thread, plan).threshold,
     kept: keptTokensOf(thread, plan),
     entries: entriesOf(thread),
-    pace,
-    canRefresh: allowsRefresh(params) && refusedFor !== plan.target.model,
+    pace: paceUpTo(keeping, now, size),
+    canRefresh: allowsRefresh(params) && keeping.refusedFor !== plan.target.model,
     keepWarmMs: plan.cache && typeof plan.cache === 'object' ? plan.cache.keepWarmMs : 0,
   };
 }
@@ -55,7 +56,6 @@ export const isAuto = (thread: Thread, plan: Plan): boolean =>
 
 export function marksForTurn(thread: Thread, plan: Plan, params: Params): Marks | undefined {
   if (typeof plan.cache !== 'object') return plan.cache ? { ttl: plan.cache } : undefined;
-  if (thread.keeping.pace.pauses.length === 0) return { ttl: '5m' };
   const situation = situationOf(thread, plan, params, thread.now);
   const entries = thread.cached?.settings === settingsOf(params) ? situation.entries : [];
   const ttl = lifetimeFor({ ...situation, entries });

@@ -33,6 +33,8 @@ export interface Keeping {
   draft: { summary: string; messages: number } | undefined;
   /** The model whose refreshes the platform rejects. */
   refusedFor: string | undefined;
+  /** A gateway has rejected the `diagnostics` parameter, which later tasks should not try again. */
+  noDiagnostics: boolean;
   /** What upkeep has cost since the task's outcome was given. The next outcome reports it. */
   unreported: { since: number; spend: Spend } | undefined;
 }
@@ -44,5 +46,6 @@ export const newKeeping = (): Keeping => ({
   upkeep: undefined,
   draft: undefined,
   refusedFor: undefined,
+  noDiagnostics: false,
   unreported: undefined,
 });

@@ -1,0 +1,96 @@
+import { memoryStore } from 'stopwise';
+import { httpError, mockClaude } from 'stopwise/testing';
+import { beforeEach, describe, expect, test } from 'vitest';
+import { skipWaits } from '../support/clock.js';
+import { platformClient } from '../support/platforms.js';
+import { cached, minutes, words, work } from './support.js';
+
+beforeEach(() => skipWaits());
+
+/** Sends a message after each pause. Every message meets a new agent, so all that is learned comes from the journal. */
+async function chat(pauses, options = {}) {
+  const made = cached(options.script ?? (() => words(200)), { store: memoryStore(), ...options.agent });
+  for (const pause of pauses) {
+    await minutes(pause);
+    await made.agent.with({}).run(words(300), { id: 'chat', onEvent: (event) => made.events.push(event) });
+  }
+  return made;
+}
+
+describe('the lifetime', () => {
+  test('stays 5m in a run that does not pause, whose bill is that of a fixed 5m', async () => {
+    const pauses = [0, 1, 3, 0, 2];
+    const [auto, fixed] = [await chat(pauses), await chat(pauses, { agent: { cache: '5m' } })];
+    expect([new Set(auto.lifetimes()), auto.mock.bill]).toEqual([new Set(['5m']), fixed.mock.bill]);
+  });
+
+  test('is 1h once a person has been seen to pause', async () => {
+    const { lifetimes, hits, notices } = await chat([0, 10, 20, 50]);
+    expect([lifetimes(), hits(), notices()]).toEqual([['5m', '1h', '1h', '1h'], [false, false, true, true], []]);
+  });
+
+  test('stays 5m where no entry would outlast the pauses, or refreshes bridge them for less', async () => {
+    expect(new Set((await chat([0, 600, 600])).lifetimes())).toEqual(new Set(['5m']));
+    const { run, lifetimes } = cached([work(6), work(6), work(6), 'Done.']);
+    await run();
+    expect(new Set(lifetimes())).toEqual(new Set(['5m']));
+  });
+
+  test('goes back to 5m for the last tokens before a distillation, and the 1h entry is still read', async () => {
+    const agent = { context: { window: 16_000, distillAt: 1 } };
+    const { lifetimes, of } = await chat([0, 10, ...Array(15).fill(0), 10], { agent });
+    expect(lifetimes().join(' ')).toMatch(/^5m (1h )+(5m )+/);
+    const { cacheReadTokens, cacheWriteTokens } = of('turn_end').at(-1).usage;
+    expect([cacheReadTokens > 7000, cacheWriteTokens > 1000]).toEqual([true, true]);
+  });
+});
+
+describe('a cache miss', () => {
+  const missOf = ({ of }) => of('notice').filter(({ code }) => code === 'cache_miss');
+
+  test('from a timestamp in the system prompt is named, with what it cost', async () => {
+    const made = cached(() => 'Hi.', { store: memoryStore(), model: 'claude-sonnet-4-6' });
+    const say = (time) =>
+      made.agent
+        .with({ system: `It is ${time}. ${words(5000)}` })
+        .run('Hello.', { id: 'chat', onEvent: (event) => made.events.push(event) });
+    const { usage } = await say('noon');
+    await say('one');
+    const [{ miss, message }] = missOf(made);
+    const tokens = usage.cacheWriteTokens;
+    expect(miss).toEqual({ cause: 'system_changed', tokens, usd: expect.closeTo((tokens * (3.75 - 0.3)) / 1e6, 9) });
+    expect(message).toMatch(/missed 5,\d+ tokens, which cost \$0\.01\d+ more.*timestamp/);
+    await minutes(6);
+    await say('two');
+    expect(missOf(made)).toHaveLength(1);
+  });
+
+  test.each([
+    ['anthropic', 'system_changed'],
+    ['vertex', 'unknown'],
+  ])('that a gateway causes is put down, on %s, to %s, once', async (platform, cause) => {
+    const mock = mockClaude([work(), work(), 'Done.']);
+    let count = 0;
+    const fetch = (url, init) => mock.fetch(url, { ...init, body: init.body.replace('abc', `${++count}`) });
+    const made = cached([], { client: platformClient(platform, { fetch }) });
+    await made.run();
+    expect([missOf(made).map(({ miss }) => miss.cause), mock.rejected]).toEqual([[cause], []]);
+  });
+
+  test.each([
+    ['params_changed', { output_config: { effort: 'low' } }],
+    ['model_changed', { model: 'claude-opus-5-6' }],
+  ])('from beforeRequest is put down to %s', async (cause, change) => {
+    const hooks = { beforeRequest: ({ turn }) => (turn === 3 ? change : undefined) };
+    const made = cached([work(0, 1000), work(), 'Done.'], { hooks });
+    await made.run();
+    expect(missOf(made).map(({ miss }) => miss.cause)).toEqual([cause]);
+  });
+
+  test('is not asked about again where diagnostics are rejected', async () => {
+    const rejection = httpError(400, { message: 'diagnostics: Extra inputs are not permitted' });
+    const { run, mock } = cached(({ body }) => (body.diagnostics ? rejection : 'Hi.'), { store: memoryStore() });
+    for (const _ of [1, 2]) expect((await run('Hello.', { id: 'chat' })).status).toBe('completed');
+    expect(mock.requests).toHaveLength(3);
+  });
+});
