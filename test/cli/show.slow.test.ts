@@ -140,8 +140,8 @@ test('the report’s commands approve a call and raise a limit, whatever the run
 });
 
 test.each([
-  ['usd', 0.001, '$0.00 of $0.0010 used', '--max-usd 0.5'],
-  ['tokens', 100, '0 of 100 tokens used', '--max-tokens 100000'],
+  ['usd', 0.0001, '$0.00 of $0.0001 used', '--max-usd 0.5'],
+  ['tokens', 10, '0 of 10 tokens used', '--max-tokens 100000'],
 ])('an agent’s own limit on %s is given, with a command that gets past it', async (name, ceiling, used, flag) => {
   const { write, cli, report, paste, dir } = await pasting([]);
   const source = `import { createAgent } from '${built('index.js')}';

@@ -1,5 +1,6 @@
 // Every input, turn and call, in order.
 import { blocksOf, type Message, textOf } from '../../util/api.js';
+import { isObject, omit } from '../../util/json.js';
 import { argumentsOf, count, dateOf, dollars, tokens } from '../format.js';
 import { editOf, fateOf, isInterruptedWrite } from '../story/calls.js';
 import { spentIn } from '../story/spend.js';
@@ -53,7 +54,7 @@ function threadHtml(thread: Thread, since: number): Part {
   return items.map((item, i) => {
     const newDay =
       dayOf(item.at) !== dayOf(items[i - 1]?.at ?? since) && html`<p class="item day">${dayOf(item.at)}</p>`;
-    if (item.type !== 'turn') return [newDay, noteHtml(item, thread)];
+    if (item.type !== 'turn') return [newDay, noteHtml(item)];
     const open = item === turns.at(-1) || turns.length <= UNFOLDED_TURNS;
     const body = turnBody(item);
     const packed = !open && !parent && turns.length > LONG_TURNS;
@@ -85,13 +86,13 @@ function turnSummary(turn: Turn, showsModel: boolean): Html {
 }
 
 function turnBody(turn: Turn): Html {
-  const { request, reply, reminder, notes, miss, answer, thread } = turn;
+  const { request, reply, reminder, notes, miss, answer } = turn;
   const said = contentOf(turn).map((part) => (part.type === 'call' ? callHtml(part.call) : blockHtml(part)));
   const { inputTokens = 0, cacheWriteTokens = 0, cacheReadTokens = 0, outputTokens = 0 } = reply?.usage ?? {};
   const usage = `${tokens(cacheReadTokens)} cached, ${tokens(inputTokens + cacheWriteTokens)} uncached, ${tokens(outputTokens)} out`;
   return html`${[
     reminder !== undefined && fold(`Reminder: ${brief(reminder, 80)}`, prose(reminder)),
-    notes.map((note) => noteHtml(note, thread)),
+    notes.map(noteHtml),
     miss && html`<p class="note notice">${missText(miss)}</p>`,
     // A guard replaces an answer so that it is not shown.
     answer === 'replaced' ? fold('The model’s own answer', said) : said,
@@ -125,8 +126,8 @@ const answerHtml = (label: string, { content, data }: Result): Part => [
   data !== undefined && labelled('Data for the application, which the model does not see', json(data)),
 ];
 
-function noteHtml(note: Note, thread: Thread): Html {
-  if (note.type === 'input') return inputItem(note, thread);
+function noteHtml(note: Note): Html {
+  if (note.type === 'input') return inputItem(note);
   const text = html`<span>${noteText(note)}${noteLink(note)}</span>${clock(note.at)}`;
   if (note.type === 'distilled')
     return html`<details class="item note distilled"><summary>${text}</summary>${prose(note.text)}</details>`;
@@ -140,11 +141,15 @@ function noteLink(note: Note): Part {
   return note.type === 'setup' && html` <a href="#given">See what it was given.</a>`;
 }
 
-function inputItem({ from, content, history, undone, at, inputId, metadata }: Input, { parent }: Thread): Html {
+function inputItem({ from, content, history, undone, at, inputId, metadata }: Input): Html {
   const earlier =
     history?.length &&
     fold(`The history that it began with: ${count(history.length, 'message')}`, history.map(messageHtml));
-  const fields = [...(inputId === undefined ? [] : [['input', inputId]]), ...(parent ? [] : fieldsOf(metadata))];
+  // The command line stores its flags with every task, and the page's heading has them.
+  const fields = [
+    ...(inputId === undefined ? [] : [['input', inputId]]),
+    ...fieldsOf(isObject(metadata) ? omit(metadata, 'stopwise') : metadata),
+  ];
   const about =
     fields.length > 0 &&
     html`<p class="about">${fields.map(([name, value]) => html`<span>${name}: ${value}</span>`)}</p>`;
