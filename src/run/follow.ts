@@ -13,7 +13,7 @@ export interface FollowOptions {
 }
 
 const RULES: Rules<FollowOptions> = { signal: aSignal };
-const POLL_MS = 100;
+export const POLL_MS = 100;
 
 /**
  * A run's stored events so far, and then its new ones until no process holds it. It works from any process.
@@ -56,7 +56,7 @@ async function* follow(follower: Follower, scope: Scope): AsyncGenerator<StoredE
 }
 
 /** Turns the entries that a run has gained into events, keeping only the state that they add up to. */
-class Follower {
+export class Follower {
   readonly id: string;
   readonly #store: Store;
   #state: State = newState();

@@ -17,7 +17,11 @@ import type { UserCode } from './user-code.js';
 export type Screened = { input: Input; rejected?: undefined } | { rejected: string };
 
 /** `agents` are the one that gets the input, then those above it. */
-export async function screenInput(agents: readonly Config[], user: UserCode, given: Input): Promise<Screened> {
+export async function screenInput(
+  agents: readonly Config[],
+  user: Pick<UserCode, 'call' | 'context'>,
+  given: Input,
+): Promise<Screened> {
   let input = given;
   for (const beforeInput of agents.flatMap(({ hooks }) => hooks.beforeInput ?? [])) {
     const verdict = await user.call<unknown>(() => beforeInput(user.context({ input: copy(input) })));

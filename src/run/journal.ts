@@ -50,6 +50,10 @@ export class Journal {
     return this.#writer !== undefined;
   }
 
+  get sealed(): boolean {
+    return this.#sealed;
+  }
+
   get length(): number {
     return this.#length;
   }

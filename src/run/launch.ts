@@ -13,6 +13,7 @@ import { Brake, PAUSE_AFTER_CALLS } from './brake.js';
 import { notFound } from './codec.js';
 import { type Config, storedLimits } from './config.js';
 import { applyDecisions, checkCallIds } from './decisions.js';
+import { DISPATCH, type Dispatch, earlierVerdict } from './dispatch.js';
 import { drive } from './driver.js';
 import { checkApprovals, checkPrices, familyOf } from './family.js';
 import { Feed } from './feed.js';
@@ -29,7 +30,7 @@ import { Session } from './session.js';
 import { Steering } from './steering.js';
 import { Trace, typeOf } from './tracing.js';
 
-type Options = RunOptions & ResumeOptions;
+type Options = RunOptions & ResumeOptions & { [DISPATCH]?: Dispatch };
 type Target = { input: unknown } | { resume: string };
 
 const FINISHED: readonly unknown[] = ['completed', 'truncated', 'refused'];
@@ -56,13 +57,14 @@ export class Launch {
   readonly #scope = new Scope();
   readonly #brake = new Brake(this.#scope);
   readonly #ownership = new Ownership(this.#scope);
-  readonly #steering = new Steering();
+  readonly #steering: Steering;
 
   constructor(config: Config, target: Target, options: Options) {
     this.id = 'resume' in target ? target.resume : (options?.id ?? crypto.randomUUID());
     this.#config = config;
     this.#options = options;
     this.#feed = new Feed(options?.onEvent);
+    this.#steering = new Steering(options?.[DISPATCH]);
     this.outcome = this.#run(target).then(
       (outcome) => {
         this.#feed.emit({ type: 'end', runId: this.id, status: outcome.status, outcome });
@@ -160,10 +162,13 @@ export class Launch {
     this.#checkPrices(fact.limits);
     if (!journal.stored && keepsWarm(agent))
       notices = [...notices, notice('unsupported', 'cache.keepWarmMs needs a store, so refreshes end with the task.')];
-    if (agent.hooks.beforeInput) {
-      const screened = await screenInput([agent], user, task.given).catch((error) =>
-        scope.reason ? undefined : Promise.reject(error),
-      );
+    const earlier = earlierVerdict(this.#options[DISPATCH], fact.inputId, state.root, task.given);
+    if (earlier || agent.hooks.beforeInput) {
+      const screened =
+        earlier ??
+        (await screenInput([agent], user, task.given).catch((error) =>
+          scope.reason ? undefined : Promise.reject(error),
+        ));
       if (!screened) return outcomeWithoutTask(session);
       if (screened.rejected !== undefined) {
         const rejection = { reason: screened.rejected, ...defined({ inputId: fact.inputId }) };
@@ -200,6 +205,7 @@ export class Launch {
       this.#checkPrices({ ...thread.task.brief.limits, ...limits });
       outcome = await this.#drive(session, journal, () => {
         log.record({ type: 'open', ...defined({ limits }) });
+        if (this.#options[DISPATCH]?.staysStopped) this.#stop(session);
         return decisions && decide();
       });
     }

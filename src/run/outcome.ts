@@ -53,7 +53,7 @@ async function finalOf({ firstAgent, thread }: Answering): Promise<{ final?: Fin
 }
 
 export async function outcomeOf(
-  session: Answering & Pick<Session, 'user' | 'scratch'>,
+  session: Answering & Pick<Session, 'scratch'> & { user: { runId: string } },
   status: Status = session.thread.task.end?.status ?? 'aborted',
 ): Promise<Outcome<unknown>> {
   const { thread, user, scratch } = session;
@@ -103,7 +103,7 @@ export async function outcomeOf(
 
 /** For an input that began no task, because `beforeInput` rejected it or the run was stopped first. */
 export function outcomeWithoutTask(
-  { thread, user }: Pick<Session, 'thread' | 'user'>,
+  { thread, user }: Pick<Session, 'thread'> & { user: { runId: string } },
   rejected?: string,
 ): Outcome<unknown> {
   const ending = { runId: user.runId, messages: transcriptOf(thread), stopReason: null, usage: usageOf(newTask([])) };

@@ -3,6 +3,7 @@ import { invalidOption } from '../errors.js';
 import { textOf } from '../util/api.js';
 import { defined } from '../util/json.js';
 import { isBlank } from '../util/text.js';
+import { type Dispatch, earlierVerdict } from './dispatch.js';
 import { screenInput } from './guards.js';
 import type { Journal } from './journal.js';
 import type { Session } from './session.js';
@@ -10,11 +11,16 @@ import type { Session } from './session.js';
 type Needs = Pick<Session, 'state' | 'thread' | 'agents' | 'user' | 'scope' | 'log'>;
 
 export class Steering {
+  readonly #dispatch: Dispatch | undefined;
   #open: { session: Needs; journal: Journal } | undefined;
   /** Steers that came before the run was open. */
   #early: (() => void)[] | undefined = [];
   /** The latest steer that is with the guards. */
   #screening: Promise<unknown> = Promise.resolve();
+
+  constructor(dispatch: Dispatch | undefined) {
+    this.#dispatch = dispatch;
+  }
 
   begin(session: Needs, journal: Journal): void {
     this.#open = { session, journal };
@@ -45,9 +51,11 @@ export class Steering {
   }
 
   async #send(text: string, id: string | undefined): Promise<boolean> {
-    if (!this.#open) return false;
+    // A run that is being handed to another process stores nothing more, so that process must be sent the steer.
+    if (!this.#open || this.#open.journal.sealed) return false;
     const { session, journal } = this.#open;
-    const guarded = session.agents.some(({ hooks }) => hooks.beforeInput);
+    const wasScreened = id !== undefined && this.#dispatch?.screenings.has(id);
+    const guarded = wasScreened || session.agents.some(({ hooks }) => hooks.beforeInput);
     const added = guarded ? this.#screening.then(() => this.#screen(session, text, id)) : this.#add(session, text, id);
     if (added instanceof Promise) this.#screening = added.catch(() => undefined);
     if (!(added instanceof Promise ? await added : added)) return false;
@@ -61,10 +69,10 @@ export class Steering {
     const { state, thread, agents, user, scope, log } = session;
     if (id !== undefined && state.steerIds.has(id)) return true;
     if (thread.task.end) return false;
-    const screened = await screenInput(agents, user, text).catch((error) =>
-      scope.reason ? undefined : Promise.reject(error),
-    );
-    if (!screened || !this.#open || thread.task.end) return false;
+    const screened =
+      earlierVerdict(this.#dispatch, id, thread, text) ??
+      (await screenInput(agents, user, text).catch((error) => (scope.reason ? undefined : Promise.reject(error))));
+    if (!screened || !this.#open || this.#open.journal.sealed || thread.task.end) return false;
     if (screened.rejected === undefined) return this.#add(session, textOf(screened.input, '\n'), id);
     log.record({ type: 'reject', reason: screened.rejected, ...defined({ inputId: id }) });
     return false;

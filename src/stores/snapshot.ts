@@ -22,3 +22,16 @@ export function storeOf(writer: RunWriter, source?: Store): Store {
 export function snapshot(entries: readonly string[]): Store {
   return storeOf({ entries, append: () => Promise.reject(new Error('a snapshot is read-only')), async close() {} });
 }
+
+/** The store with all its methods, except that the first `open` gives the writer that is already open. */
+export function withOpenWriter(store: Store, writer: RunWriter): Store {
+  const unused = [writer];
+  const open: Store['open'] = async (id, options) => unused.pop() ?? store.open(id, options);
+  return new Proxy({} as Store, {
+    get(_, name) {
+      if (name === 'open') return open;
+      const value: unknown = Reflect.get(store, name);
+      return typeof value === 'function' ? value.bind(store) : value;
+    },
+  });
+}

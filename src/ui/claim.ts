@@ -6,7 +6,7 @@ import type { Decision } from '../outcome.js';
 import { load } from '../run/load.js';
 import type { StoredRun } from '../run/read.js';
 import { codeOf } from '../stores/failures.js';
-import { storeOf } from '../stores/snapshot.js';
+import { storeOf, withOpenWriter } from '../stores/snapshot.js';
 import type { RunWriter, Store } from '../stores/store.js';
 import type { ChatOptions } from './options.js';
 import { readChat } from './tasks.js';
@@ -59,19 +59,6 @@ export async function claim({ agent, id, options }: Chat, waits = BUSY_WAITS_MS)
     resume: (decisions) => handOver(owner().start({ resume: id }, { decisions, ...shared })),
     release: async () => (handedOver ? undefined : close()),
   };
-}
-
-/** The store with all its methods, except that the first `open` gives the writer that is already open. */
-function withOpenWriter(store: Store, writer: RunWriter): Store {
-  const unused = [writer];
-  const open: Store['open'] = async (id, options) => unused.pop() ?? store.open(id, options);
-  return new Proxy({} as Store, {
-    get(_, name) {
-      if (name === 'open') return open;
-      const value: unknown = Reflect.get(store, name);
-      return typeof value === 'function' ? value.bind(store) : value;
-    },
-  });
 }
 
 async function openWhenFree(store: Store, id: string, waits: readonly number[]): Promise<RunWriter | undefined> {
