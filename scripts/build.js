@@ -4,6 +4,7 @@ import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { buildCommonJs } from './commonjs.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 // Compiler output goes to standard error, because `npm pack --json` and `npm start` own standard output.
@@ -30,6 +31,8 @@ const namedBuild = {
   name: 'named-build',
   setup: ({ onLoad }) => onLoad({ filter: /build-id\.ts$/ }, () => ({ contents: buildId })),
 };
+
+await buildCommonJs(root, [namedBuild]);
 
 // Node spends longer finding and opening the root entry's many files than running them, so they become one.
 // The error classes stay apart, since every entry point must share them.

@@ -37,11 +37,33 @@ export class StopwiseError extends Error {
     super(message, options);
     this.code = code;
   }
+
+  static {
+    shareAcrossCopies(StopwiseError, 'stopwise.error');
+  }
 }
 
 /** Throw this from a tool that cannot tell whether its effect happened, as after a lost connection. */
 export class UnknownOutcome extends Error {
   override readonly name = 'UnknownOutcome';
+
+  static {
+    shareAcrossCopies(UnknownOutcome, 'stopwise.unknownOutcome');
+  }
+}
+
+/**
+ * A program that both imports and requires the package has two copies of each class. This marks the instances, so that
+ * `instanceof` accepts those of either copy. A subclass keeps the ordinary test.
+ */
+function shareAcrossCopies(type: { prototype: Error }, name: string): void {
+  const mark = Symbol.for(name);
+  Object.defineProperty(type.prototype, mark, { value: true });
+  Object.defineProperty(type, Symbol.hasInstance, {
+    value(this: unknown, value: unknown): boolean {
+      return this === type ? mark in Object(value) : Function.prototype[Symbol.hasInstance].call(this, value);
+    },
+  });
 }
 
 export function invalidOption(message: string, cause?: unknown): StopwiseError {

@@ -3,6 +3,7 @@
 // 1. `initialize`, the handshake of every revision before 2026-07-28.
 // 2. `server/discover`, for a server that speaks only the newer revisions and so has no handshake.
 // 3. HTTP+SSE, for a server that predates Streamable HTTP.
+import { isError } from '../util/json.js';
 import { statusOf } from './client.js';
 import type { Target } from './target.js';
 
@@ -21,7 +22,7 @@ export const firstApproach = (target: Target): Approach => ({ target, probe: fal
 
 /** What to try after a handshake failed with this error, or nothing if another way would not help. */
 export function nextApproach({ target, probe }: Approach, error: unknown): Approach | undefined {
-  if (!(error instanceof Error) || target.type === 'sse') return undefined;
+  if (!isError(error) || target.type === 'sse') return undefined;
   const notUnderstood = target.type === 'http' && NOT_UNDERSTOOD.includes(statusOf(error));
   // A server without `initialize` may refuse it with any JSON-RPC code at all.
   if (!probe) return notUnderstood || error.name === 'ProtocolError' ? { target, probe: true } : undefined;

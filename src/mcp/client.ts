@@ -1,5 +1,5 @@
 // The two requests that stopwise makes of a server, through either major version of the MCP client.
-import { isObject } from '../util/json.js';
+import { isError, isObject } from '../util/json.js';
 import { describe } from '../util/text.js';
 
 /** A connected `Client` of `@modelcontextprotocol/client` 2, or of `@modelcontextprotocol/sdk` 1. */
@@ -100,7 +100,7 @@ const SSE_STATUS = /^Error POSTing to endpoint \(HTTP (\d{3})\)/;
  * request was `unsent`, for want of a connection or a session. Anything else is `lost`: the call may have happened.
  */
 export function fateOf(error: unknown): 'answered' | 'refused' | 'unsent' | 'lost' {
-  if (!(error instanceof Error)) return 'lost';
+  if (!isError(error)) return 'lost';
   const { code } = error as { code?: unknown };
   if (error.name === 'McpError' || error.name === 'ProtocolError') {
     const closed = code === CONNECTION_CLOSED.code && error.message.endsWith(CONNECTION_CLOSED.message);
@@ -125,8 +125,8 @@ export function statusOf(error: Error): number | undefined {
 
 /** `fetch` keeps its reason in `cause`, and the HTTP transports leave the status out of their messages. */
 export function reasonOf(error: unknown): string {
-  if (!(error instanceof Error)) return describe(error);
+  if (!isError(error)) return describe(error);
   const status = statusOf(error);
-  const detail = status ? `HTTP ${status}` : error.cause instanceof Error ? describe(error.cause) : '';
+  const detail = status ? `HTTP ${status}` : isError(error.cause) ? describe(error.cause) : '';
   return detail && !SSE_STATUS.test(error.message) ? `${describe(error)} (${detail})` : describe(error);
 }

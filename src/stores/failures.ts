@@ -1,4 +1,5 @@
 import { invalidOption, StopwiseError } from '../errors.js';
+import { isError } from '../util/json.js';
 
 /** An id as it appears in a message: quoted, and short however long the id is. */
 export function quote(id: string): string {
@@ -30,5 +31,5 @@ export function codeOf(error: unknown): string | undefined {
 
 export function messageOf(error: unknown): string {
   // Node reports a refusal from every address of a host as one error with a code and no message.
-  return (error instanceof Error && (error.message || codeOf(error))) || String(error);
+  return (isError(error) && (error.message || codeOf(error))) || String(error);
 }

@@ -85,11 +85,16 @@ export function stringify(value: unknown, maxValues = Infinity): string {
   }
 }
 
+/** Jest runs code in a realm of its own, where an error from Node's `fs` or `fetch` is not `instanceof Error`. */
+export function isError(value: unknown): value is Error {
+  return value instanceof Error || Object.prototype.toString.call(value) === '[object Error]';
+}
+
 /** JSON would write a Map, a Set or an Error as `{}`. */
 function asPlainData(value: object): object {
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Set) return [...value];
-  return value instanceof Error ? { name: value.name, message: value.message } : value;
+  return isError(value) ? { name: value.name, message: value.message } : value;
 }
 
 function shortened(value: object, maxItems: number): object {

@@ -1,4 +1,4 @@
-import { stringify } from './json.js';
+import { isError, stringify } from './json.js';
 
 export const isBlank = (text: string): boolean => !/\S/.test(text);
 
@@ -33,7 +33,7 @@ export function fingerprint(text: string): string {
 
 /** The message of whatever was thrown, which need not be an `Error`. */
 export function describe(thrown: unknown): string {
-  if (thrown instanceof Error) return String(thrown.message || thrown.name);
+  if (isError(thrown)) return String(thrown.message || thrown.name);
   return typeof thrown === 'string' ? thrown : stringify(thrown);
 }
 

@@ -41,7 +41,7 @@ afterAll(() => rmSync(temp, { recursive: true }));
 
 test('publint and attw find nothing', async () => {
   await succeed('npx', ['publint', '--strict', tarball], ROOT);
-  await succeed('npx', ['attw', tarball, '--profile', 'esm-only'], ROOT);
+  await succeed('npx', ['attw', tarball], ROOT);
 });
 
 describe.each([
