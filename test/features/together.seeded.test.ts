@@ -14,7 +14,8 @@ import {
 import { broken, call, httpError, mockClaude, reply, thinking } from 'stopwise/testing';
 import { expect, test } from 'vitest';
 import { expectSameFromCheckpoint, expectStoredCheckpointToHold, PADDING } from '../fleet/checkpoints.js';
-import { image, json, spy } from '../support/agents.js';
+import { image, json, sleep, spy } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 import { dying } from '../support/dying-store.js';
 import { models, platformClient } from '../support/platforms.js';
 import { inFull, trials } from '../support/sample.js';
@@ -23,9 +24,11 @@ const { constantFrom: oneOf, record, array, nat, option } = fc;
 const SEED = Number(process.env.SEED ?? 20_261_227);
 const CARD = '4111111111111111';
 const WINDOW = 5000;
+const MINUTE = 60_000;
 
 const BEHAVIOURS = {
   ok: () => 'ok',
+  slow: () => sleep(9 * MINUTE).then(() => 'word '.repeat(600)),
   later: () => later({ form: 1 }),
   large: () => 'word '.repeat(2500),
   pin: () => content('The skill.', { pin: 'skill', data: { rows: 1 } }),
@@ -39,7 +42,7 @@ const TOOLS = ['read', 'read', 'pay', 'pay', 'guarded', 'odd', 'submit', 'helper
 const QUERIES = { recall: 'card poison word', tool_search: 'odd, guarded, helper' };
 const aCall = record({
   name: oneOf(...TOOLS, ...Object.keys(QUERIES)),
-  does: oneOf(...Object.keys(BEHAVIOURS), 'large', 'large', 'large'),
+  does: oneOf(...Object.keys(BEHAVIOURS), 'large', 'large', 'large', 'slow'),
   key: nat(2),
 });
 /** Each error but the last of its list makes a guess wrong. */
@@ -55,6 +58,7 @@ const aStep = record({
 const aMove = record({
   does: oneOf('say', 'say', 'edit', 'decide', 'decide', 'decide', 'rude'),
   pick: nat(5),
+  afterMinutes: oneOf(0, 0, 6, 70),
   decision: oneOf('approve', 'deny', 'result', 'result', 'not_run'),
   upset: option(record({ by: oneOf('crash', 'crash', 'abort', 'pause', 'steer'), at: nat(30) }), { freq: 2 }),
 });
@@ -63,6 +67,7 @@ const scenario = record({
   steps: array(aStep, { minLength: 15, maxLength: 25, size: 'max' }),
   moves: array(aMove, { minLength: 3, maxLength: 7, size: 'max' }),
   reminds: fc.boolean(),
+  cache: oneOf('auto', { keepWarmMs: 10 * MINUTE }),
   context: record({ recall: fc.boolean(), toolSearch: fc.boolean(), keepImages: oneOf(undefined, 1) }),
   switchesModel: fc.boolean(),
   usd: oneOf(Infinity, Infinity, 0.04),
@@ -83,7 +88,7 @@ function scriptOf(steps) {
 }
 
 /** The agents, and what their tools have truly done. `landed` has, by key, the call whose payment may have been made. */
-function application({ platform, reminds, switchesModel, usd, context }, mock) {
+function application({ platform, reminds, switchesModel, usd, context, cache }, mock) {
   const [serials, landed, faults] = [[], new Map(), []];
   const run = ({ does }) => BEHAVIOURS[does]();
   const write = (input) => serials.push(input.serial) && run(input);
@@ -117,6 +122,7 @@ function application({ platform, reminds, switchesModel, usd, context }, mock) {
     params: { max_tokens: 500 },
     context: { ...context, window: WINDOW },
     retry: { backoffMs: 0 },
+    cache,
   };
   const pair = (name, more, options) => {
     const to = (name, agent) => handoff({ name, description: 'Hands over.', to: agent });
@@ -158,6 +164,7 @@ function startMove(agent, { does, pick, decision }, index, before, { landed }) {
 }
 
 test('no mix of features, decisions and crashes poisons a history, pays twice, leaks or loses a cost', async () => {
+  skipWaits();
   const seen = new Set();
   const holds = async (setting) => {
     const mock = mockClaude(scriptOf(setting.steps), { window: WINDOW });
@@ -165,6 +172,7 @@ test('no mix of features, decisions and crashes poisons a history, pays twice, l
     const budget = sharedBudget(store, 'team', { usd: setting.sharedUsd });
     const stored = () => readRun(store, 'r').catch((error) => void expect(error.code).toBe('run_not_found'));
     for (const [index, move] of setting.moves.entries()) {
+      await sleep(move.afterMinutes * MINUTE);
       const { by, at } = move.upset ?? {};
       const agent = app.agent.with({ budget, store: by === 'crash' ? dying(store, at, at % 2) : store });
       const handle = startMove(agent, move, index, await stored(), app);
@@ -184,6 +192,7 @@ test('no mix of features, decisions and crashes poisons a history, pays twice, l
       if (error) expect(error.message).toMatch(new RegExp(Object.values(REJECTIONS).flat().join('|')));
       if (status === 'waiting') expect(pending.length + deferred.length).toBeGreaterThan(0);
     }
+    await sleep(70 * MINUTE);
     expect(mock.rejected.map(({ rejection }) => rejection)).toEqual([]);
     expect([app.faults, app.serials]).toEqual([[], [...new Set(app.serials)]]);
     expect(json([shown, mock.requests, await store.read('r')])).not.toContain(CARD);
@@ -212,6 +221,15 @@ test('no mix of features, decisions and crashes poisons a history, pays twice, l
     'waiting',
     'checkpoint',
   ];
-  const rarer = ['late_result', 'input_rejected', 'answer_replaced', 'limit', 'aborted', 'refused', 'media_dropped'];
+  const rarer = [
+    'refresh',
+    'late_result',
+    'input_rejected',
+    'answer_replaced',
+    'limit',
+    'aborted',
+    'refused',
+    'media_dropped',
+  ];
   expect([...seen]).toEqual(expect.arrayContaining([...features, ...(inFull ? rarer : [])]));
 }, 300_000);
