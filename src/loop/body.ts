@@ -142,7 +142,7 @@ export function turnRequest(thread: Thread, plan: Plan, params: Params): Request
 const WORTH_DIAGNOSING = 1500;
 
 function wantsDiagnostics(thread: Thread, plan: Plan): boolean {
-  if (!isAuto(thread, plan) || lacks(thread, plan, 'diagnostics') || thread.keeping.noDiagnostics) return false;
+  if (!isAuto(thread, plan) || lacks(thread, plan, 'diagnostics') || thread.caching.noDiagnostics) return false;
   return thread.cached?.replyId !== undefined || sizeOf(thread, plan).likely >= WORTH_DIAGNOSING;
 }
 

@@ -178,11 +178,11 @@ interface TurnFacts {
 }
 
 /** Requests for the sake of the cache. They are no turns, and can be in flight beside one. */
-interface UpkeepFacts {
+interface RefreshFacts {
   /** A refresh of the first `messages`, or a request for their summary. It is `idle` if the task has ended or waits. */
-  upkeep: { messages: number; summary?: true; idle?: true; hold?: Reservation; lost: Spend };
+  refresh_request: { messages: number; summary?: true; idle?: true; hold?: Reservation; lost: Spend };
   /** `summary` is kept for the next turn's distillation. A `lasting` failure would meet every later refresh too. */
-  upkeep_end: { spend?: Spend; summary?: string; failure?: { message: string; lasting?: true; waitMs?: number } };
+  refresh: { spend?: Spend; summary?: string; failure?: { message: string; lasting?: true; waitMs?: number } };
 }
 
 interface HistoryFacts {
@@ -269,7 +269,7 @@ interface CallFacts {
 
 type Facts = RunFacts &
   TurnFacts &
-  UpkeepFacts &
+  RefreshFacts &
   HistoryFacts & { [Type in keyof CallFacts]: CallFacts[Type] & { call: string } } & {
     /** The result of a call that the model was told had none yet. `message` passes it on. */
     late: Answered & { call: string; message: Block[] };

@@ -37,16 +37,16 @@ function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
   switch (entry.type) {
     case 'input': {
       const rewind: Live[] = entry.replaces === undefined ? [] : [{ type: 'rewind', inputId: entry.replaces }];
-      return [...lostUpkeepOf(thread), ...rewind];
+      return [...lostRefreshesOf(thread), ...rewind];
     }
     case 'open':
-      return [...lostTurnsOf(thread), ...lostUpkeepOf(thread)];
+      return [...lostTurnsOf(thread), ...lostRefreshesOf(thread)];
     case 'summary':
       return [{ type: 'summary', since: task.turn.request?.at ?? entry.at, ...chargeOf(entry.spend) }];
     case 'failure':
       return [failureEvent(task.turn.request, entry)];
-    case 'upkeep_end':
-      return upkeepEvents(thread, entry);
+    case 'refresh':
+      return refreshEvents(thread, entry);
     case 'reject':
       return [
         { type: 'input_rejected', reason: entry.reason, ...defined({ inputId: entry.inputId, callId: entry.call }) },
@@ -110,9 +110,9 @@ function failureEvent(request: Entry<'request'> | undefined, failure: Omit<Fact<
   return { type: 'failure', code, message, ...defined({ status, partial: copy(partial) }), ...chargeOf(spend) };
 }
 
-function upkeepEvents({ keeping }: Thread, { spend = NO_SPEND, failure }: Omit<Fact<'upkeep_end'>, 'type'>): Live[] {
-  if (!keeping.upkeep) return [];
-  const { summary, at: since } = keeping.upkeep.request;
+function refreshEvents({ caching }: Thread, { spend = NO_SPEND, failure }: Omit<Fact<'refresh'>, 'type'>): Live[] {
+  if (!caching.refresh) return [];
+  const { summary, at: since } = caching.refresh.request;
   if (summary) return [{ type: 'summary', since, ...chargeOf(spend) }];
   return [{ type: 'refresh', since, ...chargeOf(spend), ...defined({ error: failure?.message }) }];
 }
@@ -124,15 +124,15 @@ function lostTurnsOf(root: Thread): Live[] {
   );
 }
 
-function lostUpkeepOf(root: Thread): Live[] {
+function lostRefreshesOf(root: Thread): Live[] {
   return treeOf(root).flatMap((thread) => {
-    const { upkeep } = thread.keeping;
-    return upkeep ? upkeepEvents(thread, { spend: upkeep.request.lost, failure: { message: LOST } }) : [];
+    const { refresh } = thread.caching;
+    return refresh ? refreshEvents(thread, { spend: refresh.request.lost, failure: { message: LOST } }) : [];
   });
 }
 
-/** What was spent on upkeep since the last outcome. Each part is stored, but no listener was there to hear of it. */
-export function unreportedEventOf({ keeping: { unreported } }: Thread): Live | undefined {
+/** What was spent on refreshes since the last outcome. Each part is stored, but no listener was there to hear of it. */
+export function unreportedEventOf({ caching: { unreported } }: Thread): Live | undefined {
   return unreported && { type: 'refresh', since: unreported.since, ...chargeOf(unreported.spend) };
 }
 

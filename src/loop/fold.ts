@@ -7,7 +7,7 @@
 // 5. The words that the model reads come in entries, so a release that rewords them replays old runs unchanged.
 
 import { blocksOf, isCall, isServerCall, textBlock, textOf } from '../util/api.js';
-import { beginUpkeep, endUpkeep, noteReply, noteRequest, reopenCache, reportIdleUpkeep } from './cache/fold.js';
+import { beginRefresh, endRefresh, noteReply, noteRequest, reopenCache, reportIdleSpend } from './cache/fold.js';
 import { afterReopen, afterStop } from './call.js';
 import { isClockRunning } from './clock.js';
 import type { Entry } from './entries.js';
@@ -36,7 +36,7 @@ import {
 export function apply(state: State, entry: Entry): void {
   const thread = threadOf(state, entry.in);
   // To keep the cache warm does not make a run that waits any less overdue.
-  if (!state.root.task.end || !UPKEEP.has(entry.type)) state.updatedAt = entry.at;
+  if (!state.root.task.end || !REFRESH_ENTRIES.has(entry.type)) state.updatedAt = entry.at;
   if (entry.type === 'input' || entry.type === 'open') reopen(thread, entry.at);
   if (!OUTSIDE_TASKS.has(entry.type)) passTime(thread, entry);
   change(state, thread, entry);
@@ -48,7 +48,7 @@ export function apply(state: State, entry: Entry): void {
   if (!task.end) task.course.final = undefined;
 }
 
-const UPKEEP = new Set<Entry['type']>(['upkeep', 'upkeep_end']);
+const REFRESH_ENTRIES = new Set<Entry['type']>(['refresh_request', 'refresh']);
 
 /** These can be added to a crashed run that nobody has taken up, and the time since the crash must not count. */
 const OUTSIDE_TASKS = new Set<Entry['type']>(['upgrade', 'reject', 'uncut', 'late', 'stop', 'refer']);
@@ -91,7 +91,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'input':
       beginTask(state, thread, entry);
-      reportIdleUpkeep(thread, true);
+      reportIdleSpend(thread, true);
       break;
     case 'reject':
     case 'refer':
@@ -102,7 +102,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'open':
       resumeTask(thread, entry);
-      reportIdleUpkeep(thread, false);
+      reportIdleSpend(thread, false);
       break;
     case 'stop':
       task.course.stopped = true;
@@ -164,7 +164,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'adjust':
       if (entry.off) route.learned.off.push(entry.off);
-      thread.keeping.noDiagnostics ||= entry.off === 'diagnostics';
+      thread.caching.noDiagnostics ||= entry.off === 'diagnostics';
       route.learned.window = entry.window ?? route.learned.window;
       route.learned.maxOutput = entry.maxOutput ?? route.learned.maxOutput;
       break;
@@ -180,11 +180,11 @@ function change(state: State, thread: Thread, entry: Entry): void {
       // `count_tokens` may have failed for the same cause.
       route.cannotCount = false;
       break;
-    case 'upkeep':
-      beginUpkeep(thread, entry);
+    case 'refresh_request':
+      beginRefresh(thread, entry);
       break;
-    case 'upkeep_end':
-      endUpkeep(thread, entry);
+    case 'refresh':
+      endRefresh(thread, entry);
       break;
 
     case 'distilled':

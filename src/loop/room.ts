@@ -22,7 +22,7 @@ export function makeRoom(thread: Thread, plan: Plan): Action | undefined {
   if (excessMedia(media, limits).length > 0) {
     return record(...dropMedia(plan, excessMedia(media, limits, MEDIA_AFTER), 'the request could not hold them all'));
   }
-  const { draft } = thread.keeping;
+  const { draft } = thread.caching;
   if (draft) {
     const from = Math.min(cutFor(thread, plan, 'recent').from, draft.messages);
     return record(...distillationFacts(thread, plan, { from }, { summary: draft.summary, by: 'model' }));

@@ -5,7 +5,7 @@ import type { Flaw } from '../claude/reply.js';
 import { exactly, type Weight } from '../context/size.js';
 import type { Block, Message, ResultContent, ToolDefinition, ToolUse } from '../util/api.js';
 import type { Json } from '../util/json.js';
-import { type Cached, type Keeping, newKeeping } from './cache/state.js';
+import { type Cached, type Caching, newCaching } from './cache/state.js';
 import type { CallState } from './call.js';
 import { type Entry, type Fact, FORMAT, type Prompt } from './entries.js';
 import { type Brief, type Course, newTask, type Route, type Task, type Turn } from './task.js';
@@ -90,7 +90,7 @@ export interface Thread extends Conversation {
   counted: boolean;
   /** What the last reply left in the cache, unless the history has been rewritten since. */
   cached: Cached | undefined;
-  keeping: Keeping;
+  caching: Caching;
   /** The latest calls with effects, how many there have been, and how many of those came before this task. */
   writes: { latest: Write[]; total: number; beforeTask: number };
   /** The codes of the notices given so far. */
@@ -201,7 +201,7 @@ export function newThread(parent?: Thread): Thread {
     fresh: exactly(0),
     counted: false,
     cached: undefined,
-    keeping: newKeeping(),
+    caching: newCaching(),
     writes: { latest: [], total: 0, beforeTask: 0 },
     noticed: new Set(),
     now: 0,

@@ -11,9 +11,9 @@ import { EarlyReads } from './actions/early-reads.js';
 import { finish } from './actions/finish.js';
 import { prepare, remind } from './actions/prepare.js';
 import { backOff, inQueue } from './actions/queue.js';
+import { refreshWhileRunning } from './actions/refresh.js';
 import { runRound } from './actions/round.js';
 import { takeTurn } from './actions/turn.js';
-import { tendCache } from './actions/upkeep.js';
 import type { Session } from './session.js';
 import { typeOf, within } from './tracing.js';
 
@@ -25,13 +25,13 @@ export async function drive(session: Session, open?: () => Promise<void>): Promi
   const { scope, trace, thread, log } = session;
   const earlyReads = new EarlyReads(session);
   let unwatch: (() => void) | undefined;
-  let stopTending: ReturnType<typeof tendCache> | undefined;
+  let stopRefreshing: ReturnType<typeof refreshWhileRunning> | undefined;
   let errorType: string | undefined;
   try {
     await within(trace, async () => {
       await open?.();
       unwatch = keepDeadline(session);
-      stopTending = tendCache(session);
+      stopRefreshing = refreshWhileRunning(session);
       await loop(session, earlyReads);
     });
   } catch (error) {
@@ -46,7 +46,7 @@ export async function drive(session: Session, open?: () => Promise<void>): Promi
   } finally {
     unwatch?.();
     earlyReads.keepOnly();
-    await stopTending?.();
+    await stopRefreshing?.();
     scope.close();
     const { task } = thread;
     trace?.endAgent({ ...task.end, stop: task.turn.reply?.stop }, usageOf(task), errorType ?? task.end?.error?.code);

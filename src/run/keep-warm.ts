@@ -1,4 +1,4 @@
-// `keepWarmMs`: upkeep of the cache after a task has ended or begun to wait.
+// `keepWarmMs`: refreshes the cache after a task has ended or begun to wait.
 //
 // The next message may come at any moment, and to any process. So nothing is held in between, neither the run nor its
 // state. At each time that is due the run is read afresh, and it is owned only for as long as one append takes.
@@ -8,7 +8,7 @@ import { treeOf } from '../loop/state.js';
 import type { ReadResult, RunWriter, Store } from '../stores/store.js';
 import { parse } from '../util/json.js';
 import { inBackground, Scope } from '../util/scope.js';
-import { performUpkeep, upkeepOf } from './actions/upkeep.js';
+import { nextRefreshOf, performRefresh } from './actions/refresh.js';
 import { Brake } from './brake.js';
 import type { Config } from './config.js';
 import { Feed } from './feed.js';
@@ -33,15 +33,15 @@ export function keepWarm(session: Session, { id, family, secrets, budget }: Inhe
   const next = nextIn(session);
   if (!next) return;
   const keeper = new Keeper(firstAgent, firstAgent.store, { id, family, secrets, budget }, scratch.params, length);
-  keeper.sleepUntil(next.upkeep.at);
+  keeper.sleepUntil(next.refresh.at);
 }
 
 export const keepsWarm = ({ cache }: Config): boolean => typeof cache === 'object' && cache.keepWarmMs > 0;
 
-/** Ends this process's upkeep of a run. If some is under way, the promise resolves once it has been recorded. */
+/** Ends this process's refreshes of a run. If one is under way, the promise resolves once it has been recorded. */
 const stopKeepingWarm = (store: Store, id: string): Promise<void> | undefined => keepers.get(store)?.get(id)?.stop();
 
-/** Opens a run for a task. Its owner may be another process's upkeep, which lets go in a moment. */
+/** Opens a run for a task. Its owner may be another process's refresh, which lets go in a moment. */
 export async function openForTask(store: Store, id: string, agents: readonly Config[]): Promise<RunWriter> {
   const stopping = stopKeepingWarm(store, id);
   if (stopping) await stopping;
@@ -65,17 +65,19 @@ function isIdle(stored: ReadResult | undefined): boolean {
   const last = stored?.entries.findLast((line) => !isRemark(line));
   if (last === undefined) return stored?.checkpoint !== undefined;
   const entry = parse(last) as Entry | undefined;
-  return entry?.type === 'end' ? entry.in === undefined : entry?.type === 'upkeep' || entry?.type === 'upkeep_end';
+  return entry?.type === 'end'
+    ? entry.in === undefined
+    : entry?.type === 'refresh_request' || entry?.type === 'refresh';
 }
 
-/** The earliest upkeep of the agent, or of a sub-agent that waits with it. */
+/** The earliest refresh of the agent, or of a sub-agent that waits with it. */
 function nextIn(root: Session) {
   const due = treeOf(root.thread).flatMap((thread) => {
     const session = root.below(thread);
-    const upkeep = upkeepOf(session);
-    return upkeep ? [{ session, upkeep }] : [];
+    const refresh = nextRefreshOf(session);
+    return refresh ? [{ session, refresh }] : [];
   });
-  return due.sort((a, b) => a.upkeep.at - b.upkeep.at)[0];
+  return due.sort((a, b) => a.refresh.at - b.refresh.at)[0];
 }
 
 class Keeper {
@@ -102,7 +104,7 @@ class Keeper {
   sleepUntil(time: number): void {
     this.#timer = inBackground(() => {
       // A store that has been closed, or a run that has moved on, only means that there is nothing to keep warm.
-      this.#working = this.#tend()
+      this.#working = this.#refreshIfDue()
         .catch(() => undefined)
         .then((next) => {
           this.#working = undefined;
@@ -121,7 +123,7 @@ class Keeper {
   }
 
   /** Does what is due, and resolves to the time of what is due next. */
-  async #tend(): Promise<number | undefined> {
+  async #refreshIfDue(): Promise<number | undefined> {
     const [store, { id }, scope] = [this.#store, this.#run, this.#scope];
     const stored = await scope.race(store.read(id, { fromCheckpoint: true }));
     const loaded = stored && (await scope.race(load(store, id, stored)));
@@ -143,12 +145,12 @@ class Keeper {
     const root = new Session(shared, this.#agent, loaded.state.root, scope);
     if (this.#params) root.scratch.params = this.#params;
     const next = nextIn(root);
-    if (!next || next.upkeep.at > Date.now()) return next?.upkeep.at;
+    if (!next || next.refresh.at > Date.now()) return next?.refresh.at;
 
-    const wasSent = await performUpkeep(next.session, next.upkeep, scope);
+    const wasSent = await performRefresh(next.session, next.refresh, scope);
     await Promise.all([journal.flush(), ...settlements]);
     this.#length = journal.length;
-    return wasSent ? nextIn(root)?.upkeep.at : Date.now() + RETRY_MS;
+    return wasSent ? nextIn(root)?.refresh.at : Date.now() + RETRY_MS;
   }
 }
 

@@ -56,7 +56,7 @@ const MARGIN_MS = 60_000;
 const TOO_LATE_MS = 10_000;
 /** The share of the threshold from which a distillation is nearly due. `keepWarmMs` opts in to more. */
 const NEARLY_DUE = { running: 4 / 5, idle: 2 / 3 };
-/** Upkeep that failed in passing, or had no room, is tried again after this while its entry lives. */
+/** A refresh that failed in passing, or had no room, is tried again after this while its entry lives. */
 export const RETRY_MS = 20_000;
 /** A few pages. */
 export const SUMMARY_TOKENS = 2000;
@@ -93,8 +93,8 @@ function savingOver({ ms, idle }: Pause, { prices, canRefresh, keepWarmMs }: Sit
   return Math.min(missPrice(prices), (refreshes('5m') - refreshes('1h')) * prices.cacheRead);
 }
 
-/** A request that is made for the sake of the cache, `at` a time before `entry` expires. */
-export interface Upkeep {
+/** A request that reads `entry` `at` a time before it expires. That of the type `summary` also asks for a summary. */
+export interface Refresh {
   type: 'refresh' | 'summary';
   entry: CacheEntry;
   at: number;
@@ -108,10 +108,10 @@ export interface Outlook {
 }
 
 /**
- * The next upkeep, should the pause last until then. Nobody knows how long it will last, so an entry is refreshed until
+ * The next refresh, should the pause last until then. Nobody knows how long it will last, so an entry is refreshed until
  * the refreshes have cost what its miss would. No pause then costs more than twice what foresight would have paid.
  */
-export function upkeepFor(situation: Situation, { idle, canSummarize }: Outlook): Upkeep | undefined {
+export function refreshFor(situation: Situation, { idle, canSummarize }: Outlook): Refresh | undefined {
   const { now, prices, size, threshold, canRefresh, keepWarmMs } = situation;
   const dueAt = ({ at, ttl }: CacheEntry): number => at + refreshIntervalOf(ttl);
   const until = idle ? idle.since + keepWarmMs : Infinity;

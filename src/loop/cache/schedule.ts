@@ -35,7 +35,7 @@ const allowsRefresh = ({ thinking, context_management }: Params): boolean =>
   thinking?.type !== 'enabled' && !context_management?.edits?.some(({ type }) => type.startsWith('compact'));
 
 export function situationOf(thread: Thread, plan: Plan, params: Params, now: number): Situation {
-  const { keeping } = thread;
+  const { caching } = thread;
   const size = sizeOf(thread, plan).likely;
   return {
     now,
@@ -45,8 +45,8 @@ export function situationOf(thread: Thread, plan: Plan, params: Params, now: num
     threshold: windowOf(thread, plan).threshold,
     kept: keptTokensOf(thread, plan),
     entries: entriesOf(thread),
-    pace: paceUpTo(keeping, now, size),
-    canRefresh: allowsRefresh(params) && keeping.refusedFor !== plan.target.model,
+    pace: paceUpTo(caching, now, size),
+    canRefresh: allowsRefresh(params) && caching.refusedFor !== plan.target.model,
     keepWarmMs: plan.cache && typeof plan.cache === 'object' ? plan.cache.keepWarmMs : 0,
   };
 }
@@ -64,8 +64,8 @@ export function marksForTurn(thread: Thread, plan: Plan, params: Params): Marks 
 }
 
 /** One failed summary is enough to wait for the threshold, where a list of the steps can stand in. */
-export const maySummarizeEarly = ({ noticed, keeping, serverCalls, paused }: Thread): boolean =>
-  !noticed.has('summary_failed') && !keeping.upkeep && serverCalls.size === 0 && !paused;
+export const maySummarizeEarly = ({ noticed, caching, serverCalls, paused }: Thread): boolean =>
+  !noticed.has('summary_failed') && !caching.refresh && serverCalls.size === 0 && !paused;
 
 export const distilsEarly = (thread: Thread, plan: Plan): boolean =>
   isAuto(thread, plan) &&
@@ -73,10 +73,10 @@ export const distilsEarly = (thread: Thread, plan: Plan): boolean =>
   !thread.task.course.wrapUp &&
   distilsAfterExpiry(situationOf(thread, plan, plan.target.params, thread.now));
 
-/** The entries that upkeep is for. A reply can take longer to write than its prompt's entry lives. */
+/** The entries to refresh. A reply can take longer to write than its prompt's entry lives. */
 export function entriesToKeep(thread: Thread): CacheEntry[] {
-  const { cached, keeping, task } = thread;
+  const { cached, caching, task } = thread;
   const { request } = task.turn;
   if (!request) return entriesOf(thread);
-  return cached?.tokens || request.size >= SURELY_CACHED ? keeping.writing : [];
+  return cached?.tokens || request.size >= SURELY_CACHED ? caching.writing : [];
 }

@@ -21,29 +21,29 @@ export interface Cached {
 }
 
 /** What outlasts a rewrite of the history. */
-export interface Keeping {
+export interface Caching {
   pace: Pace;
   /** The start and the prompt of the last turn, and whether the task has stopped since. */
   lastTurn: { at: number; prompt: number; stopped: boolean } | undefined;
   /** The entries that the turn in flight writes. */
   writing: CacheEntry[];
-  /** The upkeep in flight. It is `outdated` once the history that it carries has been rewritten. */
-  upkeep: { request: Entry<'upkeep'>; outdated: boolean } | undefined;
+  /** The refresh in flight. It is `outdated` once the history that it carries has been rewritten. */
+  refresh: { request: Entry<'refresh_request'>; outdated: boolean } | undefined;
   /** A summary of the first `messages`, written ahead of its distillation. */
   draft: { summary: string; messages: number } | undefined;
   /** The model whose refreshes the platform rejects. */
   refusedFor: string | undefined;
   /** A gateway has rejected the `diagnostics` parameter, which later tasks should not try again. */
   noDiagnostics: boolean;
-  /** What upkeep has cost since the task's outcome was given. The next outcome reports it. */
+  /** What refreshes have cost since the task's outcome was given. The next outcome reports it. */
   unreported: { since: number; spend: Spend } | undefined;
 }
 
-export const newKeeping = (): Keeping => ({
+export const newCaching = (): Caching => ({
   pace: { turns: 0, growth: 0, pauses: [] },
   lastTurn: undefined,
   writing: [],
-  upkeep: undefined,
+  refresh: undefined,
   draft: undefined,
   refusedFor: undefined,
   noDiagnostics: false,

@@ -7,9 +7,15 @@ import { queueFor } from '../../claude/rate-queue.js';
 import { sendRefresh } from '../../claude/refresh.js';
 import { Reply } from '../../claude/reply.js';
 import { send } from '../../claude/send.js';
-import { RETRY_MS, refreshIntervalOf, type Upkeep } from '../../loop/cache/policy.js';
+import { RETRY_MS, type Refresh, refreshIntervalOf } from '../../loop/cache/policy.js';
+import {
+  admitRefresh,
+  nextRefresh,
+  type RefreshRequest,
+  refreshRequest,
+  withNextTurn,
+} from '../../loop/cache/refresh.js';
 import { entriesToKeep } from '../../loop/cache/schedule.js';
-import { admitUpkeep, nextUpkeep, type UpkeepRequest, upkeepRequest, withNextTurn } from '../../loop/cache/upkeep.js';
 import { type Fact, notice } from '../../loop/entries.js';
 import { summaryIn, tidySummary } from '../../loop/summary.js';
 import { defined } from '../../util/json.js';
@@ -19,35 +25,35 @@ import { idleMsOf, type Sending } from './attempt.js';
 import { paramsOf } from './prepare.js';
 
 type Needs = Sending & Pick<Session, 'state' | 'changes'>;
-type Ending = Omit<Fact<'upkeep_end'>, 'type'>;
+type Ending = Omit<Fact<'refresh'>, 'type'>;
 
 /** A refresh that takes longer than this has probably come too late for its entry. */
 const REFRESH_TIMEOUT_MS = 30_000;
 
-export const upkeepOf = (session: Needs): Upkeep | undefined =>
-  nextUpkeep(session.thread, session.plan, paramsOf(session), Date.now());
+export const nextRefreshOf = (session: Needs): Refresh | undefined =>
+  nextRefresh(session.thread, session.plan, paramsOf(session), Date.now());
 
-/** Does each upkeep as it falls due, until the function returned is called. That resolves once all is recorded. */
-export function tendCache(session: Needs): () => Promise<void> | undefined {
+/** Does each refresh as it falls due, until the function returned is called. That resolves once all is recorded. */
+export function refreshWhileRunning(session: Needs): () => Promise<void> | undefined {
   const { thread, changes } = session;
   let timer: ReturnType<typeof setTimeout> | undefined;
   let working: { scope: Scope; done: Promise<void> } | undefined;
   let stopped = false;
 
-  /** No turn from now on can need upkeep sooner than one interval, so turns need not touch the timer. */
+  /** No turn from now on can need a refresh sooner than one interval, so turns need not touch the timer. */
   const sleep = (ms: number): void => {
     timer = inBackground(wake, Math.min(ms, refreshIntervalOf('5m')));
   };
   function wake(): void {
     timer = undefined;
-    const upkeep = stopped || thread.task.end ? undefined : upkeepOf(session);
-    if (!upkeep) return;
-    if (upkeep.at > Date.now()) sleep(upkeep.at - Date.now());
-    else begin(upkeep);
+    const refresh = stopped || thread.task.end ? undefined : nextRefreshOf(session);
+    if (!refresh) return;
+    if (refresh.at > Date.now()) sleep(refresh.at - Date.now());
+    else begin(refresh);
   }
-  function begin(upkeep: Upkeep): void {
+  function begin(refresh: Refresh): void {
     const scope = new Scope(session.scope);
-    const done = performUpkeep(session, upkeep, scope).then((wasSent) => {
+    const done = performRefresh(session, refresh, scope).then((wasSent) => {
       scope.close();
       working = undefined;
       if (wasSent) wake();
@@ -57,8 +63,8 @@ export function tendCache(session: Needs): () => Promise<void> | undefined {
   }
   const look = (): void => {
     if (timer || working || entriesToKeep(thread).length === 0) return;
-    const upkeep = upkeepOf(session);
-    if (upkeep) sleep(upkeep.at - Date.now());
+    const refresh = nextRefreshOf(session);
+    if (refresh) sleep(refresh.at - Date.now());
   };
   const unwatch = changes.watch(look);
   look();
@@ -72,29 +78,29 @@ export function tendCache(session: Needs): () => Promise<void> | undefined {
 }
 
 /** Resolves to whether a request was sent, and never rejects. */
-export async function performUpkeep(session: Needs, upkeep: Upkeep, scope: Scope): Promise<boolean> {
+export async function performRefresh(session: Needs, refresh: Refresh, scope: Scope): Promise<boolean> {
   const { state, thread, plan, log } = session;
   // Turns are waiting for the rate limit, and they come first.
   if (queueFor(plan.target.client, plan.target.model).pausedMs > 0) return false;
   const funding = session.newFunding();
   try {
-    const request = upkeepRequest(thread, plan, paramsOf(session), upkeep);
-    const allowed = request && admitUpkeep(plan, request.quote);
+    const request = refreshRequest(thread, plan, paramsOf(session), refresh);
+    const allowed = request && admitRefresh(plan, request.quote);
     if (!request || !allowed) return false;
     if (funding.isNeeded(request.quote, allowed.maxTokens)) {
       await funding.reserve(request.quote, allowed.maxTokens, false, scope);
       // The conversation may have moved on during that wait, or the entry may have expired.
-      const isStillDue = upkeepOf(session)?.entry === upkeep.entry;
+      const isStillDue = nextRefreshOf(session)?.entry === refresh.entry;
       if (!isStillDue || funding.roomFor(withNextTurn(request.quote)) < request.quote.least) return false;
     }
-    const admission = funding.admit(admitUpkeep(plan, request.quote) ?? { type: 'wait' });
+    const admission = funding.admit(admitRefresh(plan, request.quote) ?? { type: 'wait' });
     if (admission.type !== 'send') return false;
 
-    const isSummary = upkeep.type === 'summary';
+    const isSummary = refresh.type === 'summary';
     if (isSummary) request.body.max_tokens = admission.maxTokens;
     log.record({
-      type: 'upkeep',
-      messages: upkeep.entry.messages,
+      type: 'refresh_request',
+      messages: refresh.entry.messages,
       lost: request.expected,
       ...defined({ hold: admission.hold }),
       ...(isSummary && { summary: true }),
@@ -102,7 +108,7 @@ export async function performUpkeep(session: Needs, upkeep: Upkeep, scope: Scope
     });
     const ending = await exchange(session, request, isSummary, scope);
     if (ending.spend) funding.settle(ending.spend);
-    log.record({ type: 'upkeep_end', ...ending }, ...noticesOf(ending));
+    log.record({ type: 'refresh', ...ending }, ...noticesOf(ending));
     return true;
   } catch {
     // A store that fails is reported by the task's own next write, and a budget's by its next request.
@@ -112,7 +118,7 @@ export async function performUpkeep(session: Needs, upkeep: Upkeep, scope: Scope
   }
 }
 
-async function exchange(session: Needs, request: UpkeepRequest, isSummary: boolean, parent: Scope): Promise<Ending> {
+async function exchange(session: Needs, request: RefreshRequest, isSummary: boolean, parent: Scope): Promise<Ending> {
   const { thread, plan, log } = session;
   const { body, tariff, expected, constrained = false } = request;
   const scope = new Scope(parent).expireIn(isSummary ? Infinity : REFRESH_TIMEOUT_MS);

@@ -1,4 +1,4 @@
-// Upkeep of the cache: what is due next, its request, and whether the limits have room for it.
+// Refreshes of the cache: which is due next, its request, and whether the limits have room for it.
 import { type Spend, spendOf, worstPrices } from '../../claude/cost.js';
 import type { Params } from '../../util/api.js';
 import { omit } from '../../util/json.js';
@@ -8,20 +8,20 @@ import { type Admission, admit, type Quote, spent, tokensUsed } from '../limits.
 import { type Plan, sizeOf } from '../plan.js';
 import { lineOf, type Thread } from '../state.js';
 import { SUMMARY_OUTPUT, type SummaryRequest, summaryRequest } from '../summary.js';
-import { type CacheEntry, SUMMARY_TOKENS, type Upkeep, upkeepFor } from './policy.js';
+import { type CacheEntry, type Refresh, refreshFor, SUMMARY_TOKENS } from './policy.js';
 import { entriesToKeep, isAuto, marksToRead, maySummarizeEarly, settingsOf, situationOf } from './schedule.js';
 
-export interface UpkeepRequest extends Request, Partial<Pick<SummaryRequest, 'constrained'>> {
+export interface RefreshRequest extends Request, Partial<Pick<SummaryRequest, 'constrained'>> {
   quote: Quote;
   /** What it costs if all goes as planned. */
   expected: Spend;
 }
 
-/** The next refresh or early summary, if nothing happens before its time. `params` are those of the next turn. */
-export function nextUpkeep(thread: Thread, plan: Plan, params: Params, now: number): Upkeep | undefined {
-  const { cached, keeping, setup, task } = thread;
+/** The next refresh, if nothing happens before its time. `params` are those of the next turn. */
+export function nextRefresh(thread: Thread, plan: Plan, params: Params, now: number): Refresh | undefined {
+  const { cached, caching, setup, task } = thread;
   const { end } = (lineOf(thread).at(-1) as Thread).task;
-  if (!isAuto(thread, plan) || thread.trial || keeping.upkeep || keeping.draft || cached?.refreshMissed)
+  if (!isAuto(thread, plan) || thread.trial || caching.refresh || caching.draft || cached?.refreshMissed)
     return undefined;
   // After a hand-off or a deployment the next turn has another prefix, and at a limit there is no next turn.
   if (setup?.model !== plan.target.model || setup.prefix !== plan.target.prefixId) return undefined;
@@ -30,11 +30,11 @@ export function nextUpkeep(thread: Thread, plan: Plan, params: Params, now: numb
   const earliest = Math.max(now, cached?.notBefore ?? now);
   const situation = { ...situationOf(thread, plan, params, earliest), entries: entriesToKeep(thread) };
   if (end && situation.keepWarmMs === 0) return undefined;
-  const upkeep = upkeepFor(situation, {
+  const refresh = refreshFor(situation, {
     idle: end && { since: end.at, finished: end.status !== 'waiting' },
     canSummarize: (entry) => canSummarize(thread, plan, params, entry),
   });
-  return upkeep && { ...upkeep, at: Math.max(upkeep.at, earliest) };
+  return refresh && { ...refresh, at: Math.max(refresh.at, earliest) };
 }
 
 function canSummarize(thread: Thread, plan: Plan, params: Params, entry: CacheEntry): boolean {
@@ -44,21 +44,21 @@ function canSummarize(thread: Thread, plan: Plan, params: Params, entry: CacheEn
   if (messages[entry.messages]?.role !== 'assistant' || messages[entry.messages - 1]?.role === 'assistant')
     return false;
   if (!isWorthASummary(thread, plan, cutFor(thread, plan, 'recent'))) return false;
-  const request = upkeepRequest(thread, plan, params, { type: 'summary', entry });
-  return request !== undefined && admitUpkeep(plan, request.quote) !== undefined;
+  const request = refreshRequest(thread, plan, params, { type: 'summary', entry });
+  return request !== undefined && admitRefresh(plan, request.quote) !== undefined;
 }
 
 /** Nothing, if the next turn's parameters are not those that the entry was written under. */
-export function upkeepRequest(
+export function refreshRequest(
   thread: Thread,
   plan: Plan,
   params: Params,
-  upkeep: Omit<Upkeep, 'at'>,
-): UpkeepRequest | undefined {
-  const { type, entry } = upkeep;
+  refresh: Omit<Refresh, 'at'>,
+): RefreshRequest | undefined {
+  const { type, entry } = refresh;
   const request =
     type === 'refresh'
-      ? refreshRequest(thread, plan, params, entry)
+      ? requestForNoOutput(thread, plan, params, entry)
       : summaryRequest(thread, plan, params, {
           from: Math.min(cutFor(thread, plan, 'recent').from, entry.messages),
           entry,
@@ -79,7 +79,7 @@ export function upkeepRequest(
 }
 
 /** The request that wrote the entry, but for no output. */
-function refreshRequest(thread: Thread, plan: Plan, params: Params, entry: CacheEntry): Request {
+function requestForNoOutput(thread: Thread, plan: Plan, params: Params, entry: CacheEntry): Request {
   const messages = thread.messages.slice(0, entry.messages);
   const body = formatted(thread, plan, baseOf(thread, plan, omit(params, 'diagnostics'), messages));
   // The API rejects `max_tokens: 0` beside anything that calls for output. One token renews an entry as well.
@@ -88,10 +88,10 @@ function refreshRequest(thread: Thread, plan: Plan, params: Params, entry: Cache
 }
 
 /**
- * Upkeep must never be what stops a task. So its worst case, a miss, has to leave room for that of the next turn. And
+ * A refresh must never be what stops a task. So its worst case, a miss, has to leave room for that of the next turn. And
  * since it saves dollars by spending tokens, it stays within the first half of any limit on tokens.
  */
-export function admitUpkeep({ budgets }: Plan, quote: Quote): Extract<Admission, { type: 'send' }> | undefined {
+export function admitRefresh({ budgets }: Plan, quote: Quote): Extract<Admission, { type: 'send' }> | undefined {
   if (budgets.some(({ limits, task }) => tokensUsed(task) + quote.prompt > limits.tokens / 2)) return undefined;
   if (admit(budgets, withNextTurn(quote)).type !== 'send') return undefined;
   const admission = admit(budgets, quote);
