@@ -13,10 +13,11 @@ import { tmpdir } from 'node:os';
 import { basename } from 'node:path';
 import { call } from 'stopwise/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { blocksOf } from '../support/pages.js';
 import { exec, README_SCRIPT, ROOT, sandbox } from '../support/programs.js';
 
 const temp = mkdtempSync(`${tmpdir()}/stopwise-package-`);
-const example = /```ts\n([\s\S]*?)```/.exec(readFileSync(`${ROOT}README.md`, 'utf8'))[1];
+const example = blocksOf('README.md', 'ts')[0];
 const tarball = `${temp}/stopwise-${JSON.parse(readFileSync(`${ROOT}package.json`, 'utf8')).version}.tgz`;
 
 async function succeed(file, args, cwd) {
@@ -95,6 +96,47 @@ describe.each([
       '--noEmit --strict --exactOptionalPropertyTypes --noUncheckedIndexedAccess --target es2022 example.ts';
     for (const resolution of ['--module nodenext', '--module esnext --moduleResolution bundler']) {
       await succeed('npx', ['tsc', ...`${strict} ${resolution}`.split(' ')], dir);
+    }
+  });
+});
+
+describe('in a CommonJS project', () => {
+  const dir = `${temp}/commonjs`;
+  beforeAll(async () => {
+    mkdirSync(dir);
+    writeFileSync(`${dir}/package.json`, '{"type":"commonjs"}');
+    await install(dir, '@anthropic-ai/sdk@1.25', 'zod@4', tarball, 'jest@30', 'typescript@5', '@types/node@20');
+  });
+
+  test("passes the recipe's test under Jest, with no flag and no configuration", async () => {
+    writeFileSync(`${dir}/refund.test.js`, blocksOf('docs/recipes.md', 'js')[0]);
+    cpSync(`${ROOT}test/package/commonjs.cjs`, `${dir}/commonjs.test.js`);
+    const results = JSON.parse(await succeed('npx', ['jest', '--runInBand', '--json'], dir));
+    expect(results).toMatchObject({ numPassedTestSuites: 2, numPendingTests: 0 });
+  });
+
+  test('needs no require(esm), and mixes with the ES build', async () => {
+    cpSync(`${ROOT}test/package/mixed.cjs`, `${dir}/mixed.js`);
+    const asOnEarlyNode20 = process.features.require_module ? ['--no-experimental-require-module'] : [];
+    expect(await succeed(process.execPath, [...asOnEarlyNode20, 'mixed.js'], dir)).toBe('Both ways.\n');
+  });
+
+  test("finds each entry point's types, and they match the SDK's, under node10 and node16", async () => {
+    const source = `import type Anthropic from '@anthropic-ai/sdk';
+      import { createAgent } from 'stopwise';
+      import { fileStore } from 'stopwise/node';
+      import { mockClaude } from 'stopwise/testing';
+      ${['ui', 'mcp', 'postgres'].map((entry) => `export * as ${entry} from 'stopwise/${entry}';`).join('')}
+      const client: Anthropic = mockClaude([]).client();
+      // @ts-expect-error
+      createAgent({ client, model: 'claude-sonnet-5-6', store: fileStore('runs') }).run(7);`;
+    writeFileSync(`${dir}/example.ts`, source);
+    for (const resolution of ['--module commonjs --moduleResolution node10 --skipLibCheck', '--module node16']) {
+      await succeed(
+        'npx',
+        `tsc --noEmit --strict --target es2022 --types node ${resolution} example.ts`.split(' '),
+        dir,
+      );
     }
   });
 });

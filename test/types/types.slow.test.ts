@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { compile } from '../support/compile.js';
+import { fileNameOf } from '../support/pages.js';
 
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
 
@@ -13,7 +14,7 @@ test('every snippet in the docs compiles, and one that is wrong would not', asyn
   const docs = readdirSync(new URL('../../docs', import.meta.url)).filter((name) => name.endsWith('.md'));
   const snippets = ['README.md', 'CONTRIBUTING.md', ...docs.map((name) => `docs/${name}`)].flatMap((path) =>
     [...read(path).matchAll(/^```ts\n([\s\S]*?)^```/gm)].map(([, code], i) => [
-      `${path.replace(/\W/g, '-')}-${i + 1}.ts`,
+      fileNameOf(code) ?? `${path.replace(/\W/g, '-')}-${i + 1}.ts`,
       code,
     ]),
   );
