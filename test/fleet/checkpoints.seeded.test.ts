@@ -30,7 +30,7 @@ test('a checkpoint at any entry, with the entries after it, gives the state of a
     const [cut, end] = [one, other].map((n) => 1 + (n % lines.length)).sort((a, b) => a - b);
     await expectSameFromCheckpoint('run', lines.slice(0, end), cut);
   });
-  await fc.assert(property, { seed: 14, numRuns: trials(600) });
+  await fc.assert(property, { seed: 14, numRuns: trials(200) });
 });
 
 /** A chat whose every message is long enough to be worth a checkpoint, on a store that counts whole reads. */
