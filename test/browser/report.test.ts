@@ -181,7 +181,9 @@ test('search steps through its matches and scrolls to each, and a link opens a t
     await page.goto(`${url}#${id}`);
     expect(await page.innerText(`#${id}`)).toContain(text);
     expect(await page.getAttribute(`#${id} > .body > .about .permalink`, 'href')).toBe(`#${id}`);
-    await eventually(async () => expect((await page.locator(`#${id}`).boundingBox()).y).toBeLessThan(100));
+    // It stays in view as the turns above it are unpacked.
+    await eventually(async () => expect(await page.locator('.turn').count()).toBe(120));
+    expect(Math.abs((await page.locator(`#${id}`).boundingBox()).y - 64)).toBeLessThan(50);
   }
 });
 

@@ -27,6 +27,13 @@ export const percent = (share: number): string => `${Number((share * 100).toFixe
 export const legend = (...keys: [kind: string, label: string][]): Html =>
   html`<ul class="legend">${keys.map(([kind, label]) => html`<li><i class="key ${kind}"></i>${label}</li>`)}</ul>`;
 
+/**
+ * Markup that stays in a comment until the page has opened, which spares the browser building it first. It keeps room
+ * for `rows` rows of the transcript. No text can end the comment, because every `>` in text is escaped.
+ */
+export const packed = (markup: Part, rows: number): Html =>
+  html`<div class="packed" style="--rows:${rows}"><!-- ${markup} --></div>`;
+
 /** One of the page's panels. Its title is the question that it answers. */
 export const section = (id: string, title: string, body: Part, aside?: Part): Html =>
   html`<section class="card" id="${id}" aria-labelledby="${id}-title"><header><h2 id="${id}-title">${title}</h2>${aside}</header>${body}</section>`;

@@ -23,42 +23,44 @@ import {
 } from '../story/wording.js';
 import { brief } from '../terminal.js';
 import { blockHtml, clock, comparedInputs, inputHtml, json, labelled, prose, resultHtml } from './blocks.js';
-import { badge, fold, type Html, html, type Part, section } from './html.js';
+import { badge, fold, type Html, html, type Part, packed, section } from './html.js';
 import { anchorOf, callLink, hrefOf, turnLink, turnName } from './links.js';
 
 /** A thread with more turns than this opens folded, but for its last. */
 const UNFOLDED_TURNS = 12;
-/**
- * Past this, a folded turn's markup stays in a comment until it is wanted, which spares the browser building it.
- * No text can end the comment, because every `>` in text is escaped.
- */
+/** A run with more turns than this is slow to build all at once, so most of it is packed. */
 export const LONG_TURNS = 100;
+/** How many entries the page unpacks at a time. */
+const BATCH = 20;
 
 export function transcriptSection({ thread, run }: Story): Html {
   const buttons = html`<div class="buttons"><button id="expand" data-action="expand">Expand all</button><button id="collapse" data-action="collapse">Collapse all</button></div>`;
   const items = threadHtml(thread, run.createdAt);
   const long = thread.turns.length > LONG_TURNS;
-  return section(
-    'transcript',
-    'Transcript',
-    html`<div id="items" class="searched${long && ' long'}">${items}</div>`,
-    buttons,
+  const list = html`<div id="items" class="searched${long && ' long'}">${long ? inBatches(items) : items}</div>`;
+  return section('transcript', 'Transcript', list, buttons);
+}
+
+/** The first entries and the last are there from the start, since a reader looks at those first. */
+function inBatches(items: readonly Part[]): Part {
+  const middle = items.slice(BATCH, -BATCH);
+  const batches = Array.from({ length: Math.ceil(middle.length / BATCH) }, (_, i) =>
+    middle.slice(i * BATCH, (i + 1) * BATCH),
   );
+  return [items.slice(0, BATCH), batches.map((batch) => packed(batch, batch.length)), items.slice(-BATCH)];
 }
 
 const dayOf = (at: number): string => dateOf(at).slice(0, 10);
 
-function threadHtml(thread: Thread, since: number): Part {
-  const { items, turns, parent } = thread;
+function threadHtml(thread: Thread, since: number): Part[] {
+  const { items, turns } = thread;
   const showsModel = new Set(turns.map(({ request }) => request.model)).size > 1;
   return items.map((item, i) => {
     const newDay =
       dayOf(item.at) !== dayOf(items[i - 1]?.at ?? since) && html`<p class="item day">${dayOf(item.at)}</p>`;
     if (item.type !== 'turn') return [newDay, noteHtml(item)];
     const open = item === turns.at(-1) || turns.length <= UNFOLDED_TURNS;
-    const body = turnBody(item);
-    const packed = !open && !parent && turns.length > LONG_TURNS;
-    return html`${newDay}<details class="item turn${item.undone && ' undone'}" id="${anchorOf(item)}"${open && html` open`}>${turnSummary(item, showsModel)}<div class="body">${packed ? html`<!-- ${body} -->` : body}</div></details>`;
+    return html`${newDay}<details class="item turn${item.undone && ' undone'}" id="${anchorOf(item)}"${open && html` open`}>${turnSummary(item, showsModel)}<div class="body">${turnBody(item)}</div></details>`;
   });
 }
 

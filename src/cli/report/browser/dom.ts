@@ -10,12 +10,20 @@ export const one = <E extends HTMLElement = HTMLElement>(selector: string, withi
 export const packedIn = (box: Element): string | undefined =>
   box.firstChild instanceof Comment ? box.firstChild.data : undefined;
 
+/** Replaces all that `box` holds with its packed markup. */
 export function unpack(box: Element): void {
   const markup = packedIn(box);
   if (markup !== undefined) box.innerHTML = markup;
 }
 
-export const turnBodies = (): HTMLElement[] => all('#items > .turn > .body');
+/** The batches of the transcript that are still packed. */
+export const packedBatches = (): HTMLElement[] => all('#items > .packed');
+
+export function unpackBatch(batch: HTMLElement): void {
+  batch.outerHTML = packedIn(batch) ?? '';
+}
+
+export const unpackTranscript = (): void => packedBatches().forEach(unpackBatch);
 
 /** Opens all that hides an element, and returns the `details` that it had to open. */
 export function reveal(element: Element): HTMLDetailsElement[] {

@@ -1,10 +1,10 @@
 // Follows a link to a turn or a call, which may be folded, packed or hidden by a search.
-import { packedIn, reveal, turnBodies, unpack } from './dom.js';
+import { packedBatches, packedIn, reveal, unpackBatch } from './dom.js';
 
 function find(id: string): HTMLElement | null {
   if (!document.getElementById(id)) {
-    const holder = turnBodies().find((body) => packedIn(body)?.includes(` id="${id}"`));
-    if (holder) unpack(holder);
+    const holder = packedBatches().find((batch) => packedIn(batch)?.includes(` id="${id}"`));
+    if (holder) unpackBatch(holder);
   }
   return document.getElementById(id);
 }
@@ -14,7 +14,6 @@ export function showTarget(): void {
   // This decodes as `decodeURIComponent` does, but takes a mistyped address without throwing.
   const target = find(new URLSearchParams(`id=${location.hash.slice(1)}`).get('id') ?? '');
   if (!(target instanceof HTMLDetailsElement)) return;
-  if (target.lastElementChild) unpack(target.lastElementChild);
   reveal(target);
   target.scrollIntoView();
   target.querySelector('summary')?.focus({ preventScroll: true });

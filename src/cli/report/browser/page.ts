@@ -1,13 +1,25 @@
 // The report's script. It runs in the browser, and the build bundles it for the page to carry.
-import { all, one, press, turnBodies, unpack } from './dom.js';
+import { all, one, packedBatches, press, unpackBatch, unpackTranscript } from './dom.js';
 import { follow, showTarget } from './links.js';
 import { watchChart, watchTimeline, zoom } from './readings.js';
 import { watchSearch } from './search.js';
 
 const COPIED_MS = 1500;
 
+/** One batch a frame, so that the page answers its reader meanwhile. */
+function unpackGradually(): void {
+  requestAnimationFrame(() =>
+    setTimeout(() => {
+      const [batch] = packedBatches();
+      if (!batch) return;
+      unpackBatch(batch);
+      unpackGradually();
+    }),
+  );
+}
+
 function unfoldAll(open: boolean): void {
-  if (open) turnBodies().forEach(unpack);
+  unpackTranscript();
   for (const details of all<HTMLDetailsElement>('#items details')) details.open = open;
 }
 
@@ -45,8 +57,8 @@ document.addEventListener('click', (event) => {
   // A link to the address that the page already has fires no `hashchange`.
   else if (control instanceof HTMLAnchorElement && control.hash === location.hash) follow(control.hash);
 });
-document.addEventListener('toggle', ({ target }) => all(':scope > .body', target as Element).forEach(unpack), true);
 addEventListener('hashchange', showTarget);
+addEventListener('load', unpackGradually);
 
 all('.plot').forEach(watchChart);
 all('#timeline').forEach(watchTimeline);

@@ -1,5 +1,5 @@
 // Finds text in the prompts and the transcript, and steps through the matches.
-import { all, one, reveal, turnBodies, unpack } from './dom.js';
+import { all, one, reveal, unpackTranscript } from './dom.js';
 
 /** A common word in a long run has hundreds of thousands of matches, which nobody steps through. */
 const MOST_MATCHES = 10_000;
@@ -15,7 +15,7 @@ interface Match {
 
 /** Leaves out the page's own labels, and the gists, which repeat what is below them. */
 function searchedTexts(): Text[] {
-  turnBodies().forEach(unpack);
+  unpackTranscript();
   const skipped = '.gist, .figures, .more, .about, time, h3, h4, .turn > summary > b';
   return all('.searched').flatMap((region) => {
     const walker = document.createTreeWalker(region, NodeFilter.SHOW_TEXT | NodeFilter.SHOW_ELEMENT, (node) => {
