@@ -209,7 +209,7 @@ test('it says which run this is, where the money went, what the model was given 
   );
   expect((await rows('#misses li')).sort()).toEqual([
     expect.stringMatching(/^Turn 3 It expired in a pause of 42m.* \+\$0\.04/),
-    expect.stringMatching(/^Turn 5 The (system prompt|tools) changed.* \+\$0\.04/),
+    expect.stringMatching(/^Turn 5 The tools changed.* \+\$0\.04/),
   ]);
 
   expect(await rows('.prompts :is(del, ins)')).toEqual([

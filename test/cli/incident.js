@@ -68,6 +68,7 @@ export async function incident(store, id, pass) {
   const billing = createAgent({
     client,
     model,
+    cache: '5m',
     system: `You work in billing, and can move money.\n${RULES}`,
     tools: [
       define('refund', 'Refunds an order to the card that paid for it.', takes(3000, timeout), { approval: true }),

@@ -3,8 +3,9 @@
 import type { CacheMiss as Diagnosis } from '../../events.js';
 import { livesAt } from '../../loop/cache/policy.js';
 import type { Thread as CoreThread } from '../../loop/state.js';
+import { same } from '../../util/json.js';
 import { duration } from '../format.js';
-import type { CacheMiss, EventOf, Note, Turn } from './story.js';
+import type { CacheMiss, EventOf, Note, Setup, Turn } from './story.js';
 
 /** The shortest lifetime of a cache entry. */
 const LIFETIME_MS = 300_000;
@@ -55,12 +56,20 @@ function causeOf(between: readonly Note[], { cached, task }: CoreThread, pauseMs
   const noticed = (code: string): boolean => between.some((note) => note.type === 'notice' && note.code === code);
   if (noticed('failover')) return 'The run failed over';
   if (cached?.lostTo) return CAUSES[cached.lostTo];
-  if (between.some((note) => note.type === 'setup' && !note.appended))
-    return 'The prompt, the tools or the model changed';
+  // A change that also drops the thinking leaves the loop nothing to compare, so the setups tell what it was.
+  const setup = between.findLast((note) => note.type === 'setup');
+  if (setup && setup.model !== setup.previous?.model) return CAUSES.model_changed;
+  if (setup && !setup.appended) return changeOfPrompt(setup);
   if (!cached) return 'The history was rewritten';
   const alive = cached.entries.some((entry) => request && livesAt(entry, request.at));
   if (pauseMs >= LIFETIME_MS && !alive) return `It expired in a pause of ${duration(pauseMs)}`;
   if (request?.cache?.ttl === '1h' && cached.entries.at(-1)?.ttl === '5m')
     return 'It was written again, to last an hour';
   return CAUSES[request?.cache && cached.settings !== request.cache.settings ? 'params_changed' : 'unknown'];
+}
+
+function changeOfPrompt({ prompt, previous }: Setup): string {
+  if (!prompt || !previous?.prompt) return 'The system prompt or the tools changed';
+  // The tools come first in a request, so a change to them loses more.
+  return CAUSES[same(prompt.tools, previous.prompt.tools) ? 'system_changed' : 'tools_changed'];
 }
