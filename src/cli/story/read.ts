@@ -208,7 +208,11 @@ class Reader {
     };
     this.#setups.set(core, setup);
     thread.setups.push(setup);
-    if (setup.previous) addNote(thread, setup);
+    if (!setup.previous) return;
+    // The notice that a change dropped the thinking is stored ahead of the change, but only makes sense after it.
+    const notes = openTurn(thread)?.notes ?? thread.items;
+    const last = notes.at(-1);
+    notes.splice(last?.type === 'notice' && last.code === 'thinking_dropped' ? -1 : notes.length, 0, setup);
   }
 
   #interruptCalls(core: CoreThread, at: number): void {
