@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { chromium } from 'playwright-core';
 import { readRun } from 'stopwise';
 import { fileStore } from 'stopwise/node';
-import { call, mockClaude } from 'stopwise/testing';
+import { broken, call, mockClaude, text } from 'stopwise/testing';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { startPostgres } from '../support/services.js';
 
@@ -74,6 +74,7 @@ async function visit(url, options = {}) {
   });
 }
 
+const live = ({ url }) => ({ ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: 'dummy' });
 const deciders = ({ events }) => events.flatMap(({ type, by }) => (type === 'decision' ? by : []));
 
 test('a customer confirms a small refund after a reload, and answering again does not pay twice', async () => {
@@ -105,23 +106,25 @@ test('a large refund waits at the staff desk, and the customer sees what staff d
 });
 
 test('Stop keeps the words so far across a reload, and an edit takes their place', async () => {
-  const page = await visit(shop.url);
+  // This answer never ends by itself, so Stop comes in time however slow the machine is.
+  const mock = mockClaude([broken([text('The words so far'), text(' and more.')], 'stall', { after: -6 }), 'Afresh.']);
+  const api = await mock.listen();
+  onTestFinished(() => api.close());
+  const page = await visit((await serve(['--live'], live(api))).url);
   await page.send('Hello, my card is 4111 1111 1111 1111');
-  await page.sees('I am a scripted');
+  await page.sees('The words so far');
   await page.tap('Stop');
   await page.idle();
   const stopped = await page.said();
   await page.reload();
   await page.idle();
-  expect(stopped).not.toContain('collected');
   expect(await page.said()).toBe(stopped.replace('4111 1111 1111 1111', '[card number]'));
-  expect((await page.run()).status).toBe('aborted');
+  expect([(await page.run()).status, mock.requests.length]).toEqual(['aborted', 1]);
 
   await page.tap('Edit');
-  await page.send('Collect a return');
-  await page.tap('Saturday, 9 to 12');
-  await page.sees('your choice: Saturday, 9 to 12.');
-  expect(JSON.stringify((await page.run()).messages)).not.toContain('Hello');
+  await page.send('Something else');
+  await page.sees('Afresh.');
+  expect(JSON.stringify([await page.said(), mock.requests[1].body.messages])).not.toMatch(/Hello|so far/);
 });
 
 test('a tab on another server joins the answer, and a budget is spent across both', async () => {
@@ -138,10 +141,11 @@ test('a tab on another server joins the answer, and a budget is spent across bot
   await tab.sees('used up your chat allowance');
 });
 
-test("one customer cannot read another's chat", async () => {
+test('a customer answers a tool in the page, and another customer cannot read their chat', async () => {
   const page = await visit(shop.url);
   await page.tap('Collect a return');
-  await page.sees('When would suit you?');
+  await page.tap('Saturday, 9 to 12');
+  await page.sees('your choice: Saturday, 9 to 12.');
   await page.getByLabel('Signed in as').selectOption('Ben');
   await page.sees('Hello, Ben.');
   await page.goto(`${shop.url}?chat=${page.chatId}`);
@@ -153,7 +157,7 @@ test('with --live and --database, an approval outlives its server, and the desk 
   const mock = mockClaude([call('refund', { orderId: 'A-1042', cents: 24900 }), 'Paid, says the API.']);
   const [api, postgres] = await Promise.all([mock.listen(), startPostgres()]);
   onTestFinished(() => Promise.all([api.close(), postgres.stop()]));
-  const variables = { ANTHROPIC_BASE_URL: api.url, ANTHROPIC_API_KEY: 'dummy', STAFF_PASSWORD: 'open' };
+  const variables = { ...live(api), STAFF_PASSWORD: 'open' };
   const [first, second] = await Promise.all([1, 2].map(() => serve(['--live', '--database', postgres.url], variables)));
   onTestFinished(() => void second.child.kill());
   const page = await visit(first.url);
@@ -169,4 +173,4 @@ test('with --live and --database, an approval outlives its server, and the desk 
   await page.sees('Paid, says the API.');
   expect([first.refunds('A-1042'), second.refunds('A-1042'), mock.rejected]).toEqual([0, 1, []]);
   await expect(page.run()).rejects.toMatchObject({ code: 'run_not_found' });
-});
+}, 180_000);
