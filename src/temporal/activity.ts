@@ -1,28 +1,38 @@
 // The one activity. It owns the run, gives the agent one command, and passes on the mail until the task stops.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@temporalio/activity';
-import type { Run } from '../agent.js';
 import { type ErrorCode, StopwiseError } from '../errors.js';
 import type { RunEvent } from '../events.js';
-import type { Input } from '../options.js';
-import type { Status } from '../outcome.js';
+import type { State } from '../loop/state.js';
+import type { Input, SharedBudget } from '../options.js';
+import type { Ignored } from '../outcome.js';
+import { DISPATCH, type Dispatch } from '../run/dispatch.js';
+import { peek } from '../run/peek.js';
 import { readRun } from '../run/read.js';
 import { codeOf } from '../stores/failures.js';
-import { storeOf } from '../stores/snapshot.js';
+import { withOpenWriter } from '../stores/snapshot.js';
 import type { RunWriter, Store } from '../stores/store.js';
+import type { Json } from '../util/json.js';
 import { clip, describe } from '../util/text.js';
+import { Courier } from './courier.js';
+import { Halt } from './halt.js';
 import { Handover } from './handover.js';
 import { watchMail } from './mail.js';
 import type { Shared } from './options.js';
-import { inputIdsOf, plan } from './plan.js';
-import type { Mail, Step, StepResult } from './protocol.js';
+import { unpackBudget, unpackDecisions } from './packing.js';
+import { planFor } from './plan.js';
+import type { Queued, Receipt, Step, StepResult } from './protocol.js';
+
+type Made<T> = T | PromiseLike<T>;
 
 export interface Setup<Output = unknown, Deps = unknown> extends Shared<Output, Deps> {
   /** Makes a run's `deps`, each time this worker takes the run up. Default: none. */
-  deps?: ((runId: string) => NoInfer<Deps> | PromiseLike<NoInfer<Deps>>) | undefined;
+  deps?: ((runId: string) => Made<NoInfer<Deps>>) | undefined;
+  /** Names a run's shared budget, for each request that brings none of its own. Default: the agent's budget. */
+  budget?: ((runId: string, metadata: Json | undefined) => Made<SharedBudget | undefined>) | undefined;
   /** Gets the events of every run on this worker. Default: none. */
   onEvent?: ((event: RunEvent<NoInfer<Output>>) => void) | undefined;
-  /** How long a worker that is shutting down lets calls under way finish, in milliseconds. Default: 20,000. */
+  /** How long a worker that is shutting down lets the writes in flight finish, in milliseconds. Default: 20,000. */
   drainMs?: number | undefined;
 }
 
@@ -44,7 +54,7 @@ export async function performStep(setup: Setup, context: Context, step: Step): P
   try {
     writer = await own(setup.store, step.id, handover.signal);
     if (!writer) return MOVED;
-    return await drive(setup, context, step, storeOf(handover.guard(step.id, writer)), handover, done.signal);
+    return await drive(setup, context, step, handover.guard(step.id, writer), handover, done.signal);
   } catch (error) {
     if (codeOf(error) === 'journal_damaged') return failure(error, 0);
     throw error;
@@ -56,11 +66,11 @@ export async function performStep(setup: Setup, context: Context, step: Step): P
   }
 }
 
-/** Waits out the last owner's lease here, where Temporal would back off and log a failure each time. */
+/** The last owner's lease may not have ended yet. To wait here is quicker and quieter than to fail and be retried. */
 async function own(store: Store, id: string, gone: AbortSignal): Promise<RunWriter | undefined> {
   while (!gone.aborted) {
     try {
-      return await store.open(id);
+      return await store.open(id, { fromCheckpoint: true });
     } catch (error) {
       if (codeOf(error) !== 'run_busy') throw error;
       await sleep(BUSY_MS);
@@ -70,71 +80,100 @@ async function own(store: Store, id: string, gone: AbortSignal): Promise<RunWrit
 }
 
 async function drive(
-  { agent, deps, onEvent }: Setup,
+  setup: Setup,
   context: Context,
   step: Step,
-  store: Store,
+  writer: RunWriter,
   handover: Handover,
   done: AbortSignal,
 ): Promise<StepResult> {
+  const { agent, store, onEvent } = setup;
   const { id, command } = step;
-  const stored = (await store.read(id)) && (await readRun(store, id));
-  const next = plan(id, command, stored);
-  if ('ended' in next) return { status: next.ended, steered: command.type === 'steer' ? 1 : 0 };
-
-  const stop = new AbortController();
-  if (next.abort || command.cancelled) stop.abort();
-  const known = inputIdsOf(stored);
-  if (command.type === 'steer' && next.target === command.text) known.add(command.inputId);
-  const steering: Mail['steering'] = [];
-  const sent: (boolean | Promise<boolean>)[] = [];
-  let run: Run<unknown> | undefined;
-  function deliver(): void {
-    if (!run || stop.signal.aborted) return;
-    for (const { text, inputId } of steering.splice(0)) sent.push(known.has(inputId) || run.steer(text, inputId));
-  }
-  /** Steering is taken in order, so what is safe to forget is all before the first that was not. */
-  async function steered(): Promise<number> {
-    const taken = [...(await Promise.all(sent)), false].indexOf(false);
-    return command.type === 'steer' && known.has(command.inputId) ? Math.max(1, taken) : taken;
-  }
-
-  const hasMoved = (status: Status): boolean => status === 'aborted' && handover.begun && !stop.signal.aborted;
-  const gone = whenAborted(handover.signal);
+  const stored = await peek(store, id);
+  const isRetry = context.info.attempt > 1 || command.begun === true;
+  const plan = planFor(id, command, stored, isRetry);
+  if ('ended' in plan) return { status: plan.ended, steered: command.type === 'steer' ? 1 : 0 };
   if (handover.signal.aborted) return MOVED;
+
+  const gone = whenAborted(handover.signal);
+  const halt = new Halt(plan);
+  done.addEventListener('abort', () => halt.end());
+  if (command.cancelled) halt.cancel(command.cancelled);
+  const courier = new Courier(command, plan, stored?.state, (error) =>
+    context.log.warn('A steer was dropped, because beforeInput threw', { reason: describe(error) }),
+  );
   const caughtUp = watchMail(context, step, done, (mail) => {
-    steering.push(...mail.steering);
-    deliver();
-    if (mail.cancel) stop.abort();
+    if (!halt.wanted) courier.add(mail.steering);
+    if (mail.cancel) halt.cancel(mail.cancel);
     else if (mail.leave) handover.begin();
   });
   await Promise.race([caughtUp, gone]);
-  // A cancelled task runs nothing, so `deps` that fail or hang must not keep it from ending, nor a worker from leaving.
-  const unneeded = stop.signal.aborted || handover.signal.aborted;
-  const made = unneeded ? undefined : await Promise.race([deps?.(id), gone, whenAborted(stop.signal)]);
-  const options = { ...next.options, deps: made, signal: stop.signal };
+  const supplies = handover.signal.aborted
+    ? {}
+    : await Promise.race([suppliesFor(setup, step, stored?.state, halt), gone]);
   if (handover.signal.aborted) return MOVED;
 
+  const receipt: Receipt = {};
+  const inputId = 'inputId' in plan.options ? plan.options.inputId : undefined;
+  function watch(event: RunEvent): unknown {
+    courier.watch(event);
+    if (event.type === 'input_rejected' && inputId !== undefined && event.inputId === inputId)
+      receipt.rejected = { inputId, reason: clip(event.reason, 10_000) };
+    // A run that moves to another worker has not ended.
+    return event.type === 'end' && handover.hasMoved(event.status) ? undefined : onEvent?.(event);
+  }
+  const dispatch: Dispatch = { screenings: courier.screenings, staysStopped: plan.staysStopped ?? false };
+  const options = { ...plan.options, ...supplies, signal: halt.signal, onEvent: watch, [DISPATCH]: dispatch };
+
   try {
-    run = agent.with({ store }).start(next.target as Input, {
-      ...options,
-      // A run that moves to another worker has not ended.
-      onEvent: onEvent && ((event) => (event.type === 'end' && hasMoved(event.status) ? undefined : onEvent(event))),
-    });
+    const run = agent.with({ store: withOpenWriter(store, writer) }).start(plan.target as Input, options);
     handover.follow(run);
+    halt.follow(run);
     gone.then(run.abort);
-    deliver();
-    const { status } = await run.outcome;
-    return { status: hasMoved(status) ? 'moved' : status, steered: await steered() };
+    if (!halt.wanted) courier.deliverTo(run);
+    const { status, ignored } = await run.outcome;
+    if (handover.hasMoved(status)) return { ...MOVED, steered: await courier.count() };
+    receipt.ignored = ignored && isRetry ? await withoutOwn(ignored, store, id, command) : ignored;
+    return { status, steered: await courier.count(), ...receipt };
   } catch (error) {
-    if (handover.signal.aborted) return { ...MOVED, steered: await steered() };
+    if (handover.signal.aborted) return { ...MOVED, steered: await courier.count() };
     if (error instanceof StopwiseError && PASSING.includes(error.code)) throw error;
-    return failure(error, await steered());
+    return failure(error, await courier.count());
   }
 }
 
-function whenAborted(signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => signal.addEventListener('abort', () => resolve()));
+/** The options that the application makes on the worker. If they fail or hang, a cancelled task ends without them. */
+async function suppliesFor(
+  { store, deps, budget }: Setup,
+  { id, command }: Step,
+  state: State | undefined,
+  halt: Halt,
+): Promise<{ deps?: unknown; budget?: SharedBudget | undefined }> {
+  if (halt.signal.aborted) return {};
+  const sent = unpackBudget(store, 'budget' in command ? command.budget : undefined);
+  const { metadata } = state?.header ?? (command as { metadata?: Json });
+  const make = async () => ({ deps: await deps?.(id), budget: sent ?? (await budget?.(id, metadata)) });
+  try {
+    return (await Promise.race([make(), whenAborted(halt.signal)])) ?? {};
+  } catch (error) {
+    if (!halt.isEarly) throw error;
+    halt.abort();
+    return {};
+  }
+}
+
+/** An earlier attempt may have recorded the command's decisions. This one finds them made, but they did count. */
+async function withoutOwn(ignored: Ignored[], store: Store, id: string, command: Queued): Promise<Ignored[]> {
+  const decisions = command.type === 'decide' ? unpackDecisions(command.decisions) : {};
+  const made = (await readRun(store, id)).events.filter((event) => event.type === 'decision');
+  return ignored.filter(({ callId }) => {
+    const { type, by } = decisions[callId] ?? {};
+    return !made.some((event) => event.callId === callId && event.decision === type && event.by === by);
+  });
+}
+
+function whenAborted(signal: AbortSignal): Promise<undefined> {
+  return new Promise((resolve) => signal.addEventListener('abort', () => resolve(undefined)));
 }
 
 /** Misuse, or a hook that threw. As outside Temporal, the caller hears of it and the run can be resumed. */

@@ -1,29 +1,45 @@
 import { createHash } from 'node:crypto';
 import type { Client } from '@temporalio/client';
+import { configOf } from '../agent.js';
 import { invalidOption, StopwiseError } from '../errors.js';
-import type { Input, Limits, RunOptions } from '../options.js';
-import type { Decision, Outcome } from '../outcome.js';
-import { readRun, type StoredRun } from '../run/read.js';
+import type { StoredEvent } from '../events.js';
+import { isStopped } from '../loop/standing.js';
+import type { Input, ResumeOptions, RunOptions, SharedBudget } from '../options.js';
+import type { Decision, FinalCall, Outcome } from '../outcome.js';
+import { notFound } from '../run/codec.js';
+import type { Config } from '../run/config.js';
+import { checkCallIds } from '../run/decisions.js';
+import type { FollowOptions } from '../run/follow.js';
+import { contentOf } from '../run/opening.js';
+import { peek } from '../run/peek.js';
+import { peekRun, type StoredRun } from '../run/read.js';
+import { aBudget } from '../run/shared-budget.js';
 import { quote } from '../stores/failures.js';
 import { toLine } from '../stores/line.js';
+import { textOf } from '../util/api.js';
 import { copy, isObject } from '../util/json.js';
 import { aName, anObject, aSignal, check } from '../util/rules.js';
-import { pack } from './decisions.js';
-import { abortable, closing, latestExecution } from './executions.js';
+import { abortable, closing, latestExecution, receiptOf } from './executions.js';
+import { followWork } from './follow.js';
 import { checkShared, type Shared } from './options.js';
-import { bytesOf, type Command, MAX_BYTES, SIGNAL, WORKFLOW } from './protocol.js';
-import { checkArguments, checkCallIds, storedOutcome } from './stored.js';
+import { packBudget, packDecisions, unpackBudget } from './packing.js';
+import { bytesOf, type Command, MAX_BYTES, type Receipt, type SentBudget, SIGNAL, WORKFLOW } from './protocol.js';
+import { screener } from './screening.js';
+import { checkArguments, rejectedOutcome, storedOutcome, storedRejection } from './stored.js';
 
-export interface TemporalClientOptions<Output = unknown, Deps = unknown> extends Shared<Output, Deps> {
+export interface TemporalClientOptions<Output = unknown, Deps = unknown, Final = FinalCall>
+  extends Shared<Output, Deps, Final> {
   client: Client;
+  /** Makes a run's `deps` for `hooks.beforeInput`, which runs here before Temporal stores an input. Default: none. */
+  deps?: ((runId: string) => NoInfer<Deps> | PromiseLike<NoInfer<Deps>>) | undefined;
 }
 
-/** Every method but `outcome` and `status` resolves once Temporal has the request, whether or not a worker is up. */
-export interface TemporalClient<Output = string> {
+/** A method that sends a request resolves once Temporal has it, whether or not a worker is up. */
+export interface TemporalClient<Output = string, Final = FinalCall> {
   /** Starts a task, after any that the run has under way. Repeating `id` and `inputId` starts no second one. */
   start(
     input: Input,
-    options?: Pick<RunOptions, 'id' | 'inputId' | 'metadata' | 'history' | 'limits'>,
+    options?: Pick<RunOptions, 'id' | 'inputId' | 'replaces' | 'metadata' | 'history' | 'limits' | 'budget'>,
   ): Promise<{ id: string; inputId: string }>;
   /**
    * Waits until the run has nothing left to do, and gives the outcome of its latest task, or of that of `inputId`.
@@ -32,31 +48,46 @@ export interface TemporalClient<Output = string> {
   outcome(
     id: string,
     options?: { inputId?: string | undefined; signal?: AbortSignal | undefined },
-  ): Promise<Outcome<Output>>;
-  /** The status is `running` for as long as Temporal has work for the run, on a worker or waiting for one. */
-  status(id: string): Promise<Pick<StoredRun, 'status' | 'pending'>>;
-  /** Decides calls, by call id, and carries the task on unless it was cancelled. */
-  decide(id: string, decisions: Readonly<Record<string, Decision>>): Promise<void>;
-  /** Carries on a task that was cancelled, failed or reached a limit. */
-  resume(id: string, options?: { limits?: Limits | undefined }): Promise<void>;
+  ): Promise<Outcome<Output, Final>>;
+  /**
+   * The status is `running` for as long as Temporal has work for the run, on a worker or waiting for one. `deferred` is
+   * absent unless the task waits for such a call.
+   */
+  status(id: string): Promise<Pick<StoredRun, 'status' | 'pending' | 'deferred'>>;
+  /** As `followRun`, but it also waits for a worker to take the run up, and follows it from one worker to the next. */
+  follow(id: string, options?: FollowOptions): AsyncIterable<StoredEvent>;
+  /** Decides calls, by call id, and carries the task on unless it was cancelled, paused or stopped. */
+  decide(
+    id: string,
+    decisions: Readonly<Record<string, Decision>>,
+    options?: Pick<ResumeOptions, 'budget'>,
+  ): Promise<void>;
+  /** Carries on a task that was aborted, failed or reached a limit. */
+  resume(id: string, options?: Pick<ResumeOptions, 'limits' | 'budget'>): Promise<void>;
   /** Sends the model a message. If the task has ended, it is the next input. A repeated `steerId` is sent once. */
   steer(id: string, text: string, steerId?: string): Promise<void>;
-  /** Ends the task as `aborted`, and any that are queued behind it. */
+  /** Ends the task as `aborted`, at once, and any that are queued behind it. */
   cancel(id: string): Promise<void>;
+  /** As `cancel`, but the writes in flight finish first, and a task that is waiting stays so. */
+  pause(id: string): Promise<void>;
 }
 
 /** Drives an agent's runs on the workers of `taskQueue`. It calls no model and no tool itself. */
-export function temporalClient<Output, Deps>(options: TemporalClientOptions<Output, Deps>): TemporalClient<Output> {
+export function temporalClient<Output, Deps, Final = FinalCall>(
+  options: TemporalClientOptions<Output, Deps, Final>,
+): TemporalClient<Output, Final> {
   checkShared('temporalClient', options);
   const { client, store, taskQueue } = options;
   if (typeof client?.workflow?.signalWithStart !== 'function') {
     throw invalidOption('temporalClient needs a client, such as new Client({ connection }) from @temporalio/client.');
   }
-  const agent = options.agent as Shared<Output, unknown>['agent'];
+  const agent = options.agent as Shared<unknown, unknown>['agent'];
+  const config = configOf(agent) as Config;
+  const screen = screener(config, store, options.deps);
 
   function workflowOf(id: string): string {
     if (typeof id !== 'string' || id === '') throw invalidOption("A run's id must be a string that is not empty.");
-    // A run's id may be longer than a workflow's, or hold what Temporal's database cannot.
+    // A run's id may be longer than a workflow's, or have characters that Temporal's database cannot store.
     const name = /^[ -~]{1,200}$/.test(id) ? `/${id}` : `#${createHash('sha256').update(toLine(id)).digest('hex')}`;
     return encodeURIComponent(taskQueue) + name;
   }
@@ -81,25 +112,40 @@ export function temporalClient<Output, Deps>(options: TemporalClientOptions<Outp
     });
   }
 
-  async function status(id: string): ReturnType<TemporalClient['status']> {
-    if ((await latestExecution(client, workflowOf(id)))?.open) return { status: 'running', pending: [] };
-    const { status, pending } = await readRun(store, id);
-    return { status, pending };
+  /** The worker will look the budget up in the store, so a store that cannot keep one is refused here. */
+  function named(budget: SharedBudget | undefined): SentBudget | undefined {
+    return packBudget(unpackBudget(store, packBudget(budget)));
   }
 
-  async function outcome(id: string, inputId: string | undefined, signal?: AbortSignal): Promise<Outcome<Output>> {
+  const isOpen = async (id: string): Promise<boolean> => (await latestExecution(client, workflowOf(id)))?.open ?? false;
+
+  async function status(id: string): ReturnType<TemporalClient['status']> {
+    if (await isOpen(id)) return { status: 'running', pending: [] };
+    const run = await peekRun(store, id);
+    if (!run) throw notFound(id);
+    const { status, pending, deferred } = run;
+    return { status, pending, ...(deferred.length > 0 && { deferred }) };
+  }
+
+  async function outcome(id: string, inputId: string | undefined, signal?: AbortSignal): Promise<Outcome<unknown>> {
     const workflowId = workflowOf(id);
-    const read = async (idle: boolean) => storedOutcome(agent, id, await store.read(id), inputId, idle);
     let runId = (await latestExecution(client, workflowId))?.runId;
     for (;;) {
-      const final = inputId === undefined ? undefined : await read(false);
+      const final =
+        inputId === undefined ? undefined : await storedOutcome(config, store, id, { inputId, idle: false });
       if (final) return final;
       // Temporal cancels only the calls that are under way, so no long poll may begin after an abort.
       signal?.throwIfAborted();
       const closed = runId === undefined ? {} : await closing(client, workflowId, runId);
       if (closed.error) throw closed.error;
-      const found = closed.next === undefined ? await read(true) : undefined;
-      if (found) return found;
+      if (closed.next === undefined) {
+        const found = await idleOutcome(
+          id,
+          inputId,
+          runId === undefined ? {} : await receiptOf(client, workflowId, runId),
+        );
+        if (found) return found;
+      }
       // A new command may have opened another workflow since this one closed.
       const next = closed.next ?? (await latestExecution(client, workflowId))?.runId;
       if (next === runId) throw await unattended(id, inputId);
@@ -107,8 +153,22 @@ export function temporalClient<Output, Deps>(options: TemporalClientOptions<Outp
     }
   }
 
+  async function idleOutcome(
+    id: string,
+    inputId: string | undefined,
+    { ignored = [], rejected }: Receipt,
+  ): Promise<Outcome<unknown> | undefined> {
+    if (rejected && (inputId ?? rejected.inputId) === rejected.inputId)
+      return rejectedOutcome(store, id, rejected.reason);
+    const found = await storedOutcome(config, store, id, { inputId, idle: true });
+    if (found) return ignored.length > 0 ? Object.defineProperty(found, 'ignored', { value: ignored }) : found;
+    const reason = inputId === undefined ? undefined : await storedRejection(store, id, inputId);
+    return reason === undefined ? undefined : rejectedOutcome(store, id, reason);
+  }
+
   async function unattended(id: string, inputId: string | undefined): Promise<StopwiseError> {
-    const { status } = await readRun(store, id);
+    const { status } = (await peekRun(store, id)) ?? {};
+    if (!status) return notFound(id);
     const run = `Run ${quote(id)}`;
     if (status === 'running')
       return new StopwiseError('run_busy', `${run} has an owner outside Temporal. Wait for it to stop.`);
@@ -128,30 +188,44 @@ export function temporalClient<Output, Deps>(options: TemporalClientOptions<Outp
       const local = ['signal', 'deps', 'onEvent'].find((name) => name in options);
       if (local)
         throw invalidOption(`${local} cannot travel to a worker. Use cancel(), or temporalWorker's deps and onEvent.`);
-      const { id = crypto.randomUUID(), inputId = crypto.randomUUID(), metadata, history, limits } = options;
-      await send(id, { type: 'input', input, inputId, metadata, history, limits });
+      const { id = crypto.randomUUID(), inputId = crypto.randomUUID(), replaces, metadata, history, limits } = options;
+      const budget = named(options.budget);
+      const screened = await screen(id, input);
+      // A guard's replacement is checked as an input is.
+      if (screened.input !== input) contentOf(config, screened.input);
+      await send(id, { type: 'input', ...screened, inputId, replaces, metadata, history, limits, budget });
       return { id, inputId };
     },
     async outcome(id, options = {}) {
       check(options, { inputId: aName, signal: aSignal }, 'outcome()');
       const { inputId, signal } = options;
-      return signal ? abortable(client, signal, () => outcome(id, inputId, signal)) : outcome(id, inputId);
+      const found = signal ? abortable(client, signal, () => outcome(id, inputId, signal)) : outcome(id, inputId);
+      return found as Promise<Outcome<Output, Final>>;
     },
     status,
-    async decide(id, decisions) {
+    follow(id, options = {}) {
+      check(options, { signal: aSignal }, 'follow()');
+      return followWork(store, id, () => isOpen(id), options.signal);
+    },
+    async decide(id, decisions, options = {}) {
+      check(options, { budget: aBudget }, 'decide()');
       await checkArguments(agent, { resume: id }, { decisions: decisions ?? null });
-      checkCallIds(await readRun(store, id), Object.keys(decisions));
-      await send(id, { type: 'decide', decisions: pack(decisions) });
+      const run = await peek(store, id);
+      if (!run) throw notFound(id);
+      checkCallIds(run.state, decisions);
+      await send(id, { type: 'decide', decisions: packDecisions(decisions), budget: named(options.budget) });
     },
     async resume(id, options = {}) {
-      // In process they go here, and dropping them would leave the run waiting with no word of why.
+      // `agent.resume` takes decisions, so people will pass them here, and deserve to be told where they go.
       if (isObject(options) && 'decisions' in options)
         throw invalidOption('resume() takes no decisions over Temporal. Use decide(id, decisions).');
-      check(options, { limits: anObject }, 'resume()');
+      check(options, { limits: anObject, budget: aBudget }, 'resume()');
       const { limits } = options;
       await checkArguments(agent, { resume: id }, { limits });
       await status(id);
-      await send(id, { type: 'resume', limits });
+      const run = await peek(store, id);
+      const stoppedAt = run && isStopped(run.state, run.owner) ? run.state.updatedAt : undefined;
+      await send(id, { type: 'resume', limits, budget: named(options.budget), stoppedAt });
     },
     async steer(id, text, steerId = crypto.randomUUID()) {
       if (typeof text !== 'string' || text.trim() === '')
@@ -159,11 +233,18 @@ export function temporalClient<Output, Deps>(options: TemporalClientOptions<Outp
       // Any two objects, or two nulls, would make the same id, and the second message would be dropped as a repeat.
       check({ steerId }, { steerId: aName }, 'steer()');
       await status(id);
-      await send(id, { type: 'steer', text, inputId: `steer:${steerId}` });
+      const { input, screening } = await screen(id, text);
+      const screened = textOf(input, '\n');
+      if (screened.trim() === '') throw invalidOption('hooks.beforeInput must leave some text in a steer.');
+      await send(id, { type: 'steer', text: screened, inputId: `steer:${steerId}`, screening });
     },
     async cancel(id) {
       await status(id);
       await send(id, { type: 'cancel' });
+    },
+    async pause(id) {
+      await status(id);
+      await send(id, { type: 'cancel', gently: true });
     },
   };
 }

@@ -3,10 +3,11 @@
 import { setMaxListeners } from 'node:events';
 import type { ApplicationFailure, Client, WorkflowContinuedAsNewError } from '@temporalio/client';
 import { type ErrorCode, StopwiseError } from '../errors.js';
+import { MEMO, type Receipt } from './protocol.js';
 
 const named = (error: unknown, name: string): error is Error => error instanceof Error && error.name === name;
 
-/** Undefined if there never was one, or Temporal has since forgotten it. */
+/** `undefined` if the run never had a workflow, or the namespace's retention has removed it. */
 export async function latestExecution(
   client: Client,
   workflowId: string,
@@ -18,6 +19,12 @@ export async function latestExecution(
     if (named(error, 'WorkflowNotFoundError')) return undefined;
     throw error;
   }
+}
+
+/** What an execution that has closed left for its clients. */
+export async function receiptOf(client: Client, workflowId: string, runId: string): Promise<Receipt> {
+  const { memo } = await client.workflow.getHandle(workflowId, runId).describe();
+  return (memo?.[MEMO] as Receipt | undefined) ?? {};
 }
 
 /** Waits for one execution to close. `next` carries on its work, and `error` is why its last command failed. */

@@ -4,7 +4,7 @@ import { bytesOf, type Command, MAX_BYTES, type Mail, type Queued, type StepResu
 /** Commands take turns, but steering goes ahead to whichever task is under way. */
 export class Inbox {
   readonly #commands: Queued[] = [];
-  /** Only grows while a command is out, so that the activity can count its way through. */
+  /** The activity asks for steers by index, so none is removed while a command is with a worker. */
   readonly #steering: Queued<'steer'>[] = [];
   #current: Queued | undefined;
 
@@ -18,13 +18,16 @@ export class Inbox {
   }
 
   add(command: Command): void {
-    if (command.type === 'cancel') for (const earlier of this.all) earlier.cancelled = true;
-    const repeats = (held: Queued): boolean =>
-      'inputId' in held && 'inputId' in command && held.inputId === command.inputId && !held.cancelled;
+    if (command.type === 'cancel') {
+      for (const earlier of this.all)
+        earlier.cancelled = command.gently && earlier.cancelled !== true ? 'gently' : true;
+    }
+    const repeats = (queued: Queued): boolean =>
+      'inputId' in queued && 'inputId' in command && queued.inputId === command.inputId && !queued.cancelled;
     if (!this.all.some(repeats)) this.#push(command);
   }
 
-  /** Steering that no task took is a command of its own. Once begun it keeps its turn, as any other does. */
+  /** The next command. A steer that no task took is one too: it goes last, unless it has already begun a task. */
   take(): Queued | undefined {
     const [steer] = this.#steering;
     this.#current = steer?.begun ? steer : (this.#commands[0] ?? steer);
@@ -33,7 +36,7 @@ export class Inbox {
 
   /** The steering from index `from`, as much as fits a payload. */
   mail(from: number): Omit<Mail, 'leave'> {
-    const cancel = this.#current?.cancelled === true || this.#current?.type === 'cancel';
+    const cancel = this.#current?.cancelled ?? this.#current?.type === 'cancel';
     const steering: Mail['steering'] = [];
     let bytes = 0;
     for (const steer of cancel ? [] : this.#steering.slice(from)) {
@@ -45,12 +48,12 @@ export class Inbox {
   }
 
   settle({ status, steered }: StepResult): void {
+    if (this.#current && status === 'moved') this.#current.begun = true;
     if (this.#current?.type !== 'steer') {
       if (status !== 'moved') this.#commands.shift();
       this.#steering.splice(0, steered);
     } else if (status === 'moved') {
-      // The first stays, as the only command that will bring its task back.
-      this.#current.begun = true;
+      // The first steer began the task that has moved. It stays, since no other command would resume that task.
       this.#steering.splice(1, steered - 1);
     } else {
       this.#steering.splice(0, status === 'error' ? Math.max(1, steered) : steered);

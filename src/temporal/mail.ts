@@ -20,7 +20,7 @@ export function watchMail(
   const execution = info.workflowExecution;
   if (!execution) throw new Error('This activity runs only under the stopwiseRun workflow.');
   const workflow = client.workflow.getHandle(execution.workflowId, execution.runId);
-  // A later attempt may have more history behind it than one page holds.
+  // A later attempt may be more than one page of history behind, so it asks for its mail before it polls.
   let due = hasMail || info.attempt > 1;
   let collected = 0;
   let warned = false;
@@ -63,6 +63,6 @@ export function watchMail(
     }
   }
 
-  // Under a signal of its own, since the activity's aborts at shutdown while there is still mail worth reading.
+  // The activity's own signal aborts when a shutdown begins. A cancel may still come after that, so another is used.
   return new Promise((resolve) => client.withAbortSignal(signal, () => watch(resolve)).then(resolve));
 }

@@ -1,45 +1,64 @@
 // What a command means for a run as it stands. It is asked again on every attempt, so each answer is safe to repeat.
-import type { Input, Limits, ResumeOptions, RunOptions } from '../options.js';
+import { isStopped, type Owner } from '../loop/standing.js';
+import type { State } from '../loop/state.js';
+import type { Input, ResumeOptions, RunOptions } from '../options.js';
 import type { Status } from '../outcome.js';
-import type { StoredRun } from '../run/read.js';
-import { unpack } from './decisions.js';
-import type { Queued, SentLimits } from './protocol.js';
+import { unpackDecisions, unpackLimits } from './packing.js';
+import type { Queued } from './protocol.js';
 
-export type Plan =
-  /** There is nothing to do, and this is how the task ended. */
-  | { ended: Status }
-  /** Arguments for `agent.start`. With `abort`, they are recorded and nothing runs. */
-  | { target: Input | { resume: string }; options: RunOptions | ResumeOptions; abort?: boolean };
+/** Arguments for `agent.start`. */
+export interface Start {
+  target: Input | { resume: string };
+  options: RunOptions | ResumeOptions;
+  /** The task must not go on. It is aborted `at_once`, or `after_recording` the command's decisions. */
+  halt?: 'at_once' | 'after_recording' | undefined;
+  staysStopped?: boolean;
+}
 
-export function plan(id: string, command: Queued, run: StoredRun | undefined): Plan {
+/** With `ended` there is nothing to do, and that is how the task ended. */
+export type Plan = Start | { ended: Status };
+
+/** `isRetry` says that an earlier attempt may have done some or all of the command. */
+export function planFor(
+  id: string,
+  command: Queued,
+  run: { state: State; owner: Owner } | undefined,
+  isRetry: boolean,
+): Plan {
   const resume = { target: { resume: id }, options: {} };
-  const status = run?.status;
-  const ended = status === 'waiting' || status === 'running' || status === 'interrupted' ? undefined : status;
+  const end = run?.state.root.task.end?.status;
+  const stopped = run !== undefined && isStopped(run.state, run.owner);
+  // A worker may have died or left between a stop and the ending that it calls for, and then this one records it.
+  const leaveEnded: Plan = end ? { ended: end } : { ...resume, halt: 'at_once', staysStopped: true };
+
   switch (command.type) {
     case 'input': {
-      const { input, inputId, metadata, history, limits } = command;
-      return { target: input, options: { id, inputId, metadata, history, limits: lifted(limits) } };
+      const { input, inputId, replaces, metadata, history, limits } = command;
+      if (stopped && inputId === run.state.inputId) return leaveEnded;
+      return { target: input, options: { id, inputId, replaces, metadata, history, limits: unpackLimits(limits) } };
     }
-    case 'resume':
-      return { ...resume, options: { limits: lifted(command.limits) } };
-    case 'decide':
-      // An approval that crosses a cancel must not undo it.
-      return { ...resume, options: { decisions: unpack(command.decisions) }, abort: status === 'aborted' };
+    case 'resume': {
+      // A resume lifts the stop that its sender saw, and no later one.
+      const { stoppedAt, limits } = command;
+      if (stopped && (stoppedAt === undefined || (isRetry && stoppedAt !== run.state.updatedAt))) return leaveEnded;
+      return { ...resume, options: { limits: unpackLimits(limits) } };
+    }
+    case 'decide': {
+      // An approval that crosses a cancel or a stop must not undo it.
+      const halt = stopped || end === 'aborted' ? 'after_recording' : undefined;
+      return { ...resume, options: { decisions: unpackDecisions(command.decisions) }, halt, staysStopped: stopped };
+    }
     case 'cancel':
-      return ended ? { ended } : { ...resume, abort: true };
+      if (!run) return { ended: 'aborted' };
+      if (end && (end !== 'waiting' || command.gently)) return { ended: end };
+      return { ...resume, halt: 'at_once', staysStopped: stopped };
     case 'steer':
-      // As a new input it would decline the calls that wait.
-      if (run && !ended) return resume;
-      if (ended && inputIdsOf(run).has(command.inputId)) return { ended };
+      // The steer is sent to the resumed task. As a new input, it would decline the calls that wait.
+      if (run && !stopped && (!end || end === 'waiting')) return resume;
+      if (run && hasInput(run.state, command.inputId)) return leaveEnded;
       return { target: command.text, options: { id, inputId: command.inputId } };
   }
 }
 
-/** Of tasks and steering alike, since a steer that came late is stored as a task. */
-export function inputIdsOf(run: StoredRun | undefined): Set<string> {
-  return new Set(run?.events.flatMap((event) => (event.type === 'input' && event.inputId) || []));
-}
-
-function lifted(limits: SentLimits | undefined): Limits | undefined {
-  return limits && Object.fromEntries(Object.entries(limits).map(([name, value]) => [name, value ?? Infinity]));
-}
+/** It looks among tasks and steers alike, since a steer that came after its task had ended is stored as a task. */
+export const hasInput = ({ inputIds, steerIds }: State, id: string): boolean => inputIds.has(id) || steerIds.has(id);

@@ -2,13 +2,16 @@
 // This file is bundled into Temporal's sandbox, so it imports types alone.
 import type { ErrorCode } from '../errors.js';
 import type { Input, Limits, RunOptions } from '../options.js';
-import type { Decision, Status } from '../outcome.js';
+import type { Decision, Ignored, Status } from '../outcome.js';
+import type { Screening } from '../run/dispatch.js';
+import type { ContentOptions } from '../tools/results.js';
 import type { ResultBlock } from '../util/api.js';
 
 export const WORKFLOW = 'stopwiseRun';
 export const ACTIVITY = 'stopwiseStep';
 export const SIGNAL = 'stopwise';
 export const QUERY = 'stopwiseMail';
+export const MEMO = 'stopwiseReceipt';
 
 /** For one request, and for any list of them in one payload. Temporal refuses a payload over 2 MB. */
 export const MAX_BYTES = 1_000_000;
@@ -16,19 +19,45 @@ export const MAX_BYTES = 1_000_000;
 /** JSON has no `Infinity`, so a lifted limit arrives as null. */
 export type SentLimits = { [Name in keyof Limits]?: Limits[Name] | null };
 
-export type SentDecision = Decision | { type: 'content'; blocks: readonly ResultBlock[] };
+/** A shared budget by name. The worker finds it in its own store. */
+export interface SentBudget {
+  key: string;
+  usd: number | null;
+}
+
+/** `content` is a `result` whose value came from `content()`, which JSON could not tell from ordinary data. */
+export type SentDecision =
+  | Decision
+  | {
+      type: 'content';
+      blocks: readonly ResultBlock[];
+      text?: string;
+      options?: ContentOptions;
+      isError?: boolean;
+      by?: string;
+    };
 
 export type Command =
-  | ({ type: 'input'; input: Input; inputId: string; limits?: SentLimits } & Pick<RunOptions, 'metadata' | 'history'>)
-  | { type: 'decide'; decisions: Readonly<Record<string, SentDecision>> }
-  | { type: 'resume'; limits?: SentLimits }
-  | { type: 'steer'; text: string; inputId: string }
-  | { type: 'cancel' };
+  | ({
+      type: 'input';
+      input: Input;
+      inputId: string;
+      limits?: SentLimits;
+      budget?: SentBudget;
+      screening?: Screening;
+    } & Pick<RunOptions, 'metadata' | 'history' | 'replaces'>)
+  | { type: 'decide'; decisions: Readonly<Record<string, SentDecision>>; budget?: SentBudget }
+  /** If the client saw that the run was stopped, `stoppedAt` is the run's `updatedAt` at that moment. */
+  | { type: 'resume'; limits?: SentLimits; budget?: SentBudget; stoppedAt?: number }
+  | { type: 'steer'; text: string; inputId: string; screening?: Screening }
+  /** With `gently` it is a pause, which lets the writes in flight finish. */
+  | { type: 'cancel'; gently?: true };
 
-/** A command that the workflow holds. One that a cancel overtook is recorded in the journal, but runs nothing. */
+/** A command in the workflow's queue. */
 export type Queued<Type extends Command['type'] = Command['type']> = Extract<Command, { type: Type }> & {
-  cancelled?: true;
-  /** Steering that was given out as a command, and handed back unfinished. */
+  /** A cancel or a pause came after it. It is still recorded in the journal, but it runs nothing. */
+  cancelled?: true | 'gently';
+  /** A worker was given it, and handed it back unfinished. */
   begun?: true;
 };
 
@@ -37,8 +66,8 @@ export interface Mail {
   steering: Queued<'steer'>[];
   /** There is more steering than fitted. */
   more: boolean;
-  cancel: boolean;
-  /** The workflow needs the activity back to continue as new, or has had its answer from another attempt. */
+  cancel: boolean | 'gently';
+  /** The activity must give its run up: the workflow has to continue as new, or another attempt has answered it. */
   leave: boolean;
 }
 
@@ -52,10 +81,17 @@ export interface Step {
   hasMail: boolean;
 }
 
-export interface StepResult {
+/** What a client must be told of its requests and cannot find in the journal. A workflow leaves it in its memo. */
+export interface Receipt {
+  ignored?: Ignored[] | undefined;
+  /** `beforeInput` rejected the last command's input. A first input that is rejected leaves no run to say so. */
+  rejected?: { inputId: string; reason: string } | undefined;
+}
+
+export interface StepResult extends Receipt {
   /** `moved` means that the command is to be given out again. */
   status: Status | 'moved' | 'error';
-  /** How much of the mail's steering is now in the journal. */
+  /** How many of the mail's steers have been dealt with, counting from the first. */
   steered: number;
   /** No `code` means that a hook threw. */
   error?: { code?: ErrorCode; message: string };

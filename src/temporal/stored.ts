@@ -1,11 +1,17 @@
-// What the client has the agent do for it, always on a snapshot, so that it neither owns nor advances a run.
+// What the client learns from the agent and the store. It neither owns nor advances a run.
 import type { Agent } from '../agent.js';
-import { invalidOption, StopwiseError } from '../errors.js';
+import { StopwiseError } from '../errors.js';
+import { isStopped } from '../loop/standing.js';
+import { newState } from '../loop/state.js';
 import type { Input, ResumeOptions, RunOptions } from '../options.js';
 import type { Outcome } from '../outcome.js';
-import { readRun, type StoredRun } from '../run/read.js';
-import { quote } from '../stores/failures.js';
-import { snapshot } from '../stores/snapshot.js';
+import type { Config } from '../run/config.js';
+import { agentAt } from '../run/family.js';
+import { load } from '../run/load.js';
+import { outcomeOf, outcomeWithoutTask } from '../run/outcome.js';
+import { peek } from '../run/peek.js';
+import { readRun } from '../run/read.js';
+import { codeOf } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
 
 /** The loop checks its arguments before it opens a run, so a store that will not open makes a dry run of any call. */
@@ -15,52 +21,50 @@ export async function checkArguments(
   options: RunOptions | ResumeOptions,
 ): Promise<void> {
   const valid = new StopwiseError('store_failed', 'The arguments are valid.');
-  const store = { ...snapshot([]), open: () => Promise.reject(valid) };
+  const refuse = (): Promise<never> => Promise.reject(valid);
   await agent
-    .with({ store })
+    .with({ store: { open: refuse, read: refuse, delete: refuse, async *list() {} } })
     .start(target as Input, options)
     .outcome.catch((error) => error === valid || Promise.reject(error));
 }
 
-export function checkCallIds({ events }: StoredRun, callIds: readonly string[]): void {
-  const calls = new Set(events.flatMap((event) => (event.type === 'tool_call' ? event.callId : [])));
-  const stranger = callIds.find((callId) => !calls.has(callId));
-  if (stranger !== undefined) throw invalidOption(`The run has no call ${quote(stranger)}. Use a callId from pending.`);
-}
+/** No command that is still queued can change these. */
+const FINISHED: readonly unknown[] = ['completed', 'truncated', 'refused'];
 
 /**
- * The outcome of the task that `inputId` began, or else of the latest. Unless the run is `idle`, only one that no
- * queued command can change.
+ * The outcome of the task that `inputId` began, or else of the latest. Unless the run is `idle`, it gives only an
+ * outcome that no queued command can change.
  */
-export async function storedOutcome<Output>(
-  agent: Agent<Output>,
+export async function storedOutcome(
+  firstAgent: Config,
+  store: Store,
   id: string,
-  stored: Awaited<ReturnType<Store['read']>>,
-  inputId: string | undefined,
-  idle: boolean,
-): Promise<Outcome<Output> | undefined> {
+  { inputId, idle }: { inputId: string | undefined; idle: boolean },
+): Promise<Outcome<unknown> | undefined> {
+  const stored = await store.read(id, { fromCheckpoint: true });
   if (!stored) return undefined;
-  const store = snapshot(stored.entries);
-  const run = await readRun(store, id);
-  if (inputId !== undefined) {
-    const inputs = run.events.flatMap((event) =>
-      event.type === 'input' && event.from === 'task' && !event.parentCallId ? event : [],
-    );
-    const input = inputs.find((each) => each.inputId === inputId);
-    if (!input) return undefined;
-    if (input !== inputs.at(-1)) return agent.with({ store }).run(input.content, { id, inputId });
-  }
-  // Only the agent can type a finished task's output, and it does so without a request.
-  if (['completed', 'truncated', 'refused'].includes(run.status)) return agent.with({ store }).resume(id);
-  return idle ? unfinished(run) : undefined;
+  const { state, redelivered } = await load(store, id, stored, inputId === undefined ? {} : { inputId });
+  if (inputId !== undefined && !redelivered) return undefined;
+  const thread = state.root;
+  const task = { firstAgent, agent: agentAt(firstAgent, thread.handoffs), thread, user: { runId: id }, scratch: {} };
+  const status = thread.task.end?.status;
+  // A task that a later input has superseded waits no longer.
+  if (redelivered === 'superseded') return outcomeOf(task, status === 'waiting' ? 'aborted' : status);
+  const hasEnded = status !== undefined || (!stored.held && isStopped(state, stored));
+  return FINISHED.includes(status) || (idle && hasEnded) ? outcomeOf(task) : undefined;
 }
 
-function unfinished(run: StoredRun): Outcome<never> | undefined {
-  const { id: runId, status, text, messages, stopReason, usage, pending, limit, error } = run;
-  const ending = { runId, text, messages, stopReason, usage };
-  if (status === 'waiting') return { ...ending, status, pending };
-  if (status === 'aborted') return { ...ending, status };
-  if (status === 'limit' && limit) return { ...ending, status, limit };
-  if (status === 'failed' && error) return { ...ending, status, error: new StopwiseError(error.code, error.message) };
-  return undefined;
+/** The outcome of an input that `beforeInput` rejected. If it was the first, there is no run. */
+export async function rejectedOutcome(store: Store, id: string, reason: string): Promise<Outcome<unknown>> {
+  const { root } = (await peek(store, id))?.state ?? newState();
+  return outcomeWithoutTask({ thread: root, user: { runId: id } }, reason);
+}
+
+/** Why `beforeInput` rejected an input, if the journal has that. */
+export async function storedRejection(store: Store, id: string, inputId: string): Promise<string | undefined> {
+  const run = await readRun(store, id).catch((error) =>
+    codeOf(error) === 'run_not_found' ? undefined : Promise.reject(error),
+  );
+  const rejections = run?.events.filter((event) => event.type === 'input_rejected');
+  return rejections?.findLast((event) => event.inputId === inputId)?.reason;
 }

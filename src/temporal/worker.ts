@@ -19,12 +19,14 @@ const ENTRY = 'stopwise/temporal';
 /** Creates a Temporal worker that runs `agent` for the clients of its task queue. Call its `run()`. */
 export async function temporalWorker<Output, Deps>(options: TemporalWorkerOptions<Output, Deps>): Promise<Worker> {
   checkShared('temporalWorker', options);
-  const { agent, store, deps, onEvent, drainMs = 20_000, ...temporal } = options as TemporalWorkerOptions;
+  const { agent, store, deps, budget, onEvent, drainMs = 20_000, ...temporal } = options as TemporalWorkerOptions;
   if (!(drainMs >= 0 && drainMs < 2 ** 31)) {
     throw invalidOption(`drainMs must be a number of milliseconds from 0 to ${2 ** 31 - 1}, not ${drainMs}.`);
   }
-  if (deps !== undefined && typeof deps !== 'function') {
-    throw invalidOption("temporalWorker's deps must be a function of the run's id, such as () => ({ db }).");
+  if (budget !== undefined && typeof budget !== 'function') {
+    throw invalidOption(
+      "temporalWorker's budget must be a function of the run's id and metadata. To give every run the same one, pass it to createAgent.",
+    );
   }
   if (onEvent !== undefined && typeof onEvent !== 'function') {
     throw invalidOption("temporalWorker's onEvent must be a function.");
@@ -33,11 +35,12 @@ export async function temporalWorker<Output, Deps>(options: TemporalWorkerOption
   const { Worker } = await loadPeer(() => import('@temporalio/worker'), '@temporalio/worker', ENTRY);
   const { Context } = await loadPeer(() => import('@temporalio/activity'), '@temporalio/activity', ENTRY);
   const { taskQueue } = temporal;
-  const setup = { agent, store, taskQueue, deps, onEvent, drainMs };
+  const setup = { agent, store, taskQueue, deps, budget, onEvent, drainMs };
 
   return Worker.create({
     ...(!temporal.workflowBundle && { workflowsPath: fileURLToPath(new URL('workflow.js', import.meta.url)) }),
-    // With Temporal's defaults a heartbeat could be 6.4 of its 8 seconds late, and a dead worker's cache cost 10 more.
+    // By default Temporal may delay a heartbeat for 6.4 of the 8 seconds allowed, and waits 10 seconds for a dead worker
+    // that had the workflow in its cache.
     maxHeartbeatThrottleInterval: '3 seconds',
     stickyQueueScheduleToStartTimeout: '2 seconds',
     ...defined(temporal),

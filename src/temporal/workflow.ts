@@ -1,5 +1,8 @@
-// The workflow is a queue of commands for one run, and holds no conversation. It is open only while it has work:
-// a run that waits for a person is a journal and nothing else, and the next command opens a new workflow.
+// The workflow is a queue of commands for one run, and has none of its conversation. It is open only while it has
+// work: a run that waits for a person is a journal and nothing else, and the next command opens a new workflow.
+//
+// Workflows that an earlier release began are replayed by this code, so for the same events it must schedule the same
+// activities in the same order. test/services/fixtures has recorded histories that check this.
 import {
   type ActivityOptions,
   ApplicationFailure,
@@ -11,8 +14,10 @@ import {
   log,
   scheduleActivity,
   setHandler,
+  upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
+import type { Ignored } from '../outcome.js';
 import { Inbox } from './inbox.js';
 import {
   ACTIVITY,
@@ -21,15 +26,24 @@ import {
   DISMISSAL,
   MAX_BYTES,
   type Mail,
+  MEMO,
   QUERY,
   type Queued,
+  type Receipt,
   SIGNAL,
   type Step,
   type StepResult,
 } from './protocol.js';
 
+/** So that a workflow which is never idle does not outgrow a payload. */
+const MAX_IGNORED = 1000;
+
 /** The workflow behind `temporalClient`. Export it from your own workflows file if you give the worker one. */
-export async function stopwiseRun(id: string, carried: Queued[] = []): Promise<StepResult['status'] | undefined> {
+export async function stopwiseRun(
+  id: string,
+  carried: Queued[] = [],
+  ignored: Ignored[] = [],
+): Promise<StepResult['status'] | undefined> {
   const inbox = new Inbox(carried);
   const root = CancellationScope.current();
   let step: Step | undefined;
@@ -48,11 +62,14 @@ export async function stopwiseRun(id: string, carried: Queued[] = []): Promise<S
     result = await perform(step);
     step = undefined;
     inbox.settle(result);
+    ignored = [...ignored, ...(result.ignored ?? [])].slice(-MAX_IGNORED);
     if (result.error) log.warn('A command to a run failed', { command: command.type, ...result.error });
-    // One command an execution keeps histories short, and tells a waiting client that a task has ended.
+    // Each command gets an execution of its own. That keeps histories short, and wakes a client that waits for a task.
     const { all } = inbox;
-    if (all.length > 0 && bytesOf(all) <= MAX_BYTES) await continueAsNew<typeof stopwiseRun>(id, all);
+    if (all.length > 0 && bytesOf(all) <= MAX_BYTES) await continueAsNew<typeof stopwiseRun>(id, all, ignored);
   }
+  if (ignored.length > 0 || result?.rejected)
+    upsertMemo({ [MEMO]: { ignored, rejected: result?.rejected } satisfies Receipt });
   if (result?.error) throw ApplicationFailure.nonRetryable(result.error.message, result.error.code);
   if (root.consideredCancelled) throw new CancelledFailure('The run was cancelled.');
   return result?.status;
@@ -61,7 +78,7 @@ export async function stopwiseRun(id: string, carried: Queued[] = []): Promise<S
 // Retries have no end and are always safe: the journal, not the attempt, says what has already happened.
 function perform(step: Step): Promise<StepResult> {
   const options: ActivityOptions = {
-    // Temporal wants a bound. The task's own is `limits.timeMs`.
+    // Temporal requires some timeout. The one that matters to a task is `limits.timeMs`.
     startToCloseTimeout: '365 days',
     heartbeatTimeout: '8 seconds',
     retry: { initialInterval: '250 milliseconds', maximumInterval: '2 seconds' },
