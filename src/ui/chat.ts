@@ -11,6 +11,7 @@ import { isPlainlyNew, place } from './inputs.js';
 import { CHAT_OPTIONS, type ChatOptions, errorText } from './options.js';
 import { reconnect } from './reconnect.js';
 import { relayChat } from './relay.js';
+import { checkRemoteOptions, isRemote, type RemoteAgent, type RemoteTask } from './remote.js';
 import { askOf, BadRequest, type ContinueAsk, type InputAsk } from './request.js';
 import { type Opening, respond } from './response.js';
 import { readChat, supersededEnd, type Task, tasksOf } from './tasks.js';
@@ -18,13 +19,17 @@ import { overdueOf, refer, unansweredOf } from './waiting.js';
 
 const MAX_ID_LENGTH = 200;
 
-/** Answers a request from `useChat`, given its parsed JSON body. It rejects only for bad options. */
+/**
+ * Answers a request from `useChat`, given its parsed JSON body. It rejects only for bad options. With a `temporalClient`
+ * in the place of an agent, the chat's tasks run on Temporal's workers.
+ */
 export async function chatResponse<Output, Deps>(
-  agent: Agent<Output, Deps>,
+  agent: Agent<Output, Deps> | RemoteAgent,
   body: unknown,
   options: ChatOptions<Output, NoInfer<Deps>> & (undefined extends Deps ? unknown : { deps: NoInfer<Deps> }),
 ): Promise<Response> {
   check(options, CHAT_OPTIONS, 'chatResponse()');
+  if (isRemote(agent)) checkRemoteOptions(options);
   if (body instanceof Request || body instanceof Promise) {
     throw invalidOption('chatResponse() takes the parsed body: pass await request.json().');
   }
@@ -93,7 +98,7 @@ async function takeDecisions(chat: Chat, claimed: Claim, ask: ContinueAsk): Prom
 }
 
 /** Sends what the journal has of the latest task, then what `resumed` adds to it. */
-function resume(chat: Chat, task: Task, resumed: Run<unknown>, opening: Opening): Response {
+function resume(chat: Chat, task: Task, resumed: Run<unknown> | RemoteTask, opening: Opening): Response {
   return respond(chat.options, opening, (page) => {
     page.translator.catchUp(task.events);
     return relayChat(chat, resumed, page, task.events);

@@ -9,13 +9,14 @@ import { codeOf } from '../stores/failures.js';
 import { storeOf, withOpenWriter } from '../stores/snapshot.js';
 import type { RunWriter, Store } from '../stores/store.js';
 import type { ChatOptions } from './options.js';
+import { isRemote, type RemoteAgent, RemoteClaim, type RemoteTask } from './remote.js';
 import { readChat } from './tasks.js';
 
 /** A message sent straight after Stop can arrive while the stopped run still has its owner. These add up to 2 s. */
 const BUSY_WAITS_MS = [50, 150, 300, 500, 1000];
 
 export interface Chat {
-  agent: Agent<unknown>;
+  agent: Agent<unknown> | RemoteAgent;
   /** The run's id. */
   id: string;
   options: ChatOptions;
@@ -27,16 +28,20 @@ export interface Claim {
   /** The ids of the inputs so far, or `undefined` for a chat that is new. It is quick however old the chat is. */
   inputIds(): Promise<string[] | undefined>;
   /** `start` and `resume` hand the ownership over to a run. */
-  start(input: Input, options: RunOptions): Run<unknown>;
-  resume(decisions?: Record<string, Decision>): Run<unknown>;
+  start(input: Input, options: RunOptions): Run<unknown> | RemoteTask;
+  resume(decisions?: Record<string, Decision>): Run<unknown> | RemoteTask;
   /** Gives up the ownership, unless a run has taken it over. Never rejects. */
   release(): Promise<void>;
 }
 
 /** `undefined` if the run still has another owner after each of the `waits`, which are in milliseconds. */
 export async function claim({ agent, id, options }: Chat, waits = BUSY_WAITS_MS): Promise<Claim | undefined> {
+  if (isRemote(agent)) {
+    const remote = new RemoteClaim(agent, id, options);
+    return whenFree(waits, async () => ((await remote.isBusy()) ? undefined : remote));
+  }
   const { store, deps, limits, budget, onEvent } = options;
-  const writer = await openWhenFree(store, id, waits);
+  const writer = await whenFree(waits, () => openIfFree(store, id));
   if (!writer) return undefined;
   const shared = { deps, limits, budget, onEvent };
   const owner = (): Agent<unknown> => agent.with({ store: withOpenWriter(store, writer) });
@@ -61,13 +66,16 @@ export async function claim({ agent, id, options }: Chat, waits = BUSY_WAITS_MS)
   };
 }
 
-async function openWhenFree(store: Store, id: string, waits: readonly number[]): Promise<RunWriter | undefined> {
-  try {
-    return await store.open(id, { fromCheckpoint: true });
-  } catch (error) {
-    if (codeOf(error) !== 'run_busy') throw error;
-    if (waits.length === 0) return undefined;
-    await new Promise((wake) => setTimeout(wake, waits[0]));
-    return openWhenFree(store, id, waits.slice(1));
-  }
+function openIfFree(store: Store, id: string): Promise<RunWriter | undefined> {
+  return store
+    .open(id, { fromCheckpoint: true })
+    .catch((error) => (codeOf(error) === 'run_busy' ? undefined : Promise.reject(error)));
+}
+
+/** `take` gives `undefined` while the run is busy. */
+async function whenFree<T>(waits: readonly number[], take: () => Promise<T | undefined>): Promise<T | undefined> {
+  const taken = await take();
+  if (taken || waits.length === 0) return taken;
+  await new Promise((wake) => setTimeout(wake, waits[0]));
+  return whenFree(waits.slice(1), take);
 }

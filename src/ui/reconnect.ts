@@ -6,6 +6,7 @@ import { peekRun, type StoredRun } from '../run/read.js';
 import { type Chat, claim } from './claim.js';
 import { earlierEndings } from './endings.js';
 import { type Page, relayChat } from './relay.js';
+import { isRemote } from './remote.js';
 import { respond } from './response.js';
 import { readChat, startsTask, supersededEnd, type Task, tasksOf } from './tasks.js';
 import { refer, unansweredOf } from './waiting.js';
@@ -36,7 +37,7 @@ export async function reconnect(chat: Chat): Promise<Response | undefined> {
 
 /** Follows the task while another process runs it, and takes it over if that one leaves it unfinished. */
 async function join(chat: Chat, first: StoredRun, task: Task, page: Page): Promise<void> {
-  const { id, options } = chat;
+  const { agent, id, options } = chat;
   const { translator, gone } = page;
   let sent = first.events.length;
   translator.catchUp(task.events);
@@ -65,7 +66,10 @@ async function join(chat: Chat, first: StoredRun, task: Task, page: Page): Promi
       await claimed?.release();
     }
     if (run.status !== 'running' && !isAbandoned(run)) return end(chat, run, page);
-    if (!(await sendNew(followRun(options.store, id, { signal: gone })))) break;
+    const events = isRemote(agent)
+      ? agent.follow(id, { signal: gone })
+      : followRun(options.store, id, { signal: gone });
+    if (!(await sendNew(events))) break;
     run = await readChat(options.store, id);
   }
   // The chat was deleted or has had another message, so this task ends as it stood.

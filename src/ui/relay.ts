@@ -1,10 +1,12 @@
 // Sends a live run's events to a page.
 import type { Run } from '../agent.js';
 import type { StoredEvent } from '../events.js';
+import type { Outcome } from '../outcome.js';
 import { PAUSE_AFTER_CALLS } from '../run/brake.js';
 import type { Chat } from './claim.js';
 import { errorText, type UIOptions } from './options.js';
 import { recordReferrals } from './referrals.js';
+import type { RemoteTask } from './remote.js';
 import type { Translator } from './translate.js';
 import { refer, unansweredOf, type Waiting } from './waiting.js';
 
@@ -21,7 +23,16 @@ export async function relay(run: Run<unknown>, { translator, gone }: Page, optio
   if (gone.aborted) leave();
   gone.addEventListener('abort', leave);
   for await (const event of run) translator.pushLive(event);
-  const outcome = await run.outcome;
+  return end(await run.outcome, translator, options);
+}
+
+/** A worker's deltas are not stored, so the page gets each of its replies whole. */
+async function relayRemote(task: RemoteTask, { translator }: Page, options: UIOptions): Promise<Waiting[]> {
+  for await (const event of task.events) translator.pushStored(event);
+  return end(await task.outcome, translator, options);
+}
+
+async function end(outcome: Outcome<unknown>, translator: Translator, options: UIOptions): Promise<Waiting[]> {
   const waiting = outcome.status === 'waiting' ? await refer(unansweredOf(outcome), options) : [];
   translator.end({ ...outcome, waiting });
   if (outcome.status === 'failed') throw outcome.error;
@@ -31,11 +42,11 @@ export async function relay(run: Run<unknown>, { translator, gone }: Page, optio
 /** As `relay`, for a stored chat. `events` are what the journal had of the task before this run began. */
 export async function relayChat(
   { id, options }: Chat,
-  run: Run<unknown>,
+  run: Run<unknown> | RemoteTask,
   page: Page,
   events: readonly StoredEvent[] = [],
 ): Promise<void> {
-  const waiting = await relay(run, page, options);
+  const waiting = await ('events' in run ? relayRemote(run, page, options) : relay(run, page, options));
   // The page already has its whole answer, so a failure here is only reported to the application.
   await recordReferrals(options.store, id, waiting, events).catch((error) => errorText(options, error));
 }
