@@ -39,6 +39,8 @@ export interface Watcher {
 
 interface Part {
   block: Block;
+  /** A call's id as the stream gave it, before it was made unique. */
+  givenId?: string;
   /** Text, thinking or raw JSON. Joined once, since a string grown by appending takes several times its size. */
   pieces: string[];
   /** The input that the block started with, as JSON. It stands if no delta follows. */
@@ -226,6 +228,7 @@ export class Reply {
     const block = adopt(hasInput ? { ...given, input: {} } : given) as Block;
     const part: Part = { block, pieces: [], startInput: undefined, closed: false, settled: false, flaw: undefined };
     if (isCall(block)) {
+      part.givenId = block.id;
       block.id = this.#watcher.claim(block.id);
       this.#calls++;
     }
@@ -295,11 +298,25 @@ export class Reply {
     if (!isObject(reading?.input)) return;
     block.input = reading.input;
     part.flaw ??= 'flaw' in reading ? reading.flaw : undefined;
+    if (this.#isDuplicate(part)) part.flaw ??= 'duplicate';
     part.settled = true;
     if (isServerCall(block)) this.#watcher.server?.(block);
     if (isCall(block) && !part.flaw && part === this.#last && this.stop === undefined) {
       this.#watcher.whole(block, this.#calls - 1);
     }
+  }
+
+  #isDuplicate({ block, givenId }: Part): boolean {
+    // Only an id that was already taken has been changed, so most calls need no search.
+    if (!givenId || !isCall(block) || block.id === givenId) return false;
+    return [...this.#parts.values()].some(
+      ({ block: other, ...part }) =>
+        part.settled &&
+        part.givenId === givenId &&
+        isCall(other) &&
+        other.name === block.name &&
+        same(other.input, block.input),
+    );
   }
 
   /** Fills in a block now that the stop reason is known. False for one that cannot be echoed. */

@@ -63,6 +63,8 @@ interface RunFacts {
     /** The id of the input that this one takes the place of. */
     replaces?: string;
     history?: Message[];
+    /** How long `beforeInput` took, where that counts against a `timeMs`. */
+    screeningMs?: number;
     limits?: StoredLimits;
     metadata?: Json;
   };
@@ -114,9 +116,10 @@ interface TurnFacts {
     off?: string[];
     /**
      * The request's own `system` and `tools` stay as they were, and `content` tells the model of the change in a system
-     * message. `declares` are the tools that it adds, and that the request did not have.
+     * message. With a `heading`, that message opens with it and the text of the new system prompt. `declares` names the
+     * tools that it adds, and that the request did not have.
      */
-    change?: { content: Block[]; declares: ToolDefinition[] };
+    change?: { heading?: string; content: Block[]; declares: string[] };
     /** System messages that no longer apply. */
     omit?: Place[];
   };

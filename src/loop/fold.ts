@@ -248,6 +248,7 @@ function beginTask(state: State, thread: Thread, entry: Entry<'input'>): void {
   thread.writes.beforeTask = thread.writes.total;
   thread.task = newTask(entry.content, entry.limits);
   thread.task.meter.running = true;
+  thread.task.meter.used.ms = entry.screeningMs ?? 0;
   post(thread, entry.content, true);
 }
 

@@ -19,7 +19,7 @@ const MAX_RESULT_CHARS = 100_000;
 const MAX_UNCUT_CHARS = 10_000_000;
 
 /** A result before it is encoded. `note` is the loop's own words, which go before it. */
-export type Answer = Omit<Fact<'result'>, 'type' | 'call' | 'content' | 'data' | 'pin' | 'final'> & {
+export type Answer = Omit<Fact<'result'>, 'type' | 'call' | 'content' | 'data' | 'pin'> & {
   value: unknown;
   note?: string | undefined;
   /** The value is not the tool's: a hook stood in for it. */
@@ -33,9 +33,9 @@ export function answerFor(step: Extract<Step, { do: 'refuse' | 'answer' | 'share
     return as === 'invalid' ? { kind: 'error', value: text, invalid: true } : { kind: as, value: text };
   }
   if (step.do === 'share') {
-    const { kind, content: said, data } = step.result;
+    const { kind, content: said, data, pin, final } = step.result;
     return kind === 'ok'
-      ? { kind, value: content(said, { data }), note: words.SAME_KEY }
+      ? { kind, value: content(said, { data, pin }), note: words.SAME_KEY, ...defined({ final }) }
       : { kind: 'skipped', value: content(said) };
   }
   const answers: Record<typeof step.with, Answer> = {
@@ -121,7 +121,7 @@ function withHeading({ id, use }: Call, said: ResultContent): ResultContent {
 }
 
 export function resultFacts(thread: Thread, plan: Plan, call: Call, answer: Answer): Fact[] {
-  const { value, note, vetoed, ...rest } = answer;
+  const { value, note, vetoed, final: shared, ...rest } = answer;
   const [{ content: said, ...beside }, before] = encoded(thread, plan, call, answer);
   // A parent that is told only of a failure would delegate the same writes again.
   const writes = (rest.kind === 'ok' ? [] : treeOf(call.child)).flatMap(
@@ -136,7 +136,7 @@ export function resultFacts(thread: Thread, plan: Plan, call: Call, answer: Answ
     .join('\n');
   const whole = withHeading(call, withNotes(notes, said));
   const completes = rest.kind === 'ok' && !vetoed && specFor(plan.toolbox, call.use)?.final;
-  const final = completes && { final: defined({ value: asJson(isContent(value) ? said : value) }) };
+  const final = completes && { final: shared ?? defined({ value: asJson(isContent(value) ? said : value) }) };
   const cut =
     call.flaw === 'cut' && rest.invalid ? [notice('call_cut', `A call to ${call.use.name} was cut short.`)] : [];
   return [...cut, ...before, { type: 'result', call: call.id, content: whole, ...rest, ...beside, ...final }];

@@ -3,8 +3,8 @@
 import { sum, weighTools } from '../context/size.js';
 import { withoutThinking } from '../history/edits.js';
 import { nameOf } from '../tools/toolbox.js';
-import { type Block, blocksOf, type Message, type ToolDefinition, textBlock } from '../util/api.js';
-import { same } from '../util/json.js';
+import { type Block, blocksOf, type Message, type ToolDefinition, textBlock, textOf } from '../util/api.js';
+import { omit, same } from '../util/json.js';
 import type { Cached } from './cache/state.js';
 import type { Entry, Fact, Prompt } from './entries.js';
 import type { Setup, State, Thread } from './state.js';
@@ -19,7 +19,7 @@ export const isReminder = (message: Message | undefined): boolean =>
   message?.role === 'system' && message.clear_at === 'next_user_message';
 
 export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): void {
-  const { model, platform, prefix, off = [], change, omit = [] } = fact;
+  const { model, platform, prefix, off = [], change, omit: stale = [] } = fact;
   const before = thread.setup;
   if (fact.prompt) state.prompts.set(prefix, fact.prompt);
   const whole = state.prompts.get(prefix);
@@ -31,19 +31,23 @@ export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): v
     off,
     handoffs: thread.handoffs,
     prompt: whole && withoutTools(whole, off),
-    frozen: change && before && freeze(before, change.declares),
+    frozen:
+      change && before && freeze(before, whole?.tools.filter((tool) => change.declares.includes(nameOf(tool))) ?? []),
     models: [...new Set([...(before?.models ?? []), model])],
   };
   const samePrompt = change !== undefined || (before?.prefix === prefix && same(before.off, off) && !before.frozen);
-  if (omit.length > 0 || fact.unbind || (before && (before.model !== model || !samePrompt))) {
-    const messages = without(thread.messages, omit);
+  if (stale.length > 0 || fact.unbind || (before && (before.model !== model || !samePrompt))) {
+    const messages = without(thread.messages, stale);
     const { cached } = thread;
     replace(thread, fact.unbind ? withoutThinking(messages) : messages);
     const lostTo = before && causeOfLoss(before, thread.setup);
     if (cached && lostTo) thread.cached = { ...cached, tokens: 0, lostTo };
   }
-  if (!change || change.content.length === 0) return;
-  addSystem(thread, change.content);
+  if (!change) return;
+  const words = change.heading === undefined ? [] : [change.heading, textOf(whole?.system ?? '', '\n\n')];
+  const content = [...words.filter(Boolean).map(textBlock), ...change.content];
+  if (content.length === 0) return;
+  addSystem(thread, content);
   // The model now reads the definitions that were added, which may have been declared long ago.
   const added = new Set(change.content.flatMap(addedName));
   const tools = thread.setup.prompt?.tools.filter((definition) => added.has(nameOf(definition))) ?? [];
@@ -64,7 +68,8 @@ const addedName = (block: Block): string[] =>
   block.type === 'tool_addition' && 'name' in block.tool ? [block.tool.name] : [];
 
 /** A deferred tool is outside the cached prefix and the thinking check, so one can be declared at any time. */
-function freeze({ frozen, prompt }: Setup, declares: readonly ToolDefinition[]): Setup['frozen'] {
+function freeze({ frozen, prompt }: Setup, added: readonly ToolDefinition[]): Setup['frozen'] {
+  const declares = added.map((definition) => omit(definition, 'cache_control') as ToolDefinition);
   const { system, tools = [] } = frozen ?? prompt ?? {};
   const deferred = declares.map((definition) => ({ ...definition, defer_loading: true }) as ToolDefinition);
   return { system, tools: [...tools, ...deferred], added: [...(frozen?.added ?? []), ...declares] };

@@ -125,15 +125,16 @@ function changeTo(wanted: Prompt, { prompt, frozen }: Setup, thread: Thread, pla
     tool: { type: 'tool_reference', name: nameOf(definition) },
   });
   const system = textOf(wanted.system ?? '', '\n\n');
-  const words = system === textOf(prompt.system ?? '', '\n\n') ? [] : [NEW_INSTRUCTIONS, system || NO_INSTRUCTIONS];
+  const reworded = system !== textOf(prompt.system ?? '', '\n\n');
   const tools = [
     ...removed.map((definition) => refer('tool_removal', definition)),
     ...added.map((definition) => refer('tool_addition', definition)),
   ];
-  const content = [...words.map(textBlock), ...tools];
+  const content = [...(reworded && !system ? [textBlock(NO_INSTRUCTIONS)] : []), ...tools];
   const impossible = thread.paused || thread.serverCalls.size > 0 || lacks(thread, plan, 'system_message');
-  if (content.length > 0 && (impossible || (tools.length > 0 && lacks(thread, plan, 'tool_changes')))) return undefined;
-  return { content, declares: declares.map((definition) => omit(definition, 'cache_control') as ToolDefinition) };
+  if ((reworded && impossible) || (tools.length > 0 && (impossible || lacks(thread, plan, 'tool_changes'))))
+    return undefined;
+  return { ...(reworded && { heading: NEW_INSTRUCTIONS }), content, declares: declares.map(nameOf) };
 }
 
 /** Puts `wanted` in the request's own fields, and removes from the history whatever that makes invalid. */

@@ -6,6 +6,7 @@ import { withoutThinking } from '../history/edits.js';
 import { mediaIn, mediaNote, withoutMedia } from '../history/media.js';
 import { closeServerCalls, openServerCalls, trackServerCalls } from '../history/server-calls.js';
 import { type Block, blocksOf, isMedia, isThinking, type Message, textBlock, textOf, withBlocks } from '../util/api.js';
+import { isBlank } from '../util/text.js';
 import { forgetCache } from './cache/fold.js';
 import type { Entry, Fact, Place } from './entries.js';
 import type { Conversation, Thread } from './state.js';
@@ -139,7 +140,9 @@ export function replaceAnswer(thread: Thread, text: string): void {
     .splice(first)
     .flatMap(blocksOf)
     .filter((block) => block.type !== 'text' && !isThinking(block));
-  messages.push({ role: 'assistant', content: [...rest, textBlock(text)] });
+  // The API takes neither blank text nor an empty message.
+  const content = isBlank(text) ? rest : [...rest, textBlock(text)];
+  if (content.length > 0) messages.push({ role: 'assistant', content });
   addWeight(thread, [textBlock(text)]);
   thread.task.turn.text = text;
 }

@@ -37,6 +37,7 @@ export const invalidOutput = (problems: string): string =>
 /** Why a call whose input is not what the model meant did not run. */
 export const FLAWS: Record<Flaw, string> = {
   cut: 'This call was cut off by the output limit, so it did not run. Make it again, smaller: split the work over several calls.',
+  duplicate: 'This call arrived twice, and only its first copy counts. Use that result, and do not make it again.',
   malformed: 'The input was not a valid JSON object, so the call did not run. Make it again with valid JSON.',
   too_deep:
     'The input is nested more than 500 levels deep, so the call did not run. Make it again with a flatter input.',

@@ -15,13 +15,16 @@ import { refreshWhileRunning } from './actions/refresh.js';
 import { runRound } from './actions/round.js';
 import { takeTurn } from './actions/turn.js';
 import type { Session } from './session.js';
+import type { Steering } from './steering.js';
 import { typeOf, within } from './tracing.js';
+
+type Steers = Pick<Steering, 'screening'>;
 
 /**
  * `open` records what the task begins with. This rejects if a hook throws or the store breaks, and a sub-agent's also
  * rejects when its parent is stopped.
  */
-export async function drive(session: Session, open?: () => Promise<void>): Promise<void> {
+export async function drive(session: Session, open?: () => Promise<void>, steers?: Steers): Promise<void> {
   const { scope, trace, thread, log } = session;
   const earlyReads = new EarlyReads(session);
   let unwatch: (() => void) | undefined;
@@ -32,7 +35,7 @@ export async function drive(session: Session, open?: () => Promise<void>): Promi
       await open?.();
       unwatch = keepDeadline(session);
       stopRefreshing = refreshWhileRunning(session);
-      await loop(session, earlyReads);
+      await loop(session, earlyReads, steers);
     });
   } catch (error) {
     const own = error === scope.reason && error instanceof Interrupt && (error.scope === scope || !session.parent);
@@ -53,10 +56,12 @@ export async function drive(session: Session, open?: () => Promise<void>): Promi
   }
 }
 
-async function loop(session: Session, earlyReads: EarlyReads): Promise<void> {
+async function loop(session: Session, earlyReads: EarlyReads, steers: Steers | undefined): Promise<void> {
   const { state, thread, scope, brake, log } = session;
   let stuck: unknown;
   while (!thread.task.end) {
+    // A steer that was sent in time must not miss its turn because its guard is slow.
+    while (steers?.screening) await scope.race(steers.screening);
     if (brake.applied) await brake.hold(scope);
     scope.check();
     if (brake.failure) throw brake.failure.error;

@@ -164,19 +164,25 @@ export class Launch {
       notices = [...notices, notice('unsupported', 'cache.keepWarmMs needs a store, so refreshes end with the task.')];
     const earlier = earlierVerdict(this.#options[DISPATCH], fact.inputId, state.root, task.given);
     if (earlier || agent.hooks.beforeInput) {
+      const { timeMs } = ceilingsOf(this.#config.limits, fact.limits ?? {});
+      const since = Date.now();
+      scope.expireIn(timeMs);
       const screened =
         earlier ??
         (await screenInput([agent], user, task.given).catch((error) =>
           scope.reason ? undefined : Promise.reject(error),
         ));
-      if (!screened) return outcomeWithoutTask(session);
+      scope.expireIn(Infinity);
+      if (timeMs < Infinity) fact = { ...fact, screeningMs: Math.max(0, Date.now() - since) };
+      const { history } = fact;
+      if (!screened) return outcomeWithoutTask(session, undefined, history);
       if (screened.rejected !== undefined) {
         const rejection = { reason: screened.rejected, ...defined({ inputId: fact.inputId }) };
         return this.#withoutTurns(session, async () => {
           // A rejected first input leaves no run behind.
           if (state.header) log.record({ type: 'reject', ...rejection });
           else log.emit({ type: 'input_rejected', ...rejection });
-          return outcomeWithoutTask(session, rejection.reason);
+          return outcomeWithoutTask(session, rejection.reason, history);
         });
       }
       const replacement = screened.input === task.given ? undefined : contentOf(agent, screened.input);
@@ -216,15 +222,18 @@ export class Launch {
   async #drive(session: Session, journal: Journal, open: () => unknown): Promise<Outcome<unknown>> {
     const { target, secrets } = session.plan;
     session.log.trace = Trace.agent(target, this.id, secrets);
-    await drive(session, async () => {
-      const unreported = unreportedEventOf(session.thread);
-      if (unreported) session.log.emit(unreported);
-      await open();
-      this.#brake.attach(journal);
-      this.#config.store?.onStop?.(this.id, () => this.#stop(session));
-      this.#steering.begin(session, journal);
-      await this.#steering.screened;
-    });
+    await drive(
+      session,
+      async () => {
+        const unreported = unreportedEventOf(session.thread);
+        if (unreported) session.log.emit(unreported);
+        await open();
+        this.#brake.attach(journal);
+        this.#config.store?.onStop?.(this.id, () => this.#stop(session));
+        this.#steering.begin(session, journal);
+      },
+      this.#steering,
+    );
     return outcomeOf(session);
   }
 

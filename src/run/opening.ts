@@ -1,7 +1,7 @@
 // Checks the arguments of `run` and `resume`, and makes the entries with which a task begins.
 import { invalidOption } from '../errors.js';
 import { cleanBlock } from '../history/blocks.js';
-import { withoutThinking } from '../history/edits.js';
+import { hasThinking, withoutThinking } from '../history/edits.js';
 import type { HistoryProblem } from '../history/problems.js';
 import { repairWithin } from '../history/repair.js';
 import { withdrawal } from '../loop/decide.js';
@@ -67,6 +67,13 @@ export interface NewTask {
   notices: Fact[];
 }
 
+/** Thinking is bound to the prompt and tools that it was made with, and a history does not say which those were. */
+const changesSetup = ({ toolbox }: Config): boolean =>
+  toolbox.switchable.length > 0 || [...toolbox.specs.values()].some(({ handoff }) => handoff);
+
+const SETUP_UNKNOWN =
+  "The history's thinking was dropped, because this agent's tools may have changed since. Use a store to keep it.";
+
 export function newTaskOf(agent: Config, input: unknown, options: RunOptions): NewTask {
   check(options, RUN, 'run()');
   const { inputId, replaces } = options;
@@ -77,7 +84,9 @@ export function newTaskOf(agent: Config, input: unknown, options: RunOptions): N
   const { content, notices } = contentOf(agent, input);
   const { media, binds } = agent.targets[0];
   const { messages, repairs } = asOption('history', () => repairWithin(options.history ?? [], media));
-  const history = copy(repairs.length > 0 && binds ? withoutThinking(messages) : messages);
+  const unbinds = binds && changesSetup(agent) && hasThinking(messages);
+  const history = copy(unbinds || (repairs.length > 0 && binds) ? withoutThinking(messages) : messages);
+  if (unbinds) notices.push(notice('thinking_dropped', SETUP_UNKNOWN));
   if (repairs.length > 0) notices.push(notice('history_repaired', summaryOf(repairs)));
   const metadata = asOption('metadata', () => adopt(options.metadata)) as Json | undefined;
   const fields = defined({ inputId, replaces, limits: storedLimits(options.limits), metadata });

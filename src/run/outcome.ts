@@ -6,6 +6,7 @@ import { deferredOf, pendingOf, transcriptOf, usageOf } from '../loop/views.js';
 import type { FinalCall, LimitName, Outcome, Status } from '../outcome.js';
 import type { Checked } from '../tools/schema.js';
 import { copy, parse } from '../util/json.js';
+import { Interrupt, type Scope } from '../util/scope.js';
 import { agentsAlong } from './family.js';
 import type { Session } from './session.js';
 
@@ -103,11 +104,12 @@ export async function outcomeOf(
 
 /** For an input that began no task, because `beforeInput` rejected it or the run was stopped first. */
 export function outcomeWithoutTask(
-  { thread, user }: Pick<Session, 'thread'> & { user: { runId: string } },
+  { thread, user, scope }: Pick<Session, 'thread'> & { user: { runId: string }; scope?: Scope },
   rejected?: string,
+  messages = transcriptOf(thread),
 ): Outcome<unknown> {
-  const ending = { runId: user.runId, messages: transcriptOf(thread), stopReason: null, usage: usageOf(newTask([])) };
-  return rejected === undefined
-    ? { status: 'aborted', text: '', ...ending }
-    : { status: 'refused', text: rejected, stopDetails: null, ...ending };
+  const ending = { runId: user.runId, text: rejected ?? '', messages, stopReason: null, usage: usageOf(newTask([])) };
+  if (rejected !== undefined) return { status: 'refused', stopDetails: null, ...ending };
+  const isLate = scope?.reason instanceof Interrupt && scope.reason.kind === 'timeout';
+  return isLate ? { status: 'limit', limit: 'timeMs', ...ending } : { status: 'aborted', ...ending };
 }

@@ -15,8 +15,7 @@ export class Steering {
   #open: { session: Needs; journal: Journal } | undefined;
   /** Steers that came before the run was open. */
   #early: (() => void)[] | undefined = [];
-  /** The latest steer that is with the guards. */
-  #screening: Promise<unknown> = Promise.resolve();
+  #screening: Promise<unknown> | undefined;
 
   constructor(dispatch: Dispatch | undefined) {
     this.#dispatch = dispatch;
@@ -39,8 +38,8 @@ export class Steering {
     return new Promise((resolve) => this.#early?.push(() => resolve(this.#send(text, id))));
   }
 
-  /** Resolves once the guards have seen every steer sent so far. */
-  get screened(): Promise<unknown> {
+  /** Set while a steer is with the guards. It resolves once they have seen every steer sent so far. */
+  get screening(): Promise<unknown> | undefined {
     return this.#screening;
   }
 
@@ -56,13 +55,22 @@ export class Steering {
     const { session, journal } = this.#open;
     const wasScreened = id !== undefined && this.#dispatch?.screenings.has(id);
     const guarded = wasScreened || session.agents.some(({ hooks }) => hooks.beforeInput);
-    const added = guarded ? this.#screening.then(() => this.#screen(session, text, id)) : this.#add(session, text, id);
-    if (added instanceof Promise) this.#screening = added.catch(() => undefined);
+    const added = guarded ? this.#inOrder(() => this.#screen(session, text, id)) : this.#add(session, text, id);
     if (!(added instanceof Promise ? await added : added)) return false;
     return journal.flush().then(
       () => true,
       () => false,
     );
+  }
+
+  #inOrder(screen: () => Promise<boolean>): Promise<boolean> {
+    const added = Promise.resolve(this.#screening).then(screen);
+    const done = (): void => {
+      if (this.#screening === screening) this.#screening = undefined;
+    };
+    const screening = added.then(done, done);
+    this.#screening = screening;
+    return added;
   }
 
   async #screen(session: Needs, text: string, id: string | undefined): Promise<boolean> {

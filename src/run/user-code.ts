@@ -2,7 +2,7 @@
 import type { Thread } from '../loop/state.js';
 import { transcriptOf, usageOf } from '../loop/views.js';
 import type { Usage } from '../outcome.js';
-import type { Message } from '../util/api.js';
+import { blocksOf, type Message, withBlocks } from '../util/api.js';
 import { copy } from '../util/json.js';
 import type { Scope } from '../util/scope.js';
 
@@ -34,14 +34,18 @@ export class UserCode {
     return { runId: this.runId, deps: this.deps, signal: this.#scope.signal, ...more };
   }
 
-  /** The history is copied only if a hook looks at it. */
+  /** `messages` is the history as it stands now, whenever it is read. It is copied in depth only if a hook looks at it. */
   turnContext<More extends object>(more: More): Context & More & { messages: Message[]; usage: Usage } {
     const thread = this.#thread;
+    // Only the message that has not been sent yet can still grow.
+    const messages = transcriptOf(thread).map((message) =>
+      message === thread.unsent ? withBlocks(message, [...blocksOf(message)]) : message,
+    );
     return {
       ...this.context(more),
       usage: usageOf(thread.task),
       get messages(): Message[] {
-        return copy(transcriptOf(thread));
+        return copy(messages);
       },
     };
   }

@@ -36,6 +36,6 @@ export async function finish(session: Needs): Promise<void> {
 
 function replacementIn(verdict: unknown): string | undefined {
   if (!isObject(verdict) || !('replace' in verdict)) return undefined;
-  if (typeof verdict.replace === 'string' && !isBlank(verdict.replace)) return verdict.replace.toWellFormed();
-  throw invalidOption('hooks.beforeFinish must give replace as text that is not blank.');
+  if (typeof verdict.replace === 'string') return verdict.replace.toWellFormed();
+  throw invalidOption('hooks.beforeFinish must give replace as text.');
 }
