@@ -5,9 +5,11 @@ import { CONTENDERS } from '../contenders/index.js';
 import { inFreshProcess } from '../harness/processes.js';
 import { failure, percent, printTable, progress } from '../harness/report.js';
 
-const TIMEOUT_MS = 1_800_000;
+const TIMEOUT_MS = 3_600_000;
 const STOPWISE = { default: 'auto', '`keepWarmMs` of 8 hours': { keepWarmMs: 8 * 3_600_000 } };
 const PEERS = { default: undefined, '5m markers': '5m', '1h markers': '1h' };
+/** Two bills within this share of each other are taken as equal. */
+const ROUNDING = 0.001;
 const FIVE_MINUTES = { system: '5m', end: '5m' };
 
 const run = (name, input) => inFreshProcess('traces/play.js', name, input, TIMEOUT_MS);
@@ -19,26 +21,43 @@ export async function traces({ contenders, traces: folder }) {
   const files = names.sort().map((name) => join(folder, name));
   const columnOf = (file) => basename(file, '.jsonl').replace(/-(coding|interactive|support)$/, '');
   const columns = [...new Set(files.map(columnOf))];
-  const baseline = await run('play', { files, markers: FIVE_MINUTES });
+  // Peers that place the same markers have the same bill, so each placing is played once.
+  const played = new Map();
+  const playMarkers = (markers) => {
+    const key = JSON.stringify(markers);
+    if (!played.has(key)) played.set(key, run('play', { files, markers }));
+    return played.get(key);
+  };
+  const baseline = await playMarkers(FIVE_MINUTES);
+  const usdIn = (bills, column) => sum(bills.filter((_, i) => columnOf(files[i]) === column).flat(), 'usd');
 
-  function cellsOf(bills) {
+  /** `ours` is the bill of stopwise's default. A peer's is in bold where it is the lower. */
+  function cellsOf(bills, ours) {
     const cells = columns.map((column) => {
-      const [ours, base] = [bills, baseline].map((all) => all.filter((_, i) => columnOf(files[i]) === column).flat());
-      return `$${sum(ours, 'usd').toFixed(2)} (${percent(sum(ours, 'usd') / sum(base, 'usd'))})`;
+      const usd = usdIn(bills, column);
+      const cell = `$${usd.toFixed(2)} (${percent(usd / usdIn(baseline, column))})`;
+      return ours && usd < usdIn(ours, column) * (1 - ROUNDING) ? `**${cell}**` : cell;
     });
-    const [ours, base] = [bills.flat(), baseline.flat()];
-    const worst = Math.max(...ours.map(({ usd }, i) => usd / base[i].usd));
-    return [...cells, `${worst.toFixed(2)}×`, percent(sum(ours, 'seen') / sum(base, 'seen'))];
+    const [runs, base] = [bills.flat(), baseline.flat()];
+    const worst = Math.max(...runs.map(({ usd }, i) => usd / base[i].usd));
+    const defaults = ours?.flat();
+    const cheaper = defaults && runs.filter(({ usd }, i) => usd < defaults[i].usd * (1 - ROUNDING)).length;
+    const seen = percent(sum(runs, 'seen') / sum(base, 'seen'));
+    return [...cells, `${worst.toFixed(2)}×`, seen, defaults ? `${cheaper} of ${runs.length}` : ''];
   }
 
   const rows = [];
+  let ours;
   for (const contender of contenders.filter((name) => name !== 'bare')) {
     const { title, peer } = CONTENDERS[contender];
     for (const [setting, cache] of Object.entries(contender === 'stopwise' ? STOPWISE : PEERS)) {
       progress(`traces: ${contender}, ${setting}`);
       try {
-        const loop = contender === 'stopwise' ? { cache } : { markers: await run('markersOf', { contender, cache }) };
-        rows.push([title, setting, ...cellsOf(await run('play', { files, ...loop }))]);
+        const bills = await (contender === 'stopwise'
+          ? run('play', { files, cache })
+          : playMarkers(await run('markersOf', { contender, cache })));
+        rows.push([title, setting, ...cellsOf(bills, contender === 'stopwise' ? undefined : ours)]);
+        if (cache === 'auto') ours = bills;
       } catch (error) {
         rows.push([title, setting, failure(`traces, ${contender}`, error, peer)]);
       }
@@ -46,8 +65,8 @@ export async function traces({ contenders, traces: folder }) {
   }
   const floor = await run('play', { files, markers: FIVE_MINUTES, timeless: true });
   printTable(
-    'Traces: the bill, and its share of the bill with 5m markers',
-    ['Loop', 'Caching', ...columns, 'Worst run', 'Tokens seen'],
+    "Traces: the bill, and its share of the bill with 5m markers. Bold is lower than stopwise's default",
+    ['Loop', 'Caching', ...columns, 'Worst run', 'Tokens seen', 'Runs cheaper than stopwise'],
     [...rows, ['The floor', 'nothing expires', ...cellsOf(floor)]],
   );
 }

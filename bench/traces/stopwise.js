@@ -41,7 +41,7 @@ function responseOf({ stream }, content, stop_reason, usage) {
 
 export async function playStopwise({ id, prefix, tools = 0, steps }, clock, cache) {
   const meter = new Meter();
-  let [played, seen, reread] = [0, 0, 0];
+  let [played, seen, reread, reported] = [0, 0, 0, 0];
 
   async function nextInput() {
     await clock.wait(steps[played].gap ?? 0);
@@ -82,9 +82,11 @@ export async function playStopwise({ id, prefix, tools = 0, steps }, clock, cach
     cache,
   });
   while (played < steps.length) {
-    const { status, error } = await agent.run(await nextInput(), { id });
+    const { status, error, usage } = await agent.run(await nextInput(), { id });
     if (status !== 'completed') throw new Error(`${id} ended as ${status} at step ${played}. ${error?.message ?? ''}`);
+    reported += usage.usd;
   }
+  if (Math.abs(reported - meter.usd) > 1e-6) throw new Error(`${id} reported $${reported}, and was billed $${meter.usd}.`);
   // A conversation that never comes back can still be spent on.
   await clock.wait(DAY);
   return { usd: meter.usd, seen };
