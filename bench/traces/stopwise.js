@@ -86,7 +86,8 @@ export async function playStopwise({ id, prefix, tools = 0, steps }, clock, cach
     if (status !== 'completed') throw new Error(`${id} ended as ${status} at step ${played}. ${error?.message ?? ''}`);
     reported += usage.usd;
   }
-  if (Math.abs(reported - meter.usd) > 1e-6) throw new Error(`${id} reported $${reported}, and was billed $${meter.usd}.`);
+  if (Math.abs(reported - meter.usd) > 1e-6)
+    throw new Error(`${id} reported $${reported}, and was billed $${meter.usd}.`);
   // A conversation that never comes back can still be spent on.
   await clock.wait(DAY);
   return { usd: meter.usd, seen };
