@@ -109,6 +109,8 @@ interface TurnFacts {
     model: string;
     /** The agent's own model, where `beforeRequest` chose another. */
     ownModel?: string;
+    /** That other model's thinking is bound to the history, whether or not the agent's own model's is. */
+    binds?: true;
     platform?: string;
     /** A fingerprint of the agent's prompt. `prompt` is stored with the first entry that has each. */
     prefix: string;

@@ -19,13 +19,15 @@ export const isReminder = (message: Message | undefined): boolean =>
   message?.role === 'system' && message.clear_at === 'next_user_message';
 
 export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): void {
-  const { model, platform, prefix, off = [], change, omit: stale = [] } = fact;
+  const { model, ownModel = model, platform, prefix, off = [], change, omit: stale = [] } = fact;
   const before = thread.setup;
   if (fact.prompt) state.prompts.set(prefix, fact.prompt);
   const whole = state.prompts.get(prefix);
   thread.setup = {
     model,
-    ownModel: fact.ownModel ?? model,
+    ownModel,
+    // A change of the agent's own model drops all thinking.
+    binds: fact.binds ?? (before?.ownModel === ownModel && before.binds),
     platform,
     prefix,
     off,

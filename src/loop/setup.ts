@@ -63,6 +63,7 @@ export function setUp(state: State, thread: Thread, plan: Plan): Action | undefi
     platform,
     prefix,
     ...(plan.ownModel !== model && { ownModel: plan.ownModel }),
+    ...(plan.ownModel !== model && plan.target.binds && { binds: true }),
     ...(off.length > 0 && { off }),
     ...(!state.prompts.has(prefix) && { prompt: plan.prompt }),
   };

@@ -103,6 +103,8 @@ export interface Thread extends Conversation {
 /** What the model has been given. */
 export interface Setup extends Pick<Fact<'setup'>, 'model' | 'platform' | 'prefix'> {
   ownModel: string;
+  /** The history may hold bound thinking from a model that `beforeRequest` chose. */
+  binds: boolean;
   off: string[];
   handoffs: string[];
   /** The prompt in force. Format 1 did not store it. */

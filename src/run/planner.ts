@@ -60,8 +60,9 @@ export class Planner {
     const added = new Map(setup?.frozen?.added.map((definition) => [nameOf(definition), definition]));
     const read =
       added.size > 0 ? sent.tools.map((definition) => added.get(nameOf(definition)) ?? definition) : sent.tools;
+    const binds = target.binds || (setup?.ownModel === own.model && setup.binds);
     return {
-      target: { ...target, system: sent.system, tools: sent.tools },
+      target: { ...target, binds, system: sent.system, tools: sent.tools },
       prefix: weighPrefix({ system: sent.system, tools: read }, output?.grammar),
       deferred: weighDeferred(read),
       ownModel: own.model,

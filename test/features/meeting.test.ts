@@ -71,6 +71,16 @@ test('the journal holds each prompt and tool once, however often two agents hand
   expect(json(await store.read('r')).match(/(You are|Go to) \w/g)).toHaveLength(4);
 });
 
+test("thinking from a model that beforeRequest chose is dropped when the agent's own model changes tools", async () => {
+  const script = [1, 2, 3].map((step) => [thinking('Hm.'), call('work', { step })]);
+  const { run } = setup([...script, 'Done.'], {
+    model: 'claude-sonnet-4-6',
+    tools: [spy('work'), spy('extra', { enabled: ({ turn }) => turn > 1 })],
+    hooks: { beforeRequest: ({ turn }) => (turn === 2 ? undefined : { model: 'claude-opus-5-6' }) },
+  });
+  expect((await run()).status).toBe('completed');
+});
+
 describe('with no store', () => {
   test('a rejected input gives back the history that came with it', async () => {
     const hooks = { beforeInput: ({ input }) => (input === 'Bad.' ? { reject: 'No.' } : undefined) };
