@@ -13,7 +13,7 @@ import { type Plan, sizeOf, windowOf } from './plan.js';
 import { transientIn } from './reminders.js';
 import type { Thread } from './state.js';
 import { distilled, mainTasks, without } from './transcript.js';
-import { CURRENT_TASK, EARLIER_TASKS, pinnedResult, summaryText } from './words.js';
+import { CURRENT_TASK, EARLIER_TASKS, pinnedResult, type Quoting, summaryText } from './words.js';
 import { writesSince } from './writes.js';
 
 /** Shares of the threshold. Together with the summary they leave the next distillation many turns away. */
@@ -119,21 +119,21 @@ export const digestOf = (thread: Thread, plan: Plan, from: number): string =>
     summaryCharsOf(thread, plan) / 2,
   );
 
-/** Without `carriesOver`, earlier tasks and pinned results go with the rounds. */
+/** Without `carried.tasks`, earlier tasks and pinned results go with the rounds. */
 export function distillationFacts(
   thread: Thread,
   plan: Plan,
   { from }: Pick<Cut, 'from'>,
   { summary, by }: Pick<Fact<'distilled'>, 'summary' | 'by'>,
-  carriesOver = true,
+  carried: { tasks: boolean; writes: Quoting } = { tasks: true, writes: 'all' },
 ): Fact[] {
-  const { earlier, pinned, lost } = carriesOver
+  const { earlier, pinned, lost } = carried.tasks
     ? carriedOver(thread, plan, from)
     : { earlier: [], pinned: [], lost: [] };
   const omit = transientIn(thread.messages, from);
   const shape = {
     from,
-    text: summaryText(summary, writesSince(thread, 0)),
+    text: summaryText(summary, writesSince(thread, 0), carried.writes),
     // Copies, so that the state is the same whether this entry was just made or read back.
     ...(earlier.length > 0 && { earlier: copy(earlier) }),
     ...(pinned.length > 0 && { pinned: copy(pinned) }),

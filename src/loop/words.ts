@@ -112,11 +112,16 @@ export function subAgentStopped(outcome: Exclude<Outcome<unknown>, { status: 'co
 }
 export const lastWords = (text: string): string => (text ? ` Its last words were:\n${text}` : '');
 
-function listOf({ latest, earlier }: Writes): string {
+/** How much of each write a list quotes. It is less than all only when the API may be rejecting that text. */
+export type Quoting = 'all' | 'inputs' | 'names';
+
+function listOf({ latest, earlier }: Writes, quoting: Quoting = 'all'): string {
   const outcomes = { unknown: 'outcome unknown', later: 'no result yet' };
-  const lines = latest.map(
-    ({ name, input, result }) => `- ${name} ${input} -> ${typeof result === 'string' ? outcomes[result] : result.text}`,
-  );
+  const lines = latest.map(({ name, input, result }) => {
+    const call = quoting === 'names' ? name : `${name} ${input}`;
+    if (typeof result === 'string') return `- ${call} -> ${outcomes[result]}`;
+    return quoting === 'all' ? `- ${call} -> ${result.text}` : `- ${call}`;
+  });
   return [...(earlier > 0 ? [`- (${earlier} earlier ones)`] : []), ...lines].join('\n');
 }
 export const alreadyDid = (latest: Write[]): string =>
@@ -143,9 +148,9 @@ export const summaryInCall = (tool: string): string =>
   `${SUMMARIZE.replace(' and call no tool', '')}
 
 A reply in words is not possible here, so give the summary by calling ${tool} with the input {"summary": "…"}, whatever its schema says. That call is not run.`;
-export function summaryText(summary: string, writes: Writes): string {
+export function summaryText(summary: string, writes: Writes, quoting: Quoting): string {
   const opening = '[The earlier part of this conversation was replaced by this summary. The task itself is unchanged.]';
-  const list = `\n\n[Calls with side effects that have been made so far, from the record.]\n${listOf(writes)}`;
+  const list = `\n\n[Calls with side effects that have been made so far, from the record.]\n${listOf(writes, quoting)}`;
   return `${opening}\n${summary}${writes.latest.length > 0 ? list : ''}`;
 }
 export const NO_SUMMARY = 'No summary could be kept. If the task refers to something earlier, ask for it again.';

@@ -46,7 +46,7 @@ describe('a rejection that nothing cures', () => {
     expect(outcome.error.message).not.toContain('Again.');
     expect(json(outcome.error.cause.error)).not.toContain('Again.');
     expect(gateway.answered).toBeGreaterThan(1);
-    expect(gateway.answered).toBeLessThan(12);
+    expect(gateway.answered).toBeLessThanOrEqual(12);
     const unchanged = [...before, { role: 'user', content: [said('Second task.')] }];
     expect(outcome.messages).toEqual(unchanged);
     expect((await stored()).messages).toEqual(unchanged);
@@ -129,6 +129,18 @@ describe('the ladder stops at the least loss', () => {
       { content: [said('First answer.')] },
       { content: [said('Second task.')] },
     ]);
+  });
+
+  test.each([
+    ['an old result', 'Result 1.', ['First task.', 'First answer.', '{\\"n\\":1}']],
+    ['an old message', 'First task.', ['look']],
+    ['a recent answer', 'First answer.', ['First task.']],
+    ['a write’s input', /n\\?":2/, ['look']],
+  ])('words that are rejected wherever they are quoted go, and others stay: %s', async (_, words, kept) => {
+    const { chat, gateway, sent } = await richChat();
+    gateway.rule = (body) => json(body.messages).match(words) && rejection('Bad request.');
+    expect((await chat('Second task.')).status).toBe('completed');
+    for (const text of [...kept, 'Second task.']) expect(json(sent())).toContain(text);
   });
 
   test('two faults that are reported one at a time are both repaired', async () => {

@@ -6,7 +6,7 @@ import { cutFor, digestOf, distillationFacts } from '../distillation.js';
 import { type Fact, notice } from '../entries.js';
 import { type Action, type Plan, sizeOf, windowOf } from '../plan.js';
 import type { Thread } from '../state.js';
-import { NO_SUMMARY } from '../words.js';
+import { NO_SUMMARY, type Quoting } from '../words.js';
 
 const TOKENS_A_MINUTE = /([\d,]+) input tokens per minute/;
 /** Which rounds a cut keeps, from the least loss to the most. */
@@ -43,27 +43,29 @@ export function neverFits(thread: Thread, plan: Plan, message: string): boolean 
   return thread.task.strikes.attempts >= Math.min(2, plan.attempts) && uncached > figureIn(message, TOKENS_A_MINUTE);
 }
 
-/**
- * For rounds that may hold whatever the API rejects. It would reject a request for their summary too, so a list of their
- * steps stands in. `task` keeps not even that, nor earlier tasks and pinned results: only this task and the writes.
- */
-export function dropOlderRounds(
-  thread: Thread,
-  plan: Plan,
-  keep: 'half' | 'latest' | 'none' | 'task',
-  message: string,
-): Fact[] {
+/** What a repair keeps when it drops rounds. Any of it may quote the words that the API rejects. */
+export interface Keeping {
+  rounds: 'half' | 'latest' | 'none';
+  /** A list of the dropped steps, each cut short. */
+  steps?: true;
+  /** The user's earlier messages, and pinned results. */
+  tasks?: true;
+  /** How much is quoted of each write. */
+  writes: Quoting;
+}
+
+/** For rounds that may hold whatever the API rejects. It would reject a request for their summary too, so none is made. */
+export function dropOlderRounds(thread: Thread, plan: Plan, keep: Keeping, message: string): Fact[] {
   const { messages } = thread;
   const starts = roundStarts(messages).flatMap((starts, i) => (starts && i > 1 ? i : []));
-  const { length } = messages;
-  const from = { half: starts[Math.floor((starts.length - 1) / 2)], latest: starts.at(-1), none: length, task: length }[
-    keep
-  ];
+  const half = starts[Math.floor((starts.length - 1) / 2)];
+  const from = { half, latest: starts.at(-1), none: messages.length }[keep.rounds];
   // Before the first reply there are no rounds, and so nothing to gain.
   if (from === undefined || !messages.some(({ role }) => role === 'assistant')) return [];
-  const summary = keep === 'task' ? NO_SUMMARY : digestOf(thread, plan, from);
+  const summary = keep.steps ? digestOf(thread, plan, from) : NO_SUMMARY;
+  const carried = { tasks: keep.tasks === true, writes: keep.writes };
   return [
-    ...distillationFacts(thread, plan, { from }, { summary, by: 'digest' }, keep !== 'task'),
+    ...distillationFacts(thread, plan, { from }, { summary, by: 'digest' }, carried),
     notice('history_repaired', `Older rounds were removed, because the API rejected the request: ${message}`),
   ];
 }

@@ -15,7 +15,7 @@ import { dropContainer, dropMedia, dropThinking, splice } from '../edits.js';
 import { type Fact, notice } from '../entries.js';
 import type { Plan } from '../plan.js';
 import type { Thread } from '../state.js';
-import { cutsToFit, dropOlderRounds } from './forced-cuts.js';
+import { cutsToFit, dropOlderRounds, type Keeping } from './forced-cuts.js';
 import { fitOutput, lowerMaxTokens, withoutFeature } from './parameters.js';
 import {
   citedBlocks,
@@ -40,6 +40,21 @@ interface Case {
 
 /** An error names one block at a time. After this many, all the others of that type go at once. */
 const MAX_ONE_BY_ONE = 16;
+
+/** The last two ways to drop rounds. A write's input goes last of all, since it keeps the model from repeating the write. */
+const THIS_TASK_ALONE: Keeping[] = [
+  { rounds: 'none', writes: 'inputs' },
+  { rounds: 'none', writes: 'names' },
+];
+/** A list of the steps cures a block whose shape is at fault. If its words are, the list would only quote them again. */
+const FEWER_ROUNDS: Keeping[] = [
+  { rounds: 'half', steps: true, tasks: true, writes: 'all' },
+  { rounds: 'none', steps: true, tasks: true, writes: 'all' },
+  { rounds: 'half', tasks: true, writes: 'inputs' },
+  { rounds: 'none', tasks: true, writes: 'inputs' },
+  ...THIS_TASK_ALONE,
+];
+const LATEST_ROUND: Keeping = { rounds: 'latest', steps: true, tasks: true, writes: 'all' };
 
 export function* guessesFor(thread: Thread, plan: Plan, rejection: Fault): Generator<Guess> {
   const it: Case = { thread, plan, rejection };
@@ -107,8 +122,7 @@ function* ladder(it: Case): Generator<Guess> {
   yield withoutPerishables(it);
   for (const media of lineUps(suspectMedia(messages, ''), false)) yield replacing(it, media, 'note');
   yield replacing(it, unacceptedBlocks(messages), 'note');
-  for (const keep of ['half', 'latest', 'none', 'task'] as const)
-    yield dropOlderRounds(thread, plan, keep, rejection.message);
+  for (const keep of FEWER_ROUNDS) yield dropOlderRounds(thread, plan, keep, rejection.message);
 }
 
 /** The error's words have misled, since what they point to has not helped. */
@@ -117,7 +131,7 @@ function* lastResorts(it: Case): Generator<Guess> {
   yield* namedFirst(it);
   yield withoutThinking(it);
   yield withoutPerishables(it);
-  for (const keep of ['latest', 'task'] as const) yield dropOlderRounds(thread, plan, keep, rejection.message);
+  for (const keep of [LATEST_ROUND, ...THIS_TASK_ALONE]) yield dropOlderRounds(thread, plan, keep, rejection.message);
 }
 
 function withoutPerishables(it: Case): Fact[] {
