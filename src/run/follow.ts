@@ -5,6 +5,7 @@ import type { Store } from '../stores/store.js';
 import { aSignal, check, type Rules } from '../util/rules.js';
 import { Scope } from '../util/scope.js';
 import { decode, notFound, replay } from './codec.js';
+import { untilOpened } from './ownership.js';
 import { checkStore, STARTING } from './peek.js';
 
 export interface FollowOptions {
@@ -40,6 +41,7 @@ export async function* followRun(store: Store, id: string, options: FollowOption
 }
 
 async function* follow(follower: Follower, scope: Scope): AsyncGenerator<StoredEvent> {
+  await untilOpened(follower.id, scope);
   let news = await scope.race(follower.next());
   for (let waitedMs = 0; !news; waitedMs += STARTING.everyMs) {
     if (waitedMs >= STARTING.ms) throw notFound(follower.id);

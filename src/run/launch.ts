@@ -104,7 +104,10 @@ export class Launch {
       if (!store) checkApprovals(config);
       if (options.signal?.aborted) abort();
       options.signal?.addEventListener('abort', abort);
-      return await this.#own(store && (await this.#ownership.take(() => openForTask(store, this.id, agents))), task);
+      return await this.#own(
+        store && (await this.#ownership.take(this.id, () => openForTask(store, this.id, agents))),
+        task,
+      );
     } finally {
       options?.signal?.removeEventListener?.('abort', abort);
       this.#steering.end();

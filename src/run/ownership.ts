@@ -2,8 +2,24 @@
 import type { RunWriter } from '../stores/store.js';
 import { Scope } from '../util/scope.js';
 import { storeFailure } from './journal.js';
+import { STARTING } from './peek.js';
 
 const STORE_GRACE_MS = 10_000;
+
+/** The runs that this process is opening, by id. Several store objects can stand for one store, so they are no part of the key. */
+const openings = new Map<string, Promise<unknown>>();
+
+/**
+ * A task that was started a moment ago does not hold its run yet, and the store still shows how the task before it ended.
+ * Whoever would stop or follow the new task waits here first.
+ */
+export async function untilOpened(id: string, parent?: Scope): Promise<void> {
+  const opening = openings.get(id);
+  if (!opening) return;
+  const scope = new Scope(parent).expireIn(STARTING.ms);
+  await scope.race(opening).catch(() => undefined);
+  scope.close();
+}
 
 export class Ownership {
   readonly #scope: Scope;
@@ -16,8 +32,12 @@ export class Ownership {
   }
 
   /** Takes the run through `open`. */
-  take(open: () => Promise<RunWriter>): Promise<RunWriter> {
+  take(id: string, open: () => Promise<RunWriter>): Promise<RunWriter> {
     this.#opening = open().catch((error) => Promise.reject(storeFailure(error)));
+    const settled: Promise<unknown> = Promise.allSettled([this.#opening]).then(
+      () => openings.get(id) === settled && openings.delete(id),
+    );
+    openings.set(id, settled);
     return this.patiently(this.#opening);
   }
 

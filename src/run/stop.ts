@@ -6,6 +6,7 @@ import { Scope } from '../util/scope.js';
 import { notFound } from './codec.js';
 import { Journal } from './journal.js';
 import { load } from './load.js';
+import { untilOpened } from './ownership.js';
 import { checkStore, peek, STARTING } from './peek.js';
 
 /**
@@ -15,6 +16,7 @@ import { checkStore, peek, STARTING } from './peek.js';
 export async function stopRun(store: Store, id: string): Promise<boolean> {
   checkStore(store, 'stopRun');
   checkId(id);
+  await untilOpened(id);
   // It takes more than one try only for a run that is just starting, or that changes hands between two of the steps.
   for (let waitedMs = 0; ; waitedMs += STARTING.everyMs) {
     const result = await tryToStop(store, id);

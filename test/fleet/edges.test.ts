@@ -1,7 +1,7 @@
 import { followRun, listRuns, memoryStore, readRun, stopRun } from 'stopwise';
 import { call } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { gate, setup, spy } from '../support/agents.js';
+import { gate, setup, sleep, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 import { all, plainStore } from './support.js';
 
@@ -17,6 +17,21 @@ test('a store with only the required methods can be followed, and says that it c
   expect(await followed).toEqual((await readRun(store, 'run')).events);
   expect(await stopRun(store, 'run')).toBe(true);
   expect(await readRun(store, 'run')).toMatchObject({ status: 'aborted', stopped: true });
+});
+
+test('a later task can be stopped and followed from the moment that it is started', async () => {
+  skipWaits();
+  const inner = memoryStore();
+  const store = { ...inner, open: (...args) => sleep(20).then(() => inner.open(...args)) };
+  const pay = spy('pay');
+  const { agent } = setup(['Hello.', call('pay'), 'Paid.'], { store, tools: [pay] });
+  await agent.run('Hi.', { id: 'run' });
+
+  const run = agent.start('Pay.', { id: 'run' });
+  const followed = all(followRun(inner, 'run'));
+  expect(await stopRun(inner, 'run')).toBe(true);
+  expect([(await run.outcome).status, pay.calls]).toEqual(['aborted', []]);
+  expect(await readRun(store, 'run')).toMatchObject({ stopped: true, events: await followed });
 });
 
 test('followRun ends quietly at its signal, and the run goes on', async () => {
