@@ -57,7 +57,8 @@ export const OUT_OF_MONEY = anyOf(
   /(?<!(task|thinking|token)[_ -])budget(?!_tokens).{0,30}(exceeded|exhausted|reached)/,
   /(exceeded|over|crossed|reached)[_ ]?(\w+ ){0,3}(?<!(task|thinking|token) )budget(?!_tokens)/,
   /(out of|no|not enough|more|insufficient)[_ ](\w+[_ ])?(credits?|funds|balance|quota)\b|out of (\w+ )?usage/,
-  /(credits?|balance|funds) .{0,20}(exhausted|depleted|too low|insufficient|used up|run out)/,
+  /\btop[ -]up\b|\brecharge\b|(add|buy|purchase) (credits?|funds)|(key|cost) limit .{0,12}(exceeded|reached)/,
+  /(credits?|balance|funds|wallet) .{0,20}(exhausted|depleted|too low|insufficient|used up|run out|is empty)/,
   /exceeded your (current |monthly )?quota|(monthly|daily) (\w+ )?(quota|limit) .{0,12}(exceeded|reached|exhausted)/,
   /billing[_ ](hard[_ ])?limit|余额不足|额度不足|额度已用尽/,
 );

@@ -29,11 +29,15 @@ const NEVER_CONNECTED =
   /ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|EADDRNOTAVAIL|CONNECT_TIMEOUT|CERT|UNABLE_TO_VERIFY|ERR_SSL|ERR_TLS/;
 const NEVER_SENT = /connection ?refused|bad port|before secure TLS|token endpoint|`apiKey` function/i;
 
+/** A gateway passed the request on, and then tired of waiting for its answer. 524 is Cloudflare's. */
+const GAVE_UP_WAITING: readonly unknown[] = [504, 524];
+
 /** Whether the API may have taken the request, and billed it, although no answer came. */
 export function mayHaveArrived(thrown: unknown): boolean {
   const causes = causesOf(thrown);
   // An error in a response or in its stream is an answer, and the API bills nothing for it.
-  const answered = causes[0]?.headers !== undefined || causes[0]?.error !== undefined;
+  const { headers, error, status } = causes[0] ?? {};
+  const answered = (headers !== undefined || error !== undefined) && !GAVE_UP_WAITING.includes(status);
   const stayedHere = causes.some(({ code, message, syscall }) => {
     const text = `${code} ${message}`;
     return syscall === 'connect' || [NEVER_CONNECTED, NEVER_SENT, NO_CREDENTIALS].some((words) => words.test(text));

@@ -75,11 +75,24 @@ test.each([
   [400, 'Budget has been exceeded! Current cost: 10.2, Max budget: 10.0'],
   [400, 'Your credit balance is too low to access the API.'],
   [402, 'Top up.'],
+  [403, 'Key limit exceeded (total limit).'],
+  [400, 'Your wallet is empty.'],
+  [400, 'Please recharge your account.'],
   [403, 'Insufficient credits. Add more to go on.'],
   [429, 'You exceeded your current quota, please check your plan.'],
 ])('a %i that says the money has run out is a spend limit, and is sent once: %s', async (status, message) => {
   const { chat, gateway } = behindGateway([], { rule: () => rejection(message, { status }) });
   expect([(await chat()).error.code, gateway.answered]).toEqual(['spend_limit', 1]);
+});
+
+test.each([
+  [504, true],
+  [524, true],
+  [502, false],
+])('a gateway’s own %i may hide a request that the API took: %s', async (status, isCharged) => {
+  const rule = () => new Response('<html>Sorry.</html>', { status });
+  const { chat } = behindGateway([], { rule, retry: { attempts: 1 } });
+  expect((await chat('word '.repeat(1000))).usage.usd > 0).toBe(isCharged);
 });
 
 test('a mistake in the mock’s script is not taken for a fault in the history', async () => {
