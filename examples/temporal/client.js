@@ -9,10 +9,12 @@ const commands = {
   approve: (runs) => runs.decide(id, { [argument]: { type: 'approve' } }),
   deny: (runs) => runs.decide(id, { [argument]: { type: 'deny' } }),
   steer: (runs) => runs.steer(id, argument),
+  pause: (runs) => runs.pause(id),
+  resume: (runs) => runs.resume(id),
   cancel: (runs) => runs.cancel(id),
 };
-if (!Object.hasOwn(commands, command) || !id || (command !== 'cancel' && !argument)) {
-  console.error('Usage: client.js start|steer <run> <text> | approve|deny <run> <call> | cancel <run>');
+if (!Object.hasOwn(commands, command) || !id || (!['pause', 'resume', 'cancel'].includes(command) && !argument)) {
+  console.error('Usage: client.js start|steer <run> <text> | approve|deny <run> <call> | pause|resume|cancel <run>');
   process.exit(2);
 }
 
