@@ -15,6 +15,7 @@ const seeded = 'test/**/*.seeded.test.ts';
 // These run on one version of the AI SDK's client in `npm test`, and on both in `test:slow`.
 const chats = 'test/ui/{deciding,deferred,guards,reload,rewind,stopping}.test.ts';
 const ownCommand = 'test/{services,browser,package}/**';
+const temporal = 'test/services/temporal*.test.ts';
 const project = (name, test) => ({ extends: true, test: { name, include: [`test/${name}/**/*.test.ts`], ...test } });
 
 export default defineConfig({
@@ -33,7 +34,12 @@ export default defineConfig({
         isolate: false,
         env: { STOPWISE_TEST_IN_FULL: '1' },
       }),
-      project('services', { fileParallelism: false, testTimeout: 600_000 }),
+      project('services', { exclude: [temporal], testTimeout: 600_000 }),
+      project('temporal', {
+        include: [temporal],
+        globalSetup: 'test/services/temporal-server.js',
+        testTimeout: 600_000,
+      }),
       project('browser'),
       project('package', { testTimeout: 600_000, hookTimeout: 600_000 }),
     ],

@@ -2,7 +2,7 @@
 // work: a run that waits for a person is a journal and nothing else, and the next command opens a new workflow.
 //
 // Workflows that an earlier release began are replayed by this code, so for the same events it must schedule the same
-// activities in the same order. test/services/fixtures has recorded histories that check this.
+// activities in the same order. test/fixtures/workflows has recorded histories that check this.
 import {
   type ActivityOptions,
   ApplicationFailure,

@@ -1,8 +1,9 @@
-// An agent whose every effect is a line in a ledger that all processes share.
+// Agents whose every effect is a line in a ledger that all processes share.
 import { appendFileSync, existsSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createAgent, tool } from 'stopwise';
 import { z } from 'zod';
+import { openAgent } from '../support/open-run.js';
 
 /** @returns {{ runId: string, callId: string, invoice: number, pid: number }[]} */
 export function readLedger(ledger) {
@@ -10,7 +11,7 @@ export function readLedger(ledger) {
   return lines.map((line) => JSON.parse(line));
 }
 
-export function paymentsAgent(client, ledger) {
+function paymentsAgent(client, ledger) {
   const payment = {
     description: 'Pay an invoice.',
     // The waits are the windows in which a worker can die before its effect, and after it.
@@ -32,3 +33,14 @@ export function paymentsAgent(client, ledger) {
   ];
   return createAgent({ client, model: 'claude-sonnet-5-6', tools });
 }
+
+/** Its process dies after the write named `dieAfter` has had its effect, and before that is recorded. */
+function ledgeredOpenAgent(client, ledger, dieAfter) {
+  function effect(name) {
+    appendFileSync(ledger, `${JSON.stringify({ name })}\n`);
+    if (name === dieAfter) process.kill(process.pid, 'SIGKILL');
+  }
+  return openAgent({ client, effect });
+}
+
+export const AGENTS = { payments: paymentsAgent, open: ledgeredOpenAgent };

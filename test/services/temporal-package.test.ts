@@ -51,7 +51,7 @@ test("the example's refund waits for approval, outlives its worker, and is paid 
     ...process.env,
     ANTHROPIC_BASE_URL: api.url,
     DATABASE_URL: cluster.postgres.url,
-    TEMPORAL_ADDRESS: cluster.temporal.address,
+    TEMPORAL_ADDRESS: cluster.address,
   };
   let printed = '';
   function startWorker() {
@@ -99,7 +99,7 @@ test("the workflow can be exported from an application's own workflows file, bes
     import { mockClaude } from 'stopwise/testing';
     const agent = createAgent({ client: mockClaude(['Theirs.']).client(), model: 'claude-sonnet-5-6' });
     const shared = { agent, store: memoryStore(), taskQueue: 'mixed' };
-    const connection = await NativeConnection.connect({ address: '${cluster.temporal.address}' });
+    const connection = await NativeConnection.connect({ address: '${cluster.address}' });
     const own = { workflowsPath: process.cwd() + '/workflows.js', activities: { hello: async () => 'Ours.' } };
     const worker = await temporalWorker({ ...shared, ...own, connection });
     const client = new Client({ connection });

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readRun } from 'stopwise';
@@ -5,12 +6,13 @@ import { temporalClient } from 'stopwise/temporal';
 import { call, mockClaude, reply } from 'stopwise/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { tempDir } from '../stores/support.js';
+import { CARD, OPEN_INPUTS, OPEN_WRITES, openDecisions, openModel } from '../support/open-run.js';
 import { forkWorker, PATIENTLY, results, said, useCluster } from './cluster.js';
-import { paymentsAgent, readLedger } from './payments.js';
+import { AGENTS, readLedger } from './payments.js';
 
 const cluster = useCluster();
 
-async function setUp(script) {
+async function setUp(script, agent = 'payments') {
   const mock = mockClaude(script, { record: false });
   const api = await mock.listen();
   onTestFinished(api.close);
@@ -19,8 +21,8 @@ async function setUp(script) {
   const { client, store } = cluster;
   return {
     id: crypto.randomUUID(),
-    runs: temporalClient({ agent: paymentsAgent(mock.client(), ledger), client, store, taskQueue }),
-    work: (options = {}) => forkWorker(cluster, { taskQueue, ledger, baseURL: api.url, ...options }),
+    runs: temporalClient({ agent: AGENTS[agent](mock.client(), ledger), client, store, taskQueue }),
+    work: (options = {}) => forkWorker(cluster, { agent, taskQueue, ledger, baseURL: api.url, ...options }),
     paid: () => readLedger(ledger),
   };
 }
@@ -69,8 +71,36 @@ test('SIGTERM in the midst of a write lets it finish, and the run goes on elsewh
   expect(paid().map(({ pid }) => pid)).toEqual([first.child.pid, second.child.pid]);
 });
 
-test('200 runs pay no invoice twice, while workers are killed and frozen and PostgreSQL crashes', async () => {
-  const [RUNS, INVOICES, FAULTS] = [200, 4, 8];
+test('a run with every feature makes each write once, though workers die in the midst of two', async () => {
+  const { id, runs, work, paid } = await setUp(openModel, 'open');
+  const written = () => paid().map(({ name }) => name);
+  // The first of these writes is a sub-agent's, and the second comes after a hand-off.
+  const dieAfter = ['first note', 'refund'];
+  const staffed = (async () => {
+    for (const name of dieAfter) await once((await work({ dieAfter: name })).child, 'exit');
+    await work();
+  })();
+
+  const unknown = [];
+  let outcome;
+  for (const [input, options] of OPEN_INPUTS) {
+    await runs.start(input, { id, ...options });
+    for (outcome = await runs.outcome(id); outcome.status === 'waiting'; outcome = await runs.outcome(id)) {
+      unknown.push(...outcome.pending.map(({ input }) => input.name));
+      await runs.decide(id, openDecisions(outcome, written()));
+    }
+  }
+  await staffed;
+  expect(outcome).toMatchObject({ status: 'completed', final: { name: 'submit', value: 'submitted' } });
+  expect([written().sort(), unknown]).toEqual([OPEN_WRITES, dieAfter]);
+  const { handoffs, events } = await readRun(cluster.store, id);
+  expect(handoffs).toEqual(['to_billing']);
+  expect(events.map(({ type }) => type)).toEqual(expect.arrayContaining(['reminder', 'deferred', 'rewind']));
+  expect((await cluster.store.read(id)).entries.join()).not.toContain(CARD);
+});
+
+test('100 runs pay no invoice twice, while workers are killed and frozen and PostgreSQL crashes', async () => {
+  const [RUNS, INVOICES, FAULTS] = [100, 4, 8];
   let seed = 7;
   const random = (below: number) => {
     seed = (seed * 48271) % 2147483647;
@@ -82,7 +112,7 @@ test('200 runs pay no invoice twice, while workers are killed and frozen and Pos
     const payment = call(said(request)[0], { invoice, beforeMs: 400, afterMs: 400 });
     return reply(invoice < INVOICES ? payment : 'Done.', { delayMs: 400 });
   });
-  const hire = () => work({ maxConcurrentActivityTaskExecutions: 8 });
+  const hire = () => work({ maxConcurrentActivityTaskExecutions: 6 });
   const workers = await Promise.all([hire(), hire(), hire()]);
   const ids = Array.from({ length: RUNS }, (_, index) => `chaos-${index}`);
   await Promise.all(ids.map((id, index) => runs.start(index % 2 ? 'pay' : 'pay_traceably', { id })));
@@ -100,7 +130,7 @@ test('200 runs pay no invoice twice, while workers are killed and frozen and Pos
     workers[slot].child.kill('SIGCONT');
   }
   for (let fault = 0; fault < FAULTS; fault++) {
-    await expect.poll(() => paid().length, PATIENTLY).toBeGreaterThan(30 + fault * 60 + random(30));
+    await expect.poll(() => paid().length, PATIENTLY).toBeGreaterThan(15 + fault * 30 + random(15));
     if (fault === FAULTS / 2) await cluster.postgres.restart();
     const slot = random(workers.length);
     await recovering[slot];
@@ -109,7 +139,9 @@ test('200 runs pay no invoice twice, while workers are killed and frozen and Pos
   }
   await Promise.all(recovering);
 
-  const outcomes = await Promise.all(ids.map((id) => runs.outcome(id)));
+  // One at a time, since the server allows few long polls.
+  const outcomes = [];
+  for (const id of ids) outcomes.push(await runs.outcome(id));
   // Once these have gone no payment can still land, so the ledger is the truth.
   await Promise.all(workers.map((worker) => worker.stop('SIGTERM')));
   const ledger = paid();

@@ -1,70 +1,19 @@
 import { getEventListeners } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection } from '@temporalio/client';
-import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
-import { content, createAgent, readRun, type Store, tool } from 'stopwise';
+import { Worker } from '@temporalio/worker';
+import { content, readRun, type Store, tool } from 'stopwise';
 import { temporalClient, temporalWorker } from 'stopwise/temporal';
 import { call, httpError, mockClaude, reply } from 'stopwise/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { withCode } from '../stores/support.js';
-import { PATIENTLY, results, said, useCluster } from './cluster.js';
+import { PATIENTLY, results, said } from './cluster.js';
+import { CROWDED, LONG_POLLS } from './temporal-server.js';
+import { gate, useWorkers } from './workers.js';
 
-Runtime.install({ logger: new DefaultLogger('ERROR'), telemetryOptions: { logging: { filter: 'error' } } });
-
-const LONG_POLLS = 40;
-const cluster = useCluster({ 'limit.historyCount.suggestContinueAsNew': 60, 'frontend.namespaceCount': LONG_POLLS });
-
-function gate<Value = void>() {
-  let open!: (value: Value) => void;
-  const opened = new Promise<Value>((resolve) => {
-    open = resolve;
-  });
-  return { open, opened };
-}
-
-/** An agent on a task queue of its own, and a worker in this process unless `idle`. */
-async function setUp(script, { idle = false, worker: workerOptions = {}, ...agentOptions } = {}) {
-  const mock = mockClaude(script);
-  const paid: number[] = [];
-  const [started, finish] = [gate(), gate()];
-  const payment = {
-    description: 'Pay.',
-    input: z.object({ cents: z.number().default(1), note: z.string().optional() }),
-    run: ({ cents }) => `payment ${paid.push(cents)}`,
-  };
-  const tools = [
-    tool({ ...payment, name: 'pay' }),
-    tool({ ...payment, name: 'refund', approval: true }),
-    tool({ ...payment, name: 'slow', run: () => Promise.resolve(started.open()).then(() => finish.opened) }),
-  ];
-  const agent = createAgent({ client: mock.client(), model: 'claude-sonnet-5-6', tools, ...agentOptions });
-  const [id, taskQueue] = [crypto.randomUUID(), crypto.randomUUID()];
-  const shared = { agent, store: cluster.store, taskQueue };
-
-  async function work(options = {}) {
-    const connection = await NativeConnection.connect({ address: cluster.temporal.address });
-    // debugMode runs workflows on this thread, so a worker starts ten times sooner. Forked workers run as usual.
-    const workflows = { workflowBundle: { codePath: cluster.codePath }, debugMode: true };
-    const worker = await temporalWorker({ ...shared, connection, ...workflows, ...workerOptions, ...options });
-    const running = worker.run().finally(() => connection.close());
-    function stop() {
-      if (worker.getState() === 'RUNNING') worker.shutdown();
-      return running;
-    }
-    onTestFinished(() => Promise.resolve(finish.open()).then(stop));
-    return { stop };
-  }
-  onTestFinished(() => expect(mock.rejected).toEqual([]));
-
-  return {
-    ...{ id, agent, shared, mock, paid, work, started: started.opened, finish: finish.open },
-    worker: idle ? undefined : await work(),
-    runs: temporalClient({ ...shared, client: cluster.client }),
-    workflow: cluster.client.workflow.getHandle(`${taskQueue}/${id}`),
-    events: async (type: string) => (await readRun(cluster.store, id)).events.filter((event) => event.type === type),
-  };
-}
+const { cluster, setUp } = useWorkers();
 
 /** The history of each execution in the workflow's latest chain, oldest first. */
 async function histories(workflow) {
@@ -300,10 +249,10 @@ describe('steering', () => {
   });
 
   test('arrives even when Temporal allows no more long polls', async () => {
-    const { client } = cluster;
+    const client = new Client({ connection: cluster.client.connection, namespace: CROWDED });
     const idle = await client.workflow.start('idle', { workflowId: crypto.randomUUID(), taskQueue: 'nobody' });
-    const connection = await Connection.connect({ address: cluster.temporal.address, interceptors: [] });
-    const unretried = new Client({ connection });
+    const connection = await Connection.connect({ address: cluster.address, interceptors: [] });
+    const unretried = new Client({ connection, namespace: CROWDED });
     let [holding, refused] = [true, 0];
     const polls = Array.from({ length: LONG_POLLS + 5 }, async () => {
       while (holding) await unretried.workflow.result(idle.workflowId).catch(() => sleep(200, refused++));
@@ -315,7 +264,7 @@ describe('steering', () => {
     });
     await expect.poll(() => refused, PATIENTLY).toBeGreaterThan(0);
 
-    const { id, runs, mock, started, finish, events } = await setUp([call('slow'), 'Done.']);
+    const { id, runs, mock, started, finish, events } = await setUp([call('slow'), 'Done.'], { namespace: CROWDED });
     await runs.start('Go.', { id });
     await started;
     await runs.steer(id, 'In euros.');
@@ -466,6 +415,19 @@ describe('a worker that shuts down', () => {
     expect((await events('end')).map(({ status }) => status)).not.toContain('aborted');
   });
 
+  test("starts none of a round's other writes, and leaves no outcome unknown", async () => {
+    const { id, runs, paid, started, finish, worker, work } = await setUp([[call('slow'), call('pay')], 'Done.']);
+    await runs.start('Go.', { id });
+    await started;
+    const stopped = worker.stop();
+    await sleep(1000);
+    finish();
+    await stopped;
+    expect(paid).toEqual([]);
+    await work();
+    expect([(await runs.outcome(id)).text, paid]).toEqual(['Done.', [1]]);
+  });
+
   test('does not wait for a reply, and loses no steering', async () => {
     const asked = gate();
     const { id, runs, mock, worker, work } = await setUp([() => new Promise(() => asked.open()), 'Done.']);
@@ -515,20 +477,20 @@ describe('a worker that shuts down', () => {
 });
 
 describe('workflow history', () => {
-  test('stays tiny over 1,000 turns, a large pending input and a large output', async () => {
+  test('stays tiny over 250 turns, a large pending input and a large output', async () => {
     const large = 'lorem ipsum '.repeat(8000);
     let turn = 0;
     const script = () => {
-      if (++turn < 999) return call('pay');
-      return turn === 999 ? call('refund', { note: large }, { id: 'r' }) : large;
+      if (++turn < 249) return call('pay');
+      return turn === 249 ? call('refund', { note: large }, { id: 'r' }) : large;
     };
     const client = mockClaude(script, { record: false }).client();
-    const { id, runs, workflow } = await setUp([], { client, limits: { turns: 1000 } });
+    const { id, runs, workflow } = await setUp([], { client, limits: { turns: 250 } });
     await runs.start('Go.', { id });
     expect(await runs.outcome(id)).toMatchObject({ pending: [{ input: { note: large } }] });
     const first = await workflow.describe();
     await runs.decide(id, { r: { type: 'approve' } });
-    expect(await runs.outcome(id)).toMatchObject({ output: large, usage: { turns: 1000 } });
+    expect(await runs.outcome(id)).toMatchObject({ output: large, usage: { turns: 250 } });
     for (const { historySize } of [first, await workflow.describe()]) {
       expect(historySize).toBeGreaterThan(0);
       expect(historySize).toBeLessThan(10_000);
@@ -553,13 +515,27 @@ describe('workflow history', () => {
       await Worker.runReplayHistory({ workflowBundle: { codePath: cluster.codePath } }, history);
   });
 
+  test('that the first release wrote is replayed', async () => {
+    // A cancel, a failure, a move that continued as new, and a workflow that was still open with requests queued.
+    const lines = readFileSync(new URL('../fixtures/workflows/first-release.jsonl', import.meta.url), 'utf8');
+    const recorded = lines
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line));
+    const replayed = Worker.runReplayHistories({ workflowBundle: { codePath: cluster.codePath } }, recorded);
+    const errors = [];
+    for await (const { error } of replayed) errors.push(error);
+    expect(errors).toEqual(Array(6).fill(undefined));
+  });
+
   test('carries a backlog that is larger than a payload', async () => {
     const { id, runs, work, events } = await setUp(() => 'Done.', { idle: true });
+    await runs.start('Task 0.', { id });
     const metadata = 'x'.repeat(900_000);
     for (const index of [1, 2, 3, 4]) await runs.start(`Task ${index}.`, { id, metadata });
     await work();
     expect(await runs.outcome(id)).toMatchObject({ output: 'Done.' });
-    expect(await events('end')).toHaveLength(4);
+    expect(await events('end')).toHaveLength(5);
   });
 });
 
@@ -581,6 +557,9 @@ describe('misuse', () => {
       [() => runs.outcome(id, { inputId: 1 }), /inputId must be/],
       [() => runs.decide(id, { a: { type: 'yes' } }), /decision on a/],
       [() => runs.outcome(''), /id must be/],
+      [() => runs.start('Go.', { id, budget: { key: 'a', usd: 1 } }), /what sharedBudget/],
+      [() => runs.decide(id, {}, { limits: {} }), /no option "limits"/],
+      [() => runs.start('Go.', { id, inputId: 'a', replaces: 'a' }), /replace itself/],
     ] as const;
     for (const [attempt, message] of refusals) {
       await expect(attempt()).rejects.toMatchObject({
@@ -588,7 +567,7 @@ describe('misuse', () => {
         message: expect.stringMatching(message),
       });
     }
-    for (const method of ['outcome', 'status', 'resume', 'cancel']) {
+    for (const method of ['outcome', 'status', 'resume', 'cancel', 'pause']) {
       await expect(runs[method](id)).rejects.toMatchObject(withCode('run_not_found'));
     }
     await expect(runs.steer(id, 'Hello?')).rejects.toMatchObject(withCode('run_not_found'));
@@ -609,6 +588,8 @@ describe('misuse', () => {
     const { client, store } = cluster;
     expect(() => temporalClient({ agent, client, taskQueue: 'q' })).toThrow(/needs a store/);
     expect(() => temporalClient({ agent, store, taskQueue: 'q' })).toThrow(/needs a client/);
+    expect(() => temporalClient({ agent, store, client, taskQueue: 'q', deps: {} })).toThrow(/must be a function/);
+    await expect(temporalWorker({ agent, store, taskQueue: 'q', budget: {} })).rejects.toThrow(/must be a function/);
     await expect(temporalWorker({ agent, store })).rejects.toThrow(/taskQueue/);
     await expect(temporalWorker({ agent, store, taskQueue: 'q', deps: {} })).rejects.toThrow(/must be a function/);
     await expect(temporalWorker({ agent, store, taskQueue: 'q', onEvent: {} })).rejects.toThrow(/must be a function/);

@@ -5,15 +5,15 @@ import { DefaultLogger, NativeConnection, Runtime } from '@temporalio/worker';
 import pg from 'pg';
 import { postgresStore } from 'stopwise/postgres';
 import { temporalWorker } from 'stopwise/temporal';
-import { paymentsAgent } from './payments.js';
+import { AGENTS } from './payments.js';
 
-const { database, address, codePath, baseURL, ledger, ...options } = JSON.parse(process.argv[2]);
+const { database, address, codePath, baseURL, agent, ledger, dieAfter, ...options } = JSON.parse(process.argv[2]);
 Runtime.install({ logger: new DefaultLogger('ERROR'), telemetryOptions: { logging: { filter: 'error' } } });
 
 const pool = new pg.Pool({ connectionString: database, max: 10 });
 const connection = await NativeConnection.connect({ address });
 const worker = await temporalWorker({
-  agent: paymentsAgent(new Anthropic({ baseURL, apiKey: 'dummy' }), ledger),
+  agent: AGENTS[agent](new Anthropic({ baseURL, apiKey: 'dummy' }), ledger, dieAfter),
   store: postgresStore(pool),
   connection,
   workflowBundle: { codePath },
