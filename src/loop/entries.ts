@@ -277,7 +277,7 @@ type Facts = RunFacts &
   RefreshFacts &
   HistoryFacts & { [Type in keyof CallFacts]: CallFacts[Type] & { call: string } } & {
     /** The result of a call that the model was told had none yet. `message` passes it on. */
-    late: Answered & { call: string; message: Block[] };
+    late: Answered & Pick<CallFacts['result'], 'final'> & { call: string; message: Block[] };
     /** With `context.recall`: the text of the call's next result, before the cap. The state does not hold it. */
     uncut: { call: string; text: string };
   };

@@ -40,12 +40,15 @@ export function apply(state: State, entry: Entry): void {
   if (entry.type === 'input' || entry.type === 'open') reopen(thread, entry.at);
   if (!OUTSIDE_TASKS.has(entry.type)) passTime(thread, entry);
   change(state, thread, entry);
+  const { blocks } = thread.inbox;
   if (!deliverInbox(thread)) return;
   // A steer arrived after the final answer, so the task is not over: ask the model again.
   const { task } = thread;
   const verdict = unhandledVerdict(task);
   if (verdict === 'finish' || verdict === 'cut' || verdict === 'resend') task.turn.unhandled = undefined;
-  if (!task.end) task.course.final = undefined;
+  // Only a steer, which is pinned, overrules a final tool. A late result can wait for the next task.
+  if (task.course.final && !task.end && blocks.some((block) => task.brief.pinned.includes(block)))
+    task.course.final = undefined;
 }
 
 const REFRESH_ENTRIES = new Set<Entry['type']>(['refresh_request', 'refresh']);

@@ -5,9 +5,10 @@ import type { Entry } from './entries.js';
 import { apply, threadOf } from './fold.js';
 import { fromFormat1 } from './format1.js';
 import { withoutGuesses } from './rejections/trial.js';
+import { pin } from './round.js';
 import type { Bookmark, State, Thread } from './state.js';
 import { appendUser, copyOf } from './transcript.js';
-import { transcriptOf } from './views.js';
+import { deferredOf, transcriptOf } from './views.js';
 
 export interface Replay {
   /** An input that is about to be replaced, so that the state must have its bookmark. */
@@ -39,8 +40,9 @@ export function replayer(
       if (entry.type === 'input' && entry.inputId !== undefined && lastUse.has(entry.inputId)) {
         // What came before an edit is what came before the input that it replaced.
         const inherited = entry.replaces === undefined ? undefined : state.bookmarks.get(entry.replaces);
-        state.bookmarks.set(entry.inputId, inherited ?? bookmarkOf(withoutGuesses(thread), entry));
+        state.bookmarks.set(entry.inputId, inherited ?? bookmarkOf(state, withoutGuesses(thread), entry));
       }
+      if (entry.type === 'late') passOn(state, entry);
       apply(state, entry);
       if (entry.type === 'input' && lastUse.get(entry.replaces ?? '') === entry)
         state.bookmarks.delete(entry.replaces ?? '');
@@ -48,7 +50,18 @@ export function replayer(
   };
 }
 
-function bookmarkOf(thread: Thread, { history }: Entry<'input'>): Bookmark {
+/** A result comes only once, so an edit that leaves its call in the history must not take it away. */
+function passOn({ bookmarks }: State, late: Entry<'late'>): void {
+  for (const [inputId, bookmark] of bookmarks) {
+    if (!bookmark.unanswered.includes(late.call)) continue;
+    const conversation = copyOf(bookmark.conversation);
+    appendUser(conversation.messages, late.message);
+    pin(conversation, late);
+    bookmarks.set(inputId, { ...bookmark, conversation });
+  }
+}
+
+function bookmarkOf({ overdue }: State, thread: Thread, { history }: Entry<'input'>): Bookmark {
   const { rewindTo, inbox, task } = thread;
   const conversation = copyOf(rewindTo?.conversation ?? thread);
   if (rewindTo) appendUser(conversation.messages, inbox.blocks);
@@ -56,8 +69,9 @@ function bookmarkOf(thread: Thread, { history }: Entry<'input'>): Bookmark {
   const said = task.brief.pinned.filter(({ type }) => type === 'text');
   if (said.length > 0) conversation.earlier = [...conversation.earlier, said];
   const sessions = rewindTo?.sessions ?? new Map([...thread.sessions].map(([name, { callId }]) => [name, callId]));
+  const unanswered = [...overdue.keys(), ...deferredOf(thread).map(({ callId }) => callId)];
   // The outcome of a call that was still open is listed with the writes that came after.
-  return { conversation, sessions, writes: rewindTo?.writes ?? thread.writes.total };
+  return { conversation, sessions, unanswered, writes: rewindTo?.writes ?? thread.writes.total };
 
   function detached(message: Message): Message {
     return message === thread.unsent ? withBlocks(message, [...blocksOf(message)]) : message;

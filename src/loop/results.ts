@@ -121,7 +121,7 @@ function withHeading({ id, use }: Call, said: ResultContent): ResultContent {
 }
 
 export function resultFacts(thread: Thread, plan: Plan, call: Call, answer: Answer): Fact[] {
-  const { value, note, vetoed, final: shared, ...rest } = answer;
+  const { value, note, vetoed, final: _shared, ...rest } = answer;
   const [{ content: said, ...beside }, before] = encoded(thread, plan, call, answer);
   // A parent that is told only of a failure would delegate the same writes again.
   const writes = (rest.kind === 'ok' ? [] : treeOf(call.child)).flatMap(
@@ -135,20 +135,33 @@ export function resultFacts(thread: Thread, plan: Plan, call: Call, answer: Answ
     .filter(Boolean)
     .join('\n');
   const whole = withHeading(call, withNotes(notes, said));
-  const completes = rest.kind === 'ok' && !vetoed && specFor(plan.toolbox, call.use)?.final;
-  const final = completes && { final: shared ?? defined({ value: asJson(isContent(value) ? said : value) }) };
+  const final = finalOf(plan, call, answer, said);
   const cut =
     call.flaw === 'cut' && rest.invalid ? [notice('call_cut', `A call to ${call.use.name} was cut short.`)] : [];
   return [...cut, ...before, { type: 'result', call: call.id, content: whole, ...rest, ...beside, ...final }];
 }
 
-/** For a deferred call that the model has already been told has no result yet. */
+function finalOf(
+  { toolbox }: Plan,
+  { use }: Call,
+  { kind, value, vetoed, final }: Answer,
+  said: ResultContent,
+): Pick<Answer, 'final'> {
+  if (kind !== 'ok' || vetoed || !specFor(toolbox, use)?.final) return {};
+  return { final: final ?? defined({ value: asJson(isContent(value) ? said : value) }) };
+}
+
+/**
+ * For a deferred call that the model has already been told has no result yet. It completes no task, but a final tool's
+ * value is kept for a later call with the same key.
+ */
 export function lateFacts(root: Thread, plan: Plan, call: Call, answer: Answer): Fact[] {
   const { kind, by, decider } = answer;
   const [result, before] = encoded(root, plan, call, answer);
   const heading = textBlock(words.lateResult(call.use.name, call.id, kind !== 'ok'));
   const message = [heading, ...copy(asUserContent(result.content))];
-  return [...before, { type: 'late', call: call.id, kind, ...result, ...defined({ by, decider }), message }];
+  const final = finalOf(plan, call, answer, result.content);
+  return [...before, { type: 'late', call: call.id, kind, ...result, ...final, ...defined({ by, decider }), message }];
 }
 
 /**

@@ -73,7 +73,7 @@ function dismissSubAgent(state: State, thread: Thread, call: Call): void {
   call.child = undefined;
 }
 
-function pin({ pins }: Thread, { pin: name, call, content }: Fact<'result' | 'late'>): void {
+export function pin({ pins }: Pick<Thread, 'pins'>, { pin: name, call, content }: Fact<'result' | 'late'>): void {
   if (name === undefined) return;
   // Deleting first moves the name to the end, where the latest are.
   pins.delete(name);
@@ -135,9 +135,10 @@ export function applyLateResult(state: State, late: Fact<'late'>): void {
   if (!call) throw new Error(`no call ${late.call} waits for a result`);
   state.overdue.delete(call.id);
   // A later call with the same key gets this result.
-  call.state = { is: 'answered', result: { type: 'result', call: call.id, kind: late.kind, content: late.content } };
+  const { message, ...answer } = late;
+  call.state = { is: 'answered', result: { ...answer, type: 'result' } };
   if (late.kind === 'ok') noteWrites(state.root, { latest: [writeOf(call, late)], earlier: 0 });
   else freeKey(state, call);
   pin(state.root, late);
-  post(state.root, late.message, false);
+  post(state.root, message, false);
 }

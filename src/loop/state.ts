@@ -58,6 +58,8 @@ export interface Bookmark {
   writes: number;
   /** The latest call to each of the sub-agents' sessions. */
   sessions: Map<string, string | undefined>;
+  /** The deferred calls that had no result yet. */
+  unanswered: string[];
 }
 
 /** One agent's conversation, and the task that it is on. */
