@@ -128,9 +128,14 @@ describe('with no store', () => {
     expect(await run('Bad.', { history: messages })).toMatchObject({ status: 'refused', messages });
   });
 
-  test('a history is accepted after a tool has been switched on', async () => {
+  const chosen = { model: 'claude-sonnet-4-6', hooks: { beforeRequest: () => ({ model: MODEL }) } };
+
+  test.each([{}, chosen])('a history is accepted after a tool has been switched on: %#', async (options) => {
     const write = spy('write', { enabled: ({ deps }) => deps.approved });
-    const { run, notices } = setup([[thinking('Hm.'), 'A plan.'], 'Done.'], { tools: [spy('read'), write] });
+    const { run, notices } = setup([[thinking('Hm.'), 'A plan.'], 'Done.'], {
+      tools: [spy('read'), write],
+      ...options,
+    });
     const { messages } = await run('Plan.', { deps: { approved: false } });
     expect((await run('Go on.', { history: messages, deps: { approved: true } })).status).toBe('completed');
     expect(notices()).toEqual(['thinking_dropped']);
