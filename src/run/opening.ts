@@ -84,8 +84,8 @@ export function newTaskOf(agent: Config, input: unknown, options: RunOptions): N
   const { content, notices } = contentOf(agent, input);
   const { media, binds } = agent.targets[0];
   const { messages, repairs } = asOption('history', () => repairWithin(options.history ?? [], media));
-  // `beforeRequest` may choose a model that binds its thinking, though the agent's own does not.
-  const unbinds = (binds || agent.hooks.beforeRequest) && changesSetup(agent) && hasThinking(messages);
+  // A hand-off or `beforeRequest` may lead to a model that binds its thinking, though the agent's own does not.
+  const unbinds = changesSetup(agent) && hasThinking(messages);
   const history = copy(unbinds || (repairs.length > 0 && binds) ? withoutThinking(messages) : messages);
   if (unbinds) notices.push(notice('thinking_dropped', SETUP_UNKNOWN));
   if (repairs.length > 0) notices.push(notice('history_repaired', summaryOf(repairs)));
