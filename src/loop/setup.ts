@@ -2,14 +2,16 @@
 //
 // To rewrite a request's `system` or `tools` loses the whole cache, and all thinking that was bound to them. So where
 // the API allows it they stay as they were, and a system message at the end of the history makes the change.
-import { hasServerSearch, isDeferred, referencedTools } from '../context/size.js';
+import { costOfMiss } from '../claude/cost.js';
+import { hasServerSearch, isDeferred, referencedTools, weighText } from '../context/size.js';
 import { hasThinking, withoutStaleReferences } from '../history/edits.js';
 import { isServerTool, nameOf } from '../tools/toolbox.js';
 import { type Block, blocksOf, type Message, type ToolDefinition, textBlock, textOf } from '../util/api.js';
 import { defined, omit, same } from '../util/json.js';
+import { figure } from '../util/text.js';
 import { dropContainer, dropThinking, splice } from './edits.js';
 import { type Fact, notice, type Place, type Prompt } from './entries.js';
-import { type Action, lacks, type Plan, record } from './plan.js';
+import { type Action, lacks, type Plan, record, sizeOf } from './plan.js';
 import { isReminder, withoutTools } from './setup-fold.js';
 import type { Setup, State, Thread } from './state.js';
 import { NEW_INSTRUCTIONS, NO_INSTRUCTIONS } from './words.js';
@@ -74,9 +76,10 @@ export function setUp(state: State, thread: Thread, plan: Plan): Action | undefi
   const change = mayKeep ? changeTo(wanted, setup, thread, plan) : undefined;
   // The setup comes last, so that after a crash among these facts they are all decided again.
   if (!change) return record(...notices, ...rewriteFor(wanted, fact, thread, plan));
+  const told = change.heading ? costOfRewording(wanted, thread, plan) : CHANGED;
   // A hand-off or a tool that is switched on is no news to the application, but a deployment's change may be.
   const redeployed = setup?.prefix !== prefix && same(setup?.handoffs, thread.handoffs);
-  return record(...notices, ...(redeployed ? [notice('setup_changed', CHANGED)] : []), { ...fact, change });
+  return record(...notices, ...(redeployed ? [notice('setup_changed', told)] : []), { ...fact, change });
 }
 
 /** A distillation stops declaring the tools that are off, but the rounds that it keeps may still load one of them. */
@@ -89,6 +92,15 @@ function forgetUndeclared(thread: Thread, plan: Plan): Action | undefined {
 }
 
 const CHANGED = 'The system prompt or the tools have changed since the last turn.';
+
+/** The old prompt stays in the cache, so no miss is reported. But one that changes with every message is paid for each time. */
+function costOfRewording({ system = '' }: Prompt, thread: Thread, plan: Plan): string {
+  const { target } = plan;
+  const tokens = weighText(textOf(system)).likely;
+  const usd = costOfMiss({ target, params: target.params, ttl: '5m' }, sizeOf(thread, plan).likely, tokens, '5m');
+  const cost = usd === undefined ? '' : `, which cost about $${usd.toFixed(usd < 0.1 ? 4 : 2)} more than to read them`;
+  return `The system prompt has changed, so all of it was added to the history. That is about ${figure(tokens)} tokens that the cache lacks${cost}. Keep what varies, such as a timestamp, out of it, and give that in the input or with hooks.remind.`;
+}
 
 const bare = (definition: ToolDefinition): object => omit(definition, 'cache_control', 'defer_loading');
 const byName = (tools: readonly ToolDefinition[]): Map<string, ToolDefinition> =>
