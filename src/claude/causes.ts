@@ -74,7 +74,7 @@ const OPTIONAL_PARTS: [RegExp, Cure][] = [
   [/max_tokens: \d+ > \d+/, 'max_tokens'],
   [/task[_ -]budget/i, 'task_budget'],
   [/output_config\.format|output[_ ]format|structured output|too complex for compil|grammar is too/i, 'format'],
-  [/cache_control|prompt caching/i, 'cache'],
+  [/cache_control|prompt caching|\bttl\b/i, 'cache'],
   [/defer_loading/, 'tool_search'],
   [/tool_definition|inline-tools/i, 'inline_tools'],
   [/tool_(addition|removal)|mid-conversation-tool-changes/i, 'tool_changes'],

@@ -9,6 +9,8 @@ export type Feature =
   /** Structured output, and `strict` tools. */
   | 'format'
   | 'cache'
+  /** The 1h lifetime, where `cache: 'auto'` has chosen it. */
+  | 'long_cache'
   /** A system message inside `messages`. */
   | 'system_message'
   /** A system message that the API hides after the next user message. */

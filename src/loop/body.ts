@@ -131,17 +131,22 @@ export function turnRequest(thread: Thread, plan: Plan, params: Params): Request
   // Removing the tools instead would lose all bound thinking.
   if (thread.task.course.wrapUp && body.tools && mustForbidCalls(thread, body)) body.tool_choice = { type: 'none' };
   if (wantsDiagnostics(thread, plan)) body.diagnostics ??= { previous_message_id: thread.cached?.replyId ?? null };
-  const request = marked(thread, plan, body, { marks: marksForTurn(thread, plan, body), writes: true });
+  const request = marked(thread, plan, body, { marks: usableMarks(thread, plan, body), writes: true });
   // No later request has this reminder, so it goes after the last cache marker.
   const { sent } = thread.task.turn.reminder ?? {};
   if (sent?.as === 'request') appendUser(body.messages, [textBlock(sent.text)]);
   return request;
 }
 
+/** The markers that the policy wants, as far as the platform takes them. */
+export function usableMarks(thread: Thread, plan: Plan, params: Params): Marks | undefined {
+  return isAuto(thread, plan) && lacks(thread, plan, 'long_cache') ? { ttl: '5m' } : marksForTurn(thread, plan, params);
+}
+
 /** In tokens. A shorter prompt is seldom cached, and a miss of it costs next to nothing. */
 const WORTH_DIAGNOSING = 1500;
 
-function wantsDiagnostics(thread: Thread, plan: Plan): boolean {
+export function wantsDiagnostics(thread: Thread, plan: Plan): boolean {
   if (!isAuto(thread, plan) || lacks(thread, plan, 'diagnostics') || thread.caching.noDiagnostics) return false;
   return thread.cached?.replyId !== undefined || sizeOf(thread, plan).likely >= WORTH_DIAGNOSING;
 }

@@ -167,7 +167,6 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'adjust':
       if (entry.off) route.learned.off.push(entry.off);
-      thread.caching.noDiagnostics ||= entry.off === 'diagnostics';
       route.learned.window = entry.window ?? route.learned.window;
       route.learned.maxOutput = entry.maxOutput ?? route.learned.maxOutput;
       break;
@@ -182,6 +181,7 @@ function change(state: State, thread: Thread, entry: Entry): void {
       thread.trial = undefined;
       // `count_tokens` may have failed for the same cause.
       route.cannotCount = false;
+      thread.caching.noDiagnostics ||= route.learned.off.includes('diagnostics');
       break;
     case 'refresh_request':
       beginRefresh(thread, entry);

@@ -2,6 +2,7 @@ import { memoryStore } from 'stopwise';
 import { httpError, mockClaude } from 'stopwise/testing';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { skipWaits } from '../support/clock.js';
+import { behindGateway, rejection } from '../support/gateway.js';
 import { platformClient } from '../support/platforms.js';
 import { cached, minutes, words, work } from './support.js';
 
@@ -87,10 +88,44 @@ describe('a cache miss', () => {
     expect(missOf(made).map(({ miss }) => miss.cause)).toEqual([cause]);
   });
 
+  test('is avoided by adding the new prompt to the history, and the notice says what that costs', async () => {
+    const made = cached(() => 'Hi.', { store: memoryStore() });
+    for (const time of ['noon', 'one']) {
+      const agent = made.agent.with({ system: `It is ${time}. ${words(5000)}` });
+      await agent.run('Hello.', { id: 'chat', onEvent: (event) => made.events.push(event) });
+    }
+    expect(made.of('notice')).toMatchObject([
+      { code: 'setup_changed', message: expect.stringMatching(/about [\d,]{5} tokens.*\$0\.01\d+ more.*timestamp/) },
+    ]);
+  });
+
   test('is not asked about again where diagnostics are rejected', async () => {
-    const rejection = httpError(400, { message: 'diagnostics: Extra inputs are not permitted' });
-    const { run, mock } = cached(({ body }) => (body.diagnostics ? rejection : 'Hi.'), { store: memoryStore() });
+    const refusal = httpError(400, { message: 'diagnostics: Extra inputs are not permitted' });
+    const { run, mock } = cached(({ body }) => (body.diagnostics ? refusal : 'Hi.'), { store: memoryStore() });
     for (const _ of [1, 2]) expect((await run('Hello.', { id: 'chat' })).status).toBe('completed');
     expect(mock.requests).toHaveLength(3);
   });
+});
+
+test.each([
+  ['"ttl":"1h"', 'system.0.cache_control.ephemeral.ttl: Extra inputs are not permitted'],
+  ['"ttl":"1h"', 'ttl: Extra inputs are not permitted'],
+  ['"ttl":"1h"', 'Bad request.'],
+  ['"diagnostics"', 'Bad request.'],
+])('a gateway that rejects %s costs neither the history nor the cache: %s', async (refused, message) => {
+  const rule = (body) => JSON.stringify(body).includes(refused) && rejection(message);
+  const { chat, gateway, notices } = behindGateway(() => 'Hi.', { rule, system: words(20_000) });
+  await chat();
+  await minutes(15);
+  await chat();
+  const { status, usage, messages } = await chat();
+  expect([status, messages.length, usage.cacheReadTokens > 10_000]).toEqual(['completed', 6, true]);
+  expect([gateway.answered > 0, ...new Set(notices())]).toEqual([true, 'unsupported']);
+});
+
+test('a wrong guess does not turn the diagnostics off', async () => {
+  const rule = (body) => JSON.stringify(body).includes('gone.png') && rejection('Bad request.');
+  const { chat, sent } = behindGateway(() => 'Hi.', { rule, system: words(5000) });
+  await chat([{ type: 'image', source: { type: 'url', url: 'https://example.com/gone.png' } }]);
+  expect(sent().diagnostics).toBeDefined();
 });

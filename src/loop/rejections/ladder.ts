@@ -16,7 +16,7 @@ import { type Fact, notice } from '../entries.js';
 import type { Plan } from '../plan.js';
 import type { Thread } from '../state.js';
 import { cutsToFit, dropOlderRounds, type Keeping } from './forced-cuts.js';
-import { fitOutput, lowerMaxTokens, withoutFeature } from './parameters.js';
+import { fitOutput, lowerMaxTokens, withoutCacheExtras, withoutFeature } from './parameters.js';
 import {
   citedBlocks,
   hasUrl,
@@ -98,6 +98,9 @@ function* byCause(it: Case): Generator<Guess> {
       return yield* lastResorts(it);
     case 'history':
       return yield* ladder(it);
+    case 'cache':
+      yield withoutFeature(thread, plan, 'long_cache', message);
+      return yield withoutFeature(thread, plan, cure, message);
     default:
       return yield withoutFeature(thread, plan, cure, message);
   }
@@ -117,6 +120,7 @@ function* ladder(it: Case): Generator<Guess> {
     yield replacing(it, blocks, 'words');
 
   // Nothing that the error says has helped.
+  if (!rejection.paths) yield withoutCacheExtras(thread, plan, rejection.message);
   yield withoutThinking(it);
   yield withoutFeature(thread, plan, 'system_message', rejection.message);
   yield withoutPerishables(it);

@@ -5,6 +5,8 @@ import type { Feature } from '../../claude/platforms.js';
 import { isDeferred } from '../../context/size.js';
 import { isToolChange, withoutSystemMessages } from '../../history/system.js';
 import { blocksOf } from '../../util/api.js';
+import { usableMarks, wantsDiagnostics } from '../body.js';
+import { isAuto } from '../cache/schedule.js';
 import { splice } from '../edits.js';
 import { type Fact, notice } from '../entries.js';
 import { lacks, type Plan, usesGrammar } from '../plan.js';
@@ -42,6 +44,10 @@ export function withoutFeature(thread: Thread, plan: Plan, feature: Feature, mes
   return lacks(thread, plan, feature) && edits.length === 0 ? [] : [{ type: 'adjust', off: feature }, ...edits, told];
 }
 
+/** What `cache: 'auto'` adds unasked. A gateway may refuse it in any words, and the history loses nothing by its absence. */
+export const withoutCacheExtras = (thread: Thread, plan: Plan, message: string): Fact[] =>
+  (['long_cache', 'diagnostics'] as const).flatMap((feature) => withoutFeature(thread, plan, feature, message));
+
 function isInUse(thread: Thread, plan: Plan, feature: Feature): boolean {
   const { messages } = thread;
   switch (feature) {
@@ -58,8 +64,11 @@ function isInUse(thread: Thread, plan: Plan, feature: Feature): boolean {
       return messages.some((message) => blocksOf(message).some(isToolChange));
     case 'tool_search':
       return plan.target.tools.some(isDeferred);
-    case 'cache':
+    case 'long_cache':
+      return isAuto(thread, plan) && usableMarks(thread, plan, plan.target.params)?.ttl === '1h';
     case 'diagnostics':
+      return wantsDiagnostics(thread, plan);
+    case 'cache':
       return true;
   }
 }
