@@ -99,6 +99,19 @@ describe('a cache miss', () => {
     ]);
   });
 
+  test.each([
+    [
+      'is tiny',
+      { hooks: { beforeRequest: ({ turn }) => ({ output_config: { effort: turn > 1 ? 'low' : 'high' } }) } },
+      1,
+    ],
+    ['the loop causes', { model: 'claude-sonnet-4-6', params: { tool_choice: { type: 'any' } } }, 2000],
+  ])('that %s gives no notice', async (_, options, tokens) => {
+    const made = cached([work(), 'Done.'], options);
+    await made.run(words(tokens));
+    expect([made.of('turn_end')[1].usage.cacheWriteTokens > tokens, missOf(made)]).toEqual([true, []]);
+  });
+
   test('is not asked about again where diagnostics are rejected', async () => {
     const refusal = httpError(400, { message: 'diagnostics: Extra inputs are not permitted' });
     const { run, mock } = cached(({ body }) => (body.diagnostics ? refusal : 'Hi.'), { store: memoryStore() });

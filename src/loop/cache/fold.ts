@@ -23,7 +23,8 @@ export function noteReply(thread: Thread, { id, prompt, spend, at }: Entry<'repl
   const tokens = Math.min(prompt, spend.read + spend.write);
   const entries = tokens > 0 ? caching.writing : [];
   Object.assign(entries.at(-1) ?? {}, { tokens });
-  thread.cached = { tokens, entries, settings: request?.cache?.settings, replyId: id };
+  const wasLastTurn = thread.task.course.wrapUp !== undefined;
+  thread.cached = { tokens, entries, settings: request?.cache?.settings, replyId: id, wasLastTurn };
   caching.writing = [];
   caching.pace = paceUpTo(caching, request?.at ?? at, prompt);
   caching.lastTurn = { at: request?.at ?? at, prompt, stopped: false };

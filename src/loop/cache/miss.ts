@@ -3,6 +3,7 @@ import { costOfMiss, type Spend, type Tariff } from '../../claude/cost.js';
 import type { CacheMiss } from '../../events.js';
 import { defined } from '../../util/json.js';
 import { figure } from '../../util/text.js';
+import { forcesCall } from '../body.js';
 import type { Fact } from '../entries.js';
 import type { Thread } from '../state.js';
 import { livesAt } from './policy.js';
@@ -17,6 +18,9 @@ const ADVICE: Record<CacheMiss['cause'], string> = {
   unknown:
     'The cause is unknown. The API may have dropped the entry early, or a gateway may alter requests or spread them over accounts.',
 };
+
+/** In tokens. No model caches less, so a smaller miss is not worth a notice. */
+const LEAST_MISS = 512;
 
 const isCause = (reason: string | undefined): reason is CacheMiss['cause'] => Object.hasOwn(ADVICE, reason ?? '');
 
@@ -39,8 +43,10 @@ export function cacheMissNotice({ cached, task }: Thread, { tariff, prompt, spen
   const known = cached.lostTo ?? (cached.settings === request.cache.settings ? undefined : 'params_changed');
   const cause = isCause(reason) ? reason : (known ?? 'unknown');
   // Editing on the server loses a little of the cache as a matter of course, so a small miss needs a known cause.
-  if (tokens <= 0 || (cause === 'unknown' && (upgraded || tokens < held / 2)) || task.course.misses.includes(cause))
-    return [];
+  if (tokens < LEAST_MISS || (cause === 'unknown' && (upgraded || tokens < held / 2))) return [];
+  // The loop itself changes `tool_choice`, once a forced one is satisfied and around a last turn.
+  if (cause === 'params_changed' && (forcesCall(tariff.target.params) || cached.wasLastTurn)) return [];
+  if (task.course.misses.includes(cause)) return [];
 
   const usd = costOfMiss(tariff, prompt, tokens, request.cache.ttl);
   const cost = usd === undefined ? '' : `, which cost $${usd.toFixed(usd < 0.1 ? 4 : 2)} more than to read them`;

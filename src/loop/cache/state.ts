@@ -12,6 +12,8 @@ export interface Cached {
   settings: string | undefined;
   /** The API's id for the reply, by which it can say why the next request missed. */
   replyId: string | undefined;
+  /** The reply was a task's last turn before a limit, which may have had its own `tool_choice`. */
+  wasLastTurn: boolean;
   /** The prompt or the model has changed since, so that no request can read the entries. */
   lostTo?: CacheMiss['cause'];
   /** Until the next turn: a refresh found nothing to renew, a summary has been tried, or a failure calls for a wait. */
