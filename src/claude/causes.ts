@@ -97,7 +97,16 @@ const CONTENT: [RegExp, Cure][] = [
   [/container(?!_upload).{0,80}(expired|not found|no longer)/i, 'container'],
   [/citation|encrypted_/i, 'history'],
   [anyOf(word('images?|pdfs?'), /media[_ ]type|\.document\./, MISSING_FILE, BAD_URL), 'media'],
+  // These may speak of an organisation or a parameter too, and still be about the messages.
+  [/content[ _](policy|filter)|moderation|guardrail|param(eter)?\W{1,3}(messages|content|source)\b/i, 'history'],
 ];
+
+/** How `mockClaude` reports a mistake in a test's script. Its message can quote anything, and no repair may hide it. */
+const SCRIPT_ERROR = 'mock_script_error';
+
+/** Nearly all of the API's codes are about accounts, so an unknown one needs some word that points to the messages. */
+export const mayBeAboutContent = (code: string, words: string): boolean =>
+  code !== SCRIPT_ERROR && (CONTENT.some(([pattern]) => pattern.test(words)) || /\b(content|media)\b/i.test(words));
 
 const PARAMETERS =
   'tools|system|model|metadata|thinking|tool_choice|max_tokens|temperature|top_[pk]|stop_sequences|output_config|' +
@@ -113,7 +122,7 @@ const NOT_THE_MESSAGES = anyOf(
   /\b(account|organi[sz]ation|workspace|api key|billing|subscription|retention|region)\b/,
 );
 
-/** For a rejection with no code. `undefined` means that it is about the parameters, the tools or the account. */
+/** For a rejection with no known code. `undefined` means that it is about the parameters, the tools or the account. */
 export function cureOfWording(message: string, namesAPlace: boolean): Cure | undefined {
   const match = (table: [RegExp, Cure][]): Cure | undefined => table.find(([pattern]) => pattern.test(message))?.[1];
   const part = match(OPTIONAL_PARTS);

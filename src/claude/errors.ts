@@ -8,6 +8,7 @@ import {
   cureOfCode,
   cureOfWording,
   MISSING_FILE,
+  mayBeAboutContent,
   OUT_OF_MONEY,
   pathsIn,
   TOO_MANY_TOKENS,
@@ -70,10 +71,13 @@ function cureOf(status: number, { code, message }: ErrorBody, hasPaths: boolean,
   // Any other code on a 4xx asks for a changed request or account, unless the response says when to come back.
   if ([408, 409, 429].includes(status)) return code && !hasWait ? 'failover' : 'wait';
   if (status === 413) return 'bytes';
-  if (status === 404 || status === 410) return hasPaths || MISSING_FILE.test(message) ? 'media' : undefined;
+  // A code that is not known here, such as `file_not_found`, is read as more words.
+  const words = code ? `${message} ${code.replaceAll('_', ' ')}` : message;
+  if (status === 404 || status === 410) return hasPaths || MISSING_FILE.test(words) ? 'media' : undefined;
   const namesAPlace = hasPaths || /\bmessages\W\d/.test(message);
-  if ((status !== 400 && status !== 422) || (code && !namesAPlace)) return undefined;
-  return cureOfWording(message, namesAPlace);
+  if (status !== 400 && status !== 422) return undefined;
+  if (code && !namesAPlace && !mayBeAboutContent(code, words)) return undefined;
+  return cureOfWording(words, namesAPlace);
 }
 
 function withoutResponse(thrown: unknown): Fault {

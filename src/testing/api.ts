@@ -41,7 +41,7 @@ export interface MockOptions {
   record?: boolean;
 }
 
-/** A 400 with an unknown code is neither retried nor repaired, so a mistake in the script shows at once. */
+/** A 400 with this code is neither retried nor repaired, so a mistake in the script shows at once. */
 const SCRIPT_ERROR = 'mock_script_error';
 const SUMMARY = 'Summary of the earlier work: the tools were called as the task asked, and the task is not finished.';
 

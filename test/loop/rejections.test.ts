@@ -71,6 +71,12 @@ describe('a rejection that nothing cures', () => {
     expect(typesIn(outcome)).toContain('image');
   });
 
+  test('is sent once if only its code says that it is about the account', async () => {
+    const { chat, gateway } = await richChat();
+    gateway.rule = () => rejection('No.', { details: { error_code: 'workspace_suspended' } });
+    expect([(await chat()).status, gateway.answered]).toEqual(['failed', 1]);
+  });
+
   test('never removes the words of the task itself, but the next task can do without them', async () => {
     const rule = rejecting(
       ({ text }) => text?.includes('Poison'),
@@ -141,6 +147,17 @@ describe('the ladder stops at the least loss', () => {
     gateway.rule = (body) => json(body.messages).match(words) && rejection('Bad request.');
     expect((await chat('Second task.')).status).toBe('completed');
     for (const text of [...kept, 'Second task.']) expect(json(sent())).toContain(text);
+  });
+
+  test.each([
+    ['an unknown code', () => rejection('It cannot be used.', { details: { error_code: 'media_withdrawn' } })],
+    ['an organisation’s policy', () => 'Blocked by your organization’s content policy.'],
+    ['the messages as a parameter', () => 'Invalid parameter: messages'],
+  ])('the ladder is climbed for an error that names %s', async (_, answer) => {
+    const { chat, gateway, sent } = await richChat();
+    gateway.rule = rejecting(({ type }) => type === 'image', answer);
+    expect((await chat()).status).toBe('completed');
+    expect(typesIn(sent())).toContain('web_search_tool_result');
   });
 
   test('two faults that are reported one at a time are both repaired', async () => {
