@@ -18,11 +18,6 @@ export function storeOf(writer: RunWriter, source?: Store): Store {
   };
 }
 
-/** A run as it once stood. It needs no owner, and cannot be advanced. */
-export function snapshot(entries: readonly string[]): Store {
-  return storeOf({ entries, append: () => Promise.reject(new Error('a snapshot is read-only')), async close() {} });
-}
-
 /** The store with all its methods, except that the first `open` gives the writer that is already open. */
 export function withOpenWriter(store: Store, writer: RunWriter): Store {
   const unused = [writer];
