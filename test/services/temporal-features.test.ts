@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Client } from '@temporalio/client';
 import { content, createAgent, followRun, handoff, later, listRuns, readRun, sharedBudget, stopRun } from 'stopwise';
 import { temporalClient } from 'stopwise/temporal';
 import { call, mockClaude } from 'stopwise/testing';
@@ -271,6 +272,30 @@ describe('beforeInput', () => {
     const inputs = said(billing.mock.requests[2]).filter((text) => /^(One|Two|Three)\./.test(text));
     expect(inputs).toEqual(['One. triage', 'Two. triage billing', 'Three. billing']);
   });
+});
+
+test('a payload codec keeps a result out of the history, and steers and late decisions pass through it', async () => {
+  const flip = async (payloads) =>
+    payloads.map((payload) => ({ ...payload, data: payload.data?.map((byte) => byte ^ 0x5a) }));
+  const dataConverter = { payloadCodecs: [{ encode: flip, decode: flip }] };
+  const script = [ask('a'), call('slow'), 'Done.'];
+  const made = await setUp(script, { more: [asking()], worker: { dataConverter } });
+  const { id, shared, mock, started, finish, workflow, events } = made;
+  const client = new Client({ connection: cluster.client.connection, dataConverter });
+  const runs = temporalClient({ ...shared, client });
+  const answer = () => runs.decide(id, { a: { type: 'result', value: CARD } });
+  await runs.start('Go.', { id });
+  await runs.outcome(id);
+  await answer();
+  await started;
+  await runs.steer(id, 'In euros.');
+  await expect.poll(() => events('input'), PATIENTLY).toHaveLength(2);
+  finish();
+  await runs.outcome(id);
+  expect(results(mock.requests[1])[0].content).toBe(CARD);
+  expect(await payloadsOf(workflow)).not.toContain(CARD);
+  await answer();
+  expect((await runs.outcome(id)).ignored).toEqual([{ callId: 'a', reason: 'too_late' }]);
 });
 
 test("beforeFinish's replacement is the outcome's output", async () => {
