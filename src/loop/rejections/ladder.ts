@@ -41,18 +41,16 @@ interface Case {
 /** An error names one block at a time. After this many, all the others of that type go at once. */
 const MAX_ONE_BY_ONE = 16;
 
-/** The last two ways to drop rounds. A write's input goes last of all, since it keeps the model from repeating the write. */
-const THIS_TASK_ALONE: Keeping[] = [
-  { rounds: 'none', writes: 'inputs' },
-  { rounds: 'none', writes: 'names' },
-];
+const THIS_TASK_ALONE: Keeping = { rounds: 'none', writes: 'inputs' };
 /** A list of the steps cures a block whose shape is at fault. If its words are, the list would only quote them again. */
 const FEWER_ROUNDS: Keeping[] = [
   { rounds: 'half', steps: true, tasks: true, writes: 'all' },
   { rounds: 'none', steps: true, tasks: true, writes: 'all' },
   { rounds: 'half', tasks: true, writes: 'inputs' },
   { rounds: 'none', tasks: true, writes: 'inputs' },
-  ...THIS_TASK_ALONE,
+  THIS_TASK_ALONE,
+  // A write's input goes last of all, since it keeps the model from repeating the write.
+  { rounds: 'none', writes: 'names' },
 ];
 const LATEST_ROUND: Keeping = { rounds: 'latest', steps: true, tasks: true, writes: 'all' };
 
@@ -135,7 +133,7 @@ function* lastResorts(it: Case): Generator<Guess> {
   yield* namedFirst(it);
   yield withoutThinking(it);
   yield withoutPerishables(it);
-  for (const keep of [LATEST_ROUND, ...THIS_TASK_ALONE]) yield dropOlderRounds(thread, plan, keep, rejection.message);
+  for (const keep of [LATEST_ROUND, THIS_TASK_ALONE]) yield dropOlderRounds(thread, plan, keep, rejection.message);
 }
 
 function withoutPerishables(it: Case): Fact[] {
