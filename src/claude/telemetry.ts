@@ -1,5 +1,12 @@
 // Metrics for each request, after OpenTelemetry's GenAI conventions. The SDK makes the spans, but has no metrics.
-import { type Attributes, type Meter, type MeterProvider, metrics, type TracerProvider } from '@opentelemetry/api';
+import {
+  type Attributes,
+  createNoopMeter,
+  type Meter,
+  type MeterProvider,
+  metrics,
+  type TracerProvider,
+} from '@opentelemetry/api';
 import { isObject } from '../util/json.js';
 import type { Client } from './client.js';
 import { tokensOf } from './cost.js';
@@ -66,9 +73,10 @@ export interface Measured {
 
 export function recordMetrics({ client, model, seconds, reply, failure }: Measured): void {
   const telemetry = telemetryOf(client);
-  if (!telemetry) return;
   const provider = metrics.getMeterProvider();
-  const meters = instruments.get(provider) ?? instrumentsOf(provider.getMeter('stopwise'));
+  const meter = provider.getMeter('stopwise');
+  if (!telemetry || meter === createNoopMeter()) return;
+  const meters = instruments.get(provider) ?? instrumentsOf(meter);
   instruments.set(provider, meters);
   const attributes: Attributes = {
     'gen_ai.operation.name': 'chat',
