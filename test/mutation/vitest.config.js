@@ -7,7 +7,7 @@ export default {
     setupFiles: usual.test.setupFiles,
     testTimeout: usual.test.testTimeout,
     isolate: false,
-    include: ['test/{loop,durability}/**/*.test.ts'],
+    include: ['test/{loop,durability,features,cache}/**/*.test.ts'],
     exclude: ['**/*.{slow,seeded}.test.ts', 'test/loop/bundle.test.ts'],
   },
 };
