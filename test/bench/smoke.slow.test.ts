@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -20,8 +20,31 @@ async function bench(...args) {
   return Object.fromEntries(stdout.split('### ').map((table) => [/\w+/.exec(table)[0], rowsOf(table)]));
 }
 
+function folder() {
+  const dir = mkdtempSync(join(tmpdir(), 'stopwise-bench-'));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  return dir;
+}
+
+test('without traces, it says so and skips their bill', async () => {
+  const command = ['bench/run.js', '--sections', 'traces', '--contenders', 'stopwise', '--traces', folder()];
+  expect((await promisify(execFile)(process.execPath, command)).stdout).toMatch(/no traces in .* skipped/);
+});
+
 test('every section gives its figures', { timeout: SLOW }, async () => {
-  const { Speed, Bill, Faults, Costs } = await bench('--contenders', 'stopwise');
+  // One made-up run, with a pause of ten minutes before every other request.
+  const dir = folder();
+  const steps = Array.from({ length: 12 }, (_, i) => ({
+    gap: (i % 2) * 600,
+    user: i === 0,
+    in: 2000,
+    out: 100,
+    dur: 5,
+  }));
+  writeFileSync(join(dir, 'paused.jsonl'), `${JSON.stringify({ id: 'a', prefix: 20_000, tools: 10_000, steps })}\n`);
+  const { Traces, Speed, Bill, Faults, Costs } = await bench('--contenders', 'stopwise', '--traces', dir);
+  const [auto, , floor] = Traces.map((row) => Number(/\((.*)%/.exec(row[2])[1]));
+  expect([floor < auto, auto < 100]).toEqual([true, true]);
   expect(Speed.map((row) => Number(row[3]) > 0)).toEqual(Array(6).fill(true));
   expect(Number.parseFloat(Bill[0][1])).toBeLessThan(100);
   expect(Faults.at(-1)[1]).toBe(`${FAULTS.length} / 0 / 0`);
@@ -35,8 +58,7 @@ test("the SDK's runner finishes on a thread that the harness holds", { timeout: 
 });
 
 test('a profile is written and summarised', { timeout: SLOW }, async () => {
-  const dir = mkdtempSync(join(tmpdir(), 'stopwise-profile-'));
-  onTestFinished(() => rmSync(dir, { recursive: true }));
+  const dir = folder();
   const { long } = await bench('--workloads', 'long', '--contenders', 'stopwise', '--profile', dir);
   expect(long[0][0]).toMatch(/%$/);
   expect(readFileSync(join(dir, 'long-stopwise.cpuprofile'), 'utf8')).toContain('dist/');

@@ -134,8 +134,10 @@ test('a tab on another server joins the answer, and a budget is spent across bot
   await page.sees('within 30 days');
   await tab.reload();
   await Promise.all([page, tab].map((each) => each.locator('cite', { hasText: 'Returns policy' }).waitFor()));
-  await Promise.all([page.idle(), tab.idle()]);
-  expect([await tab.said(), (await page.run()).usage.turns]).toEqual([await page.said(), 2]);
+  await page.idle();
+  // A tab looks idle for a moment before it has joined, so it is given time to catch up.
+  await expect.poll(tab.said, { timeout: 30_000 }).toBe(await page.said());
+  expect((await page.run()).usage.turns).toBe(2);
 
   await tab.send('Show my orders');
   await tab.sees('used up your chat allowance');

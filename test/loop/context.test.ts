@@ -1,15 +1,11 @@
-import { checkHistory, content, memoryStore } from 'stopwise';
+import { content, memoryStore } from 'stopwise';
 import { broken, call, httpError, reply, text, thinking } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { blocks, image, json, results, setup, spy } from '../support/agents.js';
+import { page, pages, summaries, TASK } from '../support/pages.js';
 
-const TASK = 'Audit every page, and never touch /etc.';
-const page = (size) => spy('page', { effect: 'read', run: ({ n }) => `<page ${n}>`.padEnd(size, ' lorem') });
-const pages = (count, from = 0) =>
-  Array.from({ length: count }, (_, i) => [thinking(`Page ${from + i}.`), call('page', { n: from + i })]);
 const small = { context: { window: 20_000 }, mock: { window: 20_000 } };
 const markers = (body) => json(body).match(/"cache_control":\{[^}]*\}/g) ?? [];
-const summaries = (mock) => mock.requests.filter(({ kind }) => kind === 'summary');
 
 describe('the cache', () => {
   test('is read on every later turn, and leaves no marker in the history', async () => {
@@ -105,28 +101,6 @@ describe('counting', () => {
 });
 
 describe('distillation', () => {
-  test('carries 300 turns of 16 KB results and bound thinking through a 100,000-token window', async () => {
-    let n = 0;
-    const script = ({ body: { messages } }) => {
-      expect(blocks(messages[0])[0].text).toBe(TASK);
-      if (n > 0) expect(results({ messages })[0].content).toBe(`<page ${n - 1}>`.padEnd(16_384, ' lorem'));
-      return n < 300 ? pages(1, n++)[0] : 'Done.';
-    };
-    const options = {
-      tools: [page(16_384)],
-      limits: { turns: 301 },
-      context: { window: 100_000 },
-      mock: { window: 100_000, record: false },
-    };
-    const { run, mock, of, notices } = setup(script, options);
-    const outcome = await run(TASK);
-    expect(outcome).toMatchObject({ status: 'completed', usage: { turns: 301, ...mock.bill } });
-    expect(summaries(mock).length).toBeLessThanOrEqual(30);
-    expect(notices()).toEqual([]);
-    for (const { before, after, by } of of('distilled'))
-      expect([by, before >= 75_000, after < 25_000]).toEqual(['model', true, true]);
-  });
-
   test('leaves the system prompt, the task and its steering, a summary with the writes, then whole rounds', async () => {
     const tools = [page(6000), spy('pay', { run: () => void handle.steer('Skip page 99.') || 'receipt R-17' })];
     const options = { tools, system: 'Be thorough.', ...small, mock: { ...small.mock, summary: 'Pages were read.' } };
@@ -347,16 +321,5 @@ describe('media', () => {
     expect((await run([text('Look.'), block])).status).toBe('completed');
     for (const index of [0, 2]) expect(json(sent().messages[index])).toMatch(pattern);
     expect(notices()).toEqual(['media_dropped', 'media_dropped']);
-  });
-
-  test.each([
-    ['pass the bytes of a request', image(100, 100, 3_000_000), 12],
-    ['bring in the stricter pixel limit', image(2500, 10), 24],
-  ])('that would %s are evicted, oldest first', async (_, block, turns) => {
-    const shot = spy('page', { effect: 'read', run: () => content([block]) });
-    const { run, notices } = setup([...pages(turns), 'Done.'], { tools: [shot], mock: { record: false } });
-    const { status, messages } = await run();
-    expect([status, notices(), checkHistory(messages)]).toEqual(['completed', ['media_dropped'], []]);
-    expect([2, messages.length - 2].map((i) => messages[i].content[0].content[0].type)).toEqual(['text', 'image']);
   });
 });
