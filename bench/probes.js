@@ -42,9 +42,14 @@ export async function inputCpu({ url, job, rounds }) {
 
 export async function journalBytes({ url, job, dir }) {
   const { value } = await checkedRun(job, { url, store: fileStore(dir) });
-  const files = readdirSync(dir, { recursive: true }).map((path) => statSync(join(dir, path)));
+  const bytesIn = (paths) =>
+    paths.map((path) => statSync(join(dir, path))).reduce((sum, file) => sum + (file.isFile() ? file.size : 0), 0);
+  const paths = readdirSync(dir, { recursive: true });
+  // A checkpoint is the size of one context, however long the journal grows.
+  const checkpoint = bytesIn(paths.filter((path) => path.endsWith('checkpoint')));
   return {
-    journal: files.reduce((sum, file) => sum + (file.isFile() ? file.size : 0), 0),
+    journal: bytesIn(paths) - checkpoint,
+    checkpoint,
     conversation: Buffer.byteLength(JSON.stringify(value.messages)),
   };
 }

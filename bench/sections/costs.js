@@ -27,8 +27,8 @@ export const COSTS = {
 
   async journal({ tiny, probe }) {
     const turns = tiny ? 5 : 100;
-    const { journal, conversation } = await probe('journalBytes', { job: job({ turns, effect: 'write' }) });
-    const title = `Journal against conversation, in bytes, ${turns} turns`;
+    const { journal, checkpoint, conversation } = await probe('journalBytes', { job: job({ turns, effect: 'write' }) });
+    const title = `Journal against conversation, in bytes, ${turns} turns, beside a checkpoint of ${count(Math.round(checkpoint / 1000))} KB`;
     return ratioRow(title, [journal / 1000, conversation / 1000], 'KB', 1.5);
   },
 
