@@ -1,6 +1,6 @@
 import { call } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { blocksOf, projectOf } from '../support/pages.js';
+import { blocksOf, projectOf } from '../support/listings.js';
 import { exec, sandbox } from '../support/programs.js';
 
 test("the guide's commands need no key, and print what it shows", async () => {

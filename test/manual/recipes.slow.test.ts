@@ -6,7 +6,7 @@ import { content, createAgent, memoryStore, readRun, stopRun, tool } from 'stopw
 import { fileStore } from 'stopwise/node';
 import { call, httpError, mockClaude, reply } from 'stopwise/testing';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { projectOf } from '../support/pages.js';
+import { projectOf } from '../support/listings.js';
 import { sandbox } from '../support/programs.js';
 
 const PAGE = 'docs/recipes.md';

@@ -13,7 +13,7 @@ import { tmpdir } from 'node:os';
 import { basename } from 'node:path';
 import { call } from 'stopwise/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { blocksOf } from '../support/pages.js';
+import { blocksOf } from '../support/listings.js';
 import { exec, README_SCRIPT, ROOT, sandbox } from '../support/programs.js';
 
 const temp = mkdtempSync(`${tmpdir()}/stopwise-package-`);
