@@ -1,6 +1,6 @@
 // Cache markers go on a copy of each request, so that the history itself never changes.
 import { type Block, type Body, blocksOf, type Message, roleOf, textBlock, withBlocks } from '../util/api.js';
-import { omit } from '../util/json.js';
+import { extended, omit } from '../util/json.js';
 
 export type Ttl = '5m' | '1h';
 
@@ -49,26 +49,17 @@ export interface Marked {
  * 4. After the system prompt, which outlasts a distillation.
  */
 export function markCache(body: Body, marks: Marks | undefined): Marked {
-  body.messages = [...body.messages];
+  body.messages = body.messages.slice();
   const markers = validMarkersIn(body);
-  const add = (place: Place | undefined, wanted: Ttl): void => {
-    if (!place || markers.length >= MAX_MARKERS) return;
-    const order = (other: Marker): number => other.message - place.message || other.block - place.block;
-    if (markers.some((other) => order(other) === 0)) return;
-    const shortBefore = markers.some((other) => order(other) < 0 && other.ttl === '5m');
-    const longAfter = markers.some((other) => order(other) > 0 && other.ttl === '1h');
-    const marker: Marker = { ...place, ttl: longAfter ? '1h' : shortBefore ? '5m' : wanted };
-    markers.push(marker);
-    setMarker(body, marker, marker.ttl);
-  };
-  const { ttl, messages = body.messages.length, hourMessages = 0 } = marks ?? {};
+  const messages = marks?.messages ?? body.messages.length;
   const end = lastPlaceBefore(body, messages, 0);
-  if (ttl) {
+  if (marks) {
+    const { ttl, hourMessages } = marks;
     const lastReply = body.messages.findLastIndex(({ role }, index) => index < messages && role === 'assistant');
-    if (!body.cache_control) add(end, ttl);
-    add(lastPlaceBefore(body, hourMessages, 0), '1h');
-    add(lastPlaceBefore(body, lastReply, 0), ttl);
-    add(lastPlaceBefore(body, 0, TOOLS), ttl);
+    if (!body.cache_control) addMarker(body, markers, end, ttl);
+    if (hourMessages) addMarker(body, markers, lastPlaceBefore(body, hourMessages, 0), '1h');
+    addMarker(body, markers, lastPlaceBefore(body, lastReply, 0), ttl);
+    addMarker(body, markers, lastPlaceBefore(body, 0, TOOLS), ttl);
   }
   return {
     longest: markers.some((marker) => marker.ttl === '1h') ? '1h' : markers[0]?.ttl,
@@ -76,11 +67,32 @@ export function markCache(body: Body, marks: Marks | undefined): Marked {
   };
 }
 
+/** Every 1h marker must come before every 5m one, so those already there may overrule the lifetime that is wanted. */
+function addMarker(body: Body, markers: Marker[], place: Place | undefined, wanted: Ttl): void {
+  if (!place || markers.length >= MAX_MARKERS) return;
+  const { message, block } = place;
+  let shortBefore = false;
+  let longAfter = false;
+  for (const other of markers) {
+    const order = other.message - message || other.block - block;
+    if (order === 0) return;
+    shortBefore ||= order < 0 && other.ttl === '5m';
+    longAfter ||= order > 0 && other.ttl === '1h';
+  }
+  const ttl = longAfter ? '1h' : shortBefore ? '5m' : wanted;
+  markers.push({ message, block, ttl });
+  setMarker(body, place, ttl);
+}
+
+const hasMarker = ({ cache_control }: Markable): boolean => Boolean(cache_control);
+
 /** The caller's markers, once those that the API would reject have been removed or shortened. */
 function validMarkersIn(body: Body): Marker[] {
   const markers: Marker[] = [];
   for (let message = TOOLS; message < body.messages.length; message++) {
-    blocksAt(body, message).forEach(({ cache_control }: Markable, block) => {
+    const blocks: readonly Markable[] = blocksAt(body, message);
+    if (!blocks.some(hasMarker)) continue;
+    blocks.forEach(({ cache_control }, block) => {
       if (!cache_control) return;
       const place = { message, block };
       if (rejectsMarker(body, place)) setMarker(body, place, undefined);
@@ -88,6 +100,7 @@ function validMarkersIn(body: Body): Marker[] {
     });
   }
   if (body.cache_control) markers.push({ message: TOP_LEVEL, block: 0, ttl: body.cache_control.ttl ?? '5m' });
+  if (markers.length <= 1) return markers;
   // Markers that the caller put on inputs pile up over a conversation, so the oldest give way.
   while (markers.length > MAX_MARKERS) {
     const oldest = markers.findIndex(({ message }) => message >= 0 && message !== TOP_LEVEL);
@@ -125,9 +138,8 @@ function rejectsMarker(body: Body, { message, block }: Place): boolean {
   if ((holder.role === 'system' && holder.clear_at === 'next_user_message') || isProgrammatic(item)) return true;
   if (!('tool_use_id' in item)) return false;
   const reply = body.messages.findLast(({ role }, index) => index <= message && role === 'assistant');
-  return blocksOf(reply ?? { role: 'assistant', content: [] }).some(
-    (call) => 'id' in call && call.id === item.tool_use_id && isProgrammatic(call),
-  );
+  const isItsCall = (call: Block): boolean => 'id' in call && call.id === item.tool_use_id && isProgrammatic(call);
+  return reply !== undefined && blocksOf(reply).some(isItsCall);
 }
 
 const isProgrammatic = ({ caller }: { caller?: { type: string } | null | undefined; type?: string }): boolean =>
@@ -142,8 +154,8 @@ function blocksAt({ tools, system, messages }: Body, message: number): readonly 
 function setMarker(body: Body, { message, block }: Place, ttl: Ttl | undefined): void {
   const items = blocksAt(body, message);
   const item = items[block] as object;
-  const cache_control = { type: 'ephemeral', ...(ttl === '1h' && { ttl }) };
-  const marked = items.with(block, ttl ? { ...item, cache_control } : omit(item, 'cache_control')) as never[];
+  const cache_control = ttl === '1h' ? { type: 'ephemeral', ttl } : { type: 'ephemeral' };
+  const marked = items.with(block, ttl ? extended(item, { cache_control }) : omit(item, 'cache_control')) as never[];
   if (message === TOOLS) body.tools = marked;
   else if (message === SYSTEM) body.system = marked;
   else body.messages[message] = withBlocks(body.messages[message] as Message, marked);

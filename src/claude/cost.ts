@@ -35,7 +35,8 @@ export const roundUsd = (usd: number): number => Math.round(usd * 1e12) / 1e12;
 
 /** The model calls that read the conversation itself, as opposed to compacting it or advising on it. */
 export function callsOf(usage: ApiUsage): Counts[] {
-  const calls = (usage.iterations ?? []).filter(({ type }) => type === 'message' || type === 'fallback_message');
+  if (!usage.iterations) return [usage];
+  const calls = usage.iterations.filter(({ type }) => type === 'message' || type === 'fallback_message');
   return calls.length > 0 ? calls : [usage];
 }
 
@@ -107,20 +108,22 @@ function freeAttemptsOf(entries: readonly Counts[], { passedOn }: Refusals): Set
 
 /** The model calls that count. Top-level usage leaves out compaction, advisors and declined attempts. */
 function countedCalls(usage: ApiUsage, refusals: Refusals): Counts[] {
-  const entries: Counts[] = usage.iterations?.length ? usage.iterations : [usage];
-  const free = freeAttemptsOf(entries, refusals);
-  return entries.filter((entry) => !free.has(entry));
+  if (!usage.iterations?.length) return [usage];
+  const free = freeAttemptsOf(usage.iterations, refusals);
+  return usage.iterations.filter((entry) => !free.has(entry));
+}
+
+function addTokens(spend: Spend, call: Counts): Spend {
+  return {
+    input: spend.input + count(call.input_tokens),
+    output: spend.output + count(call.output_tokens),
+    read: spend.read + count(call.cache_read_input_tokens),
+    write: spend.write + count(call.cache_creation_input_tokens),
+  };
 }
 
 export function tokensOf(usage: ApiUsage, refusals: Refusals): Spend {
-  const calls = countedCalls(usage, refusals);
-  const total = (field: keyof Counts): number => calls.reduce((sum, call) => sum + count(call[field]), 0);
-  return {
-    input: total('input_tokens'),
-    output: total('output_tokens'),
-    read: total('cache_read_input_tokens'),
-    write: total('cache_creation_input_tokens'),
-  };
+  return countedCalls(usage, refusals).reduce(addTokens, { input: 0, output: 0, read: 0, write: 0 });
 }
 
 export function spendOf(
@@ -135,7 +138,9 @@ export function spendOf(
   const { final } = refusals;
   const freeRefusal = final && !BILLED_REFUSALS.includes(final.category) ? calls.at(-1) : undefined;
   const spend = tokensOf(usage, refusals);
-  let [uncached, cached, output] = [count(usage.server_tool_use?.web_search_requests) * SEARCH_USD, 0, 0];
+  let uncached = count(usage.server_tool_use?.web_search_requests) * SEARCH_USD;
+  let cached = 0;
+  let output = 0;
   for (const call of calls) {
     const prices = pricesOf(tariff, promptOf(call), call.model ?? model);
     if (!prices) return spend;
@@ -147,5 +152,6 @@ export function spendOf(
     cached += count(call.cache_read_input_tokens) * prices.cacheRead;
     output += count(call.output_tokens) * prices.output;
   }
-  return { ...spend, usd: [roundUsd(uncached), roundUsd(cached), roundUsd(output)] };
+  spend.usd = [roundUsd(uncached), roundUsd(cached), roundUsd(output)];
+  return spend;
 }

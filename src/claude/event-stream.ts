@@ -2,6 +2,7 @@
 // The SDK's own reader hides pings, has no limit on size, and reads a body that holds no events as an empty stream.
 import { createParser } from 'eventsource-parser';
 import { isObject, parse } from '../util/json.js';
+import type { Scope } from '../util/scope.js';
 import { clip, describe, figure, isBlank } from '../util/text.js';
 import { BrokenStream } from './broken-stream.js';
 
@@ -15,10 +16,10 @@ export interface Listener {
 /** In characters. No error needs more of a body than this to explain itself. */
 const LONGEST_ERROR = 100_000;
 
-/** Resolves when the body ends or `signal` aborts. Rejects if the body reports an error, or passes `maxBytes`. */
+/** Resolves when the body ends or `scope` stops. Rejects if the body reports an error, or passes `maxBytes`. */
 export async function readEvents(
   response: Response,
-  { maxBytes, signal }: { maxBytes: number; signal: AbortSignal },
+  { maxBytes, scope }: { maxBytes: number; scope: Scope },
   listener: Listener,
 ): Promise<void> {
   // A gateway that has already promised a 200 may send JSON or a page of HTML, under any content type.
@@ -27,7 +28,7 @@ export async function readEvents(
     onEvent({ event: name, data }) {
       if (name === 'error') throw reportedError(response, data);
       // Some gateways add markers of their own, such as `[DONE]`.
-      if (name === 'ping' || signal.aborted || !data.trimStart().startsWith('{')) return;
+      if (name === 'ping' || scope.reason || !data.trimStart().startsWith('{')) return;
       const event = eventOf(data);
       if (event.type === 'error' || (event.error && !event.type)) throw reportedError(response, data);
       if (event.type !== 'ping') listener.event(event, data);
@@ -41,10 +42,10 @@ export async function readEvents(
   const decoder = new TextDecoder();
   const reader = response.body?.getReader();
   const cancel = (): void => void reader?.cancel().catch(() => undefined);
-  // A custom `fetch` may give a body that knows nothing of the signal.
-  signal.addEventListener('abort', cancel, { once: true });
+  // A custom `fetch` may give a body that knows nothing of the request's signal.
+  scope.onStop(cancel);
   let bytes = 0;
-  while (reader && !signal.aborted) {
+  while (reader && !scope.reason) {
     const { done, value } = await reader.read().catch(dropped);
     if (done) break;
     bytes += value.length;
@@ -54,9 +55,7 @@ export async function readEvents(
     parser.feed(decoder.decode(value, { stream: true }));
     listener.chunk();
   }
-  // The SDK keeps the signal for a while, and through this listener it would keep the reply and its whole request.
-  signal.removeEventListener('abort', cancel);
-  if (signal.aborted) return cancel();
+  if (scope.reason) return cancel();
   // The last line may have no line ending.
   parser.feed('\n\n');
   if (!isBlank(strayText)) throw notAStream(response, strayText);

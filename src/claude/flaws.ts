@@ -34,8 +34,11 @@ export function readWhole(json: string, tool: ToolDefinition | undefined): Readi
   // The model is shown the digits that it wrote, and not the number that they were rounded to.
   if (exact !== json) return { input: parse(exact) as Input, flaw: 'inexact_number' };
   if (propertiesWritten(json) > propertiesIn(input)) return { input, flaw: 'repeated_property' };
-  return { input, flaw: swallowsParameter(input, tool) ? 'swallowed_parameter' : undefined };
+  const swallows = MAY_HOLD_MARKUP.test(json) && swallowsParameter(input, tool);
+  return { input, flaw: swallows ? 'swallowed_parameter' : undefined };
 }
+
+const MAY_HOLD_MARKUP = /<|\\u003c/i;
 
 /** The values that arrived whole may be run, so they must have no flaw of their own. */
 export function readCut(json: string, tool: ToolDefinition | undefined): Reading {

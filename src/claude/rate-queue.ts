@@ -72,7 +72,8 @@ export class RateQueue {
     if (!returning) this.#places.set(run, this.#nextPlace++);
     if (this.#line.length > 0 || this.pausedMs > 0) return this.#wait(run, scope, maxWaitMs);
     if (this.#pace || this.#tally.ended) [this.#tally, this.#recent] = [newTally(), []];
-    [this.#pace, this.#fruitless] = [undefined, 0];
+    this.#pace = undefined;
+    this.#fruitless = 0;
     return this.#permit(run, returning);
   }
 
@@ -177,8 +178,9 @@ export class RateQueue {
 const queues = new WeakMap<Client, Map<string, RateQueue>>();
 
 export function queueFor(client: Client, model: string): RateQueue {
-  const byModel = queues.get(client) ?? new Map<string, RateQueue>();
-  const queue = byModel.get(model) ?? new RateQueue();
-  queues.set(client, byModel.set(model, queue));
+  const known = queues.get(client)?.get(model);
+  if (known) return known;
+  const queue = new RateQueue();
+  queues.set(client, (queues.get(client) ?? new Map()).set(model, queue));
   return queue;
 }

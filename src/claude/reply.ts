@@ -71,8 +71,9 @@ export class Reply {
   /** The usage as the message started, before any server tool ran. */
   firstUsage: ApiUsage | undefined;
   readonly #watcher: Watcher;
-  /** By the stream's index, in order. */
-  readonly #parts = new Map<number, Part>();
+  readonly #parts: Part[] = [];
+  /** The stream's numbering may have gaps. */
+  readonly #byIndex = new Map<number, Part>();
   #lastIndex = -1;
   #calls = 0;
   #request: Body | undefined;
@@ -106,42 +107,48 @@ export class Reply {
   get usage(): ApiUsage | undefined {
     if (!this.#usage || !this.#request) return this.#usage;
     // When the model's code resumes and makes its next call, the model does not run, so a count of zero is true.
-    if (this.stop && [...this.#parts.values()].every(({ block }) => needsNoModel(block))) return this.#usage;
+    if (this.stop && this.#parts.every(({ block }) => needsNoModel(block))) return this.#usage;
     const usage = withPrompt(this.#usage, this.#request);
     return this.#outputWasCounted ? usage : withOutput(usage, this.#request, this.output);
   }
 
   get refusals(): Refusals {
-    const blocks = [...this.#parts.values()].map(({ block }) => block as Beta.BetaContentBlock);
-    const passedOn = blocks.flatMap((block) => (block.type === 'fallback' ? [block.trigger?.category] : []));
-    const saidNothing = blocks.length === 0 || blocks.at(-1)?.type === 'fallback';
+    const passedOn = this.#parts
+      .map(({ block }) => block as Beta.BetaContentBlock)
+      .filter((block) => block.type === 'fallback')
+      .map(({ trigger }) => trigger?.category);
+    const saidNothing = !this.#last || this.#last.block.type === 'fallback';
     const category = this.stopDetails?.type === 'refusal' ? this.stopDetails.category : undefined;
     return { passedOn, final: this.stop === 'refusal' && saidNothing ? { category } : undefined };
   }
 
   /** All that the model has produced so far, for charging a stream that broke. */
   get output(): string {
-    return [...this.#parts.values()].flatMap(({ pieces }) => pieces).join('');
+    return this.#parts.flatMap(({ pieces }) => pieces).join('');
   }
 
   /** The text and thinking so far, for showing a reply that was cut off. The API would not take these blocks back. */
   get prose(): Block[] {
-    return [...this.#parts.values()].flatMap(({ block, pieces }): Block | [] => {
+    return this.#parts.flatMap(({ block, pieces }): Block | [] => {
       const text = pieces.join('').toWellFormed();
       if (text && block.type === 'text') return { type: 'text', text };
       return text && block.type === 'thinking' ? { type: 'thinking', thinking: text, signature: '' } : [];
     });
   }
 
-  /** The content, once there is a stop reason, and the flaws of its calls by id. */
-  finish(): { content: Block[]; flaws: Record<string, Flaw> } {
-    const parts = [...this.#parts.values()].filter((part) => this.#complete(part));
-    const flaws = parts.flatMap(({ block, flaw }) => (flaw && isCall(block) ? [[block.id, flaw]] : []));
-    return { content: parts.map(({ block }) => block), flaws: Object.fromEntries(flaws) };
+  /** The content, once there is a stop reason, and the flaws of its calls by id, if any has one. */
+  finish(): { content: Block[]; flaws: Record<string, Flaw> | undefined } {
+    const parts = this.#parts.filter((part) => this.#complete(part));
+    const flawed = parts.filter(({ block, flaw }) => flaw && isCall(block));
+    const flaws = flawed.map(({ block, flaw }) => [(block as ToolUse).id, flaw]);
+    return {
+      content: parts.map(({ block }) => block),
+      flaws: flaws.length > 0 ? Object.fromEntries(flaws) : undefined,
+    };
   }
 
   get #last(): Part | undefined {
-    return this.#parts.get(this.#lastIndex);
+    return this.#parts.at(-1);
   }
 
   #apply(event: StreamEvent, json: string): void {
@@ -150,18 +157,17 @@ export class Reply {
         this.#takeDelta(event.index, event.delta);
         break;
       case 'content_block_start':
-        this.#open(event.index, event.content_block, withExactNumbers(event, json).content_block);
+        this.#open(event.index, event.content_block, () => withExactNumbers(event, json).content_block);
         break;
       case 'content_block_stop':
-        if (!('incomplete' in event && event.incomplete)) this.#close(this.#parts.get(event.index));
+        if (!('incomplete' in event && event.incomplete)) this.#close(this.#byIndex.get(event.index));
         break;
       case 'message_start':
-        this.#start(event.message, withExactNumbers(event, json).message);
+        this.#start(event, json);
         break;
       case 'message_delta':
         // The count of output that a message starts with is only a placeholder.
-        if (!this.#outputWasCounted && event.usage?.output_tokens >= 0)
-          this.#usage = { ...this.#usage, output_tokens: 0 };
+        if (this.#usage && !this.#outputWasCounted && event.usage?.output_tokens >= 0) this.#usage.output_tokens = 0;
         this.#update(event.delta ?? {}, event.usage);
         this.#takeStopReason(event.delta?.stop_reason);
         this.#outputWasCounted ||= event.usage?.output_tokens > 0;
@@ -173,8 +179,9 @@ export class Reply {
     }
   }
 
-  #start(message: Beta.BetaMessage, exact: Beta.BetaMessage): void {
-    if (this.#parts.size > 0 || this.#statedStop) throw contradiction('it started a second message');
+  #start(event: Beta.BetaRawMessageStartEvent, json: string): void {
+    const { message } = event;
+    if (this.#parts.length > 0 || this.#statedStop) throw contradiction('it started a second message');
     this.id = typeof message.id === 'string' ? message.id : undefined;
     this.model = message.model;
     this.cacheMissReason = message.diagnostics?.cache_miss_reason?.type;
@@ -182,8 +189,9 @@ export class Reply {
     this.#update(message, message.usage);
     // A programmatic call can arrive whole in this one event, with its stop reason.
     if (!message.content?.length) return;
+    const exact = withExactNumbers(event, json).message;
     message.content.forEach((block, index) => {
-      this.#open(index, block, exact.content[index] ?? block);
+      this.#open(index, block, () => exact.content[index] ?? block);
       this.#close(this.#last);
     });
     this.stop = message.stop_reason ?? undefined;
@@ -213,7 +221,7 @@ export class Reply {
     this.#usage ??= {};
   }
 
-  #open(index: number, given: Beta.BetaContentBlock, exact: Beta.BetaContentBlock): void {
+  #open(index: number, given: Beta.BetaContentBlock, exactly: () => Beta.BetaContentBlock): void {
     if (!Number.isInteger(index) || index < 0 || index >= MAX_BLOCKS) {
       throw new BrokenStream(`The stream gave a block the index ${index}. It must be below ${figure(MAX_BLOCKS)}.`);
     }
@@ -232,19 +240,21 @@ export class Reply {
       block.id = this.#watcher.claim(block.id);
       this.#calls++;
     }
-    if ('input' in given && 'input' in exact && given.input && !same(given.input, {})) {
+    if ('input' in given && given.input && !same(given.input, {})) {
+      const exact = exactly() as typeof given;
       // A gateway may give the input as a string of JSON.
       part.startInput = typeof given.input === 'string' ? given.input : JSON.stringify(exact.input);
       if (given !== exact && !same(given.input, exact.input)) part.flaw = 'inexact_number';
     }
-    this.#parts.set(index, part);
+    this.#parts.push(part);
+    this.#byIndex.set(index, part);
     this.#lastIndex = index;
     if (block.type === 'text') this.#add(part, 'text', block.text);
     if (block.type === 'thinking') this.#add(part, 'thinking', block.thinking);
   }
 
   #takeDelta(index: number, delta: Beta.BetaRawContentBlockDelta): void {
-    const part = this.#parts.get(index);
+    const part = this.#byIndex.get(index);
     const piece = pieceOf(delta);
     if (piece && !piece.text) return;
     if (!part) {
@@ -309,7 +319,7 @@ export class Reply {
   #isDuplicate({ block, givenId }: Part): boolean {
     // Only an id that was already taken has been changed, so most calls need no search.
     if (!givenId || !isCall(block) || block.id === givenId) return false;
-    return [...this.#parts.values()].some(
+    return this.#parts.some(
       ({ block: other, ...part }) =>
         part.settled &&
         part.givenId === givenId &&

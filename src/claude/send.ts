@@ -74,11 +74,11 @@ async function receive(sending: Sending, reply: Reply): Promise<void> {
   if (!reply.stop) throw new BrokenStream('The stream ended before the reply did.');
 }
 
-async function stream(sending: Sending, { signal }: Scope, watchdog: Watchdog, reply: Reply): Promise<void> {
+async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply: Reply): Promise<void> {
   const { client, body, idleMs, headers, traceAs } = sending;
   const request = (client as Anthropic).beta.messages.create(withApiVersion(client, body), {
     maxRetries: 0,
-    signal,
+    signal: scope.signal,
     streamIdleTimeout: idleMs === Infinity ? null : idleMs,
     headers,
     ...(traceAs && { openTelemetry: { conversationId: traceAs } }),
@@ -92,7 +92,7 @@ async function stream(sending: Sending, { signal }: Scope, watchdog: Watchdog, r
   watchdog.sawChunk(false);
   const reading = readEvents(
     response,
-    { maxBytes: maxBytesOf(body), signal },
+    { maxBytes: maxBytesOf(body), scope },
     {
       event(event, json) {
         watchdog.sawEvent();

@@ -1,26 +1,30 @@
 // The token counts that a stream reports, made safe against gateways that zero them or leave them out.
 import { sum, weighMessages, weighText, weighTools } from '../context/size.js';
 import { type Body, textOf } from '../util/api.js';
-import { isObject, omit } from '../util/json.js';
+import { isObject } from '../util/json.js';
 import { type ApiUsage, promptOf } from './cost.js';
 
-const PROMPT_FIELDS = ['input_tokens', 'cache_read_input_tokens', 'cache_creation_input_tokens', 'cache_creation'];
+const PROMPT_FIELDS = [
+  'input_tokens',
+  'cache_read_input_tokens',
+  'cache_creation_input_tokens',
+  'cache_creation',
+] as const;
 
 /** Counts are cumulative, so a later report replaces an earlier one. One that is lower is ignored, so that limits hold. */
 export function mergeUsage(before: ApiUsage, report: unknown): ApiUsage {
-  const given: ApiUsage = Object.fromEntries(Object.entries(isObject(report) ? report : {}).filter(isUsable));
+  const after: Record<string, unknown> = Object.assign({}, before);
+  if (isObject(report)) for (const name in report) if (isUsable(name, report[name])) after[name] = report[name];
   // A gateway may move tokens between the parts of the prompt, so the parts are taken or left together.
-  const promptShrank = promptOf({ ...before, ...given }) < promptOf(before);
-  const outputShrank = (given.output_tokens ?? 0) < (before.output_tokens ?? 0);
-  return {
-    ...before,
-    ...omit(given, ...(promptShrank ? PROMPT_FIELDS : []), ...(outputShrank ? ['output_tokens'] : [])),
-  };
+  if (promptOf(after) < promptOf(before)) for (const name of PROMPT_FIELDS) after[name] = before[name];
+  if (Number(after.output_tokens) < (before.output_tokens ?? 0)) after.output_tokens = before.output_tokens;
+  return after;
 }
 
-function isUsable([name, value]: [string, unknown]): boolean {
+function isUsable(name: string, value: unknown): boolean {
   if (name.endsWith('_tokens')) return Number.isSafeInteger(value) && Number(value) >= 0;
-  if (name !== 'iterations') return value !== null;
+  // Assigning to `__proto__` would set the prototype.
+  if (name !== 'iterations') return value !== null && name !== '__proto__';
   return Array.isArray(value) && value.every(isObject) && value.some((entry) => promptOf(entry) > 0);
 }
 

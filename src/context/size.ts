@@ -29,11 +29,18 @@ export function weighText(text: string): Weight {
 const weights = new WeakMap<object, Weight>();
 
 export function weigh(blocks: readonly (Block | ResultBlock)[]): Weight {
-  return blocks.reduce((total, block) => {
-    const weight = weights.get(block) ?? sum(weighBlock(block), exactly(BLOCK_TOKENS));
+  return blocks.reduce(addBlock, NOTHING);
+}
+
+const NOTHING = exactly(0);
+
+function addBlock(total: Weight, block: Block | ResultBlock): Weight {
+  let weight = weights.get(block);
+  if (!weight) {
+    weight = sum(weighBlock(block), exactly(BLOCK_TOKENS));
     weights.set(block, weight);
-    return sum(total, weight);
-  }, exactly(0));
+  }
+  return sum(total, weight);
 }
 
 export const weighMessages = (messages: readonly Message[]): Weight => weigh(messages.flatMap(blocksOf));

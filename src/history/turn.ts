@@ -9,8 +9,12 @@ import { trackServerCalls } from './server-calls.js';
 /** Added by the SDK's helpers or by gateways, and never accepted in a request. */
 const OUTPUT_ONLY = ['parsed', 'parsed_output'];
 
+/** Words or a call, of which most replies are made. The API takes all such blocks back. */
+const isPlain = (block: Block): boolean => isCall(block) || (block.type === 'text' && !isBlank(block.text));
+
 /** `goesOn` says that the next request carries this turn on, so that a server call may stay open. */
 export function cleanTurn(content: readonly Block[], goesOn: boolean): Block[] {
+  if (content.every(isPlain)) return textBeforeCalls(content, (block) => block).map(asInput);
   const open = new Set<string>();
   trackServerCalls(open, content);
   // What a model did before it declined, and the server fell back to another, must not be echoed.

@@ -64,15 +64,11 @@ export function baseOf(thread: Thread, plan: Plan, params: Params, messages: Mes
   const { model, system, tools, maxOutput } = plan.target;
   const usual = Math.min(maxOutput, defaultMaxTokens(params));
   const max_tokens = Math.min(params.max_tokens ?? usual, task.route.learned.maxOutput ?? Infinity);
-  const body: Body = {
-    model,
-    ...params,
-    max_tokens,
-    ...(params.thinking && { thinking: withDisplay(params.thinking, plan.target) }),
-    ...(system && { system }),
-    ...(tools.length > 0 && { tools }),
-    messages,
-  };
+  const body = { model, ...params, max_tokens } as Body;
+  if (params.thinking) body.thinking = withDisplay(params.thinking, plan.target);
+  if (system) body.system = system;
+  if (tools.length > 0) body.tools = tools;
+  body.messages = messages;
   // The API takes no choice among no tools.
   if (tools.length === 0) delete body.tool_choice;
   if (container) body.container = isObject(params.container) ? { ...params.container, id: container.id } : container.id;
@@ -121,8 +117,10 @@ export function marked(
   const { longest, last } = markCache(body, lacks(thread, plan, 'cache') ? undefined : wanted);
   const tariff = { target: plan.target, params: body, ttl: longest };
   if (!writes || !last) return { body, tariff };
-  const keepsHour = last === '5m' && longest === '1h' && wanted?.hourMessages ? (true as const) : undefined;
-  const cache = { ttl: last, messages: body.messages.length, ...defined({ settings: settingsOf(body), keepsHour }) };
+  const cache: Request['cache'] = { ttl: last, messages: body.messages.length };
+  const settings = settingsOf(body);
+  if (settings) cache.settings = settings;
+  if (last === '5m' && longest === '1h' && wanted?.hourMessages) cache.keepsHour = true;
   return { body, tariff, cache };
 }
 

@@ -28,6 +28,7 @@ const LOST = 'No answer to this request was recorded, so its cost is an estimate
 
 /** What an entry emits as it is made, sharing nothing with the state. `thread` is as it stood just before. */
 export function liveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
+  if (!thread.trial) return ownLiveEventsOf(entry, thread, state);
   return takingEffect(entry, thread).flatMap((each) => ownLiveEventsOf(each, thread, state));
 }
 
@@ -55,23 +56,13 @@ function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
       return entry.text === undefined ? [] : [{ type: 'reminder', text: entry.text }];
     case 'request': {
       const { size, window, threshold, screened } = entry;
-      const model = thread.setup?.model ?? '';
       if (entry.summary) return [];
-      return [{ type: 'turn_start', turn, model, contextTokens: size, window, threshold, ...defined({ screened }) }];
+      const model = thread.setup?.model ?? '';
+      const start: Live = { type: 'turn_start', turn, model, contextTokens: size, window, threshold };
+      return [screened ? { ...start, screened } : start];
     }
-    case 'reply': {
-      const { content, stop, size, verdict, flaws, spend } = entry;
-      const cutCallId = flaws && Object.keys(flaws).find((id) => flaws[id] === 'cut');
-      const ending = {
-        type: 'turn_end' as const,
-        turn,
-        content: copy(content),
-        stopReason: stop,
-        contextTokens: size,
-        kept: KEPT[verdict],
-      };
-      return [Object.assign(ending, chargeOf(spend), cutCallId === undefined ? {} : { cutCallId })];
-    }
+    case 'reply':
+      return [turnEnd(turn, entry)];
     case 'say':
       return entry.why === 'hook' || entry.why === 'output' ? [{ type: 'answer_rejected' }] : [];
     case 'approve': {
@@ -102,6 +93,13 @@ function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
     default:
       return [];
   }
+}
+
+function turnEnd(turn: number, { content, stop, size, verdict, flaws, spend }: Entry<'reply'>): Live {
+  const cutCallId = flaws && Object.keys(flaws).find((id) => flaws[id] === 'cut');
+  const kept = KEPT[verdict];
+  const end = { type: 'turn_end' as const, turn, content: copy(content), stopReason: stop, contextTokens: size, kept };
+  return Object.assign(end, chargeOf(spend), cutCallId === undefined ? undefined : { cutCallId });
 }
 
 function failureEvent(request: Entry<'request'> | undefined, failure: Omit<Fact<'failure'>, 'type'>): Live {
@@ -139,8 +137,8 @@ export function unreportedEventOf({ caching: { unreported } }: Thread): Live | u
 function answerEvents(entry: Entry<'result' | 'late'>, name: string): Live[] {
   const { call: callId, by: decision } = entry;
   const type = entry.type === 'late' ? 'late_result' : 'tool_result';
-  const result = { callId, name, content: copy(entry.content), isError: entry.kind !== 'ok' };
-  const events: Live[] = [{ type, ...result, ...defined({ data: copy(entry.data) }) }];
+  const result = { type, callId, name, content: copy(entry.content), isError: entry.kind !== 'ok' } as const;
+  const events: Live[] = [entry.data === undefined ? result : { ...result, data: copy(entry.data) }];
   if (decision)
     events.unshift({ type: 'decision', callId, decision, ...defined({ by: entry.decider, reason: entry.reason }) });
   if (entry.type === 'result' && entry.handoff)

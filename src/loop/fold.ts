@@ -16,7 +16,7 @@ import { beginGuess, followTrial, rejectGuess } from './rejections/trial.js';
 import { noteWarning } from './repeats.js';
 import { applyLateResult, applyToCall, openRound, supersede } from './round.js';
 import { applyReminder, applySetup } from './setup-fold.js';
-import { callOf, lineOf, newThread, openCalls, type State, type Thread, treeOf } from './state.js';
+import { callOf, newThread, openCalls, type State, type Thread, treeOf } from './state.js';
 import { isUnusable, KEPT } from './stops.js';
 import { newRoute, newTask, noRepeats, noStrikes, unhandledVerdict } from './task.js';
 import {
@@ -41,7 +41,7 @@ export function apply(state: State, entry: Entry): void {
   if (!OUTSIDE_TASKS.has(entry.type)) passTime(thread, entry);
   change(state, thread, entry);
   const { blocks } = thread.inbox;
-  if (!deliverInbox(thread)) return;
+  if (blocks.length === 0 || !deliverInbox(thread)) return;
   // A steer arrived after the final answer, so the task is not over: ask the model again.
   const { task } = thread;
   const verdict = unhandledVerdict(task);
@@ -73,11 +73,15 @@ export function threadOf(state: State, callId: string | undefined): Thread {
 }
 
 function passTime(thread: Thread, { type, at }: Entry): void {
+  for (let above = thread.parent; above; above = above.parent) runClock(above, at);
   // An ending stops the sub-agents too, which have been running until now.
-  for (const each of type === 'end' ? [...lineOf(thread.parent), ...treeOf(thread)] : lineOf(thread)) {
-    if (isClockRunning(each)) each.task.meter.used.ms += Math.max(0, at - each.now);
-    each.now = at;
-  }
+  if (type === 'end') for (const each of treeOf(thread)) runClock(each, at);
+  else runClock(thread, at);
+}
+
+function runClock(thread: Thread, until: number): void {
+  if (until > thread.now && isClockRunning(thread)) thread.task.meter.used.ms += until - thread.now;
+  thread.now = until;
 }
 
 function change(state: State, thread: Thread, entry: Entry): void {
@@ -318,14 +322,18 @@ function takeReply(state: State, thread: Thread, reply: Entry<'reply'>): void {
   turn.text = (thread.paused ? turn.text : '') + text;
   turn.loweredBy = turn.request?.rationed ? 'share' : turn.request?.lowered;
   meter.outgrewShare ||= turn.loweredBy === 'share' && (verdict === 'cut' || verdict === 'cut_calls');
-  Object.assign(turn, { reply, unhandled: reply, replies: turn.replies + 1, prepared: false, reminder: undefined });
+  turn.reply = turn.unhandled = reply;
+  turn.replies++;
+  turn.prepared = false;
+  turn.reminder = undefined;
   reserve(thread, -1);
   addReply(thread, reply);
   for (const block of content) if (isServerCall(block) && 'name' in block) course.called.add(String(block.name));
   if (verdict === 'calls' || verdict === 'cut_calls') openRound(state, thread, reply);
 
-  Object.assign(strikes, { attempts: 0, repair: 0, cut: verdict === 'cut_calls' ? strikes.cut + 1 : 0 });
-  if (KEPT[verdict] && verdict !== 'no_call') Object.assign(strikes, { nudge: 0, overflow: 0, unenforced: 0 });
+  strikes.attempts = strikes.repair = 0;
+  strikes.cut = verdict === 'cut_calls' ? strikes.cut + 1 : 0;
+  if (KEPT[verdict] && verdict !== 'no_call') strikes.nudge = strikes.overflow = strikes.unenforced = 0;
 }
 
 function endTask(thread: Thread, entry: Entry<'end'>): void {

@@ -31,19 +31,27 @@ export interface Budget {
   depth: number;
 }
 
-export function charge(thread: Thread, spend: Spend, isTurn: boolean): void {
-  for (const { used } of lineOf(thread).map(({ task }) => task.meter)) {
-    used.input += spend.input;
-    used.output += spend.output;
-    used.read += spend.read;
-    used.write += spend.write;
-    used.usd = roundUsd((spend.usd ?? []).reduce((total, part) => total + part, used.usd));
-    used.unpriced ||= !spend.usd;
-    if (isTurn) {
-      used.turns++;
-      used.taskTokens += spend.output;
-    }
+export function charge(thread: Thread | undefined, spend: Spend, isTurn: boolean): void {
+  if (!thread) return;
+  const { used } = thread.task.meter;
+  used.input += spend.input;
+  used.output += spend.output;
+  used.read += spend.read;
+  used.write += spend.write;
+  if (spend.usd) used.usd = roundUsd(used.usd + spend.usd[0] + spend.usd[1] + spend.usd[2]);
+  else used.unpriced = true;
+  if (isTurn) {
+    used.turns++;
+    used.taskTokens += spend.output;
   }
+  charge(thread.parent, spend, isTurn);
+}
+
+/** Counts tool results against `taskTokens`, here and in every thread above. */
+export function chargeResults(thread: Thread | undefined, tokens: number): void {
+  if (!thread) return;
+  thread.task.meter.used.taskTokens += tokens;
+  chargeResults(thread.parent, tokens);
 }
 
 /** The growth of the prompt gives the true size of results that `taskTokens` has so far only estimated. */
@@ -53,26 +61,28 @@ export function measureResults(thread: Thread, prompt: number): void {
   const { estimated } = meter;
   // Context editing on the server can hide growth, so a part of the estimate always stands.
   const grown = measured === undefined ? estimated : Math.max(prompt - measured, Math.round(estimated * 0.3));
-  for (const { task } of estimated > 0 ? lineOf(thread) : []) task.meter.used.taskTokens += grown - estimated;
+  if (estimated > 0) chargeResults(thread, grown - estimated);
   meter.estimated = 0;
 }
+
+const ONE_TURN: Reservation = { turns: 1, tokens: 0, taskTokens: 0, usd: 0 };
 
 /** Takes or releases the worst case of the request in flight. */
 export function reserve(thread: Thread, sign: 1 | -1): void {
   const { request } = thread.task.turn;
   if (!request) return;
-  shiftReserved(thread, request.hold ?? { turns: request.summary ? 0 : 1 }, sign);
+  shiftReserved(thread, request.hold ?? (request.summary ? undefined : ONE_TURN), sign);
   if (sign < 0) thread.task.turn.request = undefined;
 }
 
-export function shiftReserved(thread: Thread, hold: Partial<Reservation> | undefined, sign: 1 | -1): void {
-  const { turns = 0, tokens = 0, taskTokens = 0, usd = 0 } = hold ?? {};
-  for (const { reserved } of lineOf(thread).map(({ task }) => task.meter)) {
-    reserved.turns += sign * turns;
-    reserved.tokens += sign * tokens;
-    reserved.taskTokens += sign * taskTokens;
-    reserved.usd = roundUsd(reserved.usd + sign * usd);
-  }
+export function shiftReserved(thread: Thread | undefined, hold: Reservation | undefined, sign: 1 | -1): void {
+  if (!thread || !hold) return;
+  const { reserved } = thread.task.meter;
+  reserved.turns += sign * hold.turns;
+  reserved.tokens += sign * hold.tokens;
+  reserved.taskTokens += sign * hold.taskTokens;
+  reserved.usd = roundUsd(reserved.usd + sign * hold.usd);
+  shiftReserved(thread.parent, hold, sign);
 }
 
 export const tokensUsed = ({ meter: { used } }: Task): number => used.input + used.output + used.read + used.write;
@@ -87,8 +97,15 @@ function leftOf({ limits, task }: Budget): Reservation {
   };
 }
 
+const isMetered = ({ limits }: Budget): boolean => Math.min(limits.tokens, limits.taskTokens, limits.usd) < Infinity;
+
+/** Most runs limit only their turns, and have some to spare. No request of theirs needs pricing. */
+const isAmple = (budget: Budget): boolean =>
+  !isMetered(budget) && budget.limits.turns - budget.task.meter.used.turns - budget.task.meter.reserved.turns > 1;
+
 /** A limit with nothing left at all. `budgets` are an agent's own, then its ancestors'. */
 export function spent(budgets: readonly Budget[]): Reached | undefined {
+  if (budgets.every(isAmple)) return undefined;
   for (const budget of budgets.toReversed()) {
     const left = leftOf(budget);
     // A sub-agent leaves its parent the turn in which to wrap up.
@@ -129,7 +146,9 @@ export type Admission =
 const ANSWER = 1000;
 
 export function admit(budgets: readonly Budget[], quote: Quote): Admission {
-  const [all, unreserved] = [roomIn(budgets, quote), roomIn(budgets, quote, 'unreserved')];
+  if (budgets.every(isAmple)) return { type: 'send', maxTokens: quote.output };
+  const all = roomIn(budgets, quote);
+  const unreserved = roomIn(budgets, quote, 'unreserved');
   if (all.reached && all.tokens < Math.min(quote.least, quote.output)) return { type: 'limit', reached: all.reached };
   // If each sub-agent reserved all that it could use, they would run one at a time. A share that is too small for a
   // short answer is no use, though, and then they do.
@@ -139,20 +158,19 @@ export function admit(budgets: readonly Budget[], quote: Quote): Admission {
 
   const maxTokens = rationed ? share : all.tokens;
   const { isTurn, prompt, prices = { input: 0, output: 0 } } = quote;
-  const metered = budgets.some(({ limits }) => Math.min(limits.tokens, limits.taskTokens, limits.usd) < Infinity);
   const usd = roundUsd(prompt * prices.input + maxTokens * prices.output);
   const hold = { turns: isTurn ? 1 : 0, tokens: prompt + maxTokens, taskTokens: isTurn ? maxTokens : 0, usd };
   return {
     type: 'send',
     maxTokens,
     ...(rationed ? { rationed } : all.reached && { lowered: all.reached }),
-    ...(metered && { hold }),
+    ...(budgets.some(isMetered) && { hold }),
   };
 }
 
 /** How many sub-agents may be asking the model at once, this one included. */
 export function sharersOf(thread: Thread): number {
-  if (thread.task.meter.outgrewShare) return 1;
+  if (!thread.parent || thread.task.meter.outgrewShare) return 1;
   const running = (parent: Thread): number =>
     openCalls(parent).filter(({ state }) => state.is === 'started' && state.effect === 'agent').length;
   return lineOf(thread.parent).reduce((count, parent) => count * Math.max(1, running(parent)), 1);
@@ -192,9 +210,9 @@ export function roomIn(
 }
 
 /** With `wrapUp`: the limit that would leave no turn for an answer after this one. */
-export function lastTurnOf(own: Budget, quote: Quote): Reached | undefined {
+export function lastTurnOf(own: Budget, quote: Quote, likelyPrompt: number): Reached | undefined {
   if (!own.limits.wrapUp || own.task.course.wrapUp) return undefined;
   if (leftOf(own).turns <= 1) return { limit: 'turns', depth: own.depth };
-  const twoTurns = { ...quote, prompt: 2 * quote.prompt + ANSWER, output: 2 * Math.max(ANSWER, quote.least) };
+  const twoTurns = { ...quote, prompt: 2 * likelyPrompt + ANSWER, output: 2 * Math.max(ANSWER, quote.least) };
   return own.task.turn.replies > 0 ? roomIn([own], twoTurns).reached : undefined;
 }

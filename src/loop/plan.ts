@@ -70,9 +70,10 @@ export const usesGrammar = (thread: Thread, plan: Plan): boolean =>
 
 /** The size of the next prompt: what the API last measured, and an estimate of all that has come since. */
 export function sizeOf({ measured, fresh, counted, messages }: Thread, { prefix, deferred }: Plan): Weight {
-  if (measured === undefined) return [prefix, fresh, weighReferences(messages, deferred)].reduce(sum);
-  const sinceReply = counted ? [] : messages.slice(messages.findLastIndex(({ role }) => role === 'assistant') + 1);
-  return [exactly(measured), fresh, weighReferences(sinceReply, deferred)].reduce(sum);
+  const size = sum(measured === undefined ? prefix : exactly(measured), fresh);
+  if (deferred.size === 0 || (measured !== undefined && counted)) return size;
+  const unmeasured = measured === undefined ? 0 : messages.findLastIndex(({ role }) => role === 'assistant') + 1;
+  return sum(size, weighReferences(messages.slice(unmeasured), deferred));
 }
 
 /** Every turn pays for the whole context, and the middle of a long one is read least. */

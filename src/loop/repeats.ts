@@ -3,14 +3,17 @@ import { same } from '../util/json.js';
 import { type Call, resultOf } from './state.js';
 import { noRepeats, type Repeats } from './task.js';
 
-/** In rounds. */
-const LONGEST_CYCLE = 4;
+/** The lengths of cycle that are looked for, in rounds. */
+const PERIODS = [1, 2, 3, 4];
 
 type Past = Repeats['rounds'][number];
 
 const asksTheSame = (calls: readonly Pick<Call, 'use'>[], past: Past | undefined): boolean =>
   calls.length === past?.length &&
   calls.every(({ use }, i) => use.name === past[i]?.use.name && same(use.input, past[i].use.input));
+
+const isRepeatOf = (past: Past | undefined, round: Past): boolean =>
+  asksTheSame(round, past) && round.every(({ result }, i) => same(result, past?.[i]?.result));
 
 export function noteRound(repeats: Repeats, calls: readonly Call[]): void {
   // A model that polls is waiting for something to change, whatever else it calls meanwhile.
@@ -19,17 +22,15 @@ export function noteRound(repeats: Repeats, calls: readonly Call[]): void {
     return;
   }
   const round: Past = calls.map((call) => ({ use: call.use, result: resultOf(call)?.content ?? '' }));
-  repeats.streaks = Array.from({ length: LONGEST_CYCLE }, (_, i) => {
-    const past = repeats.rounds.at(-1 - i);
-    const matches = asksTheSame(round, past) && round.every(({ result }, n) => same(result, past?.[n]?.result));
-    return matches ? (repeats.streaks[i] ?? 0) + 1 : 0;
-  });
-  repeats.rounds = [...repeats.rounds.slice(1 - LONGEST_CYCLE), round];
+  const { rounds, streaks } = repeats;
+  repeats.streaks = PERIODS.map((period, i) => (isRepeatOf(rounds.at(-period), round) ? (streaks[i] ?? 0) + 1 : 0));
+  repeats.rounds = rounds.slice(1 - PERIODS.length).concat([round]);
   repeats.warned = undefined;
 }
 
 /** The cycle that has come round most often, and how many times it has. */
 export function cycleOf({ streaks }: Repeats): { period: number; times: number } {
+  if (!streaks.some(Boolean)) return { period: 1, times: 1 };
   const times = streaks.map((streak, i) => Math.floor(streak / (i + 1)) + 1);
   const most = Math.max(1, ...times);
   return { period: Math.max(0, times.indexOf(most)) + 1, times: most };

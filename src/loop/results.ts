@@ -1,7 +1,7 @@
 // From what became of a call to the entries that answer it.
 import type { Decision } from '../outcome.js';
 import { splitAtReferences, unmixSearchResults } from '../tools/mixed-results.js';
-import { content, type Encoding, encode, isContent, lengthOf } from '../tools/results.js';
+import { content, encode, isContent, lengthOf } from '../tools/results.js';
 import { specFor } from '../tools/toolbox.js';
 import { isFromCode, type ResultBlock, type ResultContent, textBlock } from '../util/api.js';
 import { adopt, copy, defined, type Json, parse, same, stringify } from '../util/json.js';
@@ -72,34 +72,34 @@ export function approvalOf(call: Call, decision: Extract<Decision, { type: 'appr
 export const asJson = (value: unknown): Json | undefined =>
   value === undefined ? undefined : (parse(stringify(value)) as Json | undefined);
 
-function encodingOf(plan: Plan, { use }: Call, kind: Answer['kind']): Omit<Encoding, 'maxChars' | 'report'> {
-  // The API takes nothing but text in an error, or in the answer to a call made from code.
-  const textOnly = kind !== 'ok' || isFromCode(use);
-  return { media: plan.target.media, secrets: plan.secrets, textOnly };
-}
+/** The API takes nothing but text in an error, or in the answer to a call made from code. */
+const isTextOnly = ({ use }: Call, kind: Answer['kind']): boolean => kind !== 'ok' || isFromCode(use);
 
 /** All that the model could read of an answer, before any cap. */
-export function uncapped(plan: Plan, call: Call, { kind, value }: Answer): ResultContent {
-  return encode(value, { ...encodingOf(plan, call, kind), maxChars: Infinity, report() {} });
+export function uncapped({ target: { media }, secrets }: Plan, call: Call, { kind, value }: Answer): ResultContent {
+  return encode(value, { media, secrets, textOnly: isTextOnly(call, kind), maxChars: Infinity, report() {} });
 }
 
 type Encoded = Pick<Fact<'result'>, 'content' | 'data' | 'pin'>;
 
-function encoded(thread: Thread, plan: Plan, call: Call, { kind, value }: Answer): [Encoded, before: Fact[]] {
+/** `before` is what must be recorded ahead of the result. */
+function encoded(thread: Thread, plan: Plan, call: Call, { kind, value }: Answer): { result: Encoded; before: Fact[] } {
   const keepsWhole = plan.context.recall && !specFor(plan.toolbox, call.use)?.builtIn;
   const notices: Fact<'notice'>[] = [];
   const said = encode(value, {
-    ...encodingOf(plan, call, kind),
+    media: plan.target.media,
+    secrets: plan.secrets,
+    textOnly: isTextOnly(call, kind),
     maxChars: allowance(thread, plan),
     remedy: keepsWhole ? words.useRecall(call.id) : undefined,
     report: (code, message) => notices.push(notice(code, `The result of ${call.use.name} (${call.id}): ${message}`)),
   });
-  const beside = isContent(value)
-    ? defined({ data: asJson(value.data), pin: kind === 'ok' ? value.pin : undefined })
-    : {};
-  const wasCut = notices.some(({ code }) => code === 'result_cut');
-  const uncut = keepsWhole && wasCut ? [uncutFact(plan, call, value)] : [];
-  return [{ content: said, ...beside }, [...notices.slice(0, 3), ...uncut]];
+  const result: Encoded = { content: said };
+  if (isContent(value))
+    Object.assign(result, defined({ data: asJson(value.data), pin: kind === 'ok' ? value.pin : undefined }));
+  const before: Fact[] = notices.slice(0, 3);
+  if (keepsWhole && notices.some(({ code }) => code === 'result_cut')) before.push(uncutFact(plan, call, value));
+  return { result, before };
 }
 
 function uncutFact({ target, secrets }: Plan, { id }: Call, value: unknown): Fact<'uncut'> {
@@ -121,24 +121,23 @@ function withHeading({ id, use }: Call, said: ResultContent): ResultContent {
 }
 
 export function resultFacts(thread: Thread, plan: Plan, call: Call, answer: Answer): Fact[] {
-  const { value, note, vetoed, final: _shared, ...rest } = answer;
-  const [{ content: said, ...beside }, before] = encoded(thread, plan, call, answer);
+  const { value: _value, note, vetoed: _vetoed, final: _shared, ...rest } = answer;
+  const { result, before } = encoded(thread, plan, call, answer);
+  const final = finalOf(plan, call, answer, result.content);
+  const notes = note || call.child || isEdited(call) ? notesOn(call, answer) : '';
+  result.content = withHeading(call, withNotes(notes, result.content));
+  if (call.flaw === 'cut' && rest.invalid)
+    before.unshift(notice('call_cut', `A call to ${call.use.name} was cut short.`));
+  return before.concat(Object.assign({ type: 'result' as const, call: call.id }, result, rest, final));
+}
+
+function notesOn(call: Call, { kind, note }: Answer): string {
   // A parent that is told only of a failure would delegate the same writes again.
-  const writes = (rest.kind === 'ok' ? [] : treeOf(call.child)).flatMap(
+  const writes = (kind === 'ok' ? [] : treeOf(call.child)).flatMap(
     (child) => writesSince(child, child.writes.beforeTask).latest,
   );
-  const notes = [
-    writes.length > 0 && words.alreadyDid(writes),
-    note,
-    isEdited(call) && words.edited(clip(stringify(call.input), 2000)),
-  ]
-    .filter(Boolean)
-    .join('\n');
-  const whole = withHeading(call, withNotes(notes, said));
-  const final = finalOf(plan, call, answer, said);
-  const cut =
-    call.flaw === 'cut' && rest.invalid ? [notice('call_cut', `A call to ${call.use.name} was cut short.`)] : [];
-  return [...cut, ...before, { type: 'result', call: call.id, content: whole, ...rest, ...beside, ...final }];
+  const edit = isEdited(call) && words.edited(clip(stringify(call.input), 2000));
+  return [writes.length > 0 && words.alreadyDid(writes), note, edit].filter(Boolean).join('\n');
 }
 
 function finalOf(
@@ -157,7 +156,7 @@ function finalOf(
  */
 export function lateFacts(root: Thread, plan: Plan, call: Call, answer: Answer): Fact[] {
   const { kind, by, decider } = answer;
-  const [result, before] = encoded(root, plan, call, answer);
+  const { result, before } = encoded(root, plan, call, answer);
   const heading = textBlock(words.lateResult(call.use.name, call.id, kind !== 'ok'));
   const message = [heading, ...copy(asUserContent(result.content))];
   const final = finalOf(plan, call, answer, result.content);

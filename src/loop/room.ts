@@ -14,14 +14,9 @@ const FULL = 0.95;
 const NEAR = 0.9;
 
 export function makeRoom(thread: Thread, plan: Plan): Action | undefined {
-  const { target, context } = plan;
-  const stale = context.keepImages === undefined ? [] : staleImages(thread, context.keepImages);
-  if (stale.length > 0) return record(...dropMedia(plan, stale, 'only the latest images are kept'));
-  const media = mediaIn(thread.messages);
-  const limits = { ...target.media, requestBytes: target.media.requestBytes * MEDIA_FULL };
-  if (excessMedia(media, limits).length > 0) {
-    return record(...dropMedia(plan, excessMedia(media, limits, MEDIA_AFTER), 'the request could not hold them all'));
-  }
+  const { context } = plan;
+  const eviction = evictMedia(thread, plan);
+  if (eviction) return eviction;
   const { draft } = thread.caching;
   if (draft) {
     const from = Math.min(cutFor(thread, plan, 'recent').from, draft.messages);
@@ -38,4 +33,15 @@ export function makeRoom(thread: Thread, plan: Plan): Action | undefined {
   if (size < threshold) return isWorthIt ? { type: 'distill', cut, next: [], early: true } : undefined;
   const helps = isWorthIt || (size >= FULL * window && cut.frees > 0 && size - cut.frees < FULL * window);
   return helps ? { type: 'distill', cut, next: [] } : undefined;
+}
+
+function evictMedia(thread: Thread, plan: Plan): Action | undefined {
+  const { target, context } = plan;
+  const media = mediaIn(thread.messages);
+  if (media.length === 0) return undefined;
+  const stale = context.keepImages === undefined ? [] : staleImages(thread, context.keepImages);
+  if (stale.length > 0) return record(...dropMedia(plan, stale, 'only the latest images are kept'));
+  const limits = { ...target.media, requestBytes: target.media.requestBytes * MEDIA_FULL };
+  if (excessMedia(media, limits).length === 0) return undefined;
+  return record(...dropMedia(plan, excessMedia(media, limits, MEDIA_AFTER), 'the request could not hold them all'));
 }

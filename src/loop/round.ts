@@ -5,11 +5,11 @@ import { type Block, isCall, type ResultContent, type ToolResult } from '../util
 import { advance, hasEffects, hasStarted, isInDoubt, keepsKey } from './call.js';
 import type { CallFact, Entry, Fact } from './entries.js';
 import { freeKey, takeKey } from './keys.js';
+import { chargeResults } from './limits.js';
 import { noteRound, repeatsCycle } from './repeats.js';
 import {
   type Call,
   callOf,
-  lineOf,
   newCall,
   openCalls,
   type Round,
@@ -18,15 +18,15 @@ import {
   type Thread,
   treeOf,
 } from './state.js';
-import { newRoute } from './task.js';
+import { type Course, newRoute } from './task.js';
 import { addUser, post } from './transcript.js';
 import { noteWrites, writeOf, writesSince } from './writes.js';
 
-export function openRound(state: State, thread: Thread, { content, flaws = {} }: Entry<'reply'>): void {
-  const calls = content
-    .filter(isCall)
-    .map((use) => newCall(use, Object.hasOwn(flaws, use.id) ? flaws[use.id] : undefined));
-  for (const { id } of calls) state.callIds.add(id);
+export function openRound(state: State, thread: Thread, { content, flaws }: Entry<'reply'>): void {
+  const calls = content.filter(isCall).map((use) => {
+    state.callIds.add(use.id);
+    return newCall(use, flaws && Object.hasOwn(flaws, use.id) ? flaws[use.id] : undefined);
+  });
   thread.round = { calls, superseded: false, repeatsCycle: repeatsCycle(thread.task.repeats, calls) };
 }
 
@@ -49,7 +49,7 @@ export function applyToCall(state: State, thread: Thread, fact: CallFact): void 
 }
 
 function takeResult(state: State, thread: Thread, call: Call, result: Fact<'result'>): void {
-  dismissSubAgent(state, thread, call);
+  if (call.child) dismissSubAgent(state, thread, call);
   const before = call.state;
   const happened = keepsKey(before, result);
   const wrote = isInDoubt(before) || (before.is === 'deferred' && hasEffects(before.effect)) || result.by === 'result';
@@ -82,34 +82,42 @@ export function pin({ pins }: Pick<Thread, 'pins'>, { pin: name, call, content }
 
 export function resultBlock({ use }: Call, whole: ResultContent, isError: boolean): ToolResult {
   const content = splitAtReferences(whole)?.references ?? whole;
-  const toolset = use.toolset_name ? { toolset_name: use.toolset_name } : {};
-  return { type: 'tool_result', tool_use_id: use.id, content, ...(isError && { is_error: true }), ...toolset };
+  const block: ToolResult = { type: 'tool_result', tool_use_id: use.id, content };
+  if (isError) block.is_error = true;
+  if (use.toolset_name) block.toolset_name = use.toolset_name;
+  return block;
 }
 
 function closeRound(thread: Thread, round: Round): void {
   const { task } = thread;
-  const answered = round.calls.map((call) => ({ call, result: resultOf(call) as Fact<'result'> }));
-  const blocks = answered.map(({ call, result }) => resultBlock(call, result.content, result.kind !== 'ok'));
-  const displaced = answered.flatMap(({ result }) => splitAtReferences(result.content)?.rest ?? []) as Block[];
+  const blocks: Block[] = [];
+  const displaced: Block[] = [];
+  let handoff: Fact<'result'>['handoff'];
+  for (const call of round.calls) {
+    const result = resultOf(call) as Fact<'result'>;
+    blocks.push(resultBlock(call, result.content, result.kind !== 'ok'));
+    const split = splitAtReferences(result.content);
+    if (split) for (const block of split.rest) displaced.push(block as Block);
+    // The calls of a superseded round belong to the task before, and say nothing about this one.
+    if (!round.superseded) noteCall(task.course, call, result);
+    handoff ??= result.handoff;
+  }
   thread.round = undefined;
   addUser(thread, blocks);
   // They go ahead of any steer that is waiting, so that the user's words come last.
-  thread.inbox.blocks.unshift(...displaced);
-  const { likely } = weigh([...blocks, ...displaced]);
+  if (displaced.length > 0) thread.inbox.blocks.unshift(...displaced);
+  const { likely } = weigh(blocks.concat(displaced));
   task.meter.estimated += likely;
-  for (const each of lineOf(thread)) each.task.meter.used.taskTokens += likely;
+  chargeResults(thread, likely);
 
-  // The calls of a superseded round belong to the task before, and say nothing about this one.
-  for (const { call, result } of round.superseded ? [] : answered) {
-    const { name } = call.use;
-    if (!result.invalid) task.course.called.add(name);
-    if (result.final) task.course.final ??= { callId: call.id, name, input: call.input, value: result.final.value };
-  }
   if (round.repeatsCycle && task.repeats.warned) task.repeats.warned.ignored = true;
   else noteRound(task.repeats, round.calls);
-
-  const handoff = answered.find(({ result }) => result.handoff)?.result.handoff;
   if (handoff) handOver(thread, handoff.path);
+}
+
+function noteCall(course: Course, { id, use: { name }, input }: Call, { invalid, final }: Fact<'result'>): void {
+  if (!invalid) course.called.add(name);
+  if (final) course.final ??= { callId: id, name, input, value: final.value };
 }
 
 /** The task and its limits stay. What was chosen or learned for the last agent's model and tools does not. */

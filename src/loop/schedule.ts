@@ -40,7 +40,8 @@ export function nextDue(bench: Bench): Due | undefined {
   const { thread, plan, busy } = bench;
   if (busy.size >= MAX_OVERLAP) return undefined;
   const behind: Call[] = [];
-  let [first, blocked] = [true, false];
+  let first = true;
+  let blocked = false;
   for (const call of openCalls(thread)) {
     const parallel = overlaps(plan, call.use);
     blocked ||= !first && !parallel;
@@ -57,7 +58,8 @@ export function nextDue(bench: Bench): Due | undefined {
     }
   }
   // A call that is behind others is looked at only once nothing else can move.
-  for (const call of busy.size === 0 ? behind : []) {
+  if (busy.size > 0 || behind.length === 0) return undefined;
+  for (const call of behind) {
     const step = nextStep(call, policyOf(bench, call, false));
     if (step.do !== 'wait') return { call, step, inTurn: false };
   }
@@ -159,4 +161,4 @@ export function hasEndedForGood({ task: { end }, depth }: Thread): boolean {
 
 /** The call cannot be answered while something that its sub-agent did may or may not have happened. */
 export const hasDoubtWithin = ({ child }: Call): boolean =>
-  treeOf(child).some((thread) => openCalls(thread).some(({ state }) => isInDoubt(state)));
+  child !== undefined && treeOf(child).some((thread) => openCalls(thread).some(({ state }) => isInDoubt(state)));

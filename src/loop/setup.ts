@@ -26,6 +26,7 @@ export const isChange = (message: Message): boolean =>
 /** The betas that a history's system messages need. */
 export function betasFor(messages: readonly Message[]): string[] {
   const system = messages.filter(({ role }) => role === 'system');
+  if (system.length === 0) return [];
   return [
     ...(system.some(isReminder) ? ['mid-conversation-system-clear-at-2026-08-21'] : []),
     ...(system.some((message) => blocksOf(message).some(changesTools))

@@ -17,10 +17,11 @@ import { unhandledVerdict } from './task.js';
 export function appendUser(messages: Message[], blocks: readonly Block[]): void {
   const last = messages.at(-1);
   if (last?.role === 'user') messages[messages.length - 1] = withBlocks(last, [...blocksOf(last), ...blocks]);
+  else if (last?.role !== 'system') messages.push({ role: 'user', content: blocks.slice() });
   else {
     // A system message must be last or come before a reply, so it moves behind what is added.
     const system = messages.splice(messages.findLastIndex(({ role }) => role !== 'system') + 1);
-    messages.push({ role: 'user', content: [...blocks] }, ...system);
+    messages.push({ role: 'user', content: blocks.slice() }, ...system);
   }
 }
 
@@ -57,11 +58,11 @@ export function post({ inbox }: Thread, blocks: readonly Block[], urgent: boolea
   inbox.urgent ||= urgent;
 }
 
-/** Adds the inbox to the history, if the API allows that now, and says whether it did. */
+/** Adds what is in the inbox to the history, if the API allows that now, and says whether it did. */
 export function deliverInbox(thread: Thread): boolean {
   const { inbox, round, rewindTo, task, serverCalls } = thread;
   const verdict = unhandledVerdict(task);
-  if (inbox.blocks.length === 0 || round || rewindTo || task.turn.request || verdict === 'refused') return false;
+  if (round || rewindTo || task.turn.request || verdict === 'refused') return false;
   // What is added over a guessed repair would be lost if the guess were undone.
   if (thread.trial) return false;
   // After a reply that ends the turn, no result is coming for open server calls.

@@ -35,15 +35,19 @@ export class Feed {
     if (this.#ending) return;
     if (event.type === 'end') this.#ending = { event };
     this.#early?.push(event);
-    for (const reader of this.#readers) {
-      reader.queue.push(event);
-      reader.wake?.();
-    }
+    if (this.#readers.size > 0) this.#queue(event);
     try {
       const returned = this.#onEvent?.(event);
       if (returned instanceof Promise) returned.catch((error) => this.#complain(event, error));
     } catch (error) {
       this.#complain(event, error);
+    }
+  }
+
+  #queue(event: RunEvent): void {
+    for (const reader of this.#readers) {
+      reader.queue.push(event);
+      reader.wake?.();
     }
   }
 

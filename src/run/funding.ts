@@ -25,6 +25,14 @@ interface Answer {
   grants: { reserved: Reserved; reached: Reached }[];
 }
 
+function inOrder(sources: readonly Source[]): Source[] {
+  // A sub-agent is often made with its parent's budget, which must be charged once.
+  const keys = sources.map(({ budget }) => budget.key);
+  const distinct = sources.filter(({ budget }, i) => keys.indexOf(budget.key) === i);
+  // Always in one order, so that two requests cannot each hold the budget that the other waits for.
+  return distinct.sort((a, b) => (a.budget.key < b.budget.key ? -1 : 1));
+}
+
 /** The funding of one request. With no budget, it changes nothing. Whoever makes one must `settle` or `release` it. */
 export class Funding {
   readonly #sources: readonly Source[];
@@ -33,11 +41,7 @@ export class Funding {
 
   /** `sources` come from the outermost agent inwards. */
   constructor(sources: readonly Source[], settlements: Settlements) {
-    // A sub-agent is often made with its parent's budget, which must be charged once.
-    const keys = sources.map(({ budget }) => budget.key);
-    const distinct = sources.filter(({ budget }, i) => keys.indexOf(budget.key) === i);
-    // Always in one order, so that two requests cannot each hold the budget that the other waits for.
-    this.#sources = distinct.sort((a, b) => (a.budget.key < b.budget.key ? -1 : 1));
+    this.#sources = sources.length > 1 ? inOrder(sources) : sources;
     this.#settlements = settlements;
   }
 
@@ -69,7 +73,8 @@ export class Funding {
 
   /** What the run's own limits allow, lowered to what has been reserved. */
   admit(admission: Admission): Admission {
-    const { quote, grants = [] } = this.#answer ?? {};
+    if (!this.#answer) return admission;
+    const { quote, grants } = this.#answer;
     return grants.reduce(
       (so, { reserved, reached }) =>
         so.type === 'send' ? admitWithin(so, quote as PricedQuote, reserved, reached) : so,
@@ -79,14 +84,15 @@ export class Funding {
 
   /** The output, in tokens, that all that is left of the budgets would pay for. */
   roomFor(quote: Quote): number {
-    const rooms = this.#answer?.grants.map(({ reserved }) => outputFor(reserved.left, quote as PricedQuote));
-    return Math.min(...(rooms ?? []));
+    if (!this.#answer) return Infinity;
+    return Math.min(...this.#answer.grants.map(({ reserved }) => outputFor(reserved.left, quote as PricedQuote)));
   }
 
   /** Replaces what is reserved with what the request cost. If its price is unknown, all of it is spent. */
   settle({ usd }: Pick<Spend, 'usd'>): void {
+    if (!this.#answer) return;
     const cost = usd?.reduce((sum, part) => sum + part, 0);
-    for (const { reserved } of this.#answer?.grants ?? []) {
+    for (const { reserved } of this.#answer.grants) {
       const settling = reserved.settle(cost ?? reserved.usd ?? 0);
       this.#settlements.add(settling);
       void settling.then(() => this.#settlements.delete(settling));

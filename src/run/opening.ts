@@ -3,7 +3,7 @@ import { invalidOption } from '../errors.js';
 import { cleanBlock } from '../history/blocks.js';
 import { hasThinking, withoutThinking } from '../history/edits.js';
 import type { HistoryProblem } from '../history/problems.js';
-import { repairWithin } from '../history/repair.js';
+import { type Repaired, repairWithin } from '../history/repair.js';
 import { withdrawal } from '../loop/decide.js';
 import { type Fact, FORMAT, notice } from '../loop/entries.js';
 import type { State } from '../loop/state.js';
@@ -74,6 +74,8 @@ const changesSetup = ({ toolbox }: Config): boolean =>
 const SETUP_UNKNOWN =
   "The history's thinking was dropped, because this agent's tools may have changed since. Use a store to keep it.";
 
+const NO_HISTORY: Repaired = { messages: [], repairs: [] };
+
 export function newTaskOf(agent: Config, input: unknown, options: RunOptions): NewTask {
   check(options, RUN, 'run()');
   const { inputId, replaces } = options;
@@ -83,7 +85,8 @@ export function newTaskOf(agent: Config, input: unknown, options: RunOptions): N
     );
   const { content, notices } = contentOf(agent, input);
   const { media, binds } = agent.targets[0];
-  const { messages, repairs } = asOption('history', () => repairWithin(options.history ?? [], media));
+  const given = options.history;
+  const { messages, repairs } = given ? asOption('history', () => repairWithin(given, media)) : NO_HISTORY;
   // A hand-off or `beforeRequest` may lead to a model that binds its thinking, though the agent's own does not.
   const unbinds = changesSetup(agent) && hasThinking(messages);
   const history = copy(unbinds || (repairs.length > 0 && binds) ? withoutThinking(messages) : messages);

@@ -1,23 +1,35 @@
 // Makes a thread's `Plan` from its agent's settings, and makes it again only when something that it rests on changes.
 import type { Target } from '../claude/target.js';
 import { sum, type Weight, weighDeferred, weighText, weighTools } from '../context/size.js';
-import type { Prompt } from '../loop/entries.js';
+import type { Prompt, StoredLimits } from '../loop/entries.js';
 import { type Budget, ceilingsOf } from '../loop/limits.js';
 import { lacks, type Plan } from '../loop/plan.js';
 import { withoutTools } from '../loop/setup-fold.js';
 import type { Thread } from '../loop/state.js';
+import type { Route } from '../loop/task.js';
 import { withoutDeferral } from '../loop/tool-search.js';
 import { nameOf } from '../tools/toolbox.js';
 import { textOf } from '../util/api.js';
+import { same } from '../util/json.js';
 import type { Config } from './config.js';
 import type { Family } from './family.js';
+
+/** All that a plan rests on, and that can change. */
+interface Basis extends Pick<Thread, 'setup' | 'disabled'> {
+  agent: Config;
+  route: Route;
+  /** How many features the route has been found to lack. */
+  lacking: number;
+  limits: StoredLimits;
+  above: Budget | undefined;
+}
 
 export class Planner {
   readonly #firstAgent: Config;
   readonly #thread: Thread;
   readonly #family: Family;
   readonly #hasStore: boolean;
-  #last: { from: unknown[]; plan: Plan } | undefined;
+  #last: (Basis & { plan: Plan }) | undefined;
 
   constructor(firstAgent: Config, thread: Thread, family: Family, hasStore: boolean) {
     this.#firstAgent = firstAgent;
@@ -26,20 +38,27 @@ export class Planner {
     this.#hasStore = hasStore;
   }
 
-  planFor(agent: Config, above: readonly Budget[], hasApprover: boolean): Plan {
+  planFor(agent: Config, parent: Plan | undefined, hasApprover: boolean): Plan {
+    if (this.#last && this.#stillHolds(this.#last, agent, parent)) return this.#last.plan;
     const { task, setup, disabled } = this.#thread;
-    const from = [
-      agent,
-      task.route,
-      task.route.learned.off.length,
-      task.brief.limits,
-      setup,
-      disabled.join(),
-      above[0],
-    ];
-    if (!this.#last?.from.every((part, i) => part === from[i]))
-      this.#last = { from, plan: this.#make(agent, above, hasApprover) };
-    return this.#last.plan;
+    const { route, brief } = task;
+    const plan = this.#make(agent, parent?.budgets ?? [], hasApprover);
+    const lacking = route.learned.off.length;
+    this.#last = { plan, agent, route, lacking, limits: brief.limits, setup, disabled, above: parent?.budgets[0] };
+    return plan;
+  }
+
+  #stillHolds(last: Basis, agent: Config, parent: Plan | undefined): boolean {
+    const { task, setup, disabled } = this.#thread;
+    return (
+      last.agent === agent &&
+      last.route === task.route &&
+      last.lacking === task.route.learned.off.length &&
+      last.limits === task.brief.limits &&
+      last.setup === setup &&
+      same(last.disabled, disabled) &&
+      last.above === parent?.budgets[0]
+    );
   }
 
   #make(agent: Config, above: readonly Budget[], hasApprover: boolean): Plan {

@@ -59,20 +59,30 @@ export class Recorder {
 
   /** Adds facts with nothing between them. Their events are returned, since a listener could answer one with more. */
   add(facts: readonly Fact[]): RunEvent[] {
+    const events: RunEvent[] = [];
+    for (const fact of facts) this.#addOne(fact, events);
+    return events;
+  }
+
+  #addOne(fact: Fact, events: RunEvent[]): void {
     const { journal, secrets } = this.#outlets;
     const thread = this.#thread;
-    const events: RunEvent[] = [];
-    for (const fact of facts) {
-      // A reply must go back to the API unchanged, and the model was never shown a secret to repeat.
-      const entry = (fact.type === 'reply' ? fact : redactAll(fact, secrets)) as Entry;
-      entry.at = Date.now();
-      if (thread.callId !== undefined) entry.in = thread.callId;
-      const told = this.watched || this.trace ? liveEventsOf(entry, thread, journal.state) : [];
-      this.trace?.note(entry, told);
-      for (const event of told) events.push(Object.assign(event, this.source));
-      journal.add(entry);
-    }
-    return events;
+    // A reply must go back to the API unchanged, and the model was never shown a secret to repeat.
+    const entry = (fact.type === 'reply' ? fact : redactAll(fact, secrets)) as Entry;
+    entry.at = Date.now();
+    if (thread.callId !== undefined) entry.in = thread.callId;
+    const told = this.watched || this.trace ? liveEventsOf(entry, thread, journal.state) : [];
+    this.trace?.note(entry, told);
+    for (const event of told) events.push(this.#sourced(event));
+    journal.add(entry);
+  }
+
+  #sourced(bare: Bare<RunEvent>): RunEvent {
+    const { runId, parentCallId } = this.source;
+    const event = bare as RunEvent;
+    event.runId = runId;
+    if (parentCallId !== undefined) event.parentCallId = parentCallId;
+    return event;
   }
 
   publish(events: readonly RunEvent[]): void {
@@ -82,7 +92,7 @@ export class Recorder {
   /** For an event that has no entry. */
   emit(event: Bare<RunEvent>): void {
     this.trace?.noteEvent(event);
-    this.#outlets.feed.emit(Object.assign(event, this.source));
+    this.#outlets.feed.emit(this.#sourced(event));
   }
 
   /** Emits `tool_call`, unless it has been emitted since the latest request. */

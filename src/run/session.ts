@@ -76,7 +76,7 @@ export class Session {
 
   /** That agent, then the one in charge of each thread above. */
   get agents(): Config[] {
-    return [this.agent, ...(this.parent?.agents ?? [])];
+    return this.parent ? [this.agent, ...this.parent.agents] : [this.agent];
   }
 
   /** The nearest `approve`. */
@@ -85,7 +85,7 @@ export class Session {
   }
 
   get plan(): Plan {
-    return this.#planner.planFor(this.agent, this.parent?.plan.budgets ?? [], this.approver !== undefined);
+    return this.#planner.planFor(this.agent, this.parent?.plan, this.approver !== undefined);
   }
 
   get trace(): Trace | undefined {
@@ -104,7 +104,8 @@ export class Session {
 
   #sources(): Source[] {
     const budget = this.parent ? this.firstAgent.budget : this.#shared.budget;
-    return [...(this.parent ? this.parent.#sources() : []), ...(budget ? [{ budget, depth: this.thread.depth }] : [])];
+    const above = this.parent ? this.parent.#sources() : [];
+    return budget ? [...above, { budget, depth: this.thread.depth }] : above;
   }
 
   /** A session for one of this thread's sub-agents, or for a thread at any depth below. */

@@ -49,9 +49,10 @@ const ROLES: Record<Block['type'] | Beta.BetaContentBlock['type'], Role> = {
   tool_removal: 'other',
 };
 
+const ROLE_BY_TYPE = new Map<string, Role>(Object.entries(ROLES));
+
 export function roleOf({ type }: { type: string }): Role {
-  if (Object.hasOwn(ROLES, type)) return ROLES[type as keyof typeof ROLES];
-  return type.endsWith('_tool_result') ? 'server_result' : 'other';
+  return ROLE_BY_TYPE.get(type) ?? (type.endsWith('_tool_result') ? 'server_result' : 'other');
 }
 
 export const isThinking = (block: Block): boolean => roleOf(block) === 'thinking';

@@ -119,6 +119,13 @@ function withoutLongBinaries(parent: object): object {
   return Object.fromEntries(Object.entries(parent).map(([key, field]) => [key, noteForBinary(field) ?? field]));
 }
 
+/**
+ * `{ ...value, ...more }`, for the path that every turn takes. Node 20 gives an object that began as a spread, and then
+ * gained a field, a hidden class of its own, which makes it slow to build and slows all the code that reads it.
+ */
+export const extended = <T extends object, More extends object>(value: T, more: More): T & More =>
+  Object.assign({}, value, more);
+
 export function omit<T extends object, K extends string>(value: T, ...keys: readonly K[]): Omit<T, K> {
   return Object.fromEntries(Object.entries(value).filter(([key]) => !keys.includes(key as K))) as Omit<T, K>;
 }

@@ -74,14 +74,22 @@ export class Scope {
     return new Promise((resolve, reject) => {
       if (this.reason) reject(this.reason);
       this.#watchers.add(reject);
-      const settle =
-        <V>(then: (value: V) => void) =>
-        (value: V): void => {
+      Promise.resolve(work).then(
+        (value) => {
           this.#watchers.delete(reject);
-          then(value);
-        };
-      Promise.resolve(work).then(settle(resolve), settle(reject));
+          resolve(value);
+        },
+        (error) => {
+          this.#watchers.delete(reject);
+          reject(error);
+        },
+      );
     });
+  }
+
+  /** Calls `watcher` if the scope stops later. It is kept as long as the scope is, so this is for short ones. */
+  onStop(watcher: () => void): void {
+    this.#watchers.add(watcher);
   }
 
   async sleep(ms: number): Promise<void> {

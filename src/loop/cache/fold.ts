@@ -22,7 +22,8 @@ export function noteReply(thread: Thread, { id, prompt, spend, at }: Entry<'repl
   const { request } = thread.task.turn;
   const tokens = Math.min(prompt, spend.read + spend.write);
   const entries = tokens > 0 ? caching.writing : [];
-  Object.assign(entries.at(-1) ?? {}, { tokens });
+  const written = entries.at(-1);
+  if (written) written.tokens = tokens;
   const wasLastTurn = thread.task.course.wrapUp !== undefined;
   thread.cached = { tokens, entries, settings: request?.cache?.settings, replyId: id, wasLastTurn };
   caching.writing = [];
@@ -35,7 +36,8 @@ export function paceUpTo({ pace, lastTurn }: Caching, at: number, prompt: number
   if (!lastTurn) return pace;
   const ms = at - lastTurn.at;
   const pauses = ms < refreshIntervalOf('5m') ? pace.pauses : [...pace.pauses, { ms, idle: lastTurn.stopped }];
-  const [turns, growth] = [pace.turns + 1, pace.growth + Math.max(0, prompt - lastTurn.prompt)];
+  const turns = pace.turns + 1;
+  const growth = pace.growth + Math.max(0, prompt - lastTurn.prompt);
   if (pauses.length < MAX_PAUSES) return { turns, growth, pauses };
   return { turns: turns / 2, growth: growth / 2, pauses: pauses.slice(MAX_PAUSES / 2) };
 }

@@ -40,10 +40,11 @@ export function cacheMissNotice({ cached, task }: Thread, { tariff, prompt, spen
   // To move from 5m entries to 1h ones writes them again, on purpose.
   const upgraded = request.cache.ttl === '1h' && cached.entries.at(-1)?.ttl === '5m';
   const tokens = Math.min(expected, prompt) - spend.read;
+  if (tokens < LEAST_MISS) return [];
   const known = cached.lostTo ?? (cached.settings === request.cache.settings ? undefined : 'params_changed');
   const cause = isCause(reason) ? reason : (known ?? 'unknown');
   // Editing on the server loses a little of the cache as a matter of course, so a small miss needs a known cause.
-  if (tokens < LEAST_MISS || (cause === 'unknown' && (upgraded || tokens < expected / 2))) return [];
+  if (cause === 'unknown' && (upgraded || tokens < expected / 2)) return [];
   // The loop itself changes `tool_choice`, once a forced one is satisfied and around a last turn.
   if (cause === 'params_changed' && (forcesCall(tariff.target.params) || cached.wasLastTurn)) return [];
   if (task.course.misses.includes(cause)) return [];

@@ -62,6 +62,8 @@ export const RETRY_MS = 20_000;
 export const SUMMARY_TOKENS = 2000;
 
 export const refreshIntervalOf = (ttl: Ttl): number => LIFETIME_MS[ttl] - MARGIN_MS;
+/** No refresh of an entry is made sooner than this. */
+export const dueAt = ({ at, ttl }: CacheEntry): number => at + refreshIntervalOf(ttl);
 export const livesAt = ({ at, ttl }: CacheEntry, time: number): boolean => time < at + LIFETIME_MS[ttl];
 
 const writePrice = ({ input }: Prices, ttl: Ttl): number => input * WRITE_FACTOR[ttl];
@@ -113,7 +115,6 @@ export interface Outlook {
  */
 export function refreshFor(situation: Situation, { idle, canSummarize }: Outlook): Refresh | undefined {
   const { now, prices, size, threshold, canRefresh, keepWarmMs } = situation;
-  const dueAt = ({ at, ttl }: CacheEntry): number => at + refreshIntervalOf(ttl);
   const until = idle ? idle.since + keepWarmMs : Infinity;
   const live = situation.entries.filter((entry) => livesAt(entry, now + TOO_LATE_MS));
   // A task that runs or waits will go on. A finished conversation is as likely to be over as not.
@@ -134,11 +135,13 @@ export function refreshFor(situation: Situation, { idle, canSummarize }: Outlook
   return refreshed && { type: 'refresh', entry, at: dueAt(entry) };
 }
 
+export const hasExpired = (entries: readonly CacheEntry[], now: number): boolean =>
+  entries.length > 0 && !entries.some((entry) => livesAt(entry, now));
+
 /** After the cache has expired: whether to distil now, and not write again what would soon be replaced. */
 export function distilsAfterExpiry(situation: Situation): boolean {
-  const { now, prices, size, threshold, entries } = situation;
-  if (size < threshold * NEARLY_DUE.running || entries.length === 0) return false;
-  if (entries.some((entry) => livesAt(entry, now))) return false;
+  const { prices, size, threshold } = situation;
+  if (size < threshold * NEARLY_DUE.running) return false;
   // The summary reads those tokens too, at the price of plain input.
   return freedBy(situation) * (writePrice(prices, lifetimeFor(situation)) - prices.input) >= costOfHaste(situation);
 }

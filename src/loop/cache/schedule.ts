@@ -7,15 +7,15 @@ import { keptTokensOf } from '../distillation.js';
 import { lacks, type Plan, sizeOf, windowOf } from '../plan.js';
 import type { Thread } from '../state.js';
 import { paceUpTo } from './fold.js';
-import { type CacheEntry, distilsAfterExpiry, lifetimeFor, livesAt, type Situation } from './policy.js';
+import { type CacheEntry, distilsAfterExpiry, hasExpired, lifetimeFor, livesAt, type Situation } from './policy.js';
 
 /** No model needs more tokens than this to cache a prompt. An estimate can be double the true size. */
 const SURELY_CACHED = 2 * 4096;
 
 /** A change to any of these parameters loses the cache of the messages. */
 export function settingsOf({ tool_choice, thinking, output_config, speed }: Params): string | undefined {
-  const settings = [tool_choice, thinking, output_config?.effort, output_config?.format, speed];
-  return settings.some(Boolean) ? fingerprint(JSON.stringify(settings)) : undefined;
+  if (!tool_choice && !thinking && !output_config?.effort && !output_config?.format && !speed) return undefined;
+  return fingerprint(JSON.stringify([tool_choice, thinking, output_config?.effort, output_config?.format, speed]));
 }
 
 /** The entries that a request with the last turn's parameters could read, expired or not. */
@@ -56,10 +56,12 @@ export const isAuto = (thread: Thread, plan: Plan): boolean =>
 
 export function marksForTurn(thread: Thread, plan: Plan, params: Params): Marks | undefined {
   if (typeof plan.cache !== 'object') return plan.cache ? { ttl: plan.cache } : undefined;
-  const situation = situationOf(thread, plan, params, thread.now);
-  const entries = thread.cached?.settings === settingsOf(params) ? situation.entries : [];
-  const ttl = lifetimeFor({ ...situation, entries });
-  const hour = entries.find((entry) => entry.ttl === '1h' && livesAt(entry, thread.now));
+  const { cached, caching, now } = thread;
+  const entries = cached?.settings === settingsOf(params) ? entriesOf(thread) : [];
+  // With no pause to go by, the policy has nothing to weigh.
+  const hasPaused = paceUpTo(caching, now, 0).pauses.length > 0;
+  const ttl = hasPaused ? lifetimeFor({ ...situationOf(thread, plan, params, now), entries }) : '5m';
+  const hour = entries.find((entry) => entry.ttl === '1h' && livesAt(entry, now));
   return { ttl, hourMessages: ttl === '5m' && hour ? hour.messages : 0 };
 }
 
@@ -68,6 +70,7 @@ export const maySummarizeEarly = ({ noticed, caching, serverCalls, paused }: Thr
   !noticed.has('summary_failed') && !caching.refresh && serverCalls.size === 0 && !paused;
 
 export const distilsEarly = (thread: Thread, plan: Plan): boolean =>
+  hasExpired(entriesOf(thread), thread.now) &&
   isAuto(thread, plan) &&
   maySummarizeEarly(thread) &&
   !thread.task.course.wrapUp &&

@@ -9,10 +9,11 @@ import type { Reply } from '../../claude/reply.js';
 import { send } from '../../claude/send.js';
 import { type Weight, weighText } from '../../context/size.js';
 import { type Request, thinkingBudgetOf } from '../../loop/body.js';
+import type { Fact } from '../../loop/entries.js';
 import { isRejection } from '../../loop/failures.js';
 import { type Admission, type Quote, sharersOf } from '../../loop/limits.js';
 import { windowOf } from '../../loop/plan.js';
-import { defined, stringify } from '../../util/json.js';
+import { stringify } from '../../util/json.js';
 import { redact } from '../../util/secrets.js';
 import { describe } from '../../util/text.js';
 import { unknownPrice } from '../family.js';
@@ -58,41 +59,25 @@ export interface Attempt {
 }
 
 /** Resolves to what the reply cost, or records the failure and resolves to that. */
-export async function attempt(
-  session: Sending,
-  { request, admission, funding, size, permit, summary }: Attempt,
-  reply: Reply,
-): Promise<Spend | Fault> {
-  const { scope, plan, thread } = session;
-  const { tariff } = request;
+export async function attempt(session: Sending, planned: Attempt, reply: Reply): Promise<Spend | Fault> {
+  const { request, admission, funding, size, permit, summary } = planned;
+  const { scope, plan, thread, log } = session;
+  const { tariff, cache } = request;
   const body = Object.assign(request.body, { max_tokens: admission.maxTokens, stream: true as const });
-  // With no word from the API, the prompt is taken to have been written to the cache, which is the dearest case.
-  const guess: ApiUsage = { [tariff.ttl ? 'cache_creation_input_tokens' : 'input_tokens']: size.likely };
-  const lost = spendOf(guess, undefined, tariff);
-  const { lowered, rationed, hold } = admission;
-  session.log.record({
-    type: 'request',
-    size: size.likely,
-    ...windowOf(thread, plan),
-    lost,
-    ...defined({ lowered, rationed, hold, cache: request.cache }),
-    ...(summary ? { summary } : session.agent.hooks.beforeFinish && { screened: true }),
-  });
+  const { window, threshold } = windowOf(thread, plan);
+  const lost = spendOf(guessedUsage(planned), undefined, tariff);
+  const fact: Fact<'request'> = { type: 'request', size: size.likely, window, threshold, lost };
+  if (admission.lowered) fact.lowered = admission.lowered;
+  if (admission.rationed) fact.rationed = true;
+  if (admission.hold) fact.hold = admission.hold;
+  if (cache) fact.cache = cache;
+  if (summary) fact.summary = true;
+  else if (session.agent.hooks.beforeFinish) fact.screened = true;
+  log.record(fact);
 
-  const estimate = (weight: keyof Weight = 'likely'): Spend => {
-    const output_tokens = Math.min(
-      body.max_tokens,
-      Math.max(weighText(reply.output)[weight], reply.usage?.output_tokens ?? 0),
-    );
-    return spendOf(
-      { ...(reply.usage?.input_tokens === undefined && guess), ...reply.usage, output_tokens },
-      reply.model,
-      tariff,
-    );
-  };
   let sent = false;
   try {
-    await session.log.flush();
+    await log.flush();
     sent = true;
     const headers = summary ? { 'x-stopwise-request': 'summary' } : undefined;
     const traceAs = session.trace?.recording ? session.user.runId : undefined;
@@ -103,30 +88,43 @@ export async function attempt(
     );
   } catch (error) {
     // The API bills a request that it took, even if none of its answer gets back.
-    const billed = reply.usage || (sent && mayHaveArrived(error));
-    const spend = billed ? { spend: estimate() } : {};
-    // A reply that was cut off has no count of its output, and a shared budget must not fall behind the bill.
-    if (billed) funding.settle(estimate('most'));
-    const { prose } = reply;
-    const partial = !summary && prose.length > 0 && { partial: prose };
-    if (scope.reason) {
-      session.log.record({
-        type: 'failure',
-        code: 'abandoned',
-        message: 'The run stopped during this request.',
-        ...spend,
-        ...partial,
-      });
-      throw scope.reason;
-    }
-    const fault = faultOf(session, error, permit, summary);
-    session.log.record({ type: 'failure', ...fault, ...spend, ...partial });
-    return fault;
+    return recordFailure(session, planned, reply, error, Boolean(reply.usage) || (sent && mayHaveArrived(error)));
   }
-  const { usage, model, refusals } = reply;
-  const counted = usage?.output_tokens === undefined ? undefined : spendOf(usage, model, tariff, refusals);
-  funding.settle(counted ?? estimate('most'));
-  return counted ?? estimate();
+  const { usage } = reply;
+  const counted = usage?.output_tokens === undefined ? undefined : spendOf(usage, reply.model, tariff, reply.refusals);
+  funding.settle(counted ?? estimate(planned, reply, 'most'));
+  return counted ?? estimate(planned, reply, 'likely');
+}
+
+/** With no word from the API, the prompt is taken to have been written to the cache, which is the dearest case. */
+const guessedUsage = ({ request, size }: Attempt): ApiUsage =>
+  request.tariff.ttl ? { cache_creation_input_tokens: size.likely } : { input_tokens: size.likely };
+
+/** What a reply cost, when the API did not say. */
+function estimate(planned: Attempt, { usage, output, model }: Reply, weight: keyof Weight): Spend {
+  const { body, tariff } = planned.request;
+  const output_tokens = Math.min(body.max_tokens, Math.max(weighText(output)[weight], usage?.output_tokens ?? 0));
+  const guess = usage?.input_tokens === undefined && guessedUsage(planned);
+  return spendOf({ ...guess, ...usage, output_tokens }, model, tariff);
+}
+
+/** Throws if the cause is that the run was stopped. */
+function recordFailure(session: Sending, planned: Attempt, reply: Reply, error: unknown, isBilled: boolean): Fault {
+  const { scope, log } = session;
+  const { funding, permit, summary } = planned;
+  const spend = isBilled && { spend: estimate(planned, reply, 'likely') };
+  // A reply that was cut off has no count of its output, and a shared budget must not fall behind the bill.
+  if (isBilled) funding.settle(estimate(planned, reply, 'most'));
+  const { prose } = reply;
+  const partial = !summary && prose.length > 0 && { partial: prose };
+  if (scope.reason) {
+    const message = 'The run stopped during this request.';
+    log.record({ type: 'failure', code: 'abandoned', message, ...spend, ...partial });
+    throw scope.reason;
+  }
+  const fault = faultOf(session, error, permit, summary);
+  log.record({ type: 'failure', ...fault, ...spend, ...partial });
+  return fault;
 }
 
 function faultOf(session: Sending, error: unknown, permit: Permit, isSummary: boolean): Fault & { queued?: true } {

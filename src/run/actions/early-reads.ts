@@ -22,7 +22,8 @@ type Needs = Pick<Session, 'state' | 'thread' | 'plan' | 'agent' | 'agents' | 'u
 export class EarlyReads {
   readonly #session: Needs;
   readonly #reads = new Map<string, EarlyRead & { scope: Scope }>();
-  #timers: ReturnType<typeof setTimeout>[] = [];
+  #offers: { use: ToolUse; index: number }[] = [];
+  #timer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(session: Needs) {
     this.#session = session;
@@ -30,15 +31,15 @@ export class EarlyReads {
 
   /** A call's input is whole. `index` counts the calls before it. */
   offer(use: ToolUse, index: number, isStreaming: () => boolean): void {
-    const { state, thread, plan } = this.#session;
-    if (!startsEarly(state, thread, plan, use, index, this.#timers.length)) return;
+    this.#offers.push({ use, index });
     // What has already arrived is read first. If that ends the reply there is nothing to gain, and it may forbid the call.
-    this.#timers.push(setTimeout(() => isStreaming() && this.#start(use), 0));
+    this.#timer ??= setTimeout(() => this.#takeOffers(isStreaming()), 0);
   }
 
   /** The reply is over. This stops the reads that it does not ask for, as it was recorded. */
   keepOnly(calls: readonly Call[] = []): void {
-    for (const timer of this.#timers.splice(0)) clearTimeout(timer);
+    this.#takeOffers(false);
+    if (this.#reads.size === 0) return;
     for (const [id, { scope }] of this.#reads) {
       if (calls.some((call) => call.id === id)) continue;
       scope.stop();
@@ -48,6 +49,17 @@ export class EarlyReads {
 
   of({ id }: Call): EarlyRead | undefined {
     return this.#reads.get(id);
+  }
+
+  #takeOffers(isStreaming: boolean): void {
+    const offers = this.#offers;
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    this.#offers = [];
+    if (!isStreaming) return;
+    const { state, thread, plan } = this.#session;
+    for (const { use, index } of offers)
+      if (startsEarly(state, thread, plan, use, index, this.#reads.size)) this.#start(use);
   }
 
   #start(use: ToolUse): void {

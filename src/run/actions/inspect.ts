@@ -31,10 +31,8 @@ export async function inspect(session: Needs, call: Call, asks: 'all' | 'key' = 
     return { refusal: { as: 'invalid', text: call.flaw === 'cut' ? FLAWS.cut : invalidInput(checked.problems) } };
   const input = checked.value;
   try {
-    const found: Inspected = {
-      input,
-      ...((spec.key || spec.agent?.session) && (await keysOf(session, spec, call, input))),
-    };
+    const found: Inspected = { input };
+    if (spec.key || spec.agent?.session) Object.assign(found, await keysOf(session, spec, call, input));
     const { approval } = spec;
     if (approval && asks === 'all' && isUndecided(call.state, effectOf(spec))) {
       const progress = (data: unknown): void =>

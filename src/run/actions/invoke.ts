@@ -49,14 +49,14 @@ export function contextOf(
   isOver: () => boolean,
 ): ToolContext {
   return {
-    get signal(): AbortSignal {
-      return scope.signal;
-    },
     callId: id,
     runId: user.runId,
     deps: user.deps,
     progress(data) {
       if (!isOver()) log.emit({ type: 'tool_progress', callId: id, name, data });
+    },
+    get signal(): AbortSignal {
+      return scope.signal;
     },
   };
 }
@@ -86,14 +86,19 @@ export async function runTool(
   }
 }
 
+type AroundTool = NonNullable<Session['agent']['hooks']['aroundTool']>;
 type Invoking = Pick<Session, 'agent' | 'agents' | 'user' | 'trace'>;
 
 /** Whatever the hook does, `work` runs at most once, and what it came to is reported. */
 export async function invoke(session: Invoking, job: Job, work: Work): Promise<Tried> {
   const { aroundTool } = session.agent.hooks;
+  job.scope.check();
+  if (aroundTool) return invokeThrough(aroundTool, session, job, work);
+  return reworded(await (session.trace ? traced(session, job, work) : work(undefined)), undefined);
+}
+
+async function invokeThrough(aroundTool: AroundTool, session: Invoking, job: Job, work: Work): Promise<Tried> {
   const { use, input, spec, scope } = job;
-  scope.check();
-  if (!aroundTool) return reworded(await traced(session, job, work), undefined);
   let running: Promise<Ran> | undefined;
   let passed: Promise<unknown> | undefined;
   let closed = false;

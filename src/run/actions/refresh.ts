@@ -7,7 +7,7 @@ import { queueFor } from '../../claude/rate-queue.js';
 import { sendRefresh } from '../../claude/refresh.js';
 import { Reply } from '../../claude/reply.js';
 import { send } from '../../claude/send.js';
-import { RETRY_MS, type Refresh, refreshIntervalOf } from '../../loop/cache/policy.js';
+import { dueAt, RETRY_MS, type Refresh, refreshIntervalOf } from '../../loop/cache/policy.js';
 import {
   admitRefresh,
   nextRefresh,
@@ -61,10 +61,10 @@ export function refreshWhileRunning(session: Needs): () => Promise<void> | undef
     });
     working = { scope, done };
   }
+  // Most tasks never stand still for long, so the policy is not asked until a refresh could be due.
   const look = (): void => {
     if (timer || working || entriesToKeep(thread).length === 0) return;
-    const refresh = nextRefreshOf(session);
-    if (refresh) sleep(refresh.at - Date.now());
+    sleep(Math.min(...entriesToKeep(thread).map(dueAt)) - Date.now());
   };
   const unwatch = changes.watch(look);
   look();

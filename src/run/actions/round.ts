@@ -55,9 +55,9 @@ export async function runRound(session: Session, drive: Drive, early?: EarlyRead
 
   async function answer(call: Call, given: Answer, before: readonly Fact[] = []): Promise<void> {
     // A sub-agent that has ended, as at its own deadline, may have left writes in doubt at any depth.
-    for (const child of treeOf(call.child).toReversed()) await runRound(session.below(child), drive);
+    if (call.child) for (const child of treeOf(call.child).toReversed()) await runRound(session.below(child), drive);
     if (hasDoubtWithin(call)) return log.record({ type: 'suspend', call: call.id });
-    const facts = [...before, ...resultFacts(thread, plan, call, given)];
+    const facts = before.concat(resultFacts(thread, plan, call, given));
     return isInDoubt(call.state) || call.child ? log.commit(...facts) : log.record(...facts);
   }
 
@@ -87,6 +87,6 @@ export async function runRound(session: Session, drive: Drive, early?: EarlyRead
   }
   if (errors.length > 0) throw errors[0];
   if (brake.failure) throw brake.failure.error;
-  await brake.hold(scope);
+  if (brake.applied) await brake.hold(scope);
   scope.check();
 }

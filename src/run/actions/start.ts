@@ -35,17 +35,14 @@ export async function start(session: Session, call: Call, starting: Starting): P
   const { inspected, early, drive } = starting;
   const spec = specFor(plan.toolbox, call.use) as ToolSpec;
   const job: Job = { spec, use: call.use, input: inspected.input, scope };
-  const fact = (): Fact<'start'> => ({
-    type: 'start',
-    call: call.id,
-    effect: effectOf(spec),
-    ...defined({ session: inspected.session, since: early?.since }),
-  });
-  if (early) log.record(fact());
+  const fact: Fact<'start'> = { type: 'start', call: call.id, effect: effectOf(spec) };
+  if (inspected.session !== undefined) fact.session = inspected.session;
+  if (early) fact.since = early.since;
+  if (early) log.record(fact);
   const tried =
-    (await early?.tried) ??
+    (early && (await early.tried)) ??
     (await invoke(session, job, async (span) => {
-      await startDurably(session, fact());
+      await startDurably(session, fact);
       if (spec.builtIn) return lookUp(session, job);
       return spec.agent ? delegate(session, call, job, span, drive) : runTool(session, job, span);
     }));
@@ -60,7 +57,7 @@ export async function start(session: Session, call: Call, starting: Starting): P
       );
     const data = isLater(tried.value) ? asJson(tried.value.data) : undefined;
     // A hook may defer a call in the tool's place.
-    await log.commit(...(call.state.is === 'started' ? [] : [fact()]), {
+    await log.commit(...(call.state.is === 'started' ? [] : [fact]), {
       type: 'defer',
       call: call.id,
       ...defined({ data }),
@@ -95,16 +92,14 @@ async function answerWith(
 ): Promise<void> {
   const { ending, value, isError, until } = tried;
   if (ending === 'vetoed' && value === undefined) return answer(call, { kind: 'skipped', value: VETOED }, []);
-  const given: Answer =
-    ending === 'vetoed'
-      ? { kind: isError ? 'skipped' : 'ok', value, vetoed: true }
-      : {
-          kind: isError ? 'error' : 'ok',
-          value,
-          note: call.flaw && RAN_CUT,
-          ...defined({ polls: spec.polls || undefined, until }),
-          ...(spec.handoff && !isError && { handoff: handoffBy(session, call) }),
-        };
+  const given: Answer = { kind: isError ? 'error' : 'ok', value };
+  if (ending === 'vetoed') Object.assign(given, { kind: isError ? 'skipped' : 'ok', vetoed: true });
+  else {
+    if (call.flaw) given.note = RAN_CUT;
+    if (spec.polls) given.polls = true;
+    if (until !== undefined) given.until = until;
+    if (spec.handoff && !isError) given.handoff = handoffBy(session, call);
+  }
   // A tool search gives only the names of the application's own tools, and a guard that rewrote them would load none.
   if (!screensResults(session.agents) || spec.builtIn === 'toolSearch') return answer(call, given, []);
   const screened = await screenResult(session, call, given).catch((stopped): [Answer, Fact[]] => {

@@ -10,12 +10,11 @@ import { type Request, turnRequest } from '../../loop/body.js';
 import { cacheMissNotice } from '../../loop/cache/miss.js';
 import type { Fact } from '../../loop/entries.js';
 import { admit, endingAt, lastTurnOf, type Quote, roomIn } from '../../loop/limits.js';
-import { sizeOf } from '../../loop/plan.js';
+import { type Plan, sizeOf } from '../../loop/plan.js';
 import { confirmGuesses } from '../../loop/rejections/trial.js';
 import { KEPT, verdictOf } from '../../loop/stops.js';
 import { WRAP_UP } from '../../loop/words.js';
-import { isCall, isServerResult, type StopReason } from '../../util/api.js';
-import { defined } from '../../util/json.js';
+import { type Block, isCall, isServerResult, type StopReason } from '../../util/api.js';
 import type { Funding } from '../funding.js';
 import type { Session } from '../session.js';
 import { type Attempt, attempt, quoteOf, type Sending } from './attempt.js';
@@ -31,7 +30,11 @@ const LEAST_REPLY = 16;
 
 export async function takeTurn(session: Needs, reads: EarlyReads, permit: Permit): Promise<void> {
   const funding = session.newFunding();
-  await fitAndAsk(session, funding, permit, reads).finally(() => funding.release());
+  try {
+    await fitAndAsk(session, funding, permit, reads);
+  } finally {
+    funding.release();
+  }
 }
 
 async function fitAndAsk(session: Needs, funding: Funding, permit: Permit, reads: EarlyReads): Promise<void> {
@@ -47,7 +50,7 @@ async function fitAndAsk(session: Needs, funding: Funding, permit: Permit, reads
       continue;
     }
     const admission = funding.admit(own);
-    const limit = lastTurnOf(plan.budgets[0], { ...quote, prompt: size.likely });
+    const limit = lastTurnOf(plan.budgets[0], quote, size.likely);
     if (admission.type === 'wait') await scope.race(changes.changed());
     else if (worthCounting(session, funding, quote, own.type === 'send' ? own.maxTokens : 0)) await count(session);
     else if (admission.type === 'limit') return log.record(endingAt(plan.budgets, admission.reached));
@@ -59,14 +62,14 @@ async function fitAndAsk(session: Needs, funding: Funding, permit: Permit, reads
 async function ask(session: Needs, planned: Attempt, reads: EarlyReads): Promise<void> {
   const claimed: string[] = [];
   const whole: Watcher['whole'] = (use, index) => reads.offer(use, index, () => reply.stop === undefined);
-  const live = liveEvents(session);
-  const reply: Reply = new Reply({ ...live, claim: (given) => claimId(session, given, claimed), whole });
+  const { delta, server, end } = liveEvents(session);
+  const reply: Reply = new Reply({ delta, server, claim: (given) => claimId(session, given, claimed), whole });
   session.log.forgetAnnounced();
   try {
     const spend = await attempt(session, planned, reply);
     if ('code' in spend) return;
     session.scratch.cause = undefined;
-    live.end();
+    end();
     recordReply(session, reply, spend, planned.request);
   } finally {
     for (const id of claimed) session.streamingIds.delete(id);
@@ -101,34 +104,38 @@ function recordReply(session: Needs, reply: Reply, spend: Spend, request: Reques
   const verdict = verdictOf(stop, cleaned, (name) => specs.has(name), wasAskedNotToCall);
   const content = verdict === 'refused' ? [] : verdict === 'resend' ? trimEnd(cleaned) : cleaned;
 
-  const calls = callsOf(reply.usage ?? {});
-  const last = calls.at(-1) ?? {};
-  let [prompt, size] = [promptOf(calls[0] ?? {}), promptOf(last) + (last.output_tokens ?? 0)];
-  // Without `iterations`, usage adds up every call that the server's tools led to, and so overstates the context.
-  if (last === reply.usage && raw.some(isServerResult)) {
-    prompt = promptOf(reply.firstUsage ?? {}) || prompt;
-    const loaded = weighReferences([{ role: 'assistant', content }], session.plan.deferred);
-    size = Math.min(size, prompt + weigh(content).likely + loaded.likely);
-  }
-  const { stopSequence, stopDetails } = reply;
-  const extras = defined({
-    id: request.body.diagnostics ? reply.id : undefined,
-    stopSequence,
-    stopDetails,
-    container: containerOf(reply),
-    flaws: Object.keys(flaws).length > 0 ? flaws : undefined,
-  });
-  const events = session.log.add([
-    ...confirmGuesses(session.thread),
-    ...cacheMissNotice(session.thread, { tariff: request.tariff, prompt, spend, reason: reply.cacheMissReason }),
-    { type: 'reply', stop, verdict, content, ...extras, prompt, size, spend },
-  ]);
-  for (const use of KEPT[verdict] ? content.filter(isCall) : []) session.log.announce(use, use.input);
-  session.log.publish(events);
+  const { prompt, size } = sizesOf(reply, raw, content, session.plan);
+  const fact: Fact<'reply'> = { type: 'reply', stop, verdict, content, prompt, size, spend };
+  if (request.body.diagnostics && reply.id !== undefined) fact.id = reply.id;
+  if (reply.stopSequence !== undefined) fact.stopSequence = reply.stopSequence;
+  if (reply.stopDetails) fact.stopDetails = reply.stopDetails;
+  if (reply.container) fact.container = containerOf(reply.container);
+  if (flaws) fact.flaws = flaws;
+  const { thread, log } = session;
+  const miss = cacheMissNotice(thread, { tariff: request.tariff, prompt, spend, reason: reply.cacheMissReason });
+  const events = log.add(confirmGuesses(thread).concat(miss, fact));
+  if (KEPT[verdict]) for (const use of content.filter(isCall)) log.announce(use, use.input);
+  log.publish(events);
 }
 
-function containerOf({ container }: Reply): Fact<'reply'>['container'] {
-  if (!container) return undefined;
+/** In tokens: the prompt, and the context once `content` has joined it. */
+function sizesOf(
+  { usage = {}, firstUsage = {} }: Reply,
+  raw: readonly Block[],
+  content: Block[],
+  { deferred }: Plan,
+): { prompt: number; size: number } {
+  const calls = callsOf(usage);
+  const last = calls.at(-1) ?? {};
+  const size = promptOf(last) + (last.output_tokens ?? 0);
+  if (last !== usage || !raw.some(isServerResult)) return { prompt: promptOf(calls[0] ?? {}), size };
+  // Without `iterations`, usage adds up every call that the server's tools led to, and so overstates the context.
+  const prompt = promptOf(firstUsage) || promptOf(usage);
+  const loaded = weighReferences([{ role: 'assistant', content }], deferred);
+  return { prompt, size: Math.min(size, prompt + weigh(content).likely + loaded.likely) };
+}
+
+function containerOf(container: NonNullable<Reply['container']>): NonNullable<Fact<'reply'>['container']> {
   // A time already past says more about the two clocks than about the container.
   const until = Date.parse(container.expires_at ?? '');
   return { id: container.id, ...(until > Date.now() && { until }) };
