@@ -102,6 +102,20 @@ async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply:
     },
   );
   await (sdkStream ? Promise.all([reading, drain(sdkStream)]) : reading);
+  await connectionFreed(original);
+}
+
+/** Taken now, so that a test which fakes its timers later does not stall every turn. Browsers have none. */
+const { setImmediate } = globalThis as Partial<typeof globalThis>;
+
+/**
+ * Node's `fetch` reuses a connection only once the event loop has gone round. A quick tool would send the next request
+ * before that, and so each run would open and keep a second connection.
+ */
+function connectionFreed({ type }: Response): Promise<void> | undefined {
+  // A response that was made in this process, as by a mock, has no connection.
+  if (type === 'default' || !setImmediate) return undefined;
+  return new Promise((resolve) => setImmediate(resolve));
 }
 
 async function drain(events: AsyncIterable<unknown>): Promise<void> {

@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { text as readText } from 'node:stream/consumers';
 import { Anthropic } from '@anthropic-ai/sdk';
 import { createAgent, memoryStore } from 'stopwise';
 import { broken, call, httpError, mockClaude, reply, text, thinking } from 'stopwise/testing';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { json, MODEL, never, setup, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 
@@ -164,6 +165,35 @@ test('a gateway that redirects is followed, at no cost in attempts', async () =>
     { tools: [spy('a')], retry: { attempts: 1 } },
   );
   expect([(await agent.run('Go.')).status, visits]).toEqual(['completed', 2]);
+});
+
+describe('a run of quick turns over a socket', () => {
+  async function start() {
+    const mock = mockClaude([call('a', { n: 1 }), call('a', { n: 2 }), call('a', { n: 3 }), 'Done.']);
+    const sockets = new Set();
+    const server = createServer(async (request, response) => {
+      const { method, headers, url, socket } = request;
+      sockets.add(socket);
+      const answer = await mock.fetch(`http://127.0.0.1${url}`, { method, headers, body: await readText(request) });
+      response.writeHead(answer.status, Object.fromEntries(answer.headers)).end(await answer.text());
+    }).listen(0, '127.0.0.1');
+    await once(server, 'listening');
+    onTestFinished(() => server.close().closeAllConnections());
+    const baseURL = `http://127.0.0.1:${server.address().port}`;
+    return { sockets, agent: agentOn({ baseURL }, { tools: [spy('a')] }) };
+  }
+
+  test('uses one connection', async () => {
+    const { agent, sockets } = await start();
+    expect([(await agent.run('Go.')).usage.turns, sockets.size]).toEqual([4, 1]);
+  });
+
+  test('ends though the timers are faked, and never advanced', async () => {
+    const { agent } = await start();
+    vi.useFakeTimers();
+    onTestFinished(() => vi.useRealTimers());
+    expect((await agent.run('Go.')).status).toBe('completed');
+  });
 });
 
 test('a character split between chunks arrives whole', async () => {
