@@ -72,6 +72,8 @@ export function setUp(state: State, thread: Thread, plan: Plan): Action | undefi
   };
   const isNewTarget = !setup?.models.includes(model) || !samePlatform || setup.prefix !== prefix;
   const notices = isNewTarget ? plan.target.notices.map(({ code, message }) => notice(code, message)) : [];
+  // A conversation that is only its first input has nothing to keep or to mend.
+  if (!setup && messages.length === 1) return record(...notices, fact);
   const wanted = withoutTools(plan.prompt, off);
   const mayKeep = setup?.ownModel === plan.ownModel && samePlatform && !unsupported && (setup.frozen || !samePrompt);
   const change = mayKeep ? changeTo(wanted, setup, thread, plan) : undefined;

@@ -18,7 +18,7 @@ import { drive } from './driver.js';
 import { checkApprovals, checkPrices, familyOf } from './family.js';
 import { Feed } from './feed.js';
 import type { Settlements } from './funding.js';
-import { screenInput } from './guards.js';
+import { type Screened, screenInput } from './guards.js';
 import { Journal } from './journal.js';
 import { keepsWarm, keepWarm, openForTask } from './keep-warm.js';
 import { load } from './load.js';
@@ -34,6 +34,7 @@ type Options = RunOptions & ResumeOptions & { [DISPATCH]?: Dispatch };
 type Target = { input: unknown } | { resume: string };
 
 const FINISHED: readonly unknown[] = ['completed', 'truncated', 'refused'];
+const NO_STORE = 'cache.keepWarmMs needs a store, so refreshes end with the task.';
 
 /** On a run's handle, for the Temporal worker: stops as `pause` does, but records no ending. */
 export const LEAVE = Symbol.for('stopwise.leave');
@@ -158,41 +159,46 @@ export class Launch {
     }
   }
 
-  async #begin(session: Session, journal: Journal, task: NewTask): Promise<Outcome<unknown>> {
+  async #begin(session: Session, journal: Journal, given: NewTask): Promise<Outcome<unknown>> {
+    const { state, agent, log } = session;
+    checkFits(state, given.fact);
+    this.#checkPrices(given.fact.limits);
+    const earlier = earlierVerdict(this.#options[DISPATCH], given.fact.inputId, state.root, given.given);
+    const task = earlier || agent.hooks.beforeInput ? await this.#screen(session, given, earlier) : given;
+    if ('status' in task) return task;
+    const notices =
+      !journal.stored && keepsWarm(agent) ? [...task.notices, notice('unsupported', NO_STORE)] : task.notices;
+    return this.#drive(session, journal, () => log.record(...openingFacts(state, { fact: task.fact, notices })));
+  }
+
+  /** The task as `beforeInput` leaves it, or the outcome of an input that begins none. */
+  async #screen(session: Session, task: NewTask, earlier: Screened | undefined): Promise<NewTask | Outcome<unknown>> {
     const { state, agent, user, scope, log } = session;
-    let { fact, notices } = task;
-    checkFits(state, fact);
-    this.#checkPrices(fact.limits);
-    if (!journal.stored && keepsWarm(agent))
-      notices = [...notices, notice('unsupported', 'cache.keepWarmMs needs a store, so refreshes end with the task.')];
-    const earlier = earlierVerdict(this.#options[DISPATCH], fact.inputId, state.root, task.given);
-    if (earlier || agent.hooks.beforeInput) {
-      const { timeMs } = ceilingsOf(this.#config.limits, fact.limits ?? {});
-      const since = Date.now();
-      scope.expireIn(timeMs);
-      const screened =
-        earlier ??
-        (await screenInput([agent], user, task.given).catch((error) =>
-          scope.reason ? undefined : Promise.reject(error),
-        ));
-      scope.expireIn(Infinity);
-      if (timeMs < Infinity) fact = { ...fact, screeningMs: Math.max(0, Date.now() - since) };
-      const { history } = fact;
-      if (!screened) return outcomeWithoutTask(session, undefined, history);
-      if (screened.rejected !== undefined) {
-        const rejection = { reason: screened.rejected, ...defined({ inputId: fact.inputId }) };
-        return this.#withoutTurns(session, async () => {
-          // A rejected first input leaves no run behind.
-          if (state.header) log.record({ type: 'reject', ...rejection });
-          else log.emit({ type: 'input_rejected', ...rejection });
-          return outcomeWithoutTask(session, rejection.reason, history);
-        });
-      }
-      const replacement = screened.input === task.given ? undefined : contentOf(agent, screened.input);
-      if (replacement)
-        [fact, notices] = [{ ...fact, content: replacement.content }, [...notices, ...replacement.notices]];
+    let { fact } = task;
+    const { history } = fact;
+    const { timeMs } = ceilingsOf(this.#config.limits, fact.limits ?? {});
+    const since = Date.now();
+    scope.expireIn(timeMs);
+    const screened =
+      earlier ??
+      (await screenInput([agent], user, task.given).catch((error) =>
+        scope.reason ? undefined : Promise.reject(error),
+      ));
+    scope.expireIn(Infinity);
+    if (timeMs < Infinity) fact = { ...fact, screeningMs: Math.max(0, Date.now() - since) };
+    if (!screened) return outcomeWithoutTask(session, undefined, history);
+    if (screened.rejected !== undefined) {
+      const rejection = { reason: screened.rejected, ...defined({ inputId: fact.inputId }) };
+      return this.#withoutTurns(session, async () => {
+        // A rejected first input leaves no run behind.
+        if (state.header) log.record({ type: 'reject', ...rejection });
+        else log.emit({ type: 'input_rejected', ...rejection });
+        return outcomeWithoutTask(session, rejection.reason, history);
+      });
     }
-    return this.#drive(session, journal, () => log.record(...openingFacts(state, { fact, notices })));
+    if (screened.input === task.given) return { ...task, fact };
+    const { content, notices } = contentOf(agent, screened.input);
+    return { ...task, fact: { ...fact, content }, notices: [...task.notices, ...notices] };
   }
 
   async #resume(session: Session, journal: Journal): Promise<Outcome<unknown>> {

@@ -33,7 +33,9 @@ export class EarlyReads {
   offer(use: ToolUse, index: number, isStreaming: () => boolean): void {
     this.#offers.push({ use, index });
     // What has already arrived is read first. If that ends the reply there is nothing to gain, and it may forbid the call.
-    this.#timer ??= setTimeout(() => this.#takeOffers(isStreaming()), 0);
+    void Promise.resolve().then(() => {
+      if (isStreaming()) this.#timer ??= setTimeout(() => this.#takeOffers(isStreaming()), 0);
+    });
   }
 
   /** The reply is over. This stops the reads that it does not ask for, as it was recorded. */
