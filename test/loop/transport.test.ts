@@ -120,11 +120,11 @@ describe('retry-after', () => {
   const busy = (headers) => httpError(429, { headers });
 
   test.each([
-    { 'retry-after': '3600' },
-    { 'retry-after-ms': '3600000', 'retry-after': '1' },
-    { 'retry-after': new Date(Date.now() + 3_700_000).toUTCString() },
-  ])('is obeyed, and the wait can be aborted: %o', async (headers) => {
-    const { agent, mock } = setup([busy(headers)]);
+    ['seconds', () => ({ 'retry-after': '3600' })],
+    ['milliseconds', () => ({ 'retry-after-ms': '3600000', 'retry-after': '1' })],
+    ['a date', () => ({ 'retry-after': new Date(Date.now() + 3_600_000).toUTCString() })],
+  ])('is obeyed when it gives %s, and the wait can be aborted', async (_, headers) => {
+    const { agent, mock } = setup([busy(headers())]);
     const handle = agent.start('Go.');
     for await (const event of handle) {
       if (event.type !== 'retry') continue;
