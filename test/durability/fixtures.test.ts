@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { memoryStore, readRun } from 'stopwise';
 import { call, mockClaude } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { json, setup, spy } from '../support/agents.js';
+import { json, results, setup, spy } from '../support/agents.js';
 import { finishOpenRun, OPEN_WRITES, openAgent, openModel } from '../support/open-run.js';
 
 const folder = new URL('../fixtures/journals/', import.meta.url);
@@ -78,6 +78,17 @@ test('a key that format 1 stored for an object stays taken, in whatever order it
   });
   await run('Pay both.', { id: 'r' });
   expect(pay.calls).toEqual([{ order: 2 }]);
+});
+
+test('in format 1, a key that a person answered stays taken, and one that was denied is free', async () => {
+  const pay = spy('pay', { key: ({ order }) => order });
+  const { run, sent } = setup([call('pay', { order: 1 }), call('pay', { order: 2 }), 'Done.'], {
+    tools: [pay],
+    store: await load('1-decided-keys'),
+  });
+  await run('Pay both.', { id: 'r' });
+  expect(pay.calls).toEqual([{ order: 2 }]);
+  expect(results(sent(1))[0].content).toMatch(/^[^\n]*already did[^\n]*\nPaid at the counter\.$/);
 });
 
 test('a waiting run of format 2 takes its deferred result, and is carried on by the agent in charge', async () => {
