@@ -95,6 +95,19 @@ describe('during a task', () => {
     expect([mock.refreshes[0].body, hits()]).toMatchObject([hooks.beforeRequest(), [false, true]]);
   });
 
+  test('there is none for the prefix that a deployment has replaced', async () => {
+    const store = memoryStore();
+    const tools = [worker({ approval: true })];
+    const { run, agent, mock } = cached([call('work', { takes: 9, tokens: 1 }, { id: 'w' }), 'Done.'], {
+      store,
+      tools,
+    });
+    await run('Go.', { id: 'r' });
+    const deployed = agent.with({ system: `New rules. ${words(5000)}` });
+    const { status } = await deployed.resume('r', { decisions: { w: { type: 'approve' } } });
+    expect([status, mock.refreshes]).toEqual(['completed', []]);
+  });
+
   test('a reminder does not get in the way', async () => {
     for (const model of [MODEL, 'claude-sonnet-4-6']) {
       const { run, of } = cached([work(0, 3000), work(6), 'Done.'], { model, hooks: { remind: () => 'To do: all.' } });

@@ -1,5 +1,5 @@
 import { memoryStore, readRun } from 'stopwise';
-import { call, httpError } from 'stopwise/testing';
+import { call, httpError, reply } from 'stopwise/testing';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { json, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
@@ -57,6 +57,22 @@ describe('a summary', () => {
     expect([readShares(made), made.of('distilled')[0].summary]).toEqual([[1, 0], SUMMARY]);
   });
 
+  test('in a call that was cut short is not used', async () => {
+    const cut = reply(call('work', { summary: 'Half of it' }), { stop: 'max_tokens' });
+    const summary = ({ body }) => (body.output_config?.format ? cut : SUMMARY);
+    const made = cached([...pages(14), '{}'], { context, output: total, mock: { summary } });
+    await made.run();
+    expect(made.of('distilled').map(({ summary }) => summary)).not.toContain('Half of it');
+    expect(made.of('distilled')).toHaveLength(1);
+  });
+
+  test('that drops the output format keeps the effort', async () => {
+    const params = { output_config: { effort: 'low' } };
+    const made = cached([...pages(14), '{}'], { context, output: total, tools: [strict], params });
+    await made.run();
+    expect(made.summaries().map(({ body }) => body.output_config)).toEqual([{ effort: 'low' }]);
+  });
+
   test.each([
     ['no text fits the format', { output: total, tools: [strict] }],
     ['the server could run code', { tools: [worker(), execution] }],
@@ -88,6 +104,13 @@ describe('a last turn', () => {
   });
 });
 
+test('a call that is cut short in a last turn is not sent back to be finished', async () => {
+  const cut = reply(call('work'), { stop: 'max_tokens' });
+  const { run, of } = cached([work(), cut], { limits: { turns: 2, wrapUp: true } });
+  expect((await run()).limit).toBe('turns');
+  expect(of('turn_end').map(({ kept }) => kept)).toEqual([true, false]);
+});
+
 describe('a distillation that is nearly due', () => {
   test('is written from the cache during a long tool, in the place of refreshes', async () => {
     const script = () => [...pages(12), work(180), 'Done.'];
@@ -98,6 +121,27 @@ describe('a distillation that is nearly due', () => {
     expect(auto.mock.refreshes.length).toBeLessThan(3);
     expect(json(outcome.messages)).toMatch(/replaced by this summary/);
     expectSum(auto.events, auto.mock.bill);
+  });
+
+  test('puts the summary in the history, and keeps the result that came after it', async () => {
+    const slow = spy('slow', { timeoutMs: Infinity, run: () => minutes(180).then(() => `Built. ${words(6000)}`) });
+    const { run, of, sent } = cached([...pages(12), call('slow'), 'Done.'], {
+      context,
+      tools: [worker(), slow],
+      mock: { summary: SUMMARY },
+    });
+    await run();
+    expect(of('distilled')).toMatchObject([{ summary: SUMMARY, by: 'model' }]);
+    expect(json(sent().messages)).toMatch(/the pages were read.*Built\./);
+  });
+
+  test('is not written ahead in the second half of a limit on tokens', async () => {
+    const script = () => [...pages(12), work(180), 'Done.'];
+    const free = cached(script(), { context, cache: '5m' });
+    const { usage } = await free.run();
+    const tokens = 1.5 * (usage.inputTokens + usage.outputTokens + usage.cacheReadTokens + usage.cacheWriteTokens);
+    const { run, of } = cached(script(), { context, limits: { tokens: Math.round(tokens) } });
+    expect([(await run()).status, of('refresh')]).toEqual(['completed', []]);
   });
 
   test('and one that is not, waits', async () => {

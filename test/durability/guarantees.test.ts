@@ -29,6 +29,25 @@ describe('while a reply streams', () => {
     expect(json(of('text'))).toContain('Nearly');
   });
 
+  test('no more reads start than may overlap', async () => {
+    let [running, most] = [0, 0];
+    const run = async () => {
+      most = Math.max(most, ++running);
+      await sleep(60_000);
+      running--;
+    };
+    const look = spy('look', { effect: 'read', run, timeoutMs: Infinity });
+    const calls = Array.from({ length: 12 }, (_, n) => call('look', { n }));
+    await setup([slowly(...calls), 'Done.'], { tools: [look] }).run();
+    expect([most, look.calls.length]).toEqual([10, 12]);
+  });
+
+  test('a read whose key is taken does not start', async () => {
+    const look = spy('look', { effect: 'read', key: () => 1 });
+    await setup([slowly(call('look')), slowly(call('look')), 'Done.'], { tools: [look] }).run();
+    expect(look.calls).toHaveLength(1);
+  });
+
   describe.each([
     ['always', true],
     ['for this input', ({ secret }) => secret],

@@ -20,6 +20,8 @@ describe('a key function', () => {
     ['a promise', async ({ id }) => id],
     ['a bigint', ({ id }) => [BigInt(id)]],
     ['a date', ({ id }) => new Date(id)],
+    ['an object with a part missing', ({ id }) => ({ id, coupon: null })],
+    ['an instance of a class', ({ id }) => Object.assign(new (class Order {})(), { id })],
     ['text that looks like JSON', ({ id }) => `{"id":9007199254740992${id}}`],
   ])('may give %s', async (_, key) => {
     expect([await paidOf(key, { id: 1 }, { id: 2 }), await paidOf(key, { id: 1 }, { id: 1 })]).toEqual([
@@ -83,6 +85,12 @@ test.each([
   const aroundTool = (_, next) => (tool.calls.length === 0 ? next() : second(next));
   const { run } = setup([pay({}, 'a')], { tools: [tool], store: memoryStore(), hooks: { aroundTool } });
   expect(await run()).toMatchObject({ status: 'waiting', pending: [{ callId: 'a', reason: 'unknown_outcome' }] });
+});
+
+test('a write whose outcome is unknown keeps its key, though there is no store to wait in', async () => {
+  const tool = spy('pay', { key: ({ order }) => order, run: lost });
+  const { run } = setup([pay({ order: 1 }), pay({ order: 1, note: 'Again.' }), 'Done.'], { tools: [tool] });
+  expect([(await run()).status, tool.calls]).toEqual(['completed', [{ order: 1 }]]);
 });
 
 describe('a call that waits for a key', () => {

@@ -2,7 +2,8 @@ import { checkHistory, memoryStore, readRun, UnknownOutcome } from 'stopwise';
 import { call, httpError, reply } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { json, never, results, setup, spy } from '../support/agents.js';
+import { json, never, results, setup, sleep, spy } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 
 const ask = (id, task = 'Look into it.') => call('helper', { task }, { id });
 const endless = ({ body }) => call('a', { n: body.messages.length });
@@ -204,4 +205,11 @@ test("stops at its next step once a sibling's hook has thrown", async () => {
   const { begin } = family(endless, { tools: [a], hooks: { beforeRequest } }, [[ask('good'), ask('bad')]]);
   await expect(begin()).rejects.toThrow('hook');
   expect(a.calls.length).toBeLessThanOrEqual(1);
+});
+
+test("one that spends its parent's time stops the parent, which takes no last turn", async () => {
+  skipWaits();
+  const tools = [spy('a', { run: () => sleep(600) })];
+  const { begin, mock } = family(endless, { tools }, undefined, { limits: { timeMs: 1000, wrapUp: true } });
+  expect([await begin(), mock.requests.length]).toMatchObject([{ status: 'limit', limit: 'timeMs' }, 1]);
 });

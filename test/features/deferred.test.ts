@@ -97,6 +97,30 @@ describe('a new input while a call is deferred', () => {
     ]);
   });
 
+  test.each([
+    ['finished', result('Sent.', { by: 'courier' })],
+    ['failed', result('Lost.', { isError: true, by: 'courier' })],
+  ])('tells the model that it has %s, and records who said so', async (word, decision) => {
+    const { say, decide, sent, store } = asking([ask('a'), 'Waiting.', 'Noted.']);
+    await say();
+    await say('Any news?');
+    await decide({ a: decision });
+    await say('And now?');
+    expect(json(sent().messages.at(-1))).toContain(`has ${word}.`);
+    expect((await readRun(store, 'r')).events.filter(({ type }) => type === 'decision')).toMatchObject([
+      { callId: 'a', by: 'courier' },
+    ]);
+  });
+
+  test('lists a late success among the effects that outlast an edit', async () => {
+    const { say, run, decide, sent } = asking([ask('a'), 'Waiting.', 'Noted.']);
+    await say();
+    await run('Any news?', { id: 'r', inputId: 'second' });
+    await decide({ a: result('Sent to High St.') });
+    await run('Is it there?', { id: 'r', replaces: 'second' });
+    expect(json(sent().messages.at(-1))).toMatch(/effects stand.*ask .*-> Sent to High St\./);
+  });
+
   test.each([[result('No.', { isError: true })], [{ type: 'not_run' }]])('frees its key after %j', async (decision) => {
     const { say, decide, tool } = asking([ask('a'), 'Waiting.', ask('b')]);
     await say();

@@ -1,5 +1,5 @@
 import { createAgent, memoryStore, sharedBudget } from 'stopwise';
-import { call } from 'stopwise/testing';
+import { call, reply } from 'stopwise/testing';
 import { expect, test } from 'vitest';
 import { gate, MODEL, never, setup, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
@@ -145,4 +145,15 @@ test('misuse is refused before anything is stored', async () => {
   const unpriced = agent.with({ model: 'mystery' }).run('Go.', { id: 'run', budget });
   await expect(unpriced).rejects.toMatchObject({ code: 'unknown_price' });
   expect(await store.read('run')).toBeUndefined();
+});
+
+test("sub-agents that a budget holds to less output still keep within their parent's own limit", async () => {
+  skipWaits();
+  const child = setup(() => reply(words(3000), { delayMs: 1000 }));
+  const tools = [child.agent.asTool({ name: 'helper', description: 'Helps.', parallel: true })];
+  const calls = ['a', 'b', 'c', 'd'].map((task) => call('helper', { task }));
+  const budget = sharedBudget(memoryStore(), 'team', { usd: 0.5 });
+  const { usage } = await setup([calls, 'Done.'], { tools, budget, limits: { usd: 0.1 } }).run();
+  expect(child.mock.requests.length).toBeGreaterThan(1);
+  expect(usage.usd).toBeLessThanOrEqual(0.1);
 });

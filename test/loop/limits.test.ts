@@ -39,6 +39,18 @@ describe('turns', () => {
   });
 });
 
+test('after a last turn, a resume with a higher limit tells the model to go on, and it may call tools', async () => {
+  const a = spy('a');
+  const { run, resume, sent } = setup([call('a', { n: 1 }), 'My best.', call('a', { n: 2 }), 'Done.'], {
+    tools: [a],
+    store: memoryStore(),
+    limits: { turns: 2, wrapUp: true },
+  });
+  expect((await run('Go.', { id: 'r' })).status).toBe('limit');
+  expect([(await resume('r', { limits: { turns: 9 } })).output, a.calls.length]).toEqual(['Done.', 2]);
+  expect(json(sent().messages).match(/There is room to go on/g)).toHaveLength(1);
+});
+
 describe('wrapUp', () => {
   test('that was aborted is called off by a higher limit, and the model is told', async () => {
     const { agent, resume, sent } = setup([busy, broken('My best answer.', 'stall'), 'Finished.'], {

@@ -232,6 +232,22 @@ describe('every request that carries the history is repaired', () => {
     expect(of('notice')).toMatchObject([{ code: 'media_dropped', parentCallId: expect.any(String) }]);
   });
 
+  test.each([
+    ['an image, with no path', ({ type }) => type === 'image', 'model'],
+    ['everything', () => true, 'digest'],
+  ])('a request for a summary that is rejected for %s, a few times at most', async (_, isBad, by) => {
+    const read = spy('read', { run: ({ n }) => `Page ${n}. `.repeat(1200) });
+    const rule = rejecting(isBad, (at) => (by === 'model' ? 'Could not process image' : `${at}: Invalid block`));
+    const { chat, of, gateway } = behindGateway([...[0, 1, 2, 3, 4, 5, 6].map((n) => call('read', { n })), 'Done.'], {
+      rule: (body, kind) => kind === 'summary' && rule(body),
+      tools: [read],
+      context: { window: 20_000 },
+    });
+    expect((await chat([image(), { type: 'text', text: 'Read on.' }])).status).toBe('completed');
+    expect(of('distilled').map((event) => event.by)).toEqual([by]);
+    expect(gateway.answered).toBeLessThanOrEqual(4);
+  });
+
   test('a request for a summary', async () => {
     const read = spy('read', { run: ({ n }) => `Page ${n}. `.repeat(1200) });
     const script = [[...SEARCH, call('read', { n: 0 })], ...[1, 2, 3, 4, 5].map((n) => call('read', { n })), 'Done.'];

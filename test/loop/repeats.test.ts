@@ -28,3 +28,11 @@ test.each([
 ])('%s goes on', async (_, rounds, turns) => {
   expect((await cycling(rounds, turns).run()).status).toBe('completed');
 });
+
+test('the same calls go on while any of their results changes', async () => {
+  const tools = [spy('press'), spy('look', { run: () => `Row ${tools[1].calls.length}` })];
+  const { run, notices } = setup([...Array.from({ length: 9 }, () => [call('press'), call('look')]), 'Done.'], {
+    tools,
+  });
+  expect([(await run()).status, notices()]).toEqual(['completed', []]);
+});

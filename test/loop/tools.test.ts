@@ -306,6 +306,15 @@ describe("the SDK's runnable tools", () => {
       ['browser', true],
     ]);
   });
+
+  test('as a toolset go on after the failure of a tool outside it', async () => {
+    const toolset = { type: 'browser_toolset_20260801', run: () => [text('ok')] };
+    const other = spy('other', { run: () => Promise.reject(new ToolError('no')) });
+    const script = [[call('other'), call('click', {}, { toolset_name: 'browser' })], 'Done.'];
+    const { run, sent } = setup(script, { tools: [toolset, other] });
+    await run();
+    expect(results(sent()).map(({ is_error }) => is_error)).toEqual([true, undefined]);
+  });
 });
 
 describe('aroundTool', () => {
