@@ -213,3 +213,17 @@ test("one that spends its parent's time stops the parent, which takes no last tu
   const { begin, mock } = family(endless, { tools }, undefined, { limits: { timeMs: 1000, wrapUp: true } });
   expect([await begin(), mock.requests.length]).toMatchObject([{ status: 'limit', limit: 'timeMs' }, 1]);
 });
+
+test('one that waits two levels down for a key goes on once the holder has let it go', async () => {
+  const pay = spy('pay', { key: () => 1, parallel: true, approval: ({ big }) => Boolean(big) });
+  const clerk = setup([call('pay', { big: false }), 'Paid.'], { tools: [pay] });
+  const { begin, resume } = family(
+    [call('clerk', { task: 'Pay.' }), 'It is paid.'],
+    { tools: [clerk.agent.asTool({ name: 'clerk', description: 'Pays.' })] },
+    [[call('pay', { big: true }, { id: 'big' }), ask('h')], 'Done.'],
+    { tools: [pay] },
+  );
+  expect((await begin()).pending).toMatchObject([{ callId: 'big' }]);
+  const { output } = await resume('r', { decisions: { big: { type: 'deny' } } });
+  expect([output, pay.calls]).toEqual(['Done.', [{ big: false }]]);
+});

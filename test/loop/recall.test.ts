@@ -209,3 +209,11 @@ test('a sub-agent recalls its own session, and it and its parent nothing of each
 test('a tool of the same name is refused when the agent is made', () => {
   expect(() => setup([], { tools: [spy('recall')], context })).toThrow('context.recall adds a tool named recall');
 });
+
+test('a search that names a source looks in no other', async () => {
+  const tool = spy('read_log', { effect: 'read', run: ({ host }) => logOf(20_000, `ERROR on ${host}`) });
+  const reads = ['web', 'db'].map((host) => call('read_log', { host }, { id: host }));
+  const t = setup([reads, recall('error', { source: 'web' }), 'Found.'], { tools: [tool], context });
+  await t.run();
+  expect(lastResult(t).match(/ERROR on \w+/g)).toEqual(['ERROR on web']);
+});

@@ -345,3 +345,33 @@ describe('while guesses are tried', () => {
     expect(typesIn(backup.requests.at(-1).body)).toContain('image');
   });
 });
+
+test.each([
+  ['"format"', 'output_config.format is not supported', { output: { type: 'object', properties: {} } }],
+  ['"clear_at"', 'messages.1.clear_at: Extra inputs are not permitted', { hooks: { remind: () => 'To do: all.' } }],
+])('a gateway that takes no %s is asked once, and the task goes on without it', async (field, message, options) => {
+  const { chat, gateway, notices } = behindGateway([call('a'), '{}'], {
+    rule: (body) => json(body).includes(field) && rejection(message),
+    tools: [spy('a')],
+    ...options,
+  });
+  expect([(await chat()).status, gateway.answered]).toEqual(['completed', 1]);
+  expect(notices()).toContain('unsupported');
+});
+
+test('when the API says only that a file is gone, the images stay', async () => {
+  const { chat, sent } = behindGateway(['Read.'], {
+    rule: (body) => sourcesIn(body).includes('file_01') && rejection('The file has expired.'),
+  });
+  expect((await chat([filed('file_01'), image(), said('Read these.')])).status).toBe('completed');
+  expect(typesIn(sent())).toEqual(['text', 'image', 'text']);
+});
+
+test('a request that is too large loses its older media before any round', async () => {
+  const images = (body) => placed(body).filter(({ block }) => block.type === 'image');
+  const { chat, sent, of } = behindGateway(['Seen.'], {
+    rule: (body) => images(body).length > 1 && rejection('Request exceeds the maximum size', { status: 413 }),
+  });
+  expect((await chat([image(8), image(9), said('Look.')])).status).toBe('completed');
+  expect([images(sent()).map(({ block }) => block.source), of('distilled')]).toEqual([[image(9).source], []]);
+});

@@ -1,5 +1,5 @@
 import { checkHistory, memoryStore, StopwiseError, unwrap } from 'stopwise';
-import { call, cutCall, rawCall, reply, text, thinking } from 'stopwise/testing';
+import { call, cutCall, httpError, rawCall, reply, text, thinking } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { json, results, setup, spy, unmarked } from '../support/agents.js';
@@ -251,6 +251,17 @@ describe('server calls beside client calls', () => {
     const { runId } = await run();
     expect((await resume(runId, { decisions: { x: { type: 'approve' } } })).status).toBe('completed');
     expect(sent().container).toBe('container_1');
+  });
+
+  test('are given up when the API says that their container is gone', async () => {
+    const script = [
+      reply([code, call('a', {}, { id: 'x', caller })], { container: 'container_1' }),
+      httpError(400, { message: 'The container has expired.' }),
+      'Done.',
+    ];
+    const { run, sent } = setup(script, { tools: tools(), approve: () => true, rejects: true });
+    expect([(await run()).status, sent().container]).toEqual(['completed', undefined]);
+    expect(json(sent().messages)).not.toContain('srvtoolu_c');
   });
 
   test('are given up once their container has expired', async () => {

@@ -201,3 +201,10 @@ describe('when the tools change', () => {
     expect([mock.rejected, found(body), thinkingIn(body)]).toEqual([[], ['list_coupon_3'], 1]);
   });
 });
+
+test('a tool that the model is forced to call stays in view', async () => {
+  const params = { tool_choice: { type: 'tool', name: 'list_ticket_3' } };
+  const t = setup([call('list_ticket_3'), 'Done.'], { model: 'claude-sonnet-4-6', tools: many, context, params });
+  await t.run();
+  expect(loadedIn(t.sent(0))).toContain('list_ticket_3');
+});
