@@ -177,3 +177,13 @@ test("an approver's edit changes the key that the call takes", async () => {
   await setup([[pay({ id: 1, big: true }), pay({ id: 2 }), pay({ id: 1 })], 'Done.'], { tools: [tool], approve }).run();
   expect(tool.calls).toEqual([{ id: 2 }, { id: 1 }]);
 });
+
+test('two calls whose keys a deployment has swapped do not wait for each other', async () => {
+  const payBy = (key) => spy('pay', { parallel: true, approval: true, key });
+  const [before, after] = [payBy(({ id }) => id), payBy(({ id }) => 3 - id)];
+  const { agent } = setup([[pay({ id: 1 }, 'a'), pay({ id: 2 }, 'b')], 'Done.'], { store: memoryStore() });
+  await agent.with({ tools: [before] }).run('Go.', { id: 'r' });
+  const decisions = { a: { type: 'approve' }, b: { type: 'approve' } };
+  const { status } = await agent.with({ tools: [after] }).resume('r', { decisions });
+  expect([status, after.calls.length]).toEqual(['completed', 2]);
+});

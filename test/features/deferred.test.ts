@@ -54,6 +54,15 @@ describe('later', () => {
     expect([(await decide({ a: result('A') })).status, write.calls.length]).toEqual(['completed', 1]);
   });
 
+  test('keeps its first result when a second comes while its round still waits', async () => {
+    const { say, decide, sent } = asking([[ask('a'), ask('b', 2)], 'Done.'], { parallel: true });
+    await say();
+    await decide({ a: result('First.') });
+    expect((await decide({ a: result('Second.') })).ignored).toEqual([{ callId: 'a', reason: 'too_late' }]);
+    await decide({ b: result('B') });
+    expect(results(sent())[0].content).toBe('First.');
+  });
+
   test('is refused without a store', async () => {
     await expect(asking([ask('a')], {}, { store: undefined }).say()).rejects.toThrow(/later\(\).*store/);
   });
