@@ -1,7 +1,7 @@
 import { memoryStore, readRun } from 'stopwise';
 import { call, httpError, reply } from 'stopwise/testing';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { json, spy } from '../support/agents.js';
+import { json, spy, tokensOf } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 import { cached, expectSum, MINUTE, minutes, words, work, worker } from './support.js';
 
@@ -102,13 +102,13 @@ describe('a last turn', () => {
     expect(tool.calls.length).toBe(limits.turns ? 1 : 3);
     expect(mock.requests.length).toBeLessThanOrEqual(limits.turns ?? 6);
   });
-});
 
-test('a call that is cut short in a last turn is not sent back to be finished', async () => {
-  const cut = reply(call('work'), { stop: 'max_tokens' });
-  const { run, of } = cached([work(), cut], { limits: { turns: 2, wrapUp: true } });
-  expect((await run()).limit).toBe('turns');
-  expect(of('turn_end').map(({ kept }) => kept)).toEqual([true, false]);
+  test('whose call is cut short is not sent back to be finished', async () => {
+    const cut = reply(call('work'), { stop: 'max_tokens' });
+    const { run, of } = cached([work(), cut], { limits: { turns: 2, wrapUp: true } });
+    expect((await run()).limit).toBe('turns');
+    expect(of('turn_end').map(({ kept }) => kept)).toEqual([true, false]);
+  });
 });
 
 describe('a distillation that is nearly due', () => {
@@ -121,6 +121,12 @@ describe('a distillation that is nearly due', () => {
     expect(auto.mock.refreshes.length).toBeLessThan(3);
     expect(json(outcome.messages)).toMatch(/replaced by this summary/);
     expectSum(auto.events, auto.mock.bill);
+  });
+
+  test('and one that is not, waits', async () => {
+    const { run, summaries } = cached([...pages(8), work(180), 'Done.'], { context });
+    await run();
+    expect(summaries()).toEqual([]);
   });
 
   test('puts the summary in the history, and keeps the result that came after it', async () => {
@@ -139,15 +145,9 @@ describe('a distillation that is nearly due', () => {
     const script = () => [...pages(12), work(180), 'Done.'];
     const free = cached(script(), { context, cache: '5m' });
     const { usage } = await free.run();
-    const tokens = 1.5 * (usage.inputTokens + usage.outputTokens + usage.cacheReadTokens + usage.cacheWriteTokens);
+    const tokens = 1.5 * tokensOf(usage);
     const { run, of } = cached(script(), { context, limits: { tokens: Math.round(tokens) } });
     expect([(await run()).status, of('refresh')]).toEqual(['completed', []]);
-  });
-
-  test('and one that is not, waits', async () => {
-    const { run, summaries } = cached([...pages(8), work(180), 'Done.'], { context });
-    await run();
-    expect(summaries()).toEqual([]);
   });
 
   test('whose summary fails is put off, and the refreshes go on', async () => {

@@ -2,7 +2,7 @@
 import { memoryStore, UnknownOutcome } from 'stopwise';
 import { call, httpError, reply } from 'stopwise/testing';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { json, never, setup, sleep, spy } from '../support/agents.js';
+import { json, never, setup, sleep, slowRead, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 
 beforeEach(skipWaits);
@@ -30,16 +30,10 @@ describe('while a reply streams', () => {
   });
 
   test('no more reads start than may overlap', async () => {
-    let [running, most] = [0, 0];
-    const run = async () => {
-      most = Math.max(most, ++running);
-      await sleep(60_000);
-      running--;
-    };
-    const look = spy('look', { effect: 'read', run, timeoutMs: Infinity });
-    const calls = Array.from({ length: 12 }, (_, n) => call('look', { n }));
-    await setup([slowly(...calls), 'Done.'], { tools: [look] }).run();
-    expect([most, look.calls.length]).toEqual([10, 12]);
+    const { read, most } = slowRead(60_000);
+    const calls = Array.from({ length: 12 }, (_, n) => call('read', { n }));
+    await setup([slowly(...calls), 'Done.'], { tools: [read] }).run();
+    expect([most(), read.calls.length]).toEqual([10, 12]);
   });
 
   test('a read whose key is taken does not start', async () => {

@@ -2,12 +2,11 @@ import { checkHistory, memoryStore, readRun, UnknownOutcome } from 'stopwise';
 import { call, httpError, reply } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { json, never, results, setup, sleep, spy } from '../support/agents.js';
+import { json, never, results, setup, sleep, spy, tokensOf } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 
 const ask = (id, task = 'Look into it.') => call('helper', { task }, { id });
 const endless = ({ body }) => call('a', { n: body.messages.length });
-const tokensOf = (usage) => usage.inputTokens + usage.outputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
 
 function family(childScript, childOptions, script = [ask('h'), 'Done.'], { tools = [], ...options } = {}) {
   const child = setup(childScript, childOptions);

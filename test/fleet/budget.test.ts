@@ -147,7 +147,7 @@ test('misuse is refused before anything is stored', async () => {
   expect(await store.read('run')).toBeUndefined();
 });
 
-test("sub-agents that a budget holds to less output still keep within their parent's own limit", async () => {
+test("sub-agents under a roomier budget still keep within their parent's own limit", async () => {
   skipWaits();
   const child = setup(() => reply(words(3000), { delayMs: 1000 }));
   const tools = [child.agent.asTool({ name: 'helper', description: 'Helps.', parallel: true })];

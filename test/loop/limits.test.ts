@@ -2,13 +2,12 @@ import { getEventListeners } from 'node:events';
 import { checkHistory, memoryStore } from 'stopwise';
 import { broken, call, httpError, mockClaude, reply, text, thinking } from 'stopwise/testing';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { gate, json, never, results, setup, sleep, spy } from '../support/agents.js';
+import { gate, json, never, results, setup, sleep, spy, tokensOf } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 
 /** A model that calls `a` for ever, differently each time, and answers when it may not. */
 const busy = ({ body }) =>
   body.tool_choice?.type === 'none' ? 'My best answer.' : call('a', { n: body.messages.length });
-const tokensOf = (usage) => usage.inputTokens + usage.outputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
 
 describe('turns', () => {
   test('stop at 50 by default, with every call answered', async () => {
@@ -39,19 +38,19 @@ describe('turns', () => {
   });
 });
 
-test('after a last turn, a resume with a higher limit tells the model to go on, and it may call tools', async () => {
-  const a = spy('a');
-  const { run, resume, sent } = setup([call('a', { n: 1 }), 'My best.', call('a', { n: 2 }), 'Done.'], {
-    tools: [a],
-    store: memoryStore(),
-    limits: { turns: 2, wrapUp: true },
-  });
-  expect((await run('Go.', { id: 'r' })).status).toBe('limit');
-  expect([(await resume('r', { limits: { turns: 9 } })).output, a.calls.length]).toEqual(['Done.', 2]);
-  expect(json(sent().messages).match(/There is room to go on/g)).toHaveLength(1);
-});
-
 describe('wrapUp', () => {
+  test('that has ended is undone by a higher limit: the model is told to go on, and may call tools', async () => {
+    const a = spy('a');
+    const { run, resume, sent } = setup([call('a', { n: 1 }), 'My best.', call('a', { n: 2 }), 'Done.'], {
+      tools: [a],
+      store: memoryStore(),
+      limits: { turns: 2, wrapUp: true },
+    });
+    expect((await run('Go.', { id: 'r' })).status).toBe('limit');
+    expect([(await resume('r', { limits: { turns: 9 } })).output, a.calls.length]).toEqual(['Done.', 2]);
+    expect(json(sent().messages).match(/There is room to go on/g)).toHaveLength(1);
+  });
+
   test('that was aborted is called off by a higher limit, and the model is told', async () => {
     const { agent, resume, sent } = setup([busy, broken('My best answer.', 'stall'), 'Finished.'], {
       tools: [spy('a')],

@@ -232,31 +232,43 @@ describe('every request that carries the history is repaired', () => {
     expect(of('notice')).toMatchObject([{ code: 'media_dropped', parentCallId: expect.any(String) }]);
   });
 
-  test.each([
-    ['an image, with no path', ({ type }) => type === 'image', 'model'],
-    ['everything', () => true, 'digest'],
-  ])('a request for a summary that is rejected for %s, a few times at most', async (_, isBad, by) => {
-    const read = spy('read', { run: ({ n }) => `Page ${n}. `.repeat(1200) });
-    const rule = rejecting(isBad, (at) => (by === 'model' ? 'Could not process image' : `${at}: Invalid block`));
-    const { chat, of, gateway } = behindGateway([...[0, 1, 2, 3, 4, 5, 6].map((n) => call('read', { n })), 'Done.'], {
+  /** A chat that outgrows its window, and whose requests for a summary pass `rule`. */
+  const summarising = (script, rule, tools = []) =>
+    behindGateway(script, {
       rule: (body, kind) => kind === 'summary' && rule(body),
-      tools: [read],
+      tools: [spy('read', { run: ({ n }) => `Page ${n}. `.repeat(1200) }), ...tools],
       context: { window: 20_000 },
     });
-    expect((await chat([image(), { type: 'text', text: 'Read on.' }])).status).toBe('completed');
+
+  test.each([
+    [
+      'an image, with no path',
+      rejecting(
+        ({ type }) => type === 'image',
+        () => 'Could not process image',
+      ),
+      'model',
+    ],
+    [
+      'everything',
+      rejecting(
+        () => true,
+        (at) => `${at}: Invalid block`,
+      ),
+      'digest',
+    ],
+  ])('a request for a summary that is rejected for %s, a few times at most', async (_, rule, by) => {
+    const script = [...[0, 1, 2, 3, 4, 5, 6].map((n) => call('read', { n })), 'Done.'];
+    const { chat, of, gateway } = summarising(script, rule);
+    expect((await chat([image(), said('Read on.')])).status).toBe('completed');
     expect(of('distilled').map((event) => event.by)).toEqual([by]);
     expect(gateway.answered).toBeLessThanOrEqual(4);
   });
 
   test('a request for a summary', async () => {
-    const read = spy('read', { run: ({ n }) => `Page ${n}. `.repeat(1200) });
     const script = [[...SEARCH, call('read', { n: 0 })], ...[1, 2, 3, 4, 5].map((n) => call('read', { n })), 'Done.'];
     const stale = rejecting(isSearchResult, (at) => `${at}: Invalid \`encrypted_content\``);
-    const { chat, of, gateway } = behindGateway(script, {
-      rule: (body, kind) => kind === 'summary' && stale(body),
-      tools: [read, WEB_SEARCH],
-      context: { window: 20_000 },
-    });
+    const { chat, of, gateway } = summarising(script, stale, [WEB_SEARCH]);
     expect((await chat()).status).toBe('completed');
     expect(of('notice')).toEqual([]);
     expect([gateway.answered, of('distilled')[0].by]).toEqual([1, 'model']);

@@ -2,7 +2,7 @@ import { content, createAgent } from 'stopwise';
 import { call, mockClaude, reply, thinking } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { paramsToShowThinking } from '../../src/claude/thinking.js';
-import { MODEL, setup, spy } from '../support/agents.js';
+import { MODEL, setup, spy, tokensOf } from '../support/agents.js';
 import { models, platformClient, platforms } from '../support/platforms.js';
 
 describe('thinking', () => {
@@ -105,7 +105,6 @@ describe('deferred tools count against a limit once the API will expand them', (
     { role: 'user', content: [{ type: 'tool_result', tool_use_id: 'c1', content: references }] },
     { role: 'assistant', content: 'Found.' },
   ];
-  const tokensOf = (bill) => bill.inputTokens + bill.outputTokens + bill.cacheReadTokens + bill.cacheWriteTokens;
   const cases = [
     ["a tool's result", [search], () => [call('search'), 'Done.'], {}],
     ['a history that was given', [search], () => ['Done.'], { history }],

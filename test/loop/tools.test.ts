@@ -8,7 +8,7 @@ import { call, mockClaude, reply, text } from 'stopwise/testing';
 import * as v from 'valibot';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { gate, image, json, MODEL, never, results, setup, sleep, spy } from '../support/agents.js';
+import { gate, image, json, MODEL, never, results, setup, sleep, slowRead, spy } from '../support/agents.js';
 
 /** What the model is told after one call. */
 async function resultOf(options, input = {}) {
@@ -214,15 +214,9 @@ describe('several calls in a turn', () => {
   });
 
   test('overlap ten at a time', async () => {
-    let [now, most] = [0, 0];
-    const run = async () => {
-      most = Math.max(most, ++now);
-      await sleep(5);
-      now--;
-    };
-    const read = spy('read', { effect: 'read', run });
+    const { read, most } = slowRead(5);
     await setup([Array.from({ length: 35 }, (_, n) => call('read', { n })), 'Done.'], { tools: [read] }).run();
-    expect([most, read.calls.length]).toEqual([10, 35]);
+    expect([most(), read.calls.length]).toEqual([10, 35]);
   });
 
   test('start while the reply still streams if they read, and never if they write', async () => {

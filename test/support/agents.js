@@ -46,11 +46,26 @@ export function spy(name, { run = () => `${name} done`, ...options } = {}) {
   return Object.assign(made, { calls });
 }
 
+/** A tool named `read` that takes `ms`. `most()` says how many of its calls ran at once. */
+export function slowRead(ms) {
+  let [running, most] = [0, 0];
+  const run = async () => {
+    most = Math.max(most, ++running);
+    await sleep(ms);
+    running--;
+  };
+  return { read: spy('read', { effect: 'read', run, timeoutMs: Infinity }), most: () => most };
+}
+
 export const blocks = (message) =>
   typeof message.content === 'string' ? [{ type: 'text', text: message.content }] : message.content;
 
 /** The tool results in the last message. */
 export const results = ({ messages }) => blocks(messages.at(-1)).filter(({ type }) => type === 'tool_result');
+
+/** All the tokens in a usage or a bill, as `limits.tokens` counts them. */
+export const tokensOf = (usage) =>
+  usage.inputTokens + usage.outputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
 
 export const json = (value) => JSON.stringify(value);
 export const unmarked = (value) =>
