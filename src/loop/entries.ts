@@ -1,4 +1,4 @@
-// The facts of a run, in journal format 2. docs/journal.md describes each. Stored runs depend on these shapes for good.
+// The facts of a run, in journal format 3. docs/journal.md describes each. Stored runs depend on these shapes for good.
 
 import type { Ttl } from '../claude/cache.js';
 import type { Spend } from '../claude/cost.js';
@@ -15,7 +15,7 @@ import type { Block, Message, ResultContent, StopDetails, StopReason, TextBlock,
 import type { Json } from '../util/json.js';
 import type { Verdict } from './stops.js';
 
-export const FORMAT = 2;
+export const FORMAT = 3;
 
 /** JSON has no `Infinity`, so a lifted limit is null. */
 export type StoredLimits = { [Name in LimitName]?: number | null } & { wrapUp?: boolean };

@@ -136,7 +136,7 @@ describe('a broken store', () => {
   });
 
   test.each([
-    ['journal_too_new', (entries) => entries.with(0, entries[0].replace('"format":2', '"format":3'))],
+    ['journal_too_new', (entries) => entries.with(0, entries[0].replace('"format":3', '"format":4'))],
     ['journal_damaged', (entries) => entries.with(3, '{"type":')],
     ['journal_damaged', (entries) => entries.with(3, '{"type":"novel","at":1}')],
     ['journal_damaged', (entries) => entries.filter((entry) => !entry.includes('"reply"'))],

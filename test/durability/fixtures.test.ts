@@ -59,7 +59,7 @@ test('a run of format 1 goes on to use every feature, behind an entry at which t
   expect([final.value, ledger, mock.rejected]).toEqual(['submitted', OPEN_WRITES, []]);
   const { entries } = await store.read('r');
   expect(entries.slice(0, before.length)).toEqual(before);
-  expect(JSON.parse(entries[before.length])).toMatchObject({ type: 'upgrade', format: 2 });
+  expect(JSON.parse(entries[before.length])).toMatchObject({ type: 'upgrade', format: 3 });
 });
 
 test('an input of format 1 can be replaced, and the keys taken since stay taken', async () => {
