@@ -1,10 +1,15 @@
 // Journals as releases wrote them, each beside what that release read from it. They are never edited.
-import { readdirSync, readFileSync } from 'node:fs';
+
+import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { memoryStore, readRun } from 'stopwise';
+import { fileStore } from 'stopwise/node';
 import { call, mockClaude } from 'stopwise/testing';
 import { expect, test } from 'vitest';
+import { tempDir } from '../stores/support.js';
 import { json, results, setup, spy } from '../support/agents.js';
 import { finishOpenRun, OPEN_WRITES, openAgent, openModel } from '../support/open-run.js';
+import { carryOn } from '../support/stored-runs.js';
+import { CARRIED_ON, expectShopToOpen } from './release-0.2.js';
 
 const folder = new URL('../fixtures/journals/', import.meta.url);
 const read = (name) => readFileSync(new URL(name, folder), 'utf8');
@@ -24,6 +29,16 @@ test.each(readdirSync(folder).flatMap((name) => /(.*)\.jsonl$/.exec(name)?.[1] ?
     expect({ ...run, events: run.events.map(({ type }) => type) }).toMatchObject(JSON.parse(read(`${name}.json`)));
   },
 );
+
+test.each(Object.keys(CARRIED_ON))('the journal %s goes on with the requests that release 0.2 sent', async (name) => {
+  expect(await carryOn(name, await load(name))).toEqual(CARRIED_ON[name]);
+});
+
+test('the runs and the budget in a folder of release 0.2 are listed, and carried on as it would have', async () => {
+  const dir = tempDir();
+  cpSync(new URL('../fixtures/stores/files-0.2', import.meta.url), dir, { recursive: true });
+  await expectShopToOpen(fileStore(dir));
+});
 
 test('a completed run of format 1 remembers its inputs and keys, and takes a new task', async () => {
   const pay = spy('pay', { key: ({ order }) => order });
