@@ -13,8 +13,6 @@ export interface Lease {
   /** How many entries the run had when the lease began. */
   readonly length: number;
   readonly ms: number;
-  /** Whether the tables had the latest revision when the lease began. */
-  readonly revised: boolean;
   readonly stop: StopSignal;
   release(): Promise<void>;
 }
@@ -35,7 +33,7 @@ export class Leases {
     this.#retryMs = retryMs;
   }
 
-  async take(id: string, revised: boolean): Promise<Lease> {
+  async take(id: string): Promise<Lease> {
     const owner = crypto.randomUUID();
     const ms = this.#leaseMs;
     const [row] = await this.#query<{ run: string; length: number }>(OPEN, [toLine(id), owner, ms]);
@@ -49,7 +47,6 @@ export class Leases {
       id,
       owner,
       ms,
-      revised,
       stop: new StopSignal(),
       release: () => this.#release(lease),
     };
@@ -77,7 +74,7 @@ export class Leases {
   }
 
   async #lookForStops(): Promise<void> {
-    const runs = [...this.#byOwner.values()].flatMap(({ run, revised, stop }) => (revised && stop.awaited ? run : []));
+    const runs = [...this.#byOwner.values()].flatMap(({ run, stop }) => (stop.awaited ? run : []));
     // One at a time, or these statements would pile up in the pool's queue while the database is slow.
     if (runs.length === 0 || this.#looking) return;
     this.#looking = true;

@@ -3,7 +3,7 @@ import { StopwiseError } from '../errors.js';
 import { digestOf } from './digest.js';
 import { quote } from './failures.js';
 import { fromLine, toLine } from './line.js';
-import type { Database } from './postgres-schema.js';
+import type { Query } from './postgres-query.js';
 import { READ_CHECKPOINT, readSql } from './postgres-sql.js';
 import type { ReadOptions, ReadResult } from './store.js';
 
@@ -20,26 +20,26 @@ export interface Found {
 }
 
 export async function read(
-  db: Database,
+  query: Query,
   id: string,
   options: ReadOptions = {},
   asOwner = false,
 ): Promise<Found | undefined> {
   if (options.after !== undefined) {
-    const found = await readAfter(db, id, options.after ? JSON.parse(options.after) : undefined, asOwner);
+    const found = await readAfter(query, id, options.after ? JSON.parse(options.after) : undefined, asOwner);
     return found && { ...found, result: { ...found.result, cursor: JSON.stringify(found.end) } };
   }
-  const saved = options.fromCheckpoint ? await readCheckpoint(db, id) : undefined;
-  const rest = saved && (await readAfter(db, id, saved, asOwner));
-  if (!rest) return readAfter(db, id, undefined, asOwner);
+  const saved = options.fromCheckpoint ? await readCheckpoint(query, id) : undefined;
+  const rest = saved && (await readAfter(query, id, saved, asOwner));
+  if (!rest) return readAfter(query, id, undefined, asOwner);
   return { result: { ...rest.result, checkpoint: fromLine(saved.checkpoint) }, lastLine: rest.lastLine ?? saved.entry };
 }
 
 type EntryRow = Mark & { held: boolean; stop: boolean | null; entry: string | null };
 
-async function readAfter(db: Database, id: string, after: Mark | undefined, asOwner: boolean) {
+async function readAfter(query: Query, id: string, after: Mark | undefined, asOwner: boolean) {
   const skipped = after?.length ?? 0;
-  const rows = await db.query<EntryRow>(readSql({ revised: await db.isRevised(), asOwner }), [toLine(id), skipped]);
+  const rows = await query<EntryRow>(readSql(asOwner), [toLine(id), skipped]);
   const [first] = rows;
   if (!first?.length || (after && (after.run !== first.run || skipped > first.length))) return undefined;
   const { run, length, held, stop } = first;
@@ -54,10 +54,9 @@ async function readAfter(db: Database, id: string, after: Mark | undefined, asOw
 
 type CheckpointRow = Mark & { digest: string; checkpoint: string; entry: string };
 
-async function readCheckpoint(db: Database, id: string): Promise<CheckpointRow | undefined> {
-  if (!(await db.isRevised())) return undefined;
+async function readCheckpoint(query: Query, id: string): Promise<CheckpointRow | undefined> {
   // If this fails, say for a role that has not been granted the table, the whole journal is read instead.
-  const [row] = await db.query<CheckpointRow>(READ_CHECKPOINT, [toLine(id)], 0).catch(() => []);
+  const [row] = await query<CheckpointRow>(READ_CHECKPOINT, [toLine(id)], 0).catch(() => []);
   return row && row.digest === checkpointDigest(row, row.entry, row.checkpoint) ? row : undefined;
 }
 

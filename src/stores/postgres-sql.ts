@@ -92,11 +92,12 @@ const NEW_LENGTH = '$4::integer + cardinality($5::text[])';
 
 // The update locks the run's row, so a takeover or a request to stop comes wholly before the append or wholly after it.
 // A repeat finds the length already moved and its entries already there.
-const append = (alsoSet: string, stop: string): string => `
+const append = (alsoSet: string): string => `
   WITH fenced AS (
-    UPDATE stopwise_runs SET length = ${NEW_LENGTH}, lease_until = ${LEASE_END} ${alsoSet}
+    UPDATE stopwise_runs SET length = ${NEW_LENGTH}, lease_until = ${LEASE_END},
+      stop_length = CASE WHEN stop_owner = $2 THEN ${NEW_LENGTH} ELSE stop_length END ${alsoSet}
     WHERE run = $1 AND owner = $2 AND length IN ($4::integer, ${NEW_LENGTH})
-    RETURNING run, ${stop} AS stop
+    RETURNING run, stop_owner = $2 AS stop
   ), added AS (
     INSERT INTO stopwise_entries (run, position, entry)
     SELECT run, $4::integer + number, entry FROM fenced, unnest($5::text[]) WITH ORDINALITY AS batch (entry, number)
@@ -104,16 +105,14 @@ const append = (alsoSet: string, stop: string): string => `
   )
   SELECT stop FROM fenced`;
 
-const KEEP_STOP = `, stop_length = CASE WHEN stop_owner = $2 THEN ${NEW_LENGTH} ELSE stop_length END`;
 const SET_LISTING = `, listed_length = ${NEW_LENGTH}, status = $6, updated_at = $7, usage = $8,
   metadata = coalesce($9, metadata), tags = coalesce($10, tags)`;
 
 /** Each takes run, owner, lease, the length so far, entries. It returns no row to a writer that has been replaced. */
 export const APPEND = {
-  unrevised: append('', 'false'),
-  unlisted: append(KEEP_STOP, 'stop_owner = $2'),
+  unlisted: append(''),
   /** Also takes status, time, usage, metadata, tags. The last two are null when they have not changed. */
-  listed: append(KEEP_STOP + SET_LISTING, 'stop_owner = $2'),
+  listed: append(SET_LISTING),
 };
 
 /** Takes runs, their owners, lease. */
@@ -132,9 +131,9 @@ export const CLOSE = `
  * After a failover, a connection may still lead to the old primary, which lags. An owner must see every entry, so it
  * takes a lock, which a read-only server refuses.
  */
-export const readSql = ({ revised, asOwner }: { revised: boolean; asOwner: boolean }): string => `
+export const readSql = (asOwner: boolean): string => `
   WITH r AS (
-    SELECT run, length, ${HELD} AS held, ${revised ? 'stop_length = length' : 'false'} AS stop
+    SELECT run, length, ${HELD} AS held, stop_length = length AS stop
     FROM stopwise_runs r WHERE key = ${KEY} ${asOwner ? 'FOR KEY SHARE' : ''}
   )
   SELECT r.run::text, r.length, r.held, r.stop, e.entry

@@ -24,7 +24,6 @@ export function writing(query: Query, lease: Lease, lastLine: string | undefined
 
   async function send(lines: string[], listing: Listing | undefined): Promise<{ stop: boolean | null }[]> {
     const values = [run, owner, lease.ms, length, lines];
-    if (!lease.revised) return query(APPEND.unrevised, values);
     if (!listing) return query(APPEND.unlisted, values);
     const given = metadataSent ? undefined : listing.metadata;
     const { status, updated_at, usage, metadata } = columnsOf({ ...listing, metadata: given });
@@ -53,7 +52,7 @@ export function writing(query: Query, lease: Lease, lastLine: string | undefined
       }),
     saveCheckpoint: (text) =>
       queue(async () => {
-        if (closed || !lease.revised || lastLine === undefined) return;
+        if (closed || lastLine === undefined) return;
         const checkpoint = toLine(text);
         const digest = checkpointDigest({ run, length }, lastLine, checkpoint);
         // A checkpoint only saves time, so it is worth neither a retry nor a failure.

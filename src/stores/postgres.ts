@@ -7,10 +7,9 @@ import { Leases } from './postgres-leases.js';
 import { catchUp, findListed } from './postgres-listings.js';
 import { connect, type PostgresPool, type Query } from './postgres-query.js';
 import { read } from './postgres-reader.js';
-import { database } from './postgres-schema.js';
+import { onCurrentTables } from './postgres-schema.js';
 import { DELETE, LIST, READ_BUDGET, REQUEST_STOP, WRITE_BUDGET } from './postgres-sql.js';
 import { writing } from './postgres-writer.js';
-import { scan } from './scan.js';
 import type { Store } from './store.js';
 
 export interface PostgresStoreOptions {
@@ -36,17 +35,16 @@ export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions 
     throw invalidOption("postgresStore's options must be an object. Give a URL to the pool.");
   check(options, RULES, 'postgresStore()');
   const { leaseMs = 8_000, retryMs = 30_000, migrate = true } = options;
-  const db = database(connect(pool, retryMs), migrate);
-  const { query } = db;
+  const query = onCurrentTables(connect(pool, retryMs), migrate);
   const leases = new Leases(query, leaseMs, retryMs);
 
   return {
     async open(id, options) {
-      const lease = await leases.take(checkId(id), await db.isRevised());
+      const lease = await leases.take(checkId(id));
       try {
         // Taking the lease may have waited for the last owner's append, which that statement's snapshot cannot see.
         // So the entries are read in a second statement.
-        const found = lease.length > 0 ? await read(db, id, options, true) : undefined;
+        const found = lease.length > 0 ? await read(query, id, options, true) : undefined;
         return writerOf(found?.result ?? { entries: [] }, writing(query, lease, found?.lastLine), options);
       } catch (error) {
         await lease.release();
@@ -54,7 +52,7 @@ export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions 
       }
     },
 
-    read: async (id, options) => (await read(db, checkId(id), options))?.result,
+    read: async (id, options) => (await read(query, checkId(id), options))?.result,
 
     list: () => listIds(query),
 
@@ -64,31 +62,20 @@ export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions 
     },
 
     async *find(filter, rebuild) {
-      if (await db.isRevised()) {
-        await catchUp(query, rebuild);
-        yield* findListed(query, filter);
-      } else yield* await scan(listIds(query), rebuild);
+      await catchUp(query, rebuild);
+      yield* findListed(query, filter);
     },
 
-    async requestStop(id) {
-      if (!(await db.isRevised())) {
-        // A run that nobody holds is stopped through its journal, which needs no revision.
-        if (!(await read(db, checkId(id)))?.result.held) return false;
-        await db.requireRevision('Stopping a running task');
-      }
-      return (await query(REQUEST_STOP, [toLine(checkId(id))])).length > 0;
-    },
+    requestStop: async (id) => (await query(REQUEST_STOP, [toLine(checkId(id))])).length > 0,
 
     onStop: (id, listener) => leases.onStop(id, listener),
 
     async readBudget(key) {
-      await db.requireRevision('A shared budget');
       const [row] = await query<{ version: string; record: string }>(READ_BUDGET, [toLine(key)]);
       return row && { version: Number(row.version), text: fromLine(row.record) };
     },
 
     async writeBudget(key, { version, text }) {
-      await db.requireRevision('A shared budget');
       const sql = version === 1 ? WRITE_BUDGET.first : WRITE_BUDGET.next;
       return (await query(sql, [toLine(key), version, toLine(text)])).length > 0;
     },

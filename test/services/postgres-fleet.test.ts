@@ -1,8 +1,10 @@
+import { readFileSync } from 'node:fs';
 import pg from 'pg';
 import { listRuns } from 'stopwise';
 import { postgresStore, schemaSql } from 'stopwise/postgres';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { spendTogether } from '../../bench/services/fleet.js';
+import { expectShopToOpen } from '../durability/release-0.2.js';
 import * as old from '../fixtures/stores/postgres-1.js';
 import { fleetCases } from '../fleet/cases.js';
 import { all } from '../fleet/support.js';
@@ -130,30 +132,32 @@ describe('the tables of the first release', () => {
         return postgresStore(poolAt(Object.assign(new URL(url), { username: 'app', password: 'app-secret' }).href));
       },
     ],
-  ])('still keep runs when %s, and say what they lack until they are revised', async (_, create) => {
+  ])('are refused with the remedy when %s, until they are revised', async (_, create) => {
     const { pool, url } = await database();
     const store = await create(url);
-    const writer = await store.open('run', { fromCheckpoint: true });
-    await writer.append(['a'], { status: 'unfinished', updatedAt: 1, usage: {} });
-    await writer.saveCheckpoint('a');
-    await expect(store.requestStop('run')).rejects.toThrow(/Stopping a running task needs revision 1.*schemaSql/);
-    await expect(store.readBudget('team')).rejects.toThrow(/A shared budget needs revision 1.*schemaSql/);
+    for (const use of [() => store.open('run'), () => store.read('run'), () => store.readBudget('team')])
+      await expect(use()).rejects.toThrow(/lacks stopwise schema 1, revision 1.*Run schemaSql/);
     await pool.query(schemaSql);
-    expect(await store.writeBudget('team', { version: 1, text: '' })).toBe(true);
-    await writer.append(['b']);
-    await writer.close();
-    expect(await store.read('run', { fromCheckpoint: true })).toEqual({ entries: ['a', 'b'], held: false });
+    await write(store, 'run', ['a']);
+    expect(await store.read('run')).toEqual({ entries: ['a'], held: false });
   });
 
-  test('are not held up by a migration that waits behind a long transaction', async () => {
+  test('are refused while a long transaction is in the way of the migration, and revised afterwards', async () => {
     const { pool } = await database();
     const backup = await pool.connect();
     await backup.query('BEGIN; SELECT FROM stopwise_runs');
     const store = postgresStore(pool);
-    await write(store, 'run', ['a']);
+    await expect(store.open('run')).rejects.toThrow(/A long transaction.*Try again/);
     await backup.query('COMMIT').finally(() => backup.release());
     expect(await store.readBudget('team')).toBeUndefined();
   });
+});
+
+test('the runs and the budget in a database of release 0.2 are listed, and carried on as it would have', async () => {
+  const { pool } = await database(
+    readFileSync(new URL('../fixtures/stores/postgres-0.2.sql', import.meta.url), 'utf8'),
+  );
+  await expectShopToOpen(postgresStore(pool));
 });
 
 test.each([
