@@ -1,57 +1,149 @@
+// Builds dist: the declarations, the ES modules and CommonJS. All entry points share one copy of each module.
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join, posix } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
-import { buildCommonJs } from './commonjs.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
-// Compiler output goes to standard error, because `npm pack --json` and `npm start` own standard output.
-const { status } = spawnSync(process.execPath, ['node_modules/typescript/bin/tsc'], { cwd: root, stdio: [0, 2, 2] });
-if (status !== 0) process.exit(status ?? 1);
-chmodSync(`${root}dist/cli/main.js`, 0o755);
+const read = (path) => readFileSync(join(root, path), 'utf8');
+const { exports, dependencies, peerDependencies } = JSON.parse(read('package.json'));
 
-// The report carries its script and its styles inside itself.
-await build({
-  absWorkingDir: root,
-  entryPoints: ['src/cli/report/browser/page.ts', 'src/cli/report/styles/page.css'],
-  outdir: 'dist/cli/report/assets',
-  entryNames: '[name]',
-  bundle: true,
-});
+/** The public entry points, as paths below src and dist with no extension. */
+const ENTRIES = Object.values(exports).flatMap((entry) => entry.default?.slice('./dist/'.length, -'.js'.length) ?? []);
+/** Temporal bundles this one again, for a sandbox of its own, so it shares nothing. */
+const WORKFLOW = 'temporal/workflow';
+/** Shared code runs from here, so the files that it finds by `import.meta.url` are put here too. */
+const SHARED = 'lib';
 
-// A checkpoint is read only by the code that wrote it, which this names.
-const sources = readdirSync(`${root}src`, { recursive: true }).filter((path) => path.endsWith('.ts'));
-const digest = createHash('sha256');
-for (const path of sources.sort()) digest.update(readFileSync(`${root}src/${path}`));
-const buildId = `export const BUILD_ID = '${digest.digest('hex').slice(0, 16)}';\n`;
-writeFileSync(`${root}dist/run/build-id.js`, buildId);
-const namedBuild = {
-  name: 'named-build',
-  setup: ({ onLoad }) => onLoad({ filter: /build-id\.ts$/ }, () => ({ contents: buildId })),
-};
+rmSync(join(root, 'dist'), { recursive: true, force: true });
+await Promise.all([buildReportAssets(), buildCode()]);
+buildDeclarations();
 
-await buildCommonJs(root, [namedBuild]);
+/** The report carries its script and its styles inside itself. */
+function buildReportAssets() {
+  return build({
+    absWorkingDir: root,
+    entryPoints: ['src/cli/report/browser/page.ts', 'src/cli/report/styles/page.css'],
+    outdir: `dist/${SHARED}/assets`,
+    entryNames: '[name]',
+    bundle: true,
+  });
+}
 
-// Node spends longer finding and opening the root entry's many files than running them, so they become one.
-// The error classes stay apart, since every entry point must share them.
-const sharedErrors = {
-  name: 'shared-errors',
-  setup: ({ onResolve }) =>
-    onResolve({ filter: /\/errors\.js$/ }, ({ path, resolveDir }) =>
-      resolve(resolveDir, path) === resolve(root, 'src/errors.js')
-        ? { path: './errors.js', external: true }
-        : undefined,
+async function buildCode() {
+  const entry = (name, out = name) => ({ in: `src/${name}.ts`, out });
+  const options = {
+    absWorkingDir: root,
+    outdir: 'dist',
+    bundle: true,
+    format: 'esm',
+    platform: 'neutral',
+    mainFields: ['module', 'main'],
+    target: 'es2023',
+    // A package in devDependencies is carried inside dist. That suits one that has no CommonJS build, that bundlers
+    // trip over, or that is much larger than the part that is used.
+    external: ['node:*', ...Object.keys({ ...dependencies, ...peerDependencies })],
+    plugins: [namedBuild()],
+    metafile: true,
+  };
+  const { metafile } = await build({
+    ...options,
+    entryPoints: [
+      ...ENTRIES.filter((name) => name !== WORKFLOW).map((name) => entry(name)),
+      entry('cli/main'),
+      entry('cli/demo/victim', `${SHARED}/victim`),
+      // The benchmarks meter other loops with these parts of the mock.
+      entry('testing/events'),
+      entry('testing/cache'),
+    ],
+    splitting: true,
+    chunkNames: `${SHARED}/[name]-[hash]`,
+  });
+  // esbuild imports every chunk for its side effects. None has any, and an application's bundler warns of each such line.
+  for (const path of Object.keys(metafile.outputs))
+    writeFileSync(join(root, path), read(path).replace(/^import "\.[^"]*\/chunk-\w+\.js";\n/gm, ''));
+  await build({ ...options, entryPoints: [entry(WORKFLOW)] });
+  await buildCommonJs(metafile.outputs);
+  writeLicences(Object.keys(metafile.inputs));
+}
+
+/** A checkpoint is read only by the code that wrote it, which this plugin names. */
+function namedBuild() {
+  const sources = readdirSync(join(root, 'src'), { recursive: true }).filter((path) => path.endsWith('.ts'));
+  const digest = createHash('sha256');
+  for (const path of sources.sort()) digest.update(read(`src/${path}`));
+  const contents = `export const BUILD_ID = '${digest.digest('hex').slice(0, 16)}';`;
+  return { name: 'named-build', setup: ({ onLoad }) => onLoad({ filter: /build-id\.ts$/ }, () => ({ contents })) };
+}
+
+/**
+ * Not every Node 20 can require an ES module, and nor can Jest. esbuild splits only ES modules, so dist/cjs is made by
+ * converting the library's share of them, file for file.
+ */
+async function buildCommonJs(outputs) {
+  const importsOf = (file) => outputs[file]?.imports.filter(({ external }) => !external).map(({ path }) => path) ?? [];
+  const withOwnUrl = ({ path }) => ({
+    contents: readFileSync(path, 'utf8').replaceAll(
+      'import.meta.url',
+      'require("node:url").pathToFileURL(__filename).href',
     ),
-};
-await build({
-  absWorkingDir: root,
-  entryPoints: ['src/index.ts'],
-  outfile: 'dist/index.js',
-  bundle: true,
-  packages: 'external',
-  format: 'esm',
-  target: 'es2023',
-  plugins: [sharedErrors, namedBuild],
-});
+  });
+  await build({
+    absWorkingDir: root,
+    entryPoints: reachable(
+      ENTRIES.map((name) => `dist/${name}.js`),
+      importsOf,
+    ),
+    outbase: 'dist',
+    outdir: 'dist/cjs',
+    format: 'cjs',
+    platform: 'node',
+    target: 'es2023',
+    // Jest allows `import()` only behind an experimental flag, so each becomes a `require`.
+    supported: { 'dynamic-import': false },
+    plugins: [{ name: 'own-url', setup: ({ onLoad }) => onLoad({ filter: /\.js$/ }, withOwnUrl) }],
+    // This copy is a third of the package, and its reader has the other. Names and short lines keep stack traces useful.
+    minifyWhitespace: true,
+    lineLimit: 120,
+  });
+  writeFileSync(join(root, 'dist/cjs/package.json'), '{ "type": "commonjs", "sideEffects": false }\n');
+}
+
+function writeLicences(inputs) {
+  const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
+  const notices = [...folders].sort().map((folder) => {
+    const { name, version, license, author } = JSON.parse(read(`${folder}/package.json`));
+    const file = readdirSync(join(root, folder)).find((path) => /^licen[cs]e/i.test(path));
+    return `# ${name} ${version}\n\n${file ? read(`${folder}/${file}`) : `${license}, by ${author?.name ?? author}\n`}`;
+  });
+  writeFileSync(join(root, 'dist/LICENSES.txt'), notices.join('\n'));
+}
+
+/** Keeps only the declarations that an entry point refers to. */
+function buildDeclarations() {
+  const all = 'dist/declarations';
+  const args = ['node_modules/typescript/bin/tsc', '--emitDeclarationOnly', '--outDir', all];
+  // Compiler output goes to standard error, because `npm pack --json` and `npm start` own standard output.
+  const { status } = spawnSync(process.execPath, args, { cwd: root, stdio: [0, 2, 2] });
+  if (status !== 0) {
+    rmSync(join(root, 'dist'), { recursive: true });
+    process.exit(status ?? 1);
+  }
+  const importsOf = (name) =>
+    [...read(`${all}/${name}.d.ts`).matchAll(/['"](\.\.?\/[^'"]+)\.js['"]/g)]
+      .map(([, path]) => posix.join(name, '..', path))
+      .filter((other) => existsSync(join(root, `${all}/${other}.d.ts`)));
+  // Under dist/cjs the same declarations name the SDK's CommonJS types, which are the ones that such a user has.
+  for (const name of reachable(ENTRIES, importsOf)) {
+    for (const to of ['dist', 'dist/cjs']) cpSync(join(root, `${all}/${name}.d.ts`), join(root, `${to}/${name}.d.ts`));
+  }
+  rmSync(join(root, all), { recursive: true });
+}
+
+function reachable(starts, nextOf) {
+  const found = new Set(starts);
+  for (const item of found) for (const next of nextOf(item)) found.add(next);
+  return [...found];
+}

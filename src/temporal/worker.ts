@@ -1,4 +1,5 @@
-import { fileURLToPath } from 'node:url';
+import { createRequire } from 'node:module';
+import { resolve } from 'node:path';
 import type { Worker, WorkerOptions } from '@temporalio/worker';
 import { invalidOption } from '../errors.js';
 import { defined } from '../util/json.js';
@@ -14,7 +15,13 @@ export type TemporalWorkerOptions<Output = unknown, Deps = unknown> = WorkerOpti
   Setup<Output, Deps> &
   DepsOption<Deps>;
 
-const ENTRY = 'stopwise/temporal';
+/** The name is a variable so that bundlers leave the package alone: they cannot carry the worker's native code. */
+const unbundled = <Module>(name: string): Promise<Module> =>
+  loadPeer(() => import(/* webpackIgnore: true */ /* @vite-ignore */ name), name, 'stopwise/temporal');
+
+/** Temporal reads the workflow from disk, where it is found by name. A CommonJS bundle has no `import.meta.url`. */
+const workflowsPath = (): string =>
+  createRequire(import.meta.url ?? resolve(process.argv[1] ?? 'index.js')).resolve('stopwise/temporal/workflow');
 
 /** Creates a Temporal worker that runs `agent` for the clients of its task queue. Call its `run()`. */
 export async function temporalWorker<Output, Deps>(options: TemporalWorkerOptions<Output, Deps>): Promise<Worker> {
@@ -32,13 +39,13 @@ export async function temporalWorker<Output, Deps>(options: TemporalWorkerOption
     throw invalidOption("temporalWorker's onEvent must be a function.");
   }
   // Loaded here, so that a process with only a client needs neither of them, nor the worker's native code.
-  const { Worker } = await loadPeer(() => import('@temporalio/worker'), '@temporalio/worker', ENTRY);
-  const { Context } = await loadPeer(() => import('@temporalio/activity'), '@temporalio/activity', ENTRY);
+  const { Worker } = await unbundled<typeof import('@temporalio/worker')>('@temporalio/worker');
+  const { Context } = await unbundled<typeof import('@temporalio/activity')>('@temporalio/activity');
   const { taskQueue } = temporal;
   const setup = { agent, store, taskQueue, deps, budget, onEvent, drainMs };
 
   return Worker.create({
-    ...(!temporal.workflowBundle && { workflowsPath: fileURLToPath(new URL('workflow.js', import.meta.url)) }),
+    ...(!temporal.workflowBundle && !temporal.workflowsPath && { workflowsPath: workflowsPath() }),
     // By default Temporal may delay a heartbeat for 6.4 of the 8 seconds allowed, and waits 10 seconds for a dead worker
     // that had the workflow in its cache.
     maxHeartbeatThrottleInterval: '3 seconds',

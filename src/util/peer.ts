@@ -6,23 +6,10 @@ export async function loadPeer<Module>(load: () => Promise<Module>, name: string
   try {
     return await load();
   } catch (cause) {
-    throw explained(cause, name, entry);
+    if (!isMissing(cause, name)) throw cause;
+    const message = `${entry} needs the package ${name}, which is not installed. Run: npm install ${name}`;
+    throw new StopwiseError('missing_peer', message, { cause });
   }
-}
-
-/** CommonJS has no top-level `await`, so scripts/commonjs.js puts this in the place of each such `loadPeer`. */
-export function requirePeer(load: () => unknown, name: string, entry: string): void {
-  try {
-    load();
-  } catch (cause) {
-    throw explained(cause, name, entry);
-  }
-}
-
-function explained(cause: unknown, name: string, entry: string): unknown {
-  if (!isMissing(cause, name)) return cause;
-  const message = `${entry} needs the package ${name}, which is not installed. Run: npm install ${name}`;
-  return new StopwiseError('missing_peer', message, { cause });
 }
 
 // A peer that is installed but fails to load has its own error, which installing it again would not cure.

@@ -43,8 +43,6 @@ test('keeps a chat in files, with a checkpoint', async () => {
 });
 
 test('says which peer is missing', async () => {
-  expect(() => require('stopwise/postgres')).toThrow('npm install pg');
-  expect(() => require('stopwise/temporal')).toThrow('npm install @temporalio/client');
   await expect(connectMcp({ mcpServers: { a: { command: 'node' } } })).rejects.toThrow('npm install @modelcontext');
 });
 

@@ -60,8 +60,9 @@ describe.each([
     added = bytesIn(`${dir}/node_modules`) - before;
   });
 
-  test('adds under 15 MB to the SDK', () => {
-    expect([added > 100_000, added < 15e6]).toEqual([true, true]);
+  test('adds under 4 MB to the SDK, with its dependencies and its manual', () => {
+    expect(added).toBeLessThan(4e6);
+    expect(readFileSync(`${dir}/node_modules/stopwise/docs/guide.md`, 'utf8')).toContain('createAgent');
   });
 
   test("runs the README's example, and the binary", async () => {
@@ -77,12 +78,11 @@ describe.each([
     expect(ran).toMatchObject({ code: 0, stdout: expect.stringContaining('Buy a kettle.') });
   });
 
-  test('has every entry point, and says which peer one lacks', async () => {
-    const load = (entry) =>
-      exec(process.execPath, ['--input-type=module', '-e', `import 'stopwise/${entry}'`], { cwd: dir });
-    for (const entry of ['testing', 'node', 'ui', 'mcp']) expect(await load(entry)).toMatchObject({ code: 0 });
-    expect((await load('postgres')).stderr).toContain('npm install pg');
-    expect((await load('temporal')).stderr).toContain('npm install @temporalio/client');
+  test('has every entry point, and none needs its peer until it is used', async () => {
+    const imports = ['testing', 'node', 'ui', 'mcp', 'postgres', 'temporal'].map(
+      (entry) => `import 'stopwise/${entry}';`,
+    );
+    await succeed(process.execPath, ['--input-type=module', '-e', imports.join('')], dir);
   });
 
   test.runIf(source === tarball)('compiles in a strict TypeScript 5 project, under nodenext and bundler', async () => {

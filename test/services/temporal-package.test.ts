@@ -21,8 +21,7 @@ const cluster = useCluster();
 function application(peers: string[]): string {
   const cwd = tempDir();
   const home = join(cwd, 'node_modules/stopwise');
-  for (const path of ['package.json', ...manifest.files])
-    cpSync(join(root, path), join(home, path), { recursive: true });
+  for (const path of ['package.json', 'dist']) cpSync(join(root, path), join(home, path), { recursive: true });
   for (const name of [...Object.keys(manifest.dependencies), '@anthropic-ai/sdk', ...peers]) {
     const link = join(cwd, 'node_modules', name);
     mkdirSync(dirname(link), { recursive: true });
@@ -113,12 +112,9 @@ test("the workflow can be exported from an application's own workflows file, bes
   expect(printed).toContain('Theirs. Ours.');
 });
 
-test.each([
-  ['@temporalio/client', []],
-  ['@temporalio/worker', ['@temporalio/client']],
-])('without %s, the error says to install it', async (missing, peers) => {
+test('without @temporalio/worker, the error says to install it', async () => {
   const printed = await evaluate(
-    application(peers),
+    application(['@temporalio/client']),
     `import { createAgent, memoryStore } from 'stopwise';
     import { mockClaude } from 'stopwise/testing';
     const agent = createAgent({ client: mockClaude([]).client(), model: 'claude-sonnet-5-6' });
@@ -126,5 +122,5 @@ test.each([
       .then(({ temporalWorker }) => temporalWorker({ agent, store: memoryStore(), taskQueue: 'q' }))
       .catch((error) => console.log(error.code, error.message));`,
   );
-  expect(printed).toMatch(new RegExp(`^missing_peer stopwise/temporal .* npm install ${missing}\n$`));
+  expect(printed).toMatch(/^missing_peer stopwise\/temporal .* npm install @temporalio\/worker\n$/);
 });
