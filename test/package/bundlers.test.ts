@@ -56,7 +56,7 @@ test.each([
     status: 'completed',
     shown: 2,
     worker: 'missing_peer',
-    others: ['function', 'function', 'function'],
+    others: ['string', 'function', 'function'],
   });
 });
 
