@@ -1,7 +1,7 @@
 // One request from end to end: route it, check it, take a step from the script, and send the answer.
 
 import { emptyBill, Meter } from './bill.js';
-import { PromptCache } from './cache.js';
+import { type Arrival, PromptCache } from './cache.js';
 import { compose } from './compose.js';
 import { abortable, streamBody, wholeBody } from './deliver.js';
 import { Diagnostics } from './diagnostics.js';
@@ -13,7 +13,7 @@ import { answeringId, type Incoming, route } from './routes.js';
 import { type Accepted, check } from './rules/check.js';
 import { httpError, type MockRequest, type Recorded, type Reply, reply, resolve, type Step } from './script.js';
 import { Served } from './served.js';
-import { asNumber, asObject, asString, type Json, newId, type Platform, Rejection } from './wire.js';
+import { asNumber, asObject, asString, type Body, type Json, newId, type Platform, Rejection } from './wire.js';
 
 export type Script = readonly Step[] | ((request: MockRequest) => Step | Promise<Step>);
 
@@ -44,6 +44,10 @@ export interface MockOptions {
 /** A 400 with this code is neither retried nor repaired, so a mistake in the script shows at once. */
 const SCRIPT_ERROR = 'mock_script_error';
 const SUMMARY = 'Summary of the earlier work: the tools were called as the task asked, and the task is not finished.';
+
+/** `usage.speed`, which is there only if the request chose one, by a parameter or by a model id such as `…-fast`. */
+const speedOf = ({ speed, model }: Body): Json =>
+  model.endsWith('-fast') ? { speed: 'fast' } : speed ? { speed } : {};
 
 export class Api {
   readonly requests: MockRequest[] = [];
@@ -119,6 +123,7 @@ export class Api {
   async #play(incoming: Incoming, accepted: Accepted, signal: AbortSignal | undefined): Promise<Response> {
     const { request, platform } = incoming;
     const { body, prompt } = accepted;
+    const arrival = this.#cache.arrive();
     const failed = (error: unknown): Response => {
       signal?.throwIfAborted();
       const reason = error instanceof Error ? error.message : String(error);
@@ -137,7 +142,7 @@ export class Api {
 
     let events: Json[];
     try {
-      events = this.#eventsOf(answer, accepted, platform);
+      events = this.#eventsOf(answer, accepted, platform, arrival);
     } catch (error) {
       return failed(error);
     }
@@ -159,7 +164,12 @@ export class Api {
     return new Response(await wholeBody(delivery, message), { headers: headers('application/json') });
   }
 
-  #eventsOf(answer: Reply | Recorded, { body, model, window, prompt, thinking }: Accepted, platform: Platform): Json[] {
+  #eventsOf(
+    answer: Reply | Recorded,
+    { body, model, window, prompt, thinking }: Accepted,
+    platform: Platform,
+    arrival: Arrival,
+  ): Json[] {
     this.#served.addStep(answer);
     if (answer.step === 'recorded') {
       const events = recordedEvents(answer, this.#deltaChars);
@@ -169,10 +179,10 @@ export class Api {
     }
     const maxTokens = asNumber(body.max_tokens);
     const left = window - prompt.tokens;
-    const input = this.#cache.use(prompt, model.cacheMinimum, platform === 'anthropic');
+    const input = this.#cache.use(prompt, model.cacheMinimum, platform === 'anthropic', arrival);
     const message = compose(answer, {
       model: answeringId(body.model),
-      usage: { ...input, inference_geo: body.inference_geo ?? 'global' },
+      usage: { ...input, inference_geo: body.inference_geo ?? 'global', ...speedOf(body) },
       room: {
         tokens: Math.min(left, maxTokens),
         stop: left < maxTokens ? 'model_context_window_exceeded' : 'max_tokens',

@@ -95,6 +95,8 @@ function price(usage: Json, model: string, premium: boolean, billedDecliners: un
       add(total, priceTokens(entry, asString(entry.model) || model));
   }
   if (premium) total.usd *= 1.1;
+  if (usage.speed === 'fast') total.usd *= 2;
+  if (usage.service_tier === 'batch') total.usd /= 2;
   total.usd += asNumber(asObject(usage.server_tool_use).web_search_requests) * WEB_SEARCH_USD;
   return total;
 }

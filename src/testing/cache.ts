@@ -8,23 +8,51 @@ const LOOKBACK = 20;
 type Ttl = keyof typeof LIFETIME_MS;
 type Marked = Segment & { ttl: Ttl };
 
+interface Entry {
+  expires: number;
+  /** How many responses had begun when it could first be read. */
+  since: number;
+}
+
+/** The moment at which a request came. It can read only what responses had written by then. */
+export interface Arrival {
+  now: number;
+  begun: number;
+}
+
 /** The prompt cache. Entries expire by `Date.now()`, so fake timers can age them. */
 export class PromptCache {
-  /** For each lifetime, when each entry expires. */
-  readonly #expiries: Record<Ttl, Map<number, number>> = { '5m': new Map(), '1h': new Map() };
+  readonly #entries: Record<Ttl, Map<number, Entry>> = { '5m': new Map(), '1h': new Map() };
+  #begun = 0;
+
+  arrive(): Arrival {
+    return { now: Date.now(), begun: this.#begun };
+  }
 
   /**
-   * Reads and writes the cache as this prompt's markers ask, and gives the input half of `usage`. With `joinsRuns`, as
-   * on the first-party API, a run of calls or of results is one position of a marker's search.
+   * Reads and writes the cache as a response begins, and gives the input half of `usage`. With `joinsRuns`, as on the
+   * first-party API, a run of calls or of results is one position of a marker's search.
    */
-  use({ segments, tokens }: Pick<Prompt, 'segments' | 'tokens'>, minimumTokens: number, joinsRuns = false): Json {
-    const now = Date.now();
+  use(
+    { segments, tokens }: Pick<Prompt, 'segments' | 'tokens'>,
+    minimumTokens: number,
+    joinsRuns = false,
+    { now, begun }: Arrival = this.arrive(),
+  ): Json {
+    const since = ++this.#begun;
     const markers = segments.filter(
       (segment): segment is Marked => Boolean(segment.ttl) && segment.tokens >= minimumTokens,
     );
-    const lives = ({ cacheKey }: Segment, ttl: Ttl): boolean => (this.#expiries[ttl].get(cacheKey) ?? 0) > now;
-    const write = ({ cacheKey }: Segment, ttl: Ttl): unknown =>
-      this.#expiries[ttl].set(cacheKey, now + LIFETIME_MS[ttl]);
+    const lives = ({ cacheKey }: Segment, ttl: Ttl): boolean => {
+      const entry = this.#entries[ttl].get(cacheKey);
+      return entry !== undefined && entry.expires > now && entry.since <= begun;
+    };
+    // A lifetime runs from the start of the request.
+    const write = ({ cacheKey }: Segment, ttl: Ttl): void => {
+      const old = this.#entries[ttl].get(cacheKey);
+      const expires = Math.max(now + LIFETIME_MS[ttl], old?.expires ?? 0);
+      this.#entries[ttl].set(cacheKey, { expires, since: old && old.expires > now ? old.since : since });
+    };
 
     // A 5m entry cannot be upgraded. When the last 1h marker misses, what 5m entries hold is written again.
     const lastHour = markers.findLast(({ ttl }) => ttl === '1h');

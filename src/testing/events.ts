@@ -7,7 +7,7 @@ export function toEvents(message: Composed, deltaChars: number): Json[] {
   const { content, stop_reason, stop_sequence, stop_details, container, context_management, ...rest } = message;
   // These are known only once the reply is over.
   const { iterations, server_tool_use, ...early } = asObject(message.usage);
-  const { cache_creation, service_tier, inference_geo, ...late } = asObject(message.usage);
+  const { cache_creation, service_tier, inference_geo, speed, ...late } = asObject(message.usage);
   const opening = { content: [], stop_reason: null, stop_sequence: null, stop_details: null, container: null };
   return [
     { type: 'message_start', message: { ...rest, ...opening, usage: { ...early, output_tokens: 1 } } },

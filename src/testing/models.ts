@@ -19,6 +19,8 @@ export interface Model {
   lacks: ReadonlySet<string>;
   /** Whether its thinking is valid only after the prompt that it was produced for. */
   bindsThinking: boolean;
+  /** The names of the models whose thinking it can read, its own among them. */
+  reads: string[];
   /** Whether its thinking comes back empty unless `thinking.display` asks for it. */
   omitsThinking: boolean;
 }
@@ -51,7 +53,8 @@ export function findModel(id: string): Model {
   const match = ID.exec(id);
   if (!match) {
     const limits = { window: 1_000_000, maxOutput: 128_000, cacheMinimum: 1024 };
-    return { name: id, ...limits, prices: undefined, lacks: new Set(), bindsThinking: false, omitsThinking: false };
+    const thinking = { bindsThinking: false, reads: [id], omitsThinking: false };
+    return { name: id, ...limits, prices: undefined, lacks: new Set(), ...thinking };
   }
   const family = match[1] ?? match[6] ?? '';
   const major = Number(match[2] ?? match[4]);
@@ -66,7 +69,11 @@ export function findModel(id: string): Model {
     'thinking.adaptive': !since(4, 6),
     'thinking.disabled': frontier || (since(5, 5) && family !== 'haiku'),
     'thinking.between_tools': name !== 'sonnet-5-5',
-    forcedTool: bindsThinking,
+    forcedTool: bindsThinking && name !== 'haiku-5-5',
+    // The lists of models for these two predate version 5.6, so later models get the benefit of the doubt.
+    fastMode: !since(5, 6) && !frontier && !(family === 'opus' && since(4, 8)),
+    fallbackList: !since(5, 6) && family === 'haiku',
+    inferenceGeo: !since(4, 6),
     systemRole: !since(4, 8) || name === 'sonnet-5',
     messageEffort: !bindsThinking && name !== 'opus-5',
     taskBudget: !since(4, 7) || name === 'sonnet-5',
@@ -89,6 +96,7 @@ export function findModel(id: string): Model {
     prices: row && { input: row[0], output: row[1], cacheRead: row[2] },
     lacks: new Set(Object.entries(lacks).flatMap(([feature, lacking]) => (lacking ? [feature] : []))),
     bindsThinking,
+    reads: name === 'opus-5-5' ? [name, 'sonnet-5-5'] : [name],
     omitsThinking: since(4, 7),
   };
 }

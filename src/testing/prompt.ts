@@ -2,6 +2,8 @@
 
 import { hash } from './hash.js';
 import { countPages, readImage } from './media.js';
+import type { Model } from './models.js';
+import { isReadable } from './signatures.js';
 import {
   asArray,
   asObject,
@@ -16,6 +18,7 @@ import {
   isToolChange,
   type Json,
   type Located,
+  sinceCompaction,
 } from './wire.js';
 
 /** The system prompt that the API adds to a request with tools. */
@@ -41,11 +44,9 @@ export interface Prompt {
   tokens: number;
   /** What the reply's thinking is bound to. */
   prefix: number;
-  /** Whether a compaction block stands in for earlier messages. */
-  compacted: boolean;
 }
 
-export function readPrompt(body: Body, blocks: Located[], charsPerToken: number): Prompt {
+export function readPrompt(body: Body, blocks: Located[], model: Model, charsPerToken: number): Prompt {
   const segments: Segment[] = [];
   let tokens = body.tools?.length ? TOOL_PROMPT_TOKENS : 0;
   let cacheKey = hash(body.model);
@@ -86,18 +87,22 @@ export function readPrompt(body: Body, blocks: Located[], charsPerToken: number)
     shown.some(({ type }) => type === 'image'),
   );
 
-  // The API ignores everything before a compaction block.
-  const start = blocks.findLastIndex(({ block }) => block.type === 'compaction' && block.content !== null);
+  const read = sinceCompaction(blocks);
   const lastUser = body.messages.findLastIndex(({ role }) => role === 'user');
-  let bound = blocks[start]?.message ?? 0;
+  let bound = read.length < blocks.length ? (read[0] as Located).message : 0;
   const bindMessagesUpTo = (end: number): void => {
     for (; bound <= end; bound++) {
       const message = body.messages[bound];
       if (isCleared(message) || message?.output_config) bind(hash(isCleared(message), message?.output_config));
     }
   };
-  for (const { role, block, message } of blocks.slice(Math.max(0, start))) {
+  for (const { role, block, message } of read) {
     bindMessagesUpTo(message);
+    if (!isReadable(block, model)) {
+      // The API drops it, with no error and no charge.
+      segments.push({ block, tokens, cacheKey, prefix, ttl: undefined });
+      continue;
+    }
     const hidden = message < lastUser && isCleared(body.messages[message]);
     const loaded = block.type === 'tool_removal' ? [] : referencesIn(block);
     const expanded = loaded.map((name) => deferred.get(name)).filter((tool) => tool !== undefined);
@@ -114,7 +119,7 @@ export function readPrompt(body: Body, blocks: Located[], charsPerToken: number)
   }
   const { format } = asObject(body.output_config);
   if (format) tokens += Math.ceil(JSON.stringify(format).length / charsPerToken);
-  return { segments, tokens, prefix, compacted: start >= 0 };
+  return { segments, tokens, prefix };
 }
 
 /** The parameters that the cache of the messages depends on. Stating a default is the same as leaving it out. */

@@ -24,6 +24,7 @@ export class Served {
     for (const block of content) {
       for (const citation of asArray(block.citations)) this.#facts.add(`citation ${hash(citation)}`);
       for (const field of Object.keys(block)) this.#facts.add(`field ${block.type}.${field}`);
+      if (block.type === 'server_tool_use') this.#facts.add(`call ${block.id}`);
       // A signature that the mock made can be checked from its own text, so only scripted ones are noted.
       if (isThinking(block) && signatureOf(block) && !unseal(signatureOf(block))) {
         this.#facts.add(`signature ${signatureOf(block)}`).add(`thinking ${hash(signatureOf(block), block.thinking)}`);
@@ -39,6 +40,10 @@ export class Served {
   /** Whether the script made up this citation, with no source behind it at any time. */
   hasInvented(citation: unknown, source: string): boolean {
     return this.#facts.has(`citation ${hash(citation)}`) && !this.#facts.has(`source ${source}`);
+  }
+
+  hasCall({ id }: Block): boolean {
+    return this.#facts.has(`call ${id}`);
   }
 
   hasField(type: string, field: string): boolean {

@@ -1,7 +1,8 @@
 // A signature holds all that is needed to check it, so that a conversation can move between mocks and processes.
 
 import { hash } from './hash.js';
-import { asString, type Block } from './wire.js';
+import type { Model } from './models.js';
+import { asString, type Block, isThinking } from './wire.js';
 
 export interface Seal {
   /** A fingerprint of the model's name. */
@@ -27,6 +28,12 @@ export function unseal(signature: string): Seal | undefined {
   const [, model = 0, prefix = 0, previous = 0, earlier = 0, text = 0, sum] = signature.split('/').map(Number);
   if (hash([model, prefix, previous, earlier, text]) !== sum) return undefined;
   return { model, prefix, previous, earlier, text };
+}
+
+/** Whether a model can read this block. Only thinking that a mock signed for another model is closed to it. */
+export function isReadable(block: Block, { reads }: Pick<Model, 'reads'>): boolean {
+  const seal = isThinking(block) ? unseal(signatureOf(block)) : undefined;
+  return !seal || reads.some((name) => hash(name) === seal.model);
 }
 
 export const signatureOf = (block: Block): string => asString(block.type === 'thinking' ? block.signature : block.data);

@@ -107,6 +107,13 @@ export function locate(messages: Message[]): { blocks: Located[]; turns: Turn[] 
   return { blocks, turns };
 }
 
+/** Whether the server summarised what came before this block. A compaction that failed has no content. */
+export const isSummary = ({ block }: Located): boolean => block.type === 'compaction' && block.content !== null;
+
+/** The blocks that the model reads. The API ignores all before a compaction, system messages and tool changes too. */
+export const sinceCompaction = (blocks: Located[]): Located[] =>
+  blocks.slice(Math.max(0, blocks.findLastIndex(isSummary)));
+
 /** Unique across processes, even where a test has seeded or stubbed `Math.random`. */
 export function newId(prefix: string): string {
   const words = Array.from(crypto.getRandomValues(new Uint32Array(3)), (word) => word.toString(16).padStart(8, '0'));

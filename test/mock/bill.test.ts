@@ -25,6 +25,13 @@ describe('the cache', () => {
     expect(await send(says(text(start)))).toEqual([1000, 0, 0]);
   });
 
+  test('is written by each of the cold requests that leave together, and read by the next', async () => {
+    const send = cache();
+    const together = await Promise.all([1, 2, 3].map(() => send(says(marked(start)))));
+    expect(together).toEqual(Array(3).fill([0, 1000, 0]));
+    expect(await send(says(marked(start)))).toEqual([0, 0, 1000]);
+  });
+
   test('takes a top-level marker for one on the last block', async () => {
     const send = cache();
     await send({ ...says(text(start)), cache_control: { type: 'ephemeral' } });
@@ -162,4 +169,12 @@ describe('the bill', () => {
     const usd = (inputTokens * 4 + outputTokens * 20) / 1e6;
     expect(await billOf(step, says(text(tokens(100))))).toMatchObject({ inputTokens, outputTokens, usd });
   });
+});
+
+test.each([
+  ['speed: fast', { model: 'claude-fable-5-2', speed: 'fast' }],
+  ['a fast deployment', { model: 'claude-fable-5-2-fast' }],
+])('%s is reported, and billed double', async (_, params) => {
+  const { mock, stream } = setUp(() => reply('OK', { usage: { input_tokens: 100_000, output_tokens: 10_000 } }));
+  expect([(await stream(params)).usage.speed, mock.bill.usd]).toEqual(['fast', 2.4]);
 });

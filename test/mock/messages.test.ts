@@ -194,15 +194,17 @@ const strict = {
 };
 
 test.each([
-  ['a system message', 'opus-5-6', afterHi([], system('Hurry')), 'aws foundry'],
+  ['a system message', 'opus-5-6', afterHi([], system('Hurry')), ''],
   ['effort in a message', 'opus-5', afterHi([EFFORT], effort), 'bedrock mantle'],
-  [
-    'an inline tool',
-    'opus-5-6',
-    afterHi([INLINE], system([inline(tool('new'))])),
-    'aws bedrock mantle vertex google foundry',
-  ],
+  ['an inline tool', 'opus-5-6', afterHi([INLINE], system([inline(tool('new'))])), 'bedrock mantle vertex'],
   ['diagnostics', 'opus-5-6', { diagnostics: { previous_message_id: null } }, 'aws bedrock mantle vertex foundry'],
+  [
+    'fallbacks',
+    'opus-5-6',
+    { fallbacks: 'default', betas: ['server-side-fallback-2026-07-01'] },
+    'aws bedrock mantle vertex foundry',
+  ],
+  ['speed', 'opus-5-5', { speed: 'fast' }, 'bedrock mantle foundry'],
   ['the new API version', 'sonnet-4-6', {}, 'bedrock'],
   ['a strict tool', 'opus-4-8', strict, 'bedrock mantle'],
   ['the advisor', 'opus-5-6', { tools: [{ type: 'advisor_20260301', name: 'advisor' }] }, 'bedrock mantle vertex'],

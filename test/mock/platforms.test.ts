@@ -86,7 +86,6 @@ test.each([
   ['web search', serverTool('web_search', 20250305), 'bedrock mantle'],
   ['web fetch', serverTool('web_fetch', 20250910), 'bedrock mantle vertex'],
   ['code execution', serverTool('code_execution', 20260120), 'bedrock mantle vertex'],
-  ['server fallbacks', { fallbacks: 'default' }, 'aws bedrock mantle vertex foundry'],
   ['an image of 6 MB', { messages: [user([image(1, 1, 4_500_000)])] }, 'bedrock mantle vertex'],
 ])('%s is rejected only where it is missing', async (_, params, expected) => {
   const rejecting = [];
@@ -105,6 +104,8 @@ test.each([
 test.each([
   ['bedrock', 20_000_000, 413, 'Request exceeds the maximum size'],
   ['vertex', 30_000_000, 413, 'Request exceeds the maximum size'],
+  ['aws', 32_000_000, 413, 'Request exceeds the maximum size'],
+  ['anthropic', 32_000_000, 400, 'prompt is too long'],
   ['bedrock', 9_000_001, 400, 'too many total text bytes: 9000001 > 9000000'],
 ])('%s refuses %i bytes with a %i', async (platform, bytes, status, words) => {
   const { ask } = await on(platform, []);

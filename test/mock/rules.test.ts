@@ -210,8 +210,8 @@ describe('the mock rejects', () => {
     expect(mock.rejected.map(({ rejection }) => rejection)).toEqual([expect.stringContaining(fragment)]);
   });
 
-  test('more than 32 MB, with a 413', async () => {
-    const failure = setUp().ask(talk('é'.repeat(16_000_000)));
+  test('more than 128 MB, with a 413', async () => {
+    const failure = setUp().ask(talk('語'.repeat(42_700_000)));
     await expect(failure).rejects.toMatchObject({ status: 413, type: 'request_too_large' });
   });
 

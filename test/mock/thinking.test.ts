@@ -1,6 +1,6 @@
 import { call, text, thinking } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
-import { assistant, marked, refusal, result, setUp, tool, user } from './support.js';
+import { assistant, marked, refusal, result, setUp, tokens, tool, user } from './support.js';
 
 const BOUND = 'Invalid `signature` in `thinking` block. The block is bound to a different conversation.';
 const base = { system: 'Be brief.', tools: [tool('look')] };
@@ -91,4 +91,44 @@ test('thinking that a script gives literally is taken back', async () => {
   const content = [{ type: 'redacted_thinking', data: 'abc' }, { ...thinking('Hm'), signature: 'def' }, text('Hello')];
   const { ask } = setUp(['Done', content]);
   expect((await ask({ messages: [user('Hi'), assistant(content), user('Go on')] })).content).toEqual([text('Done')]);
+});
+
+test.each([
+  ['claude-sonnet-5-5', 500],
+  ['claude-opus-5-5', 500],
+  ['claude-fable-5-2', 0],
+])("Sonnet 5.5's thinking costs %s %i tokens, and is still valid back on Sonnet", async (model, cost) => {
+  const { ask } = setUp(() => [thinking(tokens(500)), tokens(1)]);
+  const messages = [user(tokens(1))];
+  const say = async (model) => {
+    const { content, usage } = await ask({ model, messages });
+    messages.push(assistant(content), user(tokens(1)));
+    return usage.input_tokens;
+  };
+  await say('claude-sonnet-5-5');
+  expect(await say(model)).toBe(3 + cost);
+  expect(await say('claude-sonnet-5-5')).toBeGreaterThan(500);
+});
+
+test('a deferred tool binds thinking only once something has referred to it', async () => {
+  const { ask } = setUp(() => [thinking('Hm'), call('look')]);
+  const tools = (description) => [tool('look'), tool('rare', { description, defer_loading: true })];
+  const messages = [user('Hi')];
+  const round = async (description, content) => {
+    const reply = await ask({ tools: tools(description), messages });
+    messages.push(assistant(reply.content), user([result(reply.content[1].id, { content })]));
+  };
+  await round('One', 'ok');
+  await round('Two', [{ type: 'tool_reference', tool_name: 'rare' }]);
+  await round('Two', 'ok');
+  await expect(round('Three', 'ok')).rejects.toSatisfy(refusal(BOUND));
+});
+
+test('after a compaction, thinking is bound to what follows the block, and to nothing before it', async () => {
+  const summary = { type: 'compaction', content: 'So far.' };
+  const { ask } = setUp(({ body }) => [...(body.messages.length === 1 ? [summary] : []), thinking('Hm'), 'OK']);
+  const messages = [user('Hi')];
+  for (const next of ['Go on', 'And on']) messages.push(assistant((await ask({ messages })).content), user(next));
+  await ask({ messages: messages.with(0, user('Changed')) });
+  await expect(ask({ messages: messages.with(2, user('Changed')) })).rejects.toSatisfy(refusal(BOUND));
 });

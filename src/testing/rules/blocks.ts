@@ -27,6 +27,7 @@ const SHAPES = new Map<string, { strings: string[]; others: string[]; role?: str
 const RESULT_TYPES = ['browser_state', 'document', 'image', 'search_result', 'text', 'tool_reference'];
 const MAX_CALL_NAME = 200;
 const ID = /^[a-zA-Z0-9_-]+$/;
+const SERVER_ID = /^srvtoolu_[a-zA-Z0-9_]+$/;
 
 const isBlank = (block: Block): boolean => block.type === 'text' && !/\S/.test(asString(block.text));
 
@@ -78,7 +79,9 @@ function checkBlock(block: Block, path: string, role: string, subject: Subject):
   } else if (type === 'tool_result') {
     checkResult(block, path, subject);
   } else if (type.endsWith('tool_use')) {
-    if (!ID.test(asString(block.id))) reject(`${path}.${type}.id: String should match pattern '${ID.source}'`);
+    const pattern = type === 'server_tool_use' && !subject.served.hasCall(block) ? SERVER_ID : ID;
+    if (!pattern.test(asString(block.id)))
+      reject(`${path}.${type}.id: String should match pattern '${pattern.source}'`);
     if (!block.name) reject(`${path}.${type}.name: String should have at least 1 character`);
     if (asString(block.name).length > MAX_CALL_NAME) {
       reject(`${path}.${type}.name: String should have at most ${MAX_CALL_NAME} characters`);

@@ -19,7 +19,7 @@ import { checkSchemas } from './schemas.js';
 import type { Subject } from './subject.js';
 import { checkSystemMessages } from './system.js';
 import { checkSignatures, checkThinking, type Thinking } from './thinking.js';
-import { checkTools } from './tools.js';
+import { checkTools, definitionsOf } from './tools.js';
 
 const RULES: ((subject: Subject) => void)[] = [
   checkPlatform,
@@ -54,9 +54,12 @@ export function check(
   const { platform, version, request } = incoming;
   const body = checkOutline(incoming);
   const model = findModel(body.model);
+  const { blocks, turns } = locate(body.messages);
   const subject: Subject = {
     body,
-    ...locate(body.messages),
+    blocks,
+    turns,
+    definitions: definitionsOf(body, blocks),
     model,
     platform,
     betas: request.betas,
@@ -67,7 +70,7 @@ export function check(
   for (const rule of RULES) rule(subject);
   options.served.addSources(subject.blocks.map(({ block }) => block));
 
-  const prompt = readPrompt(body, subject.blocks, options.charsPerToken);
+  const prompt = readPrompt(body, subject.blocks, model, options.charsPerToken);
   const window = options.window ?? model.window;
   if (!subject.counting) checkSize(subject, prompt.tokens, window);
   return { body, model, window, prompt, thinking: checkSignatures(subject, prompt) };

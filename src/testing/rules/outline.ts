@@ -3,7 +3,7 @@
 import type { Incoming } from '../routes.js';
 import { asObject, type Body, isObject, type Json, type Platform, reject } from '../wire.js';
 
-const MAX_MEGABYTES: Partial<Record<Platform, number>> = { bedrock: 20, mantle: 20, vertex: 30 };
+const MAX_MEGABYTES: Partial<Record<Platform, number>> = { anthropic: 128, bedrock: 20, mantle: 20, vertex: 30 };
 const MAX_MESSAGES = 100_000;
 
 export function checkOutline({ raw, parsed, platform, request }: Incoming): Body {

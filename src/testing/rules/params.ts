@@ -28,6 +28,18 @@ export function checkParams(subject: Subject): void {
     reject("This model does not support effort level 'xhigh'. Supported levels: high, low, max, medium.");
   }
   checkTaskBudget(subject);
+  checkRouting(subject);
+}
+
+/** The parameters that say how fast, where and by whom a request is served. */
+function checkRouting({ body, model, betas }: Subject): void {
+  if (body.speed === 'fast' && model.lacks.has('fastMode')) reject('speed: fast mode is not supported for this model.');
+  if (body.inference_geo && model.lacks.has('inferenceGeo')) reject('inference_geo: not supported for this model.');
+  if (!body.fallbacks) return;
+  if (!betas.some((beta) => beta.startsWith('server-side-fallback-')))
+    reject('fallbacks: Extra inputs are not permitted');
+  if (Array.isArray(body.fallbacks) && model.lacks.has('fallbackList'))
+    reject('fallbacks: not supported for this model.');
 }
 
 function checkMaxTokens({ body, model, betas }: Subject): void {

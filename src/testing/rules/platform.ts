@@ -7,7 +7,7 @@ import type { Subject } from './subject.js';
 const BEDROCK: Platform[] = ['bedrock', 'mantle'];
 const RESELLERS: Platform[] = [...BEDROCK, 'vertex'];
 const THIRD_PARTIES: Platform[] = [...RESELLERS, 'foundry'];
-const CLOUDS: Platform[] = [...THIRD_PARTIES, 'aws', 'google'];
+const NO_FALLBACKS: Platform[] = [...THIRD_PARTIES, 'aws'];
 
 const MISSING_PARAMS: Record<string, Platform[]> = {
   cache_control: ['bedrock'],
@@ -15,7 +15,9 @@ const MISSING_PARAMS: Record<string, Platform[]> = {
   container: RESELLERS,
   mcp_servers: RESELLERS,
   inference_geo: RESELLERS,
-  fallbacks: CLOUDS,
+  fallbacks: NO_FALLBACKS,
+  // On Foundry, fast mode is a model's id.
+  speed: [...BEDROCK, 'foundry'],
   diagnostics: [...THIRD_PARTIES, 'aws'],
   output_format: ['mantle'],
   'output_config.format': ['mantle'],
@@ -32,9 +34,9 @@ const MISSING_TOOLS: [RegExp, Platform[]][] = [
 
 const MISSING_BETAS: [RegExp, Platform[]][] = [
   [/^task-budgets-/, [...THIRD_PARTIES, 'google']],
-  [/^server-side-fallback-/, CLOUDS],
+  [/^server-side-fallback-/, NO_FALLBACKS],
   [/^compact-2026-09-04/, ['bedrock']],
-  [/^inline-tools-/, CLOUDS],
+  [/^inline-tools-/, RESELLERS],
   [/^structured-outputs-/, ['mantle']],
 ];
 
@@ -52,17 +54,17 @@ export function checkPlatform(subject: Subject): void {
     const value = path.split('.').reduce<unknown>((parent, name) => asObject(parent)[name], body);
     if (value && platforms.includes(platform)) reject(`${path}: Extra inputs are not permitted`);
   }
-  body.tools?.forEach((tool, index) => {
+  for (const { tool, path } of subject.definitions) {
     if (isMissing(MISSING_TOOLS, asString(tool.type), platform)) {
-      reject(`tools.${index}: Input tag '${tool.type}' found using 'type' does not match any of the expected tags`);
+      reject(`${path}: Input tag '${tool.type}' found using 'type' does not match any of the expected tags`);
     }
     if (tool.strict && (platform === 'mantle' || onBedrock('strict'))) {
-      reject(`tools.${index}.custom.strict: Extra inputs are not permitted`);
+      reject(`${path}.custom.strict: Extra inputs are not permitted`);
     }
     if (RESELLERS.includes(platform) && asArray(tool.allowed_callers).some((caller) => caller !== 'direct')) {
-      reject(`tools.${index}.custom.allowed_callers: Extra inputs are not permitted`);
+      reject(`${path}.custom.allowed_callers: Extra inputs are not permitted`);
     }
-  });
+  }
   checkBetas(subject);
   if (platform === 'bedrock') checkTextBytes(subject);
 }

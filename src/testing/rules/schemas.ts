@@ -16,9 +16,11 @@ const KEYWORDS = new Set(
   ).split(' '),
 );
 
-export function checkSchemas({ body, model, blocks }: Subject): void {
-  const roots = (body.tools ?? []).flatMap((tool, index): [string, Json][] =>
-    tool.strict && tool.input_schema ? [[`tools.${index}.custom`, asObject(tool.input_schema)]] : [],
+export function checkSchemas({ body, model, blocks, definitions }: Subject): void {
+  // A later definition of a name replaces the earlier one.
+  const latest = new Map(definitions.map((definition) => [definition.tool.name, definition]));
+  const roots = [...latest.values()].flatMap(({ tool, path }): [string, Json][] =>
+    tool.strict && tool.input_schema ? [[`${path}.custom`, asObject(tool.input_schema)]] : [],
   );
   if (roots.length > MAX_STRICT_TOOLS) {
     reject(

@@ -1,6 +1,11 @@
 import type { Model } from '../models.js';
 import type { Served } from '../served.js';
-import type { Body, Located, Platform, Turn } from '../wire.js';
+import type { Body, Json, Located, Platform, Turn } from '../wire.js';
+
+export interface Definition {
+  tool: Json;
+  path: string;
+}
 
 /** What a rule may look at. */
 export interface Subject {
@@ -8,6 +13,8 @@ export interface Subject {
   /** Every block of every message, in order. */
   blocks: Located[];
   turns: Turn[];
+  /** Every tool's definition, in `tools` or in a system message that the model still reads. */
+  definitions: Definition[];
   model: Model;
   platform: Platform;
   betas: string[];

@@ -8,7 +8,6 @@ import {
   isServerResult,
   isToolChange,
   type Message,
-  type Platform,
   reject,
 } from '../wire.js';
 import type { Subject } from './subject.js';
@@ -18,7 +17,6 @@ const TOOLS_BETA = 'mid-conversation-tool-changes-2026-07-01';
 const INLINE_BETA = 'inline-tools-2026-09-15';
 const EFFORT_BETA = 'mid-conversation-output-config-2026-07-01';
 const EFFORTS: unknown[] = ['low', 'medium', 'high', 'xhigh', 'max'];
-const UNLISTED: Platform[] = ['aws', 'foundry'];
 const EXTRA = 'Extra inputs are not permitted';
 
 export function checkSystemMessages(subject: Subject): void {
@@ -36,11 +34,9 @@ function checkOther(message: Message, path: string): void {
 }
 
 function checkSystem(message: Message, path: string, subject: Subject): void {
-  const { model, platform, betas } = subject;
+  const { model, betas } = subject;
   const blocks = blocksOf(message.content);
-  if (model.lacks.has('systemRole') || (blocks.length && UNLISTED.includes(platform))) {
-    reject("role 'system' is not supported on this model");
-  }
+  if (model.lacks.has('systemRole')) reject("role 'system' is not supported on this model");
   if (message.output_config) checkEffort(message, `${path}.output_config`, subject);
   if (!blocks.length && !asObject(message.output_config).effort) {
     reject(`${path}: system messages must have non-empty content or an output_config`);

@@ -1,7 +1,7 @@
 import { hash } from '../hash.js';
 import type { Prompt } from '../prompt.js';
-import { type Seal, signatureOf, unseal } from '../signatures.js';
-import { asNumber, asObject, isThinking, type Json, type Located, reject } from '../wire.js';
+import { isReadable, type Seal, signatureOf, unseal } from '../signatures.js';
+import { asNumber, asObject, isSummary, isThinking, type Json, type Located, reject } from '../wire.js';
 import type { Subject } from './subject.js';
 
 const MIN_BUDGET = 1024;
@@ -60,10 +60,11 @@ export interface Thinking {
 export function checkSignatures(subject: Subject, prompt: Prompt): Thinking {
   const { body, turns, blocks } = subject;
   const model = hash(subject.model.name);
-  // The server's own compaction keeps thinking valid, whatever it replaces.
-  const binds = subject.model.bindsThinking && !prompt.compacted;
+  const summary = blocks.findLast(isSummary);
+  // A compaction that was asked for keeps the thinking of the turns that it left out valid, whatever it replaced.
+  const binds = subject.model.bindsThinking && !summary?.block.signature;
   const drops = asObject(asObject(body.thinking).block_binding).prefix_mismatch_behavior === 'drop_block';
-  // Unless the server compacted, the prompt ends with one segment for each block of the messages.
+  // The prompt ends with one segment for each block that the model reads.
   let position = prompt.segments.length - blocks.length;
   const latest = turns.findLast(({ role }) => role === 'assistant');
   const dropped: Json[] = [];
@@ -81,10 +82,12 @@ export function checkSignatures(subject: Subject, prompt: Prompt): Thinking {
       starts.add(prompt.segments[position++]?.prefix);
       if (!isThinking(block)) continue;
       const seal = verify(located, turn === latest, subject);
-      // Another model's thinking is dropped without an error.
-      if (seal?.model !== model) continue;
-      const inSequence = !earlier || (seal.previous === previous && earlier <= seal.earlier);
+      // The reply that holds a compaction answered a prompt that is now gone.
+      if (!seal || !isReadable(block, subject.model) || turn.message <= (summary?.message ?? -1)) continue;
+      const own = seal.model === model;
+      const inSequence = !own || !earlier || (seal.previous === previous && earlier <= seal.earlier);
       if (!binds || (starts.has(seal.prefix) && inSequence)) {
+        if (!own) continue;
         previous = hash(block.signature);
         earlier++;
       } else if (drops) {

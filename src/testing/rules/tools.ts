@@ -1,7 +1,21 @@
 import { referencesIn } from '../prompt.js';
-import { asArray, asObject, asString, isObject, isToolChange, type Json, reject, rejectAs } from '../wire.js';
+import {
+  asArray,
+  asObject,
+  asString,
+  type Block,
+  type Body,
+  blocksOf,
+  isObject,
+  isToolChange,
+  type Json,
+  type Located,
+  reject,
+  rejectAs,
+  sinceCompaction,
+} from '../wire.js';
 import { checkCycles } from './schemas.js';
-import type { Subject } from './subject.js';
+import type { Definition, Subject } from './subject.js';
 
 const NAME = /^[a-zA-Z0-9_-]{1,128}$/;
 const PROPERTY = /^[a-zA-Z0-9_.-]{1,64}$/;
@@ -13,14 +27,28 @@ const FIELDS = new Set(
 const UNCOUNTABLE = /^(web_search_|web_fetch_|code_execution_|tool_search_tool_|mcp_toolset)/;
 const MAX_DEFERRED = 10_000;
 
+/** A compaction block restates the changes of tools that it replaced. */
+const changesIn = (block: Block): Block[] =>
+  block.type === 'compaction' ? blocksOf(block.tool_changes) : isToolChange(block) ? [block] : [];
+
+export function definitionsOf({ tools = [] }: Body, blocks: Located[]): Definition[] {
+  const inline = sinceCompaction(blocks).flatMap(({ block, path }) =>
+    changesIn(block)
+      .map(({ tool }) => asObject(tool).definition)
+      .filter(isObject)
+      .map((tool) => ({ tool, path: `${path}.tool.definition` })),
+  );
+  return [...tools.map((tool, index) => ({ tool, path: `tools.${index}` })), ...inline];
+}
+
 export function checkTools(subject: Subject): void {
   const tools = subject.body.tools ?? [];
   const names = new Set<unknown>();
-  tools.forEach((tool, index) => {
-    checkDefinition(tool, `tools.${index}`, subject);
+  for (const { tool, path } of subject.definitions) checkDefinition(tool, path, subject);
+  for (const tool of tools) {
     if (names.has(tool.name)) reject('tools: Tool names must be unique.');
     if (tool.name !== undefined) names.add(tool.name);
-  });
+  }
   if (tools.length && tools.every((tool) => tool.defer_loading)) {
     reject('At least one tool must have defer_loading=false. All tools cannot be deferred.');
   }
@@ -86,12 +114,8 @@ function checkReferences(subject: Subject, declared: Set<unknown>): Set<unknown>
   const names = new Set(declared);
   // The tools of an MCP server are not listed in the request.
   const listed = !subject.body.tools?.some(({ type }) => type === 'mcp_toolset');
-  for (const { block, path } of subject.blocks) {
-    const { definition } = asObject(block.tool);
-    if (isToolChange(block) && isObject(definition)) {
-      checkDefinition(definition, `${path}.tool.definition`, subject);
-      names.add(definition.name);
-    }
+  for (const { block } of sinceCompaction(subject.blocks)) {
+    for (const { tool } of changesIn(block)) names.add(asObject(asObject(tool).definition).name);
     for (const name of referencesIn(block)) {
       if (listed && !names.has(name)) reject(`Tool reference '${name}' not found in available tools`);
     }
