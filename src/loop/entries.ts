@@ -59,6 +59,8 @@ interface RunFacts {
   /** Starts a task, and its clock. */
   input: {
     content: Block[];
+    /** Which of the run's own tasks this is, from 1. It lets a reader start here. */
+    task?: number;
     inputId?: string;
     /** The id of the input that this one takes the place of. */
     replaces?: string;

@@ -243,7 +243,7 @@ function reopen(thread: Thread, at: number): void {
 function beginTask(state: State, thread: Thread, entry: Entry<'input'>): void {
   if (entry.history) replace(thread, [...entry.history]);
   for (const { id } of (entry.history ?? []).flatMap(blocksOf).filter(isCall)) state.callIds.add(id);
-  if (!thread.parent) state.inputId = entry.inputId;
+  if (!thread.parent) Object.assign(state, { inputId: entry.inputId, tasks: state.tasks + 1 });
   if (entry.inputId !== undefined) state.inputIds.add(entry.inputId);
   supersede(thread);
   keepEarlier(thread);

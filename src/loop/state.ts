@@ -22,6 +22,8 @@ export interface State {
   children: Map<string, Thread>;
   /** Every call id that the run has had. They are unique across its sub-agents, so a decision needs no more. */
   callIds: Set<string>;
+  /** How many tasks the run's own agent has been given. */
+  tasks: number;
   inputIds: Set<string>;
   /** That of the root's current task. */
   inputId: string | undefined;
@@ -221,6 +223,7 @@ export function newState(): State {
     root: newThread(),
     children: new Map(),
     callIds: new Set(),
+    tasks: 0,
     inputIds: new Set(),
     inputId: undefined,
     steerIds: new Set(),

@@ -51,6 +51,8 @@ export interface ReadOptions extends OpenOptions {
    * If the run has since been deleted and begun again, give `undefined`. Default: none.
    */
   after?: string | undefined;
+  /** With `after: ''`: the reader needs only this many of the latest entries, so give at least those. Default: all. */
+  last?: number | undefined;
 }
 
 export interface ReadResult {
