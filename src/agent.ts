@@ -5,7 +5,7 @@ import type { AgentOptions, Input, ResumeOptions, RunOptions } from './options.j
 import type { FinalCall, Outcome } from './outcome.js';
 import { type Config, configure } from './run/config.js';
 import { checkAgent } from './run/family.js';
-import { Launch } from './run/launch.js';
+import { type Handle, type Host, Launch, type Target } from './run/launch.js';
 import { type SubAgentOptions, subAgentTool, type TypedSubAgentOptions } from './run/sub-agent.js';
 import type { Infer, Schema } from './tools/schema.js';
 import type { Tool } from './tools/tool.js';
@@ -82,4 +82,11 @@ const CONFIG = Symbol.for('stopwise.config');
 
 export function configOf(agent: unknown): Config | undefined {
   return isObject(agent) && CONFIG in agent ? (agent[CONFIG] as () => Config)() : undefined;
+}
+
+/** `agent.start`, for a chat or a Temporal worker. */
+export function launch(agent: unknown, target: Target, options: RunOptions | ResumeOptions, host: Host): Handle {
+  const config = configOf(agent);
+  if (!config) throw invalidOption('This needs an agent, from createAgent.');
+  return new Launch(config, target, options, host).handle();
 }

@@ -30,6 +30,8 @@ export type NoticeCode =
   | 'listener_failed'
   | 'result_withheld'
   | 'pin_dropped'
+  | 'store_failed'
+  | 'input_differs'
   | 'decision_ignored';
 
 /** Why a turn had to write what the cache should have held. Later releases may add causes. */

@@ -5,6 +5,9 @@ export type { RunEvent, StoredEvent } from './events.js';
 export { handoff } from './handoff.js';
 export type { HistoryProblem } from './history/problems.js';
 export { checkHistory, repairHistory } from './history/repair.js';
+export { followRun } from './journal/follow.js';
+export { type ListedRun, listRuns } from './journal/list.js';
+export { stopRun } from './journal/stop.js';
 export type { AgentOptions, Hooks, Limits, ResumeOptions, RunOptions, SharedBudget } from './options.js';
 export {
   type Decision,
@@ -15,11 +18,8 @@ export {
   type Usage,
   unwrap,
 } from './outcome.js';
-export { followRun } from './run/follow.js';
-export { type ListedRun, listRuns } from './run/list.js';
 export { readRun, type StoredRun } from './run/read.js';
 export { sharedBudget } from './run/shared-budget.js';
-export { stopRun } from './run/stop.js';
 export { memoryStore } from './stores/memory.js';
 export type { RunWriter, Store } from './stores/store.js';
 export { later } from './tools/later.js';

@@ -195,6 +195,11 @@ export type Input = string | readonly Block[];
 interface CallOptions<Output, Deps> {
   /** Ends the task as `aborted`, at once. Default: none. */
   signal?: AbortSignal | undefined;
+  /**
+   * How long to wait for a run that is busy, in milliseconds, before `run_busy`. The calls of one process take their
+   * turns in order of arrival. It does not count against `limits.timeMs`. Default: 0.
+   */
+  waitMs?: number | undefined;
   /** These override the agent's, for the rest of the task. */
   limits?: Limits | undefined;
   /** Takes the place of the agent's budget. It is not stored, so give it to `resume` too. Default: the agent's. */

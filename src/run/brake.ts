@@ -1,10 +1,8 @@
 // Stops a run at the next point where no write is in flight, so that no outcome is left unknown.
+
+import type { Journal } from '../journal/journal.js';
 import { hasCallsUnderWay, hasWriteInFlight } from '../loop/views.js';
 import type { Scope } from '../util/scope.js';
-import type { Journal } from './journal.js';
-
-/** On a run's handle, for a chat whose page has gone: `pause`, but only once the calls of the round have ended. */
-export const PAUSE_AFTER_CALLS = Symbol.for('stopwise.pauseAfterCalls');
 
 export class Brake {
   /** What a hook threw. The run is going to reject, so nothing more begins, and what is under way finishes. */

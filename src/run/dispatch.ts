@@ -4,9 +4,6 @@ import type { Input } from '../options.js';
 import { same } from '../util/json.js';
 import type { Screened } from './guards.js';
 
-/** The key of a `Dispatch` among the options of `start`. It is registered, since each entry point has its own copy. */
-export const DISPATCH = Symbol.for('stopwise.dispatch');
-
 export interface Dispatch {
   /** By the id of an input or a steer. */
   screenings: ReadonlyMap<string, Screening>;

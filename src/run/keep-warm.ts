@@ -2,73 +2,46 @@
 //
 // The next message may come at any moment, and to any process. So nothing is held in between, neither the run nor its
 // state. At each time that is due the run is read afresh, and it is owned only for as long as one append takes.
+
+import { Journal } from '../journal/journal.js';
+import { look } from '../journal/look.js';
+import { appendingBriefly, inTheBackgroundOf } from '../journal/own.js';
 import { RETRY_MS } from '../loop/cache/policy.js';
 import type { Entry } from '../loop/entries.js';
 import { treeOf } from '../loop/state.js';
-import type { ReadResult, RunWriter, Store } from '../stores/store.js';
-import { parse } from '../util/json.js';
+import { codeOf } from '../stores/failures.js';
+import type { Store } from '../stores/store.js';
 import { inBackground, Scope } from '../util/scope.js';
 import { nextRefreshOf, performRefresh } from './actions/refresh.js';
 import { Brake } from './brake.js';
 import type { Config } from './config.js';
 import { Feed } from './feed.js';
 import type { Settlements } from './funding.js';
-import { Journal } from './journal.js';
-import { load, wholeJournal } from './load.js';
 import { type Scratch, Session, type Shared } from './session.js';
 
 /** After any other ending, whoever stopped the task would not expect it to go on spending. */
 const KEPT_WARM: readonly unknown[] = ['completed', 'truncated', 'waiting'];
-/** How long a new task waits for an append by another process, and how often it looks. */
-const PATIENCE = { ms: 2000, everyMs: 50 };
-
-const keepers = new WeakMap<Store, Map<string, Keeper>>();
+/** How long a new task waits for another process to record a refresh. */
+export const REFRESH_WAIT_MS = 2000;
+/** How many times in a row a store may fail before the cache is left to expire. */
+const STORE_TRIES = 3;
 
 type Inherited = Pick<Shared, 'id' | 'family' | 'secrets' | 'budget'>;
 
-/** Call this as a task's process lets go of its run, which has `length` entries. */
-export function keepWarm(session: Session, { id, family, secrets, budget }: Inherited, length: number): void {
+/** Call this as a task's process lets go of its run. */
+export function keepWarm(session: Session, { id, family, secrets, budget }: Inherited, journal: Journal): void {
   const { firstAgent, thread, scratch } = session;
-  if (!firstAgent.store || !KEPT_WARM.includes(thread.task.end?.status) || !family.agents.some(keepsWarm)) return;
+  const { store, length } = journal;
+  if (!store || !KEPT_WARM.includes(thread.task.end?.status) || !family.agents.some(keepsWarm)) return;
   const next = nextIn(session);
   if (!next) return;
-  const keeper = new Keeper(firstAgent, firstAgent.store, { id, family, secrets, budget }, scratch.params, length);
-  keeper.sleepUntil(next.refresh.at);
+  new Keeper(firstAgent, store, { id, family, secrets, budget }, scratch.params, length).sleepUntil(next.refresh.at);
 }
 
 export const keepsWarm = ({ cache }: Config): boolean => typeof cache === 'object' && cache.keepWarmMs > 0;
 
-/** Ends this process's refreshes of a run. If one is under way, the promise resolves once it has been recorded. */
-const stopKeepingWarm = (store: Store, id: string): Promise<void> | undefined => keepers.get(store)?.get(id)?.stop();
-
-/** Opens a run for a task. Its owner may be another process's refresh, which lets go in a moment. */
-export async function openForTask(store: Store, id: string, agents: readonly Config[]): Promise<RunWriter> {
-  const stopping = stopKeepingWarm(store, id);
-  if (stopping) await stopping;
-  for (let waited = 0; ; waited += PATIENCE.everyMs) {
-    try {
-      return await store.open(id, { fromCheckpoint: true });
-    } catch (error) {
-      const isBusy = (error as { code?: unknown } | undefined)?.code === 'run_busy';
-      if (!isBusy || waited >= PATIENCE.ms || !agents.some(keepsWarm)) throw error;
-      if (!isIdle(await store.read(id, { fromCheckpoint: true }))) throw error;
-      await new Scope().sleep(PATIENCE.everyMs);
-    }
-  }
-}
-
 /** These entries can follow a task's end, and do not mean that anyone has taken the run up. */
-const isRemark = (line: string): boolean => /^\{"type":"(notice|refer)"/.test(line);
-
-/** A checkpoint is saved as a task ends, so one with no entry after it is of an idle run too. */
-function isIdle(stored: ReadResult | undefined): boolean {
-  const last = stored?.entries.findLast((line) => !isRemark(line));
-  if (last === undefined) return stored?.checkpoint !== undefined;
-  const entry = parse(last) as Entry | undefined;
-  return entry?.type === 'end'
-    ? entry.in === undefined
-    : entry?.type === 'refresh_request' || entry?.type === 'refresh';
-}
+const isRemark = ({ type }: Entry): boolean => type === 'notice' || type === 'refer';
 
 /** The earliest refresh of the agent, or of a sub-agent that waits with it. */
 function nextIn(root: Session) {
@@ -86,6 +59,7 @@ class Keeper {
   readonly #run: Inherited;
   readonly #params: Scratch['params'];
   readonly #scope = new Scope();
+  readonly #withdraw: () => void;
   /** How many entries the run has, unless someone else has taken it up. */
   #length: number;
   #timer: ReturnType<typeof setTimeout> | undefined;
@@ -97,26 +71,29 @@ class Keeper {
     this.#run = run;
     this.#params = params;
     this.#length = length;
-    void stopKeepingWarm(store, run.id);
-    keepers.set(store, (keepers.get(store) ?? new Map()).set(run.id, this));
+    this.#withdraw = inTheBackgroundOf(store, run.id, () => this.#stop());
   }
 
-  sleepUntil(time: number): void {
+  sleepUntil(time: number, failures = 0): void {
     this.#timer = inBackground(() => {
-      // A store that has been closed, or a run that has moved on, only means that there is nothing to keep warm.
-      this.#working = this.#refreshIfDue()
-        .catch(() => undefined)
-        .then((next) => {
-          this.#working = undefined;
-          if (next === undefined || this.#scope.reason) void this.stop();
-          else this.sleepUntil(next);
-        });
+      this.#working = this.#work(failures);
     }, time - Date.now());
   }
 
-  stop(): Promise<void> | undefined {
-    const byId = keepers.get(this.#store);
-    if (byId?.get(this.#run.id) === this) byId.delete(this.#run.id);
+  async #work(failures: number): Promise<void> {
+    let failed = 0;
+    // Any other error, such as from a run that has moved on, only means that there is nothing to keep warm.
+    const next = await this.#refreshIfDue().catch((error) => {
+      failed = failures + 1;
+      return codeOf(error) === 'store_failed' && failed < STORE_TRIES ? Date.now() + RETRY_MS : undefined;
+    });
+    this.#working = undefined;
+    if (next === undefined || this.#scope.reason) void this.#stop();
+    else this.sleepUntil(next, failed);
+  }
+
+  #stop(): Promise<void> | undefined {
+    this.#withdraw();
     clearTimeout(this.#timer);
     this.#scope.stop();
     return this.#working;
@@ -125,24 +102,24 @@ class Keeper {
   /** Does what is due, and resolves to the time of what is due next. */
   async #refreshIfDue(): Promise<number | undefined> {
     const [store, { id }, scope] = [this.#store, this.#run, this.#scope];
-    const stored = await scope.race(store.read(id, { fromCheckpoint: true }));
-    const loaded = stored && (await scope.race(load(store, id, stored)));
-    if (!stored || !loaded || loaded.length < this.#length) return undefined;
-    const added = loaded.length - this.#length;
-    if (added > stored.entries.length || !stored.entries.slice(stored.entries.length - added).every(isRemark))
-      return undefined;
+    const seen = await scope.race(look(store, id));
+    if (!seen || seen.length < this.#length) return undefined;
+    const { recent, state } = seen;
+    const added = seen.length - this.#length;
+    if (added > recent.length || !recent.slice(recent.length - added).every(isRemark)) return undefined;
 
-    const journal = new Journal(loaded, briefOwner(store, id, stored), scope.stop);
+    const journal = new Journal(id, { ...seen, store, writer: appendingBriefly(store, id, seen.length) });
+    journal.onBroken = scope.stop;
     const settlements: Settlements = new Set();
     const outlets = { journal, feed: new Feed(undefined), brake: new Brake(scope), settlements };
     const shared = {
       ...this.#run,
       ...outlets,
       deps: undefined,
-      readJournal: () => wholeJournal(store, id),
+      readJournal: () => journal.entries(),
       streamingIds: new Set<string>(),
     };
-    const root = new Session(shared, this.#agent, loaded.state.root, scope);
+    const root = new Session(shared, this.#agent, state.root, scope);
     if (this.#params) root.scratch.params = this.#params;
     const next = nextIn(root);
     if (!next || next.refresh.at > Date.now()) return next?.refresh.at;
@@ -152,24 +129,4 @@ class Keeper {
     this.#length = journal.length;
     return wasSent ? nextIn(root)?.refresh.at : Date.now() + RETRY_MS;
   }
-}
-
-/** A writer that owns the run during each append alone, and fails if anyone else has written to it since `stored`. */
-function briefOwner(store: Store, id: string, { checkpoint, entries }: ReadResult): RunWriter {
-  let length = entries.length;
-  return {
-    entries: [],
-    async append(lines, listing) {
-      const writer = await store.open(id, { fromCheckpoint: true });
-      try {
-        if (writer.checkpoint !== checkpoint || writer.entries.length !== length)
-          throw new Error('The run has moved on.');
-        await writer.append(lines, listing);
-        length += lines.length;
-      } finally {
-        await writer.close();
-      }
-    },
-    async close() {},
-  };
 }

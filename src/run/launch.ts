@@ -1,52 +1,63 @@
 // One call of `run`, `resume` or `start`: own the run, drive it, make it durable, and let it go.
 
 import type { RunEvent } from '../events.js';
+import { notFound } from '../journal/codec.js';
+import { Journal } from '../journal/journal.js';
+import { stateAfter } from '../journal/look.js';
+import { own } from '../journal/own.js';
+import { storeFailure } from '../journal/store-calls.js';
 import { notice, type StoredLimits } from '../loop/entries.js';
 import { unreportedEventOf } from '../loop/events.js';
 import { ceilingsOf } from '../loop/limits.js';
 import type { ResumeOptions, RunOptions } from '../options.js';
 import type { Ignored, Outcome } from '../outcome.js';
-import type { RunWriter } from '../stores/store.js';
+import { codeOf } from '../stores/failures.js';
+import { now } from '../util/clock.js';
 import { defined } from '../util/json.js';
 import { Scope } from '../util/scope.js';
-import { Brake, PAUSE_AFTER_CALLS } from './brake.js';
-import { notFound } from './codec.js';
+import { describe } from '../util/text.js';
+import { Brake } from './brake.js';
 import { type Config, storedLimits } from './config.js';
 import { applyDecisions, checkCallIds } from './decisions.js';
-import { DISPATCH, type Dispatch, earlierVerdict } from './dispatch.js';
+import { type Dispatch, earlierVerdict } from './dispatch.js';
 import { drive } from './driver.js';
 import { checkApprovals, checkPrices, familyOf } from './family.js';
 import { Feed } from './feed.js';
-import type { Settlements } from './funding.js';
 import { type Screened, screenInput } from './guards.js';
-import { Journal } from './journal.js';
-import { keepsWarm, keepWarm, openForTask } from './keep-warm.js';
-import { load } from './load.js';
+import { keepsWarm, keepWarm, REFRESH_WAIT_MS } from './keep-warm.js';
 import { checkFits, checkResume, contentOf, type NewTask, newTaskOf, openingFacts } from './opening.js';
 import { outcomeOf, outcomeWithoutTask } from './outcome.js';
-import { Ownership } from './ownership.js';
-import { journalReader } from './reread.js';
-import { Session } from './session.js';
+import { Session, type Shared } from './session.js';
 import { Steering } from './steering.js';
 import { Trace, typeOf } from './tracing.js';
 
-type Options = RunOptions & ResumeOptions & { [DISPATCH]?: Dispatch };
-type Target = { input: unknown } | { resume: string };
+type Options = RunOptions & ResumeOptions;
+export type Target = { input: unknown } | { resume: string };
 
 const FINISHED: readonly unknown[] = ['completed', 'truncated', 'refused'];
 const NO_STORE = 'cache.keepWarmMs needs a store, so refreshes end with the task.';
 
-/** On a run's handle, for the Temporal worker: stops as `pause` does, but records no ending. */
-export const LEAVE = Symbol.for('stopwise.leave');
+/** How long a run that has been stopped, or is out of time, still waits for its store. */
+const STORE_GRACE_MS = 10_000;
 
+/** What a chat or a Temporal worker brings to a launch. */
+export interface Host {
+  /** The run, if the host already owns it. The launch releases it, and its store takes the place of the agent's. */
+  journal?: Journal | undefined;
+  dispatch?: Dispatch | undefined;
+}
+
+/** A public `Run`, with what only a host needs. */
 export interface Handle extends AsyncIterable<RunEvent> {
   id: string;
   outcome: Promise<Outcome<unknown>>;
   steer(text: string, id?: string): Promise<boolean>;
   abort(): void;
   pause(): void;
-  [LEAVE](): void;
-  [PAUSE_AFTER_CALLS](): void;
+  /** The page that watched has gone: `pause`, but only once the calls of the round have ended. */
+  disconnect(): void;
+  /** Stops as `pause` does, but records no ending, so that another process can take the task up. */
+  handOver(): void;
 }
 
 export class Launch {
@@ -57,15 +68,19 @@ export class Launch {
   readonly #feed: Feed;
   readonly #scope = new Scope();
   readonly #brake = new Brake(this.#scope);
-  readonly #ownership = new Ownership(this.#scope);
   readonly #steering: Steering;
+  readonly #dispatch: Dispatch | undefined;
+  #owning: Promise<Journal> | undefined;
+  #giveUpAt: number | undefined;
 
-  constructor(config: Config, target: Target, options: Options) {
-    this.id = 'resume' in target ? target.resume : (options?.id ?? crypto.randomUUID());
+  constructor(config: Config, target: Target, options: Options, { journal, dispatch }: Host = {}) {
+    this.id = journal?.id ?? ('resume' in target ? target.resume : (options?.id ?? crypto.randomUUID()));
+    this.#owning = journal && Promise.resolve(journal);
+    this.#dispatch = dispatch;
     this.#config = config;
     this.#options = options;
     this.#feed = new Feed(options?.onEvent);
-    this.#steering = new Steering(options?.[DISPATCH]);
+    this.#steering = new Steering(dispatch);
     this.outcome = this.#run(target).then(
       (outcome) => {
         this.#feed.emit({ type: 'end', runId: this.id, status: outcome.status, outcome });
@@ -88,74 +103,129 @@ export class Launch {
       steer: (text, id) => this.#steering.send(text, id),
       abort: () => this.#scope.stop(),
       pause: () => this.#brake.apply('pause'),
-      [LEAVE]: () => this.#brake.apply('leave'),
-      [PAUSE_AFTER_CALLS]: () => this.#brake.pauseAfterCalls(),
+      disconnect: () => this.#brake.pauseAfterCalls(),
+      handOver: () => this.#brake.apply('leave'),
       [Symbol.asyncIterator]: () => this.#feed.read(),
     };
   }
 
   async #run(target: Target): Promise<Outcome<unknown>> {
     const [config, options] = [this.#config, this.#options];
-    const abort = (): void => this.#scope.stop();
     try {
       if ('resume' in target) checkResume(target.resume, options);
       const task = 'input' in target ? newTaskOf(config, target.input, options) : undefined;
-      const { agents } = familyOf(config);
-      const { store } = config;
-      if (!store) checkApprovals(config);
-      if (options.signal?.aborted) abort();
-      options.signal?.addEventListener('abort', abort);
-      return await this.#own(
-        store && (await this.#ownership.take(this.id, () => openForTask(store, this.id, agents))),
-        task,
-      );
+      this.#scope.stopOn(options.signal);
+      const journal = await this.#own();
+      return await (journal ? this.#perform(journal, task) : outcomeWithoutTask(this.#sessionOn(new Journal(this.id))));
     } finally {
-      options?.signal?.removeEventListener?.('abort', abort);
       this.#steering.end();
-      await this.#ownership.release();
+      await this.#release();
+      this.#scope.close();
     }
   }
 
-  async #own(writer: RunWriter | undefined, given: NewTask | undefined): Promise<Outcome<unknown>> {
-    const loaded = await this.#ownership.patiently(
-      load(this.#config.store, this.id, writer ?? { entries: [] }, given?.fact),
+  /** `undefined` if the run was aborted while it waited for another owner. */
+  async #own(): Promise<Journal | undefined> {
+    const { store, limits } = this.#config;
+    const { agents } = familyOf(this.#config);
+    if (this.#owning) return this.#owning;
+    if (!store) {
+      checkApprovals(this.#config);
+      return new Journal(this.id);
+    }
+    const { waitMs = 0 } = this.#options;
+    this.#owning = own(store, this.id, {
+      waitMs,
+      signal: waitMs > 0 ? this.#scope.signal : undefined,
+      idleWaitMs: agents.some(keepsWarm) ? REFRESH_WAIT_MS : 0,
+      answerMs: ceilingsOf(limits, storedLimits(this.#options.limits) ?? {}).timeMs + STORE_GRACE_MS,
+    });
+    return this.#patiently(this.#owning).catch((error) =>
+      waitMs > 0 && this.#scope.reason && codeOf(error) === 'run_busy' ? undefined : Promise.reject(error),
     );
-    writer?.forget?.();
-    const { state, redelivered } = loaded;
-    const journal = new Journal(loaded, writer, this.#scope.stop);
+  }
+
+  async #release(): Promise<void> {
+    // A failure to take the run has been thrown already.
+    const releasing = this.#owning?.then(
+      (journal) => journal.release(),
+      () => [],
+    );
+    if (!releasing) return;
+    for (const failure of await this.#patiently(releasing).catch((error) => [error])) this.#noteFailure(failure);
+  }
+
+  /** For a failure of the store that lost nothing of the task, which has been recorded or has been rejected. */
+  #noteFailure(failure: unknown): void {
+    const message = `The store failed once the task had stopped, and no entry was lost: ${describe((failure as Error).cause ?? failure)}`;
+    this.#feed.emit({ type: 'notice', runId: this.id, code: 'store_failed', message });
+  }
+
+  /** Waits for the store. But a store that hangs must not keep a stopped run from returning. */
+  async #patiently<T>(work: Promise<T>): Promise<T> {
+    await this.#scope.race(work).catch(() => undefined);
+    if (!this.#scope.reason) return work;
+    this.#giveUpAt ??= now() + STORE_GRACE_MS;
+    const grace = new Scope().expireIn(this.#giveUpAt - now());
+    try {
+      return await grace.race(work);
+    } catch (error) {
+      throw error === grace.reason
+        ? storeFailure(`it did not answer within ${STORE_GRACE_MS} ms of the run being stopped`)
+        : error;
+    } finally {
+      grace.close();
+    }
+  }
+
+  #sharedBy(journal: Journal): Shared {
     const family = familyOf(this.#config);
     const { deps, budget = this.#config.budget } = this.#options;
-    const settlements: Settlements = new Set();
-    const shared = {
+    return {
       id: this.id,
       journal,
       feed: this.#feed,
       brake: this.#brake,
       family,
       secrets: family.secrets,
-      readJournal: journalReader(journal, this.#config, this.id),
+      readJournal: () => journal.entries(),
       deps,
       budget,
-      settlements,
+      settlements: new Set(),
+      streamingIds: new Set(),
     };
-    const session = new Session(
-      { ...shared, streamingIds: new Set() },
-      this.#config,
-      state.root,
-      new Scope(this.#scope),
-    );
-    // An input that comes again after a later one gets the ending that its own task had, which waits no longer.
-    if (redelivered === 'superseded')
-      return outcomeOf(session, state.root.task.end?.status === 'waiting' ? 'aborted' : undefined);
+  }
+
+  #sessionOn(journal: Journal, shared = this.#sharedBy(journal)): Session {
+    return new Session(shared, this.#config, journal.state.root, new Scope(this.#scope));
+  }
+
+  async #perform(journal: Journal, given: NewTask | undefined): Promise<Outcome<unknown>> {
+    const { inputId, replaces } = given?.fact ?? {};
+    const isRepeat = inputId !== undefined && inputId === journal.state.inputId;
+    if (inputId !== undefined && !isRepeat && journal.state.inputIds.has(inputId)) {
+      const state = stateAfter(this.id, await this.#patiently(journal.entries()), inputId);
+      // This input was delivered again after a newer one. Return its old outcome, but as aborted if it was waiting:
+      // the newer input declined those calls.
+      const status = state?.root.task.end?.status === 'waiting' ? 'aborted' : undefined;
+      if (state) return outcomeOf(this.#sessionOn(new Journal(this.id, { state })), status);
+    }
+    if (replaces !== undefined && !isRepeat) await this.#patiently(journal.bookmark(replaces));
+    const shared = this.#sharedBy(journal);
+    const session = this.#sessionOn(journal, shared);
+    journal.onBroken = this.#scope.stop;
+    if (shared.family.agents.some(({ context }) => context.recall)) journal.keepInMemory();
     try {
-      return await (given && !redelivered ? this.#begin(session, journal, given) : this.#resume(session, journal));
+      return await (given && !isRepeat ? this.#begin(session, journal, given) : this.#resume(session, journal));
     } finally {
-      if (!state.root.task.end) this.#steering.end();
+      if (!session.thread.task.end) this.#steering.end();
       if (session.scope.reason) this.#scope.stop();
-      await this.#ownership.finish(journal.finish(this.id));
+      if (journal.stored) await this.#patiently(journal.flush());
       // So that `spent()` is right as soon as the outcome is known. A reservation that is never settled stays spent.
-      if (settlements.size > 0) await this.#ownership.patiently(Promise.all(settlements)).catch(() => undefined);
-      keepWarm(session, shared, journal.length);
+      const { settlements } = shared;
+      if (settlements.size > 0)
+        await this.#patiently(Promise.all(settlements)).catch((error) => this.#noteFailure(error));
+      keepWarm(session, shared, journal);
     }
   }
 
@@ -163,7 +233,7 @@ export class Launch {
     const { state, agent, log } = session;
     checkFits(state, given.fact);
     this.#checkPrices(given.fact.limits);
-    const earlier = earlierVerdict(this.#options[DISPATCH], given.fact.inputId, state.root, given.given);
+    const earlier = earlierVerdict(this.#dispatch, given.fact.inputId, state.root, given.given);
     const task = earlier || agent.hooks.beforeInput ? await this.#screen(session, given, earlier) : given;
     if ('status' in task) return task;
     const notices =
@@ -177,7 +247,7 @@ export class Launch {
     let { fact } = task;
     const { history } = fact;
     const { timeMs } = ceilingsOf(this.#config.limits, fact.limits ?? {});
-    const since = Date.now();
+    const since = now();
     scope.expireIn(timeMs);
     const screened =
       earlier ??
@@ -185,7 +255,7 @@ export class Launch {
         scope.reason ? undefined : Promise.reject(error),
       ));
     scope.expireIn(Infinity);
-    if (timeMs < Infinity) fact = { ...fact, screeningMs: Math.max(0, Date.now() - since) };
+    if (timeMs < Infinity) fact = { ...fact, screeningMs: now() - since };
     if (!screened) return outcomeWithoutTask(session, undefined, history);
     if (screened.rejected !== undefined) {
       const rejection = { reason: screened.rejected, ...defined({ inputId: fact.inputId }) };
@@ -220,7 +290,7 @@ export class Launch {
       this.#checkPrices({ ...thread.task.brief.limits, ...limits });
       outcome = await this.#drive(session, journal, () => {
         log.record({ type: 'open', ...defined({ limits }) });
-        if (this.#options[DISPATCH]?.staysStopped) this.#stop(session);
+        if (this.#dispatch?.staysStopped) this.#stop(session);
         return decisions && decide();
       });
     }
@@ -238,7 +308,7 @@ export class Launch {
         if (unreported) session.log.emit(unreported);
         await open();
         this.#brake.attach(journal);
-        this.#config.store?.onStop?.(this.id, () => this.#stop(session));
+        journal.onStop(() => this.#stop(session));
         this.#steering.begin(session, journal);
       },
       this.#steering,

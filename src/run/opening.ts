@@ -11,7 +11,17 @@ import { unhandledVerdict } from '../loop/task.js';
 import type { Input, ResumeOptions, RunOptions } from '../options.js';
 import { type Block, textBlock } from '../util/api.js';
 import { adopt, copy, defined, type Json } from '../util/json.js';
-import { aFunction, aName, anArray, anObject, anything, aSignal, check, type Rules } from '../util/rules.js';
+import {
+  aFunction,
+  aName,
+  anArray,
+  anObject,
+  anything,
+  aSignal,
+  check,
+  type Rules,
+  zeroOrMore,
+} from '../util/rules.js';
 import { describe, isBlank } from '../util/text.js';
 import { type Config, storedLimits } from './config.js';
 import { checkDecision } from './decisions.js';
@@ -19,6 +29,7 @@ import { aBudget } from './shared-budget.js';
 
 const CALL: Rules<RunOptions | ResumeOptions> = {
   signal: aSignal,
+  waitMs: zeroOrMore,
   limits: anObject,
   budget: aBudget,
   deps: anything,

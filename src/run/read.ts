@@ -1,5 +1,7 @@
 import type { ErrorCode } from '../errors.js';
 import type { StoredEvent } from '../events.js';
+import { decode, notFound, replay } from '../journal/codec.js';
+import { look } from '../journal/look.js';
 import type { Entry } from '../loop/entries.js';
 import { eventsOf, sourceOf } from '../loop/events.js';
 import { takingEffect } from '../loop/rejections/trial.js';
@@ -18,8 +20,6 @@ import {
   textOf,
 } from '../util/api.js';
 import { defined, type Json } from '../util/json.js';
-import { decode, notFound, replay } from './codec.js';
-import { peek } from './peek.js';
 
 /** What the model was given, from `at` until the next setup of the same agent. */
 export interface StoredSetup {
@@ -95,7 +95,7 @@ export async function readRun(
 
 /** As `readRun`, but from the run's checkpoint, and so as quick for an old chat as for a new one. */
 export async function peekRun(store: Store, id: string): Promise<RunState | undefined> {
-  const run = await peek(store, id);
+  const run = await look(store, id);
   return run && viewOf(id, run.state, run.owner);
 }
 

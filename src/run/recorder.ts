@@ -1,5 +1,6 @@
 // The way into the journal and the feed, for one thread. Every entry passes through here.
 import type { RunEvent } from '../events.js';
+import type { Journal } from '../journal/journal.js';
 import type { Entry, Fact } from '../loop/entries.js';
 import { type Bare, liveEventsOf, type Source, sourceOf } from '../loop/events.js';
 import type { Thread } from '../loop/state.js';
@@ -8,7 +9,6 @@ import { copy } from '../util/json.js';
 import type { Scope } from '../util/scope.js';
 import { redactAll } from '../util/secrets.js';
 import type { Feed } from './feed.js';
-import type { Journal } from './journal.js';
 import type { Trace } from './tracing.js';
 
 export interface Outlets {

@@ -1,4 +1,7 @@
 // One agent at work in one process. No action takes all of a session: each picks the parts that it needs.
+
+import type { Journal } from '../journal/journal.js';
+import type { Entry } from '../loop/entries.js';
 import type { Plan } from '../loop/plan.js';
 import type { State, Thread } from '../loop/state.js';
 import type { SharedBudget } from '../options.js';
@@ -8,7 +11,6 @@ import type { Brake } from './brake.js';
 import type { Config } from './config.js';
 import { agentAt, type Family, subAgentOf } from './family.js';
 import { Funding, type Settlements, type Source } from './funding.js';
-import type { Journal } from './journal.js';
 import { Planner } from './planner.js';
 import { type Outlets, Recorder } from './recorder.js';
 import type { Trace } from './tracing.js';
@@ -25,7 +27,7 @@ export interface Shared extends Outlets {
   /** The ids of calls in replies that are still streaming. */
   streamingIds: Set<string>;
   /** Every entry so far, for `context.recall`. */
-  readJournal(): Promise<readonly string[]>;
+  readJournal(): Promise<Entry[]>;
 }
 
 /** What this process knows of the latest turn, and cannot store. */

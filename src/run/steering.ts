@@ -1,11 +1,11 @@
 // Takes steers from a run's handle to its journal, in the order that they were sent.
 import { invalidOption } from '../errors.js';
+import type { Journal } from '../journal/journal.js';
 import { textOf } from '../util/api.js';
 import { defined } from '../util/json.js';
 import { isBlank } from '../util/text.js';
 import { type Dispatch, earlierVerdict } from './dispatch.js';
 import { screenInput } from './guards.js';
-import type { Journal } from './journal.js';
 import type { Session } from './session.js';
 
 type Needs = Pick<Session, 'state' | 'thread' | 'agents' | 'user' | 'scope' | 'log'>;

@@ -1,18 +1,18 @@
 // The one activity. It owns the run, gives the agent one command, and passes on the mail until the task stops.
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@temporalio/activity';
+import { launch } from '../agent.js';
 import { type ErrorCode, StopwiseError } from '../errors.js';
 import type { RunEvent } from '../events.js';
+import type { Journal } from '../journal/journal.js';
+import { own } from '../journal/own.js';
 import type { State } from '../loop/state.js';
-import type { Input, SharedBudget } from '../options.js';
+import type { SharedBudget } from '../options.js';
 import type { Ignored } from '../outcome.js';
-import { DISPATCH, type Dispatch } from '../run/dispatch.js';
-import { peek } from '../run/peek.js';
+import type { Dispatch } from '../run/dispatch.js';
 import { readRun } from '../run/read.js';
 import { codeOf } from '../stores/failures.js';
-import { withOpenWriter } from '../stores/snapshot.js';
-import type { RunWriter, Store } from '../stores/store.js';
-import type { Json } from '../util/json.js';
+import type { Store } from '../stores/store.js';
+import { isObject, type Json } from '../util/json.js';
 import { clip, describe } from '../util/text.js';
 import { Courier } from './courier.js';
 import { Halt } from './halt.js';
@@ -37,7 +37,8 @@ export interface Setup<Output = unknown, Deps = unknown> extends Shared<Output, 
 }
 
 const HEARTBEAT_MS = 1000;
-const BUSY_MS = 500;
+/** After this long the attempt fails with `run_busy`, which Temporal shows, and tries again. */
+const LEASE_WAIT_MS = 60_000;
 const MOVED: StepResult = { status: 'moved', steered: 0 };
 
 /** Another attempt, or a newer worker, can get past these. */
@@ -50,46 +51,34 @@ export async function performStep(setup: Setup, context: Context, step: Step): P
   const done = new AbortController();
   // A cancel of the run comes as mail. This is a worker that is stopping, or an attempt that Temporal has given up on.
   context.cancelled.catch(() => done.signal.aborted || handover.begin(setup.drainMs));
-  let writer: RunWriter | undefined;
+  let journal: Journal | undefined;
   try {
-    writer = await own(setup.store, step.id, handover.signal);
-    if (!writer) return MOVED;
-    return await drive(setup, context, step, handover.guard(step.id, writer), handover, done.signal);
+    // The last owner's lease may not have ended yet. To wait here is quicker and quieter than to fail and be retried.
+    journal = await own(setup.store, step.id, { waitMs: LEASE_WAIT_MS, signal: handover.signal });
+    return await drive(setup, context, step, journal, handover, done.signal);
   } catch (error) {
+    if (codeOf(error) === 'run_busy' && handover.signal.aborted) return MOVED;
     if (codeOf(error) === 'journal_damaged') return failure(error, 0);
     throw error;
   } finally {
     done.abort();
     handover.end();
-    await writer?.close().catch(() => undefined);
+    for (const { message } of (await journal?.release()) ?? []) context.log.warn(message);
     clearInterval(heartbeat);
   }
-}
-
-/** The last owner's lease may not have ended yet. To wait here is quicker and quieter than to fail and be retried. */
-async function own(store: Store, id: string, gone: AbortSignal): Promise<RunWriter | undefined> {
-  while (!gone.aborted) {
-    try {
-      return await store.open(id, { fromCheckpoint: true });
-    } catch (error) {
-      if (codeOf(error) !== 'run_busy') throw error;
-      await sleep(BUSY_MS);
-    }
-  }
-  return undefined;
 }
 
 async function drive(
   setup: Setup,
   context: Context,
   step: Step,
-  writer: RunWriter,
+  journal: Journal,
   handover: Handover,
   done: AbortSignal,
 ): Promise<StepResult> {
   const { agent, store, onEvent } = setup;
   const { id, command } = step;
-  const stored = await peek(store, id);
+  const stored = journal.state.header && journal;
   const isRetry = context.info.attempt > 1 || command.begun === true;
   const plan = planFor(id, command, stored, isRetry);
   if ('ended' in plan) return { status: plan.ended, steered: command.type === 'steer' ? 1 : 0 };
@@ -123,13 +112,17 @@ async function drive(
     return event.type === 'end' && handover.hasMoved(event.status) ? undefined : onEvent?.(event);
   }
   const dispatch: Dispatch = { screenings: courier.screenings, staysStopped: plan.staysStopped ?? false };
-  const options = { ...plan.options, ...supplies, signal: halt.signal, onEvent: watch, [DISPATCH]: dispatch };
+  const options = { ...plan.options, ...supplies, signal: halt.signal, onEvent: watch };
 
   try {
-    const run = agent.with({ store: withOpenWriter(store, writer) }).start(plan.target as Input, options);
-    handover.follow(run);
+    const run = launch(
+      agent,
+      isObject(plan.target) && 'resume' in plan.target ? plan.target : { input: plan.target },
+      options,
+      { journal, dispatch },
+    );
+    handover.follow(run, journal);
     halt.follow(run);
-    gone.then(run.abort);
     if (!halt.wanted) courier.deliverTo(run);
     const { status, ignored } = await run.outcome;
     if (handover.hasMoved(status)) return { ...MOVED, steered: await courier.count() };

@@ -3,15 +3,15 @@ import type { Client } from '@temporalio/client';
 import { configOf } from '../agent.js';
 import { invalidOption, StopwiseError } from '../errors.js';
 import type { StoredEvent } from '../events.js';
+import { notFound } from '../journal/codec.js';
+import type { FollowOptions } from '../journal/follow.js';
+import { look } from '../journal/look.js';
 import { isStopped } from '../loop/standing.js';
 import type { Input, ResumeOptions, RunOptions, SharedBudget } from '../options.js';
 import type { Decision, FinalCall, Outcome } from '../outcome.js';
-import { notFound } from '../run/codec.js';
 import type { Config } from '../run/config.js';
 import { checkCallIds } from '../run/decisions.js';
-import type { FollowOptions } from '../run/follow.js';
-import { contentOf } from '../run/opening.js';
-import { peek } from '../run/peek.js';
+import { checkResume, contentOf, newTaskOf } from '../run/opening.js';
 import { peekRun, type StoredRun } from '../run/read.js';
 import { aBudget } from '../run/shared-budget.js';
 import { quote } from '../stores/failures.js';
@@ -25,7 +25,7 @@ import { checkShared, type Shared } from './options.js';
 import { packBudget, packDecisions, unpackBudget } from './packing.js';
 import { bytesOf, type Command, MAX_BYTES, type Receipt, type SentBudget, SIGNAL, WORKFLOW } from './protocol.js';
 import { screener } from './screening.js';
-import { checkArguments, rejectedOutcome, storedOutcome, storedRejection } from './stored.js';
+import { rejectedOutcome, storedOutcome, storedRejection } from './stored.js';
 
 export interface TemporalClientOptions<Output = unknown, Deps = unknown, Final = FinalCall>
   extends Shared<Output, Deps, Final> {
@@ -81,8 +81,7 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
   if (typeof client?.workflow?.signalWithStart !== 'function') {
     throw invalidOption('temporalClient needs a client, such as new Client({ connection }) from @temporalio/client.');
   }
-  const agent = options.agent as Shared<unknown, unknown>['agent'];
-  const config = configOf(agent) as Config;
+  const config = configOf(options.agent) as Config;
   const screen = screener(config, store, options.deps);
 
   function workflowOf(id: string): string {
@@ -184,8 +183,8 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
     async start(input, options = {}) {
       if (isObject(input) && 'resume' in input)
         throw invalidOption('The input must be text, or content blocks. To carry a task on, use resume(id).');
-      await checkArguments(agent, input, options);
-      const local = ['signal', 'deps', 'onEvent'].find((name) => name in options);
+      newTaskOf(config, input, options);
+      const local = ['signal', 'deps', 'onEvent', 'waitMs'].find((name) => name in options);
       if (local)
         throw invalidOption(`${local} cannot travel to a worker. Use cancel(), or temporalWorker's deps and onEvent.`);
       const { id = crypto.randomUUID(), inputId = crypto.randomUUID(), replaces, metadata, history, limits } = options;
@@ -209,8 +208,8 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
     },
     async decide(id, decisions, options = {}) {
       check(options, { budget: aBudget }, 'decide()');
-      await checkArguments(agent, { resume: id }, { decisions: decisions ?? null });
-      const run = await peek(store, id);
+      checkResume(id, { decisions: decisions ?? null });
+      const run = await look(store, id);
       if (!run) throw notFound(id);
       checkCallIds(run.state, decisions);
       await send(id, { type: 'decide', decisions: packDecisions(decisions), budget: named(options.budget) });
@@ -221,9 +220,9 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
         throw invalidOption('resume() takes no decisions over Temporal. Use decide(id, decisions).');
       check(options, { limits: anObject, budget: aBudget }, 'resume()');
       const { limits } = options;
-      await checkArguments(agent, { resume: id }, { limits });
+      checkResume(id, { limits });
       await status(id);
-      const run = await peek(store, id);
+      const run = await look(store, id);
       const stoppedAt = run && isStopped(run.state, run.owner) ? run.state.updatedAt : undefined;
       await send(id, { type: 'resume', limits, budget: named(options.budget), stoppedAt });
     },

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { StoredEvent } from '../events.js';
-import { notFound } from '../run/codec.js';
-import { Follower, POLL_MS } from '../run/follow.js';
+import { notFound } from '../journal/codec.js';
+import { Follower, POLL_MS } from '../journal/follow.js';
 import type { Store } from '../stores/store.js';
 
 /**

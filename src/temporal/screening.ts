@@ -1,11 +1,12 @@
 // Temporal stores every request in a workflow's history. So that `beforeInput` still sees an input before anything
 // stores it, the client runs that guard, and sends the worker what it let through.
+
+import { look } from '../journal/look.js';
 import type { Input } from '../options.js';
 import type { Config } from '../run/config.js';
 import type { Screening } from '../run/dispatch.js';
 import { agentAt, familyOf } from '../run/family.js';
 import { screenInput } from '../run/guards.js';
-import { peek } from '../run/peek.js';
 import type { Store } from '../stores/store.js';
 
 /** Sent in the place of an input that was rejected. The worker records the rejection, and never reads this. */
@@ -21,7 +22,7 @@ export function screener(first: Config, store: Store, makeDeps: ((runId: string)
   let warned = false;
   return async (runId, input) => {
     if (!familyOf(first).agents.some(({ hooks }) => hooks.beforeInput)) return { input };
-    const handoffs = (await peek(store, runId))?.state.root.handoffs ?? [];
+    const handoffs = (await look(store, runId))?.state.root.handoffs ?? [];
     const agent = agentAt(first, handoffs);
     if (!agent.hooks.beforeInput) return { input };
 

@@ -1,13 +1,11 @@
 // Takes ownership of a chat's run before deciding what to do with it. If the run were read first, two requests that
 // arrive together could both find it free, and the slower one would fail after its response had begun.
-import type { Agent, Run } from '../agent.js';
+import { type Agent, launch, type Run } from '../agent.js';
+import { own } from '../journal/own.js';
 import type { Input, RunOptions } from '../options.js';
 import type { Decision } from '../outcome.js';
-import { load } from '../run/load.js';
 import type { StoredRun } from '../run/read.js';
 import { codeOf } from '../stores/failures.js';
-import { storeOf, withOpenWriter } from '../stores/snapshot.js';
-import type { RunWriter, Store } from '../stores/store.js';
 import type { ChatOptions } from './options.js';
 import { isRemote, type RemoteAgent, RemoteClaim, type RemoteTask } from './remote.js';
 import { readChat } from './tasks.js';
@@ -41,35 +39,27 @@ export async function claim({ agent, id, options }: Chat, waits = BUSY_WAITS_MS)
     return whenFree(waits, async () => ((await remote.isBusy()) ? undefined : remote));
   }
   const { store, deps, limits, budget, onEvent } = options;
-  const writer = await whenFree(waits, () => openIfFree(store, id));
-  if (!writer) return undefined;
+  const waitMs = waits.reduce((sum, ms) => sum + ms, 0);
+  const journal = await own(store, id, { waitMs }).catch((error) =>
+    codeOf(error) === 'run_busy' ? undefined : Promise.reject(error),
+  );
+  if (!journal) return undefined;
   const shared = { deps, limits, budget, onEvent };
-  const owner = (): Agent<unknown> => agent.with({ store: withOpenWriter(store, writer) });
-  // A failure to close loses nothing, and ownership lapses by itself.
-  const close = (): Promise<void> => writer.close().catch(() => {});
   let handedOver = false;
   function handOver(run: Run<unknown>): Run<unknown> {
     handedOver = true;
-    // A run closes the writer itself, unless it fails before it has opened the store.
-    run.outcome.catch(close);
     return run;
   }
   return {
-    read: () => readChat(storeOf(writer, writer.checkpoint === undefined ? undefined : store), id),
+    read: () => readChat({ ...store, read: (id) => store.read(id).then((run) => run && { ...run, held: false }) }, id),
     async inputIds() {
-      const { state } = await load(store, id, writer);
+      const { state } = journal;
       return state.root.task.brief.input.length > 0 ? [...state.inputIds] : undefined;
     },
-    start: (input, more) => handOver(owner().start(input, { id, ...shared, ...more })),
-    resume: (decisions) => handOver(owner().start({ resume: id }, { decisions, ...shared })),
-    release: async () => (handedOver ? undefined : close()),
+    start: (input, more) => handOver(launch(agent, { input }, { ...shared, ...more }, { journal })),
+    resume: (decisions) => handOver(launch(agent, { resume: id }, { decisions, ...shared }, { journal })),
+    release: async () => void (handedOver || (await journal.release())),
   };
-}
-
-function openIfFree(store: Store, id: string): Promise<RunWriter | undefined> {
-  return store
-    .open(id, { fromCheckpoint: true })
-    .catch((error) => (codeOf(error) === 'run_busy' ? undefined : Promise.reject(error)));
 }
 
 /** `take` gives `undefined` while the run is busy. */

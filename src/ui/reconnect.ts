@@ -1,7 +1,7 @@
 // A page that has loaded, and asks for the answer that is under way.
 import { StopwiseError } from '../errors.js';
 import type { StoredEvent } from '../events.js';
-import { followRun } from '../run/follow.js';
+import { followRun } from '../journal/follow.js';
 import { peekRun, type StoredRun } from '../run/read.js';
 import { type Chat, claim } from './claim.js';
 import { earlierEndings } from './endings.js';

@@ -1,7 +1,6 @@
 // Records the calls that `canApprove` kept from a page, so that `uiMessages` can show them as that page did.
 import type { StoredEvent } from '../events.js';
-import { Journal } from '../run/journal.js';
-import { load } from '../run/load.js';
+import { ownBriefly } from '../journal/own.js';
 import { codeOf } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
 import type { WaitingCall } from './options.js';
@@ -23,18 +22,10 @@ export async function recordReferrals(
     call.referred && call.reason !== 'unknown_outcome' && !wasReferred(events, call) ? call : [],
   );
   if (calls.length === 0) return;
-  const writer = await store.open(id, { fromCheckpoint: true }).catch((error) => {
+  const facts = calls.map(({ callId, reason }) => ({ type: 'refer' as const, call: callId, reason }));
+  // The chat may have been deleted meanwhile.
+  await ownBriefly(store, id, (journal) => journal.state.header && journal.record(...facts)).catch((error) => {
     // Whoever has the run already is deciding these calls, or declining them with a new message.
     if (codeOf(error) !== 'run_busy') throw error;
   });
-  if (!writer) return;
-  try {
-    const journal = new Journal(await load(store, id, writer), writer, () => {});
-    // The chat may have been deleted meanwhile.
-    if (!journal.state.header) return;
-    for (const { callId, reason } of calls) journal.add({ type: 'refer', call: callId, reason, at: Date.now() });
-    await journal.flush();
-  } finally {
-    await writer.close();
-  }
 }

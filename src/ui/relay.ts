@@ -2,7 +2,7 @@
 import type { Run } from '../agent.js';
 import type { StoredEvent } from '../events.js';
 import type { Outcome } from '../outcome.js';
-import { PAUSE_AFTER_CALLS } from '../run/brake.js';
+import type { Handle } from '../run/launch.js';
 import type { Chat } from './claim.js';
 import { errorText, type UIOptions } from './options.js';
 import { recordReferrals } from './referrals.js';
@@ -51,8 +51,11 @@ export async function relayChat(
   await recordReferrals(options.store, id, waiting, events).catch((error) => errorText(options, error));
 }
 
-function disconnect(run: Run<unknown> & { [PAUSE_AFTER_CALLS]?(): void }, { onDisconnect = 'pause' }: UIOptions): void {
+function disconnect(
+  run: Run<unknown> & Partial<Pick<Handle, 'disconnect'>>,
+  { onDisconnect = 'pause' }: UIOptions,
+): void {
   if (onDisconnect === 'abort') run.abort();
   // Someone who closes a tab has not asked to stop, so the calls of a round that has begun all finish.
-  else if (onDisconnect === 'pause') (run[PAUSE_AFTER_CALLS] ?? run.abort).call(run);
+  else if (onDisconnect === 'pause') (run.disconnect ?? run.abort).call(run);
 }

@@ -1,9 +1,9 @@
 // A chat whose tasks run on Temporal's workers. This process sends the requests, and follows the journal for the page.
 import { invalidOption } from '../errors.js';
 import type { StoredEvent } from '../events.js';
+import { look } from '../journal/look.js';
 import type { Input, ResumeOptions, RunOptions } from '../options.js';
 import type { Decision, Outcome } from '../outcome.js';
-import { peek } from '../run/peek.js';
 import type { StoredRun } from '../run/read.js';
 import { codeOf } from '../stores/failures.js';
 import { isObject } from '../util/json.js';
@@ -71,7 +71,7 @@ export class RemoteClaim {
   }
 
   async inputIds(): Promise<string[] | undefined> {
-    const run = await peek(this.#options.store, this.#id);
+    const run = await look(this.#options.store, this.#id);
     return run?.state.root.task.brief.input.length ? [...run.state.inputIds] : undefined;
   }
 

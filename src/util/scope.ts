@@ -1,3 +1,5 @@
+import { now } from './clock.js';
+
 /** Why a scope stopped. Tools see it as their signal's `reason`, under the names that the platform uses. */
 export class Interrupt extends Error {
   readonly kind: 'aborted' | 'timeout';
@@ -25,6 +27,8 @@ export class Scope {
   #controller: AbortController | undefined;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #deadline = Infinity;
+  /** The scopes that stop on the same signal. */
+  #siblings: Followers | undefined;
 
   constructor(parent?: Scope) {
     this.#parent = parent;
@@ -42,7 +46,7 @@ export class Scope {
 
   /** Milliseconds to this scope's own deadline. */
   get remainingMs(): number {
-    return this.#deadline - Date.now();
+    return this.#deadline - now();
   }
 
   readonly stop = (reason: Error = new Interrupt('aborted', this)): void => {
@@ -53,10 +57,17 @@ export class Scope {
     this.#controller?.abort(reason);
   };
 
+  /** Stops the scope when `signal` aborts, until the scope is closed. */
+  stopOn(signal: AbortSignal | undefined): this {
+    if (signal?.aborted) this.stop();
+    else if (signal && !this.reason) this.#siblings = followersOf(signal).add(this);
+    return this;
+  }
+
   /** Sets the deadline, in place of any earlier one. */
   expireIn(ms: number): this {
     clearTimeout(this.#timer);
-    this.#deadline = Date.now() + ms;
+    this.#deadline = now() + ms;
     if (ms < MAX_DELAY_MS && !this.reason) this.#timer = setTimeout(() => this.#expire(), ms);
     return this;
   }
@@ -101,15 +112,47 @@ export class Scope {
     }
   }
 
-  /** Lets go of the timer and the parent, without stopping anything. */
+  /** Lets go of the timer, the signal and the parent, without stopping anything. */
   close(): void {
     clearTimeout(this.#timer);
+    this.#siblings?.delete(this);
     if (this.#parent) this.#parent.#watchers.delete(this.stop);
   }
 
   #expire(): void {
     this.stop(new Interrupt('timeout', this));
   }
+}
+
+/** The scopes that one signal stops. They share a listener, since Node takes more than ten for a leak. */
+class Followers {
+  readonly #signal: AbortSignal;
+  readonly #scopes = new Set<Scope>();
+
+  constructor(signal: AbortSignal) {
+    this.#signal = signal;
+  }
+
+  readonly #stopAll = (): void => {
+    for (const scope of this.#scopes) scope.stop();
+  };
+
+  add(scope: Scope): this {
+    if (this.#scopes.size === 0) this.#signal.addEventListener('abort', this.#stopAll);
+    this.#scopes.add(scope);
+    return this;
+  }
+
+  delete(scope: Scope): void {
+    if (this.#scopes.delete(scope) && this.#scopes.size === 0) this.#signal.removeEventListener('abort', this.#stopAll);
+  }
+}
+
+const followers = new WeakMap<AbortSignal, Followers>();
+
+function followersOf(signal: AbortSignal): Followers {
+  if (!followers.has(signal)) followers.set(signal, new Followers(signal));
+  return followers.get(signal) as Followers;
 }
 
 /** A timer that does not keep the process alive. Outside Node a timer is a number, and keeps nothing alive. */

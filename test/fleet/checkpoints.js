@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
-import { checkpointEncoder } from '../../src/run/checkpoint.js';
-import { load } from '../../src/run/load.js';
+import { checkpointEncoder } from '../../src/journal/checkpoint.js';
+import { load } from '../../src/journal/look.js';
 
 /** As an input's metadata, this makes the journal long enough for its task to leave a checkpoint. */
 export const PADDING = '.'.repeat(256_000);

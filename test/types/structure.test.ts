@@ -21,6 +21,7 @@ test('imports between folders run one way', () => {
     'context',
     'claude',
     'loop',
+    'journal',
     'run',
     'testing',
     'mcp',

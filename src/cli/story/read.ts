@@ -1,5 +1,6 @@
 // Reads a story from a journal. Most of it is in the events that `readRun` gives. The entries add what no event holds.
 import { readRun, type Store, type StoredEvent, type StoredRun, type Usage } from '../../index.js';
+import { decode, replay } from '../../journal/codec.js';
 import type { Entry } from '../../loop/entries.js';
 import { eventsOf } from '../../loop/events.js';
 import { takingEffect } from '../../loop/rejections/trial.js';
@@ -7,7 +8,6 @@ import { withoutTools } from '../../loop/setup-fold.js';
 import { type Thread as CoreThread, newState, openCalls, treeOf } from '../../loop/state.js';
 import type { Task } from '../../loop/task.js';
 import { usageOf } from '../../loop/views.js';
-import { decode, replay } from '../../run/codec.js';
 import { textOf } from '../../util/api.js';
 import { applyToCall, calibrateSizes, interrupt, newCall, noteServerCalls } from './calls.js';
 import { reachedBy } from './limits.js';

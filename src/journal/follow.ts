@@ -5,8 +5,8 @@ import type { Store } from '../stores/store.js';
 import { aSignal, check, type Rules } from '../util/rules.js';
 import { Scope } from '../util/scope.js';
 import { decode, notFound, replay } from './codec.js';
-import { untilOpened } from './ownership.js';
-import { checkStore, STARTING } from './peek.js';
+import { STARTING, untilOpened } from './own.js';
+import { checkStore, read } from './store-calls.js';
 
 export interface FollowOptions {
   /** Ends the iteration, without an error. The run goes on. Default: none. */
@@ -23,11 +23,8 @@ export const POLL_MS = 100;
 export async function* followRun(store: Store, id: string, options: FollowOptions = {}): AsyncIterable<StoredEvent> {
   checkStore(store, 'followRun');
   check(options, RULES, 'followRun()');
-  const { signal } = options;
-  const scope = new Scope();
-  const stop = (): void => scope.stop();
-  if (signal?.aborted) return;
-  signal?.addEventListener('abort', stop);
+  const scope = new Scope().stopOn(options.signal);
+  if (scope.reason) return;
   try {
     for await (const event of follow(new Follower(store, id), scope)) {
       scope.check();
@@ -36,7 +33,7 @@ export async function* followRun(store: Store, id: string, options: FollowOption
   } catch (error) {
     if (error !== scope.reason) throw error;
   } finally {
-    signal?.removeEventListener('abort', stop);
+    scope.close();
   }
 }
 
@@ -73,7 +70,7 @@ export class Follower {
   async next(): Promise<{ events: StoredEvent[]; held: boolean } | undefined> {
     const { id } = this;
     const seen = this.#length;
-    let stored = await this.#store.read(id, { after: this.#cursor });
+    let stored = await read(this.#store, id, { after: this.#cursor });
     if (!stored) return undefined;
     // A store that has no cursors gives every entry each time.
     let entries = decode(id, stored.cursor === undefined ? stored.entries.slice(seen) : stored.entries, seen);
@@ -81,7 +78,7 @@ export class Follower {
 
     // An input that replaces another needs the conversation as it was then, which only a replay from the start keeps.
     if (seen > 0 && entries.some((entry) => entry.type === 'input' && entry.replaces !== undefined)) {
-      stored = await this.#store.read(id, { after: '' });
+      stored = await read(this.#store, id, { after: '' });
       if (!stored) return undefined;
       [this.#state, entries, skipped] = [newState(), decode(id, stored.entries), 0];
     }

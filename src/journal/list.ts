@@ -1,11 +1,11 @@
 import { listedAs, listingOf, type RunStatus, statusOf } from '../loop/standing.js';
 import type { Usage } from '../outcome.js';
 import { codeOf } from '../stores/failures.js';
-import { scan } from '../stores/scan.js';
 import type { FoundRun, Store } from '../stores/store.js';
 import { adopt, defined, isObject, type Json, same } from '../util/json.js';
 import { anObject, check, oneOf, type Rule, type Rules, whole } from '../util/rules.js';
-import { checkStore, peek } from './peek.js';
+import { look } from './look.js';
+import { checkStore, find } from './store-calls.js';
 
 export interface ListOptions {
   /** The status of the latest task, or any of several. Default: any. */
@@ -53,8 +53,7 @@ export async function* listRuns(store: Store, options: ListOptions = {}): AsyncI
 
   const statuses = wanted && [...new Set(wanted.flatMap(listedAs))];
   const rebuild = (id: string): Promise<FoundRun | undefined> => fromJournal(store, id);
-  const found = store.find?.({ statuses, metadata, updatedBefore }, rebuild) ?? (await scan(store.list(), rebuild));
-  for await (const run of found) {
+  for await (const run of find(store, { statuses, metadata, updatedBefore }, rebuild)) {
     const status = statusOf(run.status, run);
     if (wanted && !wanted.includes(status)) continue;
     if (run.updatedAt >= (updatedBefore ?? Infinity) || !contains(run.metadata, metadata ?? {})) continue;
@@ -64,7 +63,7 @@ export async function* listRuns(store: Store, options: ListOptions = {}): AsyncI
 }
 
 async function fromJournal(store: Store, id: string): Promise<FoundRun | undefined> {
-  const run = await peek(store, id).catch((error) => {
+  const run = await look(store, id).catch((error) => {
     // One run that cannot be read must not hide the others.
     if (codeOf(error) !== 'journal_damaged' && codeOf(error) !== 'journal_too_new') throw error;
   });

@@ -1,4 +1,4 @@
-// From a store's strings back to entries and state.
+// Between entries and a store's strings, and from entries back to state.
 import { StopwiseError } from '../errors.js';
 import { type Entry, FORMAT } from '../loop/entries.js';
 import { type Replay, replayer } from '../loop/replay.js';
@@ -18,6 +18,8 @@ function damaged(id: string, index: number, why: string): StopwiseError {
   const message = `Entry ${index + 1} of run ${named(id)} is damaged: ${why}. Nothing was changed. Restore the run from a backup, or delete it.`;
   return new StopwiseError('journal_damaged', message);
 }
+
+export const encode = (entry: Entry): string => JSON.stringify(entry);
 
 /** `skipped` is how many of the run's entries come before these. */
 export function decode(id: string, lines: readonly string[], skipped = 0): Entry[] {

@@ -1,13 +1,13 @@
 import { invalidOption } from '../errors.js';
 import { canBeStopped } from '../loop/standing.js';
 import { checkId, codeOf, runBusy } from '../stores/failures.js';
-import type { RunWriter, Store } from '../stores/store.js';
+import type { Store } from '../stores/store.js';
 import { Scope } from '../util/scope.js';
 import { notFound } from './codec.js';
-import { Journal } from './journal.js';
-import { load } from './load.js';
-import { untilOpened } from './ownership.js';
-import { checkStore, peek, STARTING } from './peek.js';
+import type { Journal } from './journal.js';
+import { look } from './look.js';
+import { ownBriefly, STARTING, untilOpened } from './own.js';
+import { checkStore, requestStop } from './store-calls.js';
 
 /**
  * Asks whichever process holds a run to pause it, and marks its task as `stopped`. It resolves once that request is
@@ -27,27 +27,22 @@ export async function stopRun(store: Store, id: string): Promise<boolean> {
 }
 
 async function tryToStop(store: Store, id: string): Promise<boolean | 'missing' | 'busy'> {
-  if (await store.requestStop?.(id)) return true;
-  // Opening the run would turn away anyone else who comes for it, so it is opened only if there is something to record.
-  const seen = await peek(store, id);
+  if (await requestStop(store, id)) return true;
+  // Owning the run would turn away anyone else who comes for it, so it is owned only if there is something to record.
+  const seen = await look(store, id);
   if (!seen) return 'missing';
   if (seen.owner.held) return 'busy';
   if (!canBeStopped(seen.state)) return false;
   if (seen.state.root.task.course.stopped) return true;
-  const writer = await store.open(id, { fromCheckpoint: true }).catch((error) => {
-    if (codeOf(error) !== 'run_busy') throw error;
-  });
-  // A failure to close loses nothing, and ownership lapses by itself.
-  return writer ? recordStop(store, id, writer).finally(() => writer.close().catch(() => {})) : 'busy';
+  return ownBriefly(store, id, recordStop).catch((error) =>
+    codeOf(error) === 'run_busy' ? 'busy' : Promise.reject(error),
+  );
 }
 
-async function recordStop(store: Store, id: string, writer: RunWriter): Promise<boolean | 'missing'> {
-  const loaded = await load(store, id, writer);
-  if (!loaded.state.header) return 'missing';
-  if (!canBeStopped(loaded.state)) return false;
-  const journal = new Journal(loaded, writer, () => {});
-  journal.add({ type: 'stop', at: Date.now() });
-  await journal.flush();
+async function recordStop(journal: Journal): Promise<boolean | 'missing'> {
+  if (!journal.state.header) return 'missing';
+  if (!canBeStopped(journal.state)) return false;
+  await journal.record({ type: 'stop' });
   return true;
 }
 
