@@ -25,7 +25,7 @@ buildDeclarations();
 function buildReportAssets() {
   return build({
     absWorkingDir: root,
-    entryPoints: ['src/cli/report/browser/page.ts', 'src/cli/report/styles/page.css'],
+    entryPoints: ['src/report/browser/page.ts', 'src/report/styles/page.css'],
     outdir: `dist/${SHARED}/assets`,
     entryNames: '[name]',
     bundle: true,

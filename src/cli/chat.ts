@@ -2,16 +2,17 @@
 import { createInterface } from 'node:readline';
 import type { Outcome, StoredRun } from '../index.js';
 import { isBlank } from '../util/text.js';
+import { brief, shellWord } from '../view/escape.js';
+import { reasonOf, toneOf, usageLine } from '../view/format.js';
 import { Composer } from './composer.js';
 import { type Conversation, type ConversationFlags, earlierRun, forNewTask } from './conversation.js';
+import { printEnding } from './ending.js';
 import { EXIT } from './exit.js';
-import { reasonOf, toneOf, usageLine } from './format.js';
 import { canAsk } from './keyboard.js';
-import { printEnding } from './next-steps.js';
 import { type Operator, type TaskFlags, withOperator } from './operator.js';
 import { stopSignal } from './signals.js';
 import { withRuns } from './store.js';
-import { brief, err, shellWord } from './terminal.js';
+import { err } from './terminal.js';
 
 const RECAP_CHARACTERS = 300;
 

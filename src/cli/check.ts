@@ -1,11 +1,12 @@
 import type { HistoryProblem } from '../history/problems.js';
 import { repairHistory } from '../history/repair.js';
 import type { Message } from '../util/api.js';
+import { brief, toJson } from '../view/escape.js';
+import { count } from '../view/format.js';
 import { EXIT, UsageError } from './exit.js';
-import { count } from './format.js';
 import { type HistoryFile, parseHistoryFile } from './history-file.js';
 import { nameOf, readText } from './input.js';
-import { brief, err, out, type Screen, toJson } from './terminal.js';
+import { err, out, type Screen } from './terminal.js';
 
 export interface CheckFlags {
   fix?: boolean;

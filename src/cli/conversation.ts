@@ -2,10 +2,10 @@
 import { randomBytes } from 'node:crypto';
 import { listRuns, type StoredRun } from '../index.js';
 import { omit } from '../util/json.js';
+import { brief } from '../view/escape.js';
 import { UsageError } from './exit.js';
 import { combine, flagsOf, type Setup, setupOf, startedHere, storedSetup } from './setup.js';
 import { type Runs, readIfThere } from './store.js';
-import { brief } from './terminal.js';
 
 export interface ConversationFlags extends Setup {
   id?: string;

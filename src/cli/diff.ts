@@ -4,8 +4,9 @@ import { relative } from 'node:path';
 import { resolvePath } from '@anthropic-ai/sdk/tools/agent-toolset/node';
 import { structuredPatch } from 'diff';
 import { isObject } from '../util/json.js';
-import { count } from './format.js';
-import { type Colour, err, exact, indent } from './terminal.js';
+import { exact, indent } from '../view/escape.js';
+import { count } from '../view/format.js';
+import { type Colour, err } from './terminal.js';
 
 const MAX_BYTES = 4 * 2 ** 20;
 /** The time that a diff takes grows with the square of the lines that differ. */

@@ -4,10 +4,10 @@ import { looksLikeMessage } from '../history/repair.js';
 import { readSession, type Session } from '../history/sessions/read.js';
 import type { Message } from '../util/api.js';
 import { isObject } from '../util/json.js';
+import { toJson } from '../view/escape.js';
 import { UsageError } from './exit.js';
 import { placeOf } from './input.js';
 import { jsonValues } from './json-values.js';
-import { toJson } from './terminal.js';
 
 export interface HistoryFile {
   /** One, unless the file is a log with a whole history on each line. */

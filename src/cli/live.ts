@@ -1,8 +1,9 @@
 // Shows a run as it goes. Off a terminal, standard output gets the answer and nothing else.
 import type { Outcome, RunEvent } from '../index.js';
 import { isBlank } from '../util/text.js';
+import { indent, plain, toJson } from '../view/escape.js';
 import { progressLine } from './progress.js';
-import { err, indent, out, plain, toJson } from './terminal.js';
+import { err, out } from './terminal.js';
 
 export interface View {
   show(event: RunEvent): void;

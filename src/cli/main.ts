@@ -2,9 +2,10 @@
 import { CommanderError } from 'commander';
 import { withoutPasswords } from '../util/secrets.js';
 import { describe } from '../util/text.js';
+import { brief } from '../view/escape.js';
 import { EXIT, UsageError } from './exit.js';
 import { program } from './program.js';
-import { brief, err } from './terminal.js';
+import { err } from './terminal.js';
 
 /** The library's errors that mean a command was wrong, and not that something broke. */
 const MISUSE = ['invalid_option', 'unknown_price', 'run_not_found', 'run_busy', 'missing_peer'];

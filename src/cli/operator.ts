@@ -2,6 +2,8 @@
 import type { Agent, Decision, Limits, Outcome, Pending, Run, RunEvent } from '../index.js';
 import { codeOf } from '../stores/failures.js';
 import { defined } from '../util/json.js';
+import { brief } from '../view/escape.js';
+import { readView } from '../view/read.js';
 import type { Conversation } from './conversation.js';
 import { deciderOf } from './decisions.js';
 import { EXIT, UsageError } from './exit.js';
@@ -10,8 +12,7 @@ import { jsonView, TextView, type View } from './live.js';
 import { prepare, type Ready } from './prepare.js';
 import { type QuestionOptions, Questions } from './questions.js';
 import { metadataOf } from './setup.js';
-import { writesInDoubt } from './store.js';
-import { brief, err } from './terminal.js';
+import { err } from './terminal.js';
 
 export interface TaskFlags {
   store?: string;
@@ -106,7 +107,8 @@ export class Operator {
   async settleInterrupted({ status }: Outcome<unknown>, signal: AbortSignal): Promise<Pending[]> {
     if (status !== 'aborted' && status !== 'limit') return [];
     const { id, runs } = this.#conversation;
-    const pending = await writesInDoubt(runs, id);
+    const view = await readView(runs.store, id, { last: 1 });
+    const pending = view?.run.pending.filter(({ reason }) => reason === 'unknown_outcome') ?? [];
     const decisions = await this.#askAbout({ pending }, new Set(), signal);
     if (!decisions) return pending;
     // The task stops again at once, for the reason that it did before.

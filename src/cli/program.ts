@@ -3,8 +3,8 @@ import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { PLATFORMS } from '../claude/client.js';
 import { withoutPasswords } from '../util/secrets.js';
+import { brief } from '../view/escape.js';
 import { UsageError } from './exit.js';
-import { brief } from './terminal.js';
 import { collect, notBlank, period, statuses, timeout, usd, wholeNumber } from './values.js';
 
 const STORE = 'where runs are kept: a folder or a postgres:// URL (default: $STOPWISE_STORE, or .stopwise)';

@@ -1,8 +1,9 @@
 // The line that tells of an event, while a run goes on.
 import type { RunEvent } from '../index.js';
 import { isObject } from '../util/json.js';
-import { argumentsOf, count, dollars, duration, resultText, tokens } from './format.js';
-import { brief, type Colour, err, toJson } from './terminal.js';
+import { brief, toJson } from '../view/escape.js';
+import { argumentsOf, count, dollars, duration, resultText, tokens } from '../view/format.js';
+import { type Colour, err } from './terminal.js';
 
 export interface Situation {
   /** The room on the line, in columns. */

@@ -1,9 +1,10 @@
 // What the person at the terminal is asked: whether a call may run, and what became of one that has no result.
 import type { Decision, Pending } from '../index.js';
+import { brief, toJson, wholeInput } from '../view/escape.js';
+import { count, needOf } from '../view/format.js';
 import { diffOf } from './diff.js';
-import { count, needOf } from './format.js';
 import { type Asking, ask } from './keyboard.js';
-import { brief, err, toJson, wholeInput } from './terminal.js';
+import { err } from './terminal.js';
 
 /** More than this may have scrolled out of sight. */
 const SCREENFUL = { lines: 20, characters: 1500 };

@@ -2,9 +2,9 @@
 import { isBlank } from '../util/text.js';
 import { type Conversation, type ConversationFlags, earlierRun, forNewTask, forResuming } from './conversation.js';
 import { type DecisionFlags, decisionsOf } from './decisions.js';
+import { printEnding } from './ending.js';
 import { EXIT, UsageError } from './exit.js';
 import { readText } from './input.js';
-import { printEnding } from './next-steps.js';
 import { type TaskFlags, type Work, withOperator } from './operator.js';
 import type { Setup } from './setup.js';
 import { stopSignal } from './signals.js';

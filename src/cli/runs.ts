@@ -2,10 +2,11 @@
 import { readRun, type StoredRun } from '../index.js';
 import { codeOf } from '../stores/failures.js';
 import { describe } from '../util/text.js';
+import { brief, toJson } from '../view/escape.js';
+import { count, dollars, duration, toneOf } from '../view/format.js';
 import { EXIT, UsageError } from './exit.js';
-import { count, dollars, duration, toneOf } from './format.js';
 import { idsOf, notFound, type Runs, withRuns } from './store.js';
-import { brief, err, out, toJson } from './terminal.js';
+import { err, out } from './terminal.js';
 
 export interface RunsFlags {
   store?: string;

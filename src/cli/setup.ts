@@ -2,10 +2,10 @@
 import { resolve } from 'node:path';
 import type { Platform, StoredRun } from '../index.js';
 import { defined, isObject, omit } from '../util/json.js';
+import { brief } from '../view/escape.js';
 import { defaultModel } from './client.js';
 import { UsageError } from './exit.js';
 import type { Runs } from './store.js';
-import { brief } from './terminal.js';
 
 /** The flags that choose the agent. They are stored with each task, so they hold absolute paths and no file's content. */
 export interface Setup {

@@ -1,15 +1,16 @@
 import { writeFile } from 'node:fs/promises';
+import { reportOf } from '../report/page.js';
+import { brief, toJson } from '../view/escape.js';
+import { count, dateOf, usageLine } from '../view/format.js';
+import { endingOf } from '../view/next-steps.js';
+import { readStory } from '../view/story.js';
+import type { Story } from '../view/turns.js';
+import { fieldsOf } from '../view/wording.js';
+import { printEnding } from './ending.js';
 import { cannot, EXIT } from './exit.js';
-import { count, dateOf, usageLine } from './format.js';
-import { printEnding } from './next-steps.js';
-import { reportOf } from './report/page.js';
 import { scriptOf } from './script/module.js';
 import { findRun, idsOf, notFound, type Runs, withRuns } from './store.js';
-import { endingOf } from './story/ending.js';
-import { readStory } from './story/read.js';
-import type { Story } from './story/story.js';
-import { fieldsOf } from './story/wording.js';
-import { brief, err, out, toJson } from './terminal.js';
+import { err, out } from './terminal.js';
 import { transcript } from './transcript.js';
 
 export interface ShowFlags {
@@ -30,10 +31,10 @@ export function show(id: string, flags: ShowFlags): Promise<number> {
   });
 }
 
-function findStory(runs: Runs, id: string): Promise<Story> {
-  return readStory(runs.store, id).catch(async (error) => {
-    throw error?.code === 'run_not_found' ? notFound(runs, id, await idsOf(runs)) : error;
-  });
+export async function findStory(runs: Runs, id: string): Promise<Story> {
+  const story = await readStory(runs.store, id);
+  if (story) return story;
+  throw notFound(runs, id, await idsOf(runs));
 }
 
 /** A report is read away from the shell that wrote it, so its commands name the store in full. */
@@ -46,7 +47,7 @@ function printTranscript(story: Story, { flags }: Runs, full: boolean): void {
   const fields = fieldsOf(run.metadata).map(([name, value]) => `${name}: ${value}`);
   if (fields.length > 0) dim(brief(fields.join(' · '), full ? Infinity : 300));
   out.line(`${transcript(thread, full).join('\n')}\n`);
-  if (tasks > 1) dim(`${count(tasks, 'task')} in all · ${usageLine(usage)}`);
+  if (tasks.length > 1) dim(`${count(tasks.length, 'task')} in all · ${usageLine(usage)}`);
   printEnding(out, run.id, endingOf(story), flags);
 }
 

@@ -2,14 +2,12 @@
 import { mkdir, readdir, stat, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { distance } from 'fastest-levenshtein';
-import { type Pending, readRun, type Store, type StoredRun } from '../index.js';
-import { decode, replay } from '../journal/codec.js';
-import { newState, openCalls, treeOf } from '../loop/state.js';
+import { readRun, type Store, type StoredRun } from '../index.js';
 import { fileStore } from '../node.js';
 import { loadPeer } from '../util/peer.js';
 import { withoutPasswords } from '../util/secrets.js';
+import { brief } from '../view/escape.js';
 import { cannot, UsageError } from './exit.js';
-import { brief } from './terminal.js';
 
 const DEFAULT_FOLDER = '.stopwise';
 const CONNECT_MS = 5000;
@@ -80,15 +78,6 @@ export async function idsOf({ store }: Runs): Promise<string[]> {
 
 export function readIfThere({ store }: Runs, id: string): Promise<StoredRun | undefined> {
   return readRun(store, id).catch((error) => (error?.code === 'run_not_found' ? undefined : Promise.reject(error)));
-}
-
-/** The writes that a stop cut off. `readRun` lists one as pending only after a resume has found it. */
-export async function writesInDoubt({ store }: Runs, id: string): Promise<Pending[]> {
-  const { root } = replay(id, newState(), decode(id, (await store.read(id))?.entries ?? []));
-  return treeOf(root)
-    .flatMap(openCalls)
-    .filter(({ state }) => state.is === 'awaiting_outcome' || (state.is === 'interrupted' && state.effect === 'write'))
-    .map(({ id, use, input }) => ({ callId: id, name: use.name, input, reason: 'unknown_outcome' }));
 }
 
 export async function findRun(runs: Runs, id: string): Promise<StoredRun> {

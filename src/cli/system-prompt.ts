@@ -4,8 +4,9 @@ import { arch, platform } from 'node:os';
 import { join } from 'node:path';
 import { resolvePath } from '@anthropic-ai/sdk/tools/agent-toolset/node';
 import { describe } from '../util/text.js';
+import { brief } from '../view/escape.js';
 import { readText } from './input.js';
-import { brief, err, warn } from './terminal.js';
+import { err, warn } from './terminal.js';
 
 const INSTRUCTIONS = 'AGENTS.md';
 /** It is sent with every request, and this much is already about 25,000 tokens. */

@@ -2,9 +2,10 @@
 import { nameOf } from '../tools/toolbox.js';
 import type { Block } from '../util/api.js';
 import { clip } from '../util/text.js';
-import { argumentsOf, count, resultText } from './format.js';
-import { editOf, type Fate, fateOf } from './story/calls.js';
-import type { Call, Note, Result, Setup, Thread, Turn } from './story/story.js';
+import { editOf, type Fate, fateOf } from '../view/calls.js';
+import { brief, indent, plain, toJson } from '../view/escape.js';
+import { argumentsOf, count, resultText } from '../view/format.js';
+import type { Call, Note, Result, Setup, Thread, Turn } from '../view/turns.js';
 import {
   callFigures,
   callLabels,
@@ -15,8 +16,8 @@ import {
   odditiesOf,
   SPEAKERS,
   turnFigures,
-} from './story/wording.js';
-import { brief, type Colour, indent, out, plain, toJson } from './terminal.js';
+} from '../view/wording.js';
+import { type Colour, out } from './terminal.js';
 
 const SHOWN = { lines: 8, characters: 1000, input: 300 };
 const { paint } = out;

@@ -97,17 +97,19 @@ async function inspect(path: string): Promise<Pick<Latest, 'state' | 'token'> | 
 }
 
 /** Follows the seals back from segment `newest`. Whatever they skip or cut off was written too late to count. */
-export async function readJournal(folder: string, newest: number, after?: Mark): Promise<Journal> {
+export async function readJournal(folder: string, newest: number, after?: Mark, last = Infinity): Promise<Journal> {
   const parts: string[][] = [];
+  let count = 0;
   let end: Mark | undefined;
   let next: Extent | null = { segment: newest };
-  while (next && next.segment > 0) {
+  while (next && next.segment > 0 && count < last) {
     const segment: number = next.segment;
     const rest = segment === after?.segment ? await readAfter(folder, next, after) : undefined;
     if (rest) return { entries: [rest.entries, ...parts.reverse()].flat(), end: end ?? rest.end, partial: true };
     const body = await readBody(folder, next);
     if (body?.entries.length) {
       parts.push(body.entries);
+      count += body.entries.length;
       end ??= { segment, token: body.token, bytes: body.bytes };
     }
     // An owner that stopped before it wrote its seal added nothing.
@@ -143,6 +145,8 @@ export interface Survey extends Latest {
 interface SurveyOptions {
   /** Reads only the entries after this mark, if it fits. */
   after?: Mark | undefined;
+  /** Stops at the segment that brings the entries up to this many. */
+  last?: number | undefined;
   /** As for `findLatest`. */
   from?: number | undefined;
   /** Runs before the journal is read. If it throws, the journal is not read. */
@@ -150,12 +154,12 @@ interface SurveyOptions {
 }
 
 /** The latest segment, and the journal up to it. */
-export async function survey(folder: string, { after, from, check }: SurveyOptions = {}): Promise<Survey> {
+export async function survey(folder: string, { after, last, from, check }: SurveyOptions = {}): Promise<Survey> {
   for (;;) {
     const latest = await findLatest(folder, from);
     check?.(latest);
     try {
-      return { ...latest, journal: await readJournal(folder, latest.segment, after) };
+      return { ...latest, journal: await readJournal(folder, latest.segment, after, last) };
     } catch (error) {
       // A run that is deleted while it is being read looks damaged, so the error counts only if the owner is the same.
       if ((await findLatest(folder, from)).token === latest.token) throw error;

@@ -6,16 +6,16 @@ import { isStopRequested } from './file-stops.js';
 import type { FoundRun, ReadOptions, ReadResult } from './store.js';
 
 export async function readFolder(folder: string, options: ReadOptions = {}): Promise<ReadResult | undefined> {
-  if (options.after !== undefined) return readNew(folder, options.after);
+  if (options.after !== undefined) return readNew(folder, options.after, options.last);
   const checkpoint = options.fromCheckpoint ? await readDerived(folder, 'checkpoint') : undefined;
   const seen = await survey(folder, { after: checkpoint?.mark });
   const { entries, end, partial } = seen.journal;
   return end && { entries, ...ownershipOf(seen), ...(partial && { checkpoint: checkpoint?.text }) };
 }
 
-async function readNew(folder: string, cursor: string): Promise<ReadResult | undefined> {
+async function readNew(folder: string, cursor: string, last: number | undefined): Promise<ReadResult | undefined> {
   const after: Mark | undefined = cursor ? JSON.parse(cursor) : undefined;
-  const seen = await survey(folder, { after, from: after?.segment });
+  const seen = await survey(folder, after ? { after, from: after.segment } : { last });
   const { entries, end, partial } = seen.journal;
   if (!end || (after && !partial)) return undefined;
   return { entries, ...ownershipOf(seen), cursor: JSON.stringify(end) };

@@ -65,7 +65,8 @@ export function memoryStore(): Store {
       if (options?.after === undefined) return { ...contentsOf(run, options), ...ownershipOf(id, run) };
       const [seen, length] = options.after ? options.after.split(':').map(Number) : [run.serial, 0];
       if (seen !== run.serial) return undefined;
-      return { entries: run.entries.slice(length), cursor: `${seen}:${run.entries.length}`, ...ownershipOf(id, run) };
+      const from = Math.max(length ?? 0, options.after ? 0 : run.entries.length - (options.last ?? Infinity));
+      return { entries: run.entries.slice(from), cursor: `${seen}:${run.entries.length}`, ...ownershipOf(id, run) };
     },
 
     async *list() {

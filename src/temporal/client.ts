@@ -119,11 +119,11 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
   const isOpen = async (id: string): Promise<boolean> => (await latestExecution(client, workflowOf(id)))?.open ?? false;
 
   async function status(id: string): ReturnType<TemporalClient['status']> {
-    if (await isOpen(id)) return { status: 'running', pending: [] };
+    if (await isOpen(id)) return { status: 'running', pending: [], deferred: [] };
     const run = await peekRun(store, id);
     if (!run) throw notFound(id);
     const { status, pending, deferred } = run;
-    return { status, pending, ...(deferred.length > 0 && { deferred }) };
+    return { status, pending, deferred };
   }
 
   async function outcome(id: string, inputId: string | undefined, signal?: AbortSignal): Promise<Outcome<unknown>> {

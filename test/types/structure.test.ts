@@ -22,11 +22,13 @@ test('imports between folders run one way', () => {
     'claude',
     'loop',
     'journal',
+    'view',
     'run',
     'testing',
     'mcp',
     'ui',
     'temporal',
+    'report',
     'cli',
   ];
   const rank = (path) => order.indexOf(path.split('/')[0]);

@@ -2,7 +2,7 @@
 import type { StoredEvent } from '../../index.js';
 import type { Block } from '../../util/api.js';
 import { defined, isObject, omit } from '../../util/json.js';
-import { toJson } from '../terminal.js';
+import { toJson } from '../../view/escape.js';
 
 /** What one request got. */
 export type Answer = Extract<StoredEvent, { type: 'turn_end' | 'failure' }>;

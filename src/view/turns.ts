@@ -1,24 +1,24 @@
-// A run's flat journal as turns, calls and sub-agents. The transcript and the report both tell this.
-import type { StoredEvent, StoredRun, Usage } from '../../index.js';
-import type { Fact, StartedAs } from '../../loop/entries.js';
-import type { LimitName, Pending, Status } from '../../outcome.js';
-import type { Message, ResultContent, ToolDefinition } from '../../util/api.js';
-import type { Json } from '../../util/json.js';
+// The parts of a run's story: turns, calls, sub-agents and the notes between them.
 
-export type EventOf<Type extends StoredEvent['type']> = Extract<StoredEvent, { type: Type }>;
+import type { Fact, StartedAs } from '../loop/entries.js';
+import type { LimitName, Pending, Status, Usage } from '../outcome.js';
+import type { Message, ResultContent, ToolDefinition } from '../util/api.js';
+import type { Json } from '../util/json.js';
+import type { RunView } from './read.js';
+import type { RunState } from './stored-run.js';
+import type { EventOf } from './tasks.js';
 
-export interface Story {
-  run: StoredRun;
+export interface Story extends RunView {
+  readonly run: RunState;
   /** That of the run's own agent. Each sub-agent's is in the call that started it. */
-  thread: Thread;
+  readonly thread: Thread;
   /** By id, in the order that they were made. Those of sub-agents and of the API's own tools are here too. */
-  calls: Map<string, Call>;
-  tasks: number;
+  readonly calls: Map<string, Call>;
   /** Over every task. */
-  usage: Usage;
-  stops: Stop[];
+  readonly usage: Usage;
+  readonly stops: Stop[];
   /** When the latest task ended, or was last worked on. */
-  until: number;
+  readonly until: number;
 }
 
 /** A time when no process had the run. */
@@ -43,6 +43,8 @@ export interface Turn {
   type: 'turn';
   /** Counted from 1 over its thread, whatever the task. */
   number: number;
+  /** The number of the run's task that it is a part of. */
+  task: number;
   thread: Thread;
   at: number;
   /** The request of its latest try. */
@@ -90,6 +92,8 @@ export interface Call {
   late?: Result;
   /** The model of the agent that it passed the conversation to. */
   handoff?: string;
+  /** It was cut off, and may or may not have had its effect. This is the fold's own finding. */
+  inDoubt?: boolean;
   /** It completed the task. */
   final?: boolean;
   /** Only for a call to a sub-agent. */
@@ -163,6 +167,8 @@ export type Note =
   | (EventOf<'late_result'> & { call: Call });
 
 export type Input = EventOf<'input'> & {
+  /** The number of the run's task that it begins, or is a part of. */
+  task: number;
   /** The conversation that the run began with. */
   history?: Message[] | undefined;
   undone?: boolean;

@@ -1,10 +1,11 @@
 // Every input, turn and call, in order.
-import { blocksOf, type Message, textOf } from '../../util/api.js';
-import { isObject, omit } from '../../util/json.js';
-import { argumentsOf, count, dateOf, dollars, tokens } from '../format.js';
-import { editOf, fateOf, isInterruptedWrite } from '../story/calls.js';
-import { spentIn } from '../story/spend.js';
-import type { Call, Input, Note, Result, Story, Thread, Turn } from '../story/story.js';
+import { blocksOf, type Message, textOf } from '../util/api.js';
+import { isObject, omit } from '../util/json.js';
+import { editOf, fateOf, isInterruptedWrite } from '../view/calls.js';
+import { brief } from '../view/escape.js';
+import { argumentsOf, count, dateOf, dollars, tokens } from '../view/format.js';
+import { spentIn } from '../view/spend.js';
+import type { Call, Input, Note, Result, Story, Thread, Turn } from '../view/turns.js';
 import {
   callFigures,
   callLabels,
@@ -20,8 +21,7 @@ import {
   odditiesOf,
   SPEAKERS,
   turnFigures,
-} from '../story/wording.js';
-import { brief } from '../terminal.js';
+} from '../view/wording.js';
 import { blockHtml, clock, comparedInputs, inputHtml, json, labelled, prose, resultHtml } from './blocks.js';
 import { badge, fold, type Html, html, type Part, packed, section } from './html.js';
 import { anchorOf, callLink, hrefOf, turnLink, turnName } from './links.js';

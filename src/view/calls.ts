@@ -1,11 +1,12 @@
 // What became of each call.
-import { weigh, weighText } from '../../context/size.js';
-import { hasEffects } from '../../loop/call.js';
-import type { Entry } from '../../loop/entries.js';
-import { type Block, isServerCall, isServerResult, type ResultContent } from '../../util/api.js';
-import { isObject } from '../../util/json.js';
-import { inputOf } from '../format.js';
-import { type Call, type EventOf, type Result, sum, type Turn } from './story.js';
+import { weigh, weighText } from '../context/size.js';
+import { hasEffects } from '../loop/call.js';
+import type { Entry } from '../loop/entries.js';
+import { type Block, isServerCall, isServerResult, type ResultContent } from '../util/api.js';
+import { isObject } from '../util/json.js';
+import { inputOf } from './format.js';
+import type { EventOf } from './tasks.js';
+import { type Call, type Result, sum, type Turn } from './turns.js';
 
 export function newCall(turn: Turn, id: string, name: string, input: unknown, server = false): Call {
   const call: Call = { id, name, input, turn, server, tries: [], waits: [], decisions: [] };
@@ -131,7 +132,7 @@ export function fateOf(call: Call): Fate {
   const { kind, invalid } = call.late ?? call.result ?? {};
   const decided = call.decisions.at(-1)?.decision;
   if (decided === 'deny') return 'denied';
-  if (kind === 'unknown' || (!kind && call.tries.at(-1)?.interrupted && hasWriteEffects(call))) return 'unknown';
+  if (kind === 'unknown' || call.inDoubt) return 'unknown';
   if (!kind || kind === 'later') return 'open';
   const ran = call.server || call.tries.length > 0 || decided === 'result';
   if (!ran || invalid || kind === 'skipped') return 'not_run';

@@ -1,11 +1,12 @@
 // Turns that paid again for what the turn before had put in the cache. The loop gives a notice for only the first miss
 // of each cause, and none for an entry that expired, so the others are found from the usage of each reply.
-import type { CacheMiss as Diagnosis } from '../../events.js';
-import { livesAt } from '../../loop/cache/policy.js';
-import type { Thread as CoreThread } from '../../loop/state.js';
-import { same } from '../../util/json.js';
-import { duration } from '../format.js';
-import type { CacheMiss, EventOf, Note, Setup, Turn } from './story.js';
+import type { CacheMiss as Diagnosis } from '../events.js';
+import { livesAt } from '../loop/cache/policy.js';
+import type { Thread as CoreThread } from '../loop/state.js';
+import { same } from '../util/json.js';
+import { duration } from './format.js';
+import type { EventOf } from './tasks.js';
+import type { CacheMiss, Note, Setup, Turn } from './turns.js';
 
 /** The shortest lifetime of a cache entry. */
 const LIFETIME_MS = 300_000;

@@ -1,11 +1,12 @@
 // What was the model given? Each distinct prompt and tool is shown once, however often the run went back to it.
-import { nameOf } from '../../tools/toolbox.js';
-import type { ToolDefinition } from '../../util/api.js';
-import { omit } from '../../util/json.js';
-import { count } from '../format.js';
-import { notesOf, type Setup, type Story, type Thread, threadsOf } from '../story/story.js';
-import { noteText } from '../story/wording.js';
-import { brief } from '../terminal.js';
+import { nameOf } from '../tools/toolbox.js';
+import type { ToolDefinition } from '../util/api.js';
+import { omit } from '../util/json.js';
+import { brief } from '../view/escape.js';
+import { count } from '../view/format.js';
+import type { Story } from '../view/turns.js';
+import { notesOf, type Setup, type Thread, threadsOf } from '../view/turns.js';
+import { noteText } from '../view/wording.js';
 import { changedLines, code, json, labelled, prose } from './blocks.js';
 import { badge, fold, type Html, html, type Part, section, shortList } from './html.js';
 import { turnLink } from './links.js';

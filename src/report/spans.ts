@@ -1,8 +1,10 @@
 // What the timeline draws: who was busy when, and a clock on which long waits are short.
-import { duration } from '../format.js';
-import { fateOf, isInterruptedWrite } from '../story/calls.js';
-import { type Call, type Note, type Story, type Thread, type Turn, threadsOf } from '../story/story.js';
-import { decisionLabel, noteText } from '../story/wording.js';
+
+import { fateOf, isInterruptedWrite } from '../view/calls.js';
+import { duration } from '../view/format.js';
+import type { Story } from '../view/turns.js';
+import { type Call, type Note, type Thread, type Turn, threadsOf } from '../view/turns.js';
+import { decisionLabel, noteText } from '../view/wording.js';
 import { turnName } from './links.js';
 
 export const LANES = ['Model', 'Sub-agents', 'Tools', 'Waits', 'Notices'] as const;

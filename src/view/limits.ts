@@ -1,8 +1,8 @@
 // The limit at which a task stopped, with what had been counted against it.
-import { isClockRunning } from '../../loop/clock.js';
-import type { Entry } from '../../loop/entries.js';
-import { lineOf, type Thread } from '../../loop/state.js';
-import type { ReachedLimit } from './story.js';
+import { isClockRunning } from '../loop/clock.js';
+import type { Entry } from '../loop/entries.js';
+import { lineOf, type Thread } from '../loop/state.js';
+import type { ReachedLimit } from './turns.js';
 
 /** `thread` is as it stood just before `end`. */
 export function reachedBy(end: Entry<'end'>, thread: Thread): ReachedLimit | undefined {

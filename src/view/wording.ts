@@ -1,23 +1,23 @@
 // The parts of a story in words, for the transcript and the report alike.
-import type { LimitName } from '../../outcome.js';
-import { nameOf } from '../../tools/toolbox.js';
-import { type Block, isServerResult } from '../../util/api.js';
-import { isObject, type Json, same } from '../../util/json.js';
-import { figure } from '../../util/text.js';
-import { count, dollars, duration, inputOf, needOf, tokens } from '../format.js';
+import type { LimitName } from '../outcome.js';
+import { nameOf } from '../tools/toolbox.js';
+import { type Block, isServerResult } from '../util/api.js';
+import { isObject, type Json, same } from '../util/json.js';
+import { figure } from '../util/text.js';
 import { editOf, type Fate, fateOf, isInterruptedWrite, openWait, runningTime } from './calls.js';
+import { count, dollars, duration, inputOf, needOf, tokens } from './format.js';
+import type { EventOf } from './tasks.js';
 import {
   type CacheMiss,
   type Call,
   type Distilled,
-  type EventOf,
   type Input,
   type Note,
   type ReachedLimit,
   type Setup,
   type Turn,
   total,
-} from './story.js';
+} from './turns.js';
 
 export const SPEAKERS: Record<Input['from'], string> = { task: 'Task', steer: 'Steering', loop: 'stopwise' };
 

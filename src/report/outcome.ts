@@ -1,9 +1,8 @@
 // Why did it stop, and what do I do?
-import { reasonOf, toneOf } from '../format.js';
-import { type Choice, choicesOf, type Step, type Template } from '../next-steps.js';
-import { endingOf } from '../story/ending.js';
-import type { ReachedLimit, Story } from '../story/story.js';
-import { limitText, sentence } from '../story/wording.js';
+import { reasonOf, toneOf } from '../view/format.js';
+import { type Choice, choicesOf, endingOf, type Step, type Template } from '../view/next-steps.js';
+import type { ReachedLimit, Story } from '../view/turns.js';
+import { limitText, sentence } from '../view/wording.js';
 import { comparedInputs, inputHtml, json, labelled, prose } from './blocks.js';
 import { type Html, html, type Part, percent } from './html.js';
 import { callLink, turnLink } from './links.js';

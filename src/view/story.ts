@@ -1,37 +1,38 @@
-// Reads a story from a journal. Most of it is in the events that `readRun` gives. The entries add what no event holds.
-import { readRun, type Store, type StoredEvent, type StoredRun, type Usage } from '../../index.js';
-import { decode, replay } from '../../journal/codec.js';
-import type { Entry } from '../../loop/entries.js';
-import { eventsOf } from '../../loop/events.js';
-import { takingEffect } from '../../loop/rejections/trial.js';
-import { withoutTools } from '../../loop/setup-fold.js';
-import { type Thread as CoreThread, newState, openCalls, treeOf } from '../../loop/state.js';
-import type { Task } from '../../loop/task.js';
-import { usageOf } from '../../loop/views.js';
-import { textOf } from '../../util/api.js';
+// A run as turns, calls and sub-agents, which is what the terminal and the report tell. Most of it is in the run's
+// events. The entries add what no event holds.
+import type { StoredEvent } from '../events.js';
+import type { Entry } from '../loop/entries.js';
+import { takingEffect } from '../loop/rejections/trial.js';
+import { withoutTools } from '../loop/setup-fold.js';
+import { type Thread as CoreThread, openCalls, treeOf } from '../loop/state.js';
+import type { Task as CoreTask } from '../loop/task.js';
+import { usageOf } from '../loop/views.js';
+import type { Usage } from '../outcome.js';
+import type { Store } from '../stores/store.js';
+import { textOf } from '../util/api.js';
 import { applyToCall, calibrateSizes, interrupt, newCall, noteServerCalls } from './calls.js';
 import { reachedBy } from './limits.js';
 import { missIn, unnoticedMiss } from './misses.js';
+import { RunReader } from './read.js';
 import { addCharge, noSpend } from './spend.js';
+import { callsInDoubt } from './stored-run.js';
+import type { EventOf, Task } from './tasks.js';
 import {
   type Call,
-  type EventOf,
   type Input,
   type Note,
-  notesOf,
   type Setup,
   type Stop,
   type Story,
   sum,
   type Thread,
   type Turn,
-} from './story.js';
+} from './turns.js';
 
-export async function readStory(store: Store, id: string): Promise<Story> {
-  // A run that is still going grows between two reads, so the journal is read once.
-  const stored = await store.read(id);
-  const run = await readRun({ ...store, read: async () => stored }, id);
-  return new Reader(run).read(decode(id, stored?.entries ?? []));
+/** Reads a whole run without owning it. It gives `undefined` if the store has no such run. */
+export async function readStory(store: Store, id: string): Promise<Story | undefined> {
+  const story = new StoryReader(store, id);
+  return (await story.load()) ? story : undefined;
 }
 
 /** What is kept for a thread only while its story is being read. */
@@ -39,66 +40,79 @@ interface Draft {
   thread: Thread;
   /** What the next turn will start with: its reminder, and what was charged before there was any turn. */
   next: Pick<Turn, 'reminder' | 'spend'>;
-  /** The turns that the model still has word for word. */
+  /** The turns that the model still has word for word, and how many it had before each task. */
   context: Turn[];
-  /** Where each input stands in the thread, and the context just before it. */
-  inputs: Map<string, { index: number; context: Turn[] }>;
+  before: Map<number, { context: Turn[]; length: number }>;
+  /** It has had a summary. */
+  distilled: boolean;
 }
 
 const newDraft = (parent?: Call): Draft => ({
   thread: { items: [], turns: [], setups: [], parent },
   next: { spend: noSpend() },
   context: [],
-  inputs: new Map(),
+  before: new Map(),
+  distilled: false,
 });
 
-class Reader {
-  readonly #run: StoredRun;
-  readonly #state = newState();
-  readonly #root = newDraft();
-  readonly #subAgents = new Map<string, Draft>();
-  readonly #calls = new Map<string, Call>();
+class StoryReader extends RunReader implements Story {
+  calls = new Map<string, Call>();
+  stops: Stop[] = [];
+  #root = newDraft();
+  #subAgents = new Map<string, Draft>();
   /** A sub-agent with a session keeps its setup from one call to the next, as the core's thread does. */
-  readonly #setups = new Map<CoreThread, Setup>();
-  readonly #tasks = new Set<Task>();
-  readonly #stops: Stop[] = [];
+  #setups = new Map<CoreThread, Setup>();
+  #coreTasks = new Set<CoreTask>();
+  #inDoubt: Call[] = [];
 
-  constructor(run: StoredRun) {
-    this.#run = run;
+  get thread(): Thread {
+    return this.#root.thread;
   }
 
-  read(entries: readonly Entry[]): Story {
-    const [run, { thread }] = [this.#run, this.#root];
-    const { root } = replay(run.id, this.#state, entries, { before: (entry, core) => this.#readEntry(entry, core) });
-    const until = lastActive(root);
-    if (run.status !== 'running') this.#interruptCalls(root, until);
-    const tasks = thread.items.filter((item) => item.type === 'input' && item.from === 'task').length;
-    const usage = addUsage([...this.#tasks.add(root.task)].map(usageOf));
-    return { run, thread, calls: this.#calls, tasks, usage, stops: this.#stops, until };
+  get usage(): Usage {
+    return addUsage([...this.#coreTasks].map(usageOf));
   }
 
-  /** `core` is the entry's thread as it stood just before. */
-  #readEntry(entry: Entry, core: CoreThread): void {
+  get until(): number {
+    return lastActive(this.state.root);
+  }
+
+  protected override restart(): void {
+    [this.calls, this.stops, this.#root] = [new Map(), [], newDraft()];
+    [this.#subAgents, this.#setups, this.#coreTasks] = [new Map(), new Map(), new Set()];
+  }
+
+  protected override settle(): void {
+    const { root } = this.state;
+    const isRunning = this.run.status === 'running';
+    this.#coreTasks.add(root.task);
+    if (!isRunning) this.#interruptCalls(root, this.until);
+    for (const call of this.#inDoubt) call.inDoubt = false;
+    const cutOff = callsInDoubt(root).filter(({ state }) => !isRunning || state.is !== 'started');
+    this.#inDoubt = cutOff.flatMap(({ id }) => this.calls.get(id) ?? []);
+    for (const call of this.#inDoubt) call.inDoubt = true;
+  }
+
+  protected override see(entry: Entry, core: CoreThread, events: readonly StoredEvent[]): void {
     const draft = this.#draftOf(entry.in);
-    if (!core.parent) this.#tasks.add(core.task);
+    if (!core.parent) this.#coreTasks.add(core.task);
     const reopens = entry.type === 'open' || entry.type === 'input';
     // What was under way when its process died did not go on while nothing had the run.
     if (reopens) this.#interruptCalls(core, lastActive(core));
     if (reopens && !core.parent && draft.thread.items.length > 0)
-      this.#stops.push({ from: lastActive(core), to: entry.at, status: core.task.end?.status });
+      this.stops.push({ from: lastActive(core), to: entry.at, status: core.task.end?.status });
     if (entry.type === 'end') this.#interruptCalls(core, entry.at);
     for (const each of takingEffect(entry, core)) if (each.type === 'setup') this.#addSetup(draft, each, core);
-    for (const event of eventsOf(entry, core, this.#state, this.#run.id)) {
+    for (const event of events) {
       if ('usage' in event) this.#charge(draft, event);
-      if ('usage' in event && reopens) event.at = lastActive(core);
-      this.#addEvent(draft, event, entry, core);
+      this.#addEvent(draft, 'usage' in event && reopens ? { ...event, at: lastActive(core) } : event, entry, core);
     }
-    const call = 'call' in entry ? this.#calls.get(entry.call ?? '') : undefined;
+    const call = 'call' in entry ? this.calls.get(entry.call ?? '') : undefined;
     if (call) applyToCall(call, entry);
   }
 
   #draftOf(callId: string | undefined): Draft {
-    const parent = this.#calls.get(callId ?? '');
+    const parent = this.calls.get(callId ?? '');
     if (!parent) return this.#root;
     const draft = this.#subAgents.get(parent.id) ?? newDraft(parent);
     this.#subAgents.set(parent.id, draft);
@@ -109,10 +123,10 @@ class Reader {
   #addEvent(draft: Draft, event: StoredEvent, entry: Entry, core: CoreThread): void {
     const { thread } = draft;
     const turn = thread.turns.at(-1);
-    const call = 'callId' in event ? this.#calls.get(event.callId ?? '') : undefined;
+    const call = 'callId' in event ? this.calls.get(event.callId ?? '') : undefined;
     switch (event.type) {
       case 'turn_start':
-        startTurn(draft, event);
+        startTurn(draft, event, this.tasks.length);
         break;
       case 'turn_end':
         if (turn) this.#endTurn(draft, turn, event, core);
@@ -129,7 +143,7 @@ class Reader {
         break;
 
       case 'tool_call':
-        if (turn) this.#calls.set(event.callId, newCall(turn, event.callId, event.name, event.input));
+        if (turn) this.calls.set(event.callId, newCall(turn, event.callId, event.name, event.input));
         break;
       case 'decision':
         call?.decisions.push(event);
@@ -145,10 +159,10 @@ class Reader {
         break;
 
       case 'input':
-        addInput(draft, { ...event, history: entry.type === 'input' ? entry.history : undefined });
+        this.#addInput(draft, { ...event, history: entry.type === 'input' ? entry.history : undefined });
         break;
       case 'rewind':
-        rewind(draft, event);
+        rewind(draft, event, this.tasks);
         break;
       case 'distilled':
         distill(draft, event, entry, core);
@@ -177,12 +191,18 @@ class Reader {
     }
   }
 
+  #addInput({ thread, before, context }: Draft, input: Omit<Input, 'task'>): void {
+    const task = this.tasks.length;
+    if (input.from === 'task') before.set(task, { context, length: context.length });
+    thread.items.push({ ...input, task });
+  }
+
   #endTurn(draft: Draft, turn: Turn, reply: EventOf<'turn_end'>, core: CoreThread): void {
     turn.reply = reply;
     const before = draft.context.at(-1);
     if (before) calibrateSizes(before, reply);
     turn.miss ??= unnoticedMiss(turn, reply, core);
-    noteServerCalls(turn, reply, this.#calls);
+    noteServerCalls(turn, reply, this.calls);
     if (reply.kept && reply.content.length > 0) draft.context.push(turn);
   }
 
@@ -194,7 +214,7 @@ class Reader {
 
   #addSetup({ thread }: Draft, entry: Entry<'setup'>, core: CoreThread): void {
     const { at, model, prefix, off = [], change } = entry;
-    const whole = entry.prompt ?? this.#state.prompts.get(prefix);
+    const whole = entry.prompt ?? this.state.prompts.get(prefix);
     const { system = '', tools = [] } = whole ? withoutTools(whole, off) : {};
     const setup: Setup = {
       type: 'setup',
@@ -217,7 +237,7 @@ class Reader {
 
   #interruptCalls(core: CoreThread, at: number): void {
     for (const { id } of treeOf(core).flatMap(openCalls)) {
-      const call = this.#calls.get(id);
+      const call = this.calls.get(id);
       if (call) interrupt(call, at);
     }
   }
@@ -238,7 +258,7 @@ function addNote(thread: Thread, note: Note): void {
   (openTurn(thread)?.notes ?? thread.items).push(note);
 }
 
-function startTurn(draft: Draft, request: EventOf<'turn_start'>): void {
+function startTurn(draft: Draft, request: EventOf<'turn_start'>, task: number): void {
   const { thread, next } = draft;
   const retried = openTurn(thread);
   draft.next = { spend: noSpend() };
@@ -248,26 +268,25 @@ function startTurn(draft: Draft, request: EventOf<'turn_start'>): void {
     return;
   }
   const number = nextNumber(thread);
-  const turn: Turn = { type: 'turn', number, thread, at: request.at, request, notes: [], calls: [], ...next };
+  const turn: Turn = { type: 'turn', number, task, thread, at: request.at, request, notes: [], calls: [], ...next };
   thread.items.push(turn);
   thread.turns.push(turn);
 }
 
-function addInput({ thread, inputs, context }: Draft, input: Input): void {
-  if (input.from === 'task' && input.inputId !== undefined)
-    inputs.set(input.inputId, { index: thread.items.length, context: [...context] });
-  thread.items.push(input);
-}
-
-function rewind(draft: Draft, event: EventOf<'rewind'>): void {
+/** `tasks` end with the one that makes the edit, and say which of them are undone now. */
+function rewind(draft: Draft, event: EventOf<'rewind'>, tasks: readonly Task[]): void {
   const { items } = draft.thread;
-  const { index = items.length, context = draft.context } = draft.inputs.get(event.inputId) ?? {};
-  const since = items.slice(index).filter((item) => item.type === 'turn' || item.type === 'input');
-  items.push({ ...event, undone: since.filter((item): item is Turn => item.type === 'turn' && !item.undone) });
-  for (const item of since) item.undone = true;
-  draft.context = [...context];
-  // To replace an input that an earlier edit had undone brings back the turns before it.
-  for (const turn of context) turn.undone = false;
+  const undone: Turn[] = [];
+  for (const item of items) {
+    if (item.type !== 'turn' && item.type !== 'input') continue;
+    const isUndone = tasks[item.task - 1]?.undone;
+    if (item.type === 'turn' && isUndone && !item.undone) undone.push(item);
+    item.undone = isUndone;
+  }
+  items.push({ ...event, undone });
+  const replaced = tasks.findLast(({ inputId }) => inputId === event.inputId);
+  const before = draft.before.get(replaced?.number ?? 0);
+  if (before) draft.context = before.context.slice(0, before.length);
 }
 
 function distill(draft: Draft, event: EventOf<'distilled'>, entry: Entry, core: CoreThread): void {
@@ -275,8 +294,10 @@ function distill(draft: Draft, event: EventOf<'distilled'>, entry: Entry, core: 
   // A distillation that repairs a rejection is told of only once the API accepts it, and has been applied by then.
   const rest = entry.type === 'distilled' ? core.messages.slice(entry.from) : core.messages;
   const kept = rest.filter(({ role }) => role === 'assistant').length;
-  const replaced = context.splice(0, Math.max(0, context.length - kept));
-  const merged = notesOf(thread, 'distilled').length > 0;
+  const replaced = context.slice(0, Math.max(0, context.length - kept));
+  const merged = draft.distilled;
+  // The old list stays as it is, since an edit may go back to it.
+  Object.assign(draft, { context: context.slice(replaced.length), distilled: true });
   const text = takingEffect(entry, core).findLast((each) => each.type === 'distilled')?.text ?? event.summary;
   addNote(thread, { ...event, replaced, merged, text, turn: nextNumber(thread) });
 }

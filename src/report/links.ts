@@ -1,5 +1,5 @@
 // The address of each turn and call in the page.
-import type { Call, Turn } from '../story/story.js';
+import type { Call, Turn } from '../view/turns.js';
 import { type Html, html, type Part } from './html.js';
 
 export function anchorOf(target: Turn | Call): string {

@@ -1,8 +1,9 @@
 // Context and cost by turn. Marks are SVG, stretched to the box; labels are HTML, so they keep their size on a phone.
-import { count, tokens } from '../format.js';
-import { type Accounts, amount } from '../story/spend.js';
-import { notesOf, type Story, type Turn, total } from '../story/story.js';
-import { sizeOf } from '../story/wording.js';
+import { count, tokens } from '../view/format.js';
+import { type Accounts, amount } from '../view/spend.js';
+import type { Story } from '../view/turns.js';
+import { notesOf, type Turn, total } from '../view/turns.js';
+import { sizeOf } from '../view/wording.js';
 import { type Html, html, legend, type Part, percent } from './html.js';
 
 /** A value's height, from 0 to 1. */

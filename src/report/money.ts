@@ -1,7 +1,8 @@
 // Where did the money go?
-import { dollars, tokens } from '../format.js';
-import { type Accounts, accountsOf, amount, type Expense } from '../story/spend.js';
-import { notesOf, type Story, sum, type Turn, threadsOf, total } from '../story/story.js';
+import { dollars, tokens } from '../view/format.js';
+import { type Accounts, accountsOf, amount, type Expense } from '../view/spend.js';
+import type { Story } from '../view/turns.js';
+import { notesOf, sum, type Turn, threadsOf, total } from '../view/turns.js';
 import { contextChart, costChart } from './charts.js';
 import { type Html, html, type Part, percent, section, shortList } from './html.js';
 import { callLink, turnLink } from './links.js';

@@ -1,8 +1,8 @@
 // One HTML file that needs no network, and whose policy forbids it one.
 import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import { toneOf } from '../format.js';
-import type { Story } from '../story/story.js';
+import { toneOf } from '../view/format.js';
+import type { Story } from '../view/turns.js';
 import { callsSection } from './calls.js';
 import { givenSection } from './given.js';
 import { heading, titleOf, totals } from './heading.js';

@@ -1,9 +1,10 @@
 // Which run is this, and its totals.
-import { figure } from '../../util/text.js';
-import { count, dateOf, dollars, duration, inputOf, tokens } from '../format.js';
-import { notesOf, type Story, sum, threadsOf } from '../story/story.js';
-import { fieldsOf } from '../story/wording.js';
-import { brief } from '../terminal.js';
+import { figure } from '../util/text.js';
+import { brief } from '../view/escape.js';
+import { count, dateOf, dollars, duration, inputOf, tokens } from '../view/format.js';
+import type { Story } from '../view/turns.js';
+import { notesOf, sum, threadsOf } from '../view/turns.js';
+import { fieldsOf } from '../view/wording.js';
 import { fateCounts } from './calls.js';
 import { type Html, html } from './html.js';
 
@@ -38,7 +39,7 @@ function turnsStat(story: Story): Html {
   const retries = sum(threads.map((thread) => notesOf(thread, 'retry').length));
   const delegated = sum(threads.slice(1).map(({ turns }) => turns.filter(({ reply }) => reply).length));
   return stat('Turns', figure(story.usage.turns), [
-    story.tasks > 1 && `in ${count(story.tasks, 'task')}`,
+    story.tasks.length > 1 && `in ${count(story.tasks.length, 'task')}`,
     delegated > 0 && `${figure(delegated)} by sub-agents`,
     retries === 1 ? '1 retry' : `${retries === 0 ? 'no' : figure(retries)} retries`,
   ]);

@@ -1,17 +1,8 @@
 // Where a run's money went. With no known price, all of it is counted in tokens instead.
-import { dollars, inputOf, tokens } from '../format.js';
-import {
-  type Call,
-  type EventOf,
-  flatItems,
-  type Parts,
-  type Spend,
-  type Story,
-  sum,
-  type Thread,
-  type Turn,
-  total,
-} from './story.js';
+import { dollars, inputOf, tokens } from './format.js';
+import type { EventOf } from './tasks.js';
+import type { Story } from './turns.js';
+import { type Call, flatItems, type Parts, type Spend, sum, type Thread, type Turn, total } from './turns.js';
 
 type Charge = Pick<EventOf<'turn_end'>, 'usage' | 'cost'>;
 export type Unit = keyof Spend;

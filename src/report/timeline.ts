@@ -1,6 +1,6 @@
-import { clip } from '../../util/text.js';
-import { dateOf, duration } from '../format.js';
-import type { Story } from '../story/story.js';
+import { clip } from '../util/text.js';
+import { dateOf, duration } from '../view/format.js';
+import type { Story } from '../view/turns.js';
 import { type Html, html, legend, percent } from './html.js';
 import { hrefOf } from './links.js';
 import { type Clock, clockOf, LANES, type Span, spansOf } from './spans.js';

@@ -1,10 +1,10 @@
 // What users, models and tools wrote, as markup. All of it stays text.
 import { diffLines } from 'diff';
-import type { Block, ResultBlock, ResultContent } from '../../util/api.js';
-import { isObject } from '../../util/json.js';
-import { count, dateOf } from '../format.js';
-import { readableJson } from '../story/calls.js';
-import { exact } from '../terminal.js';
+import type { Block, ResultBlock, ResultContent } from '../util/api.js';
+import { isObject } from '../util/json.js';
+import { readableJson } from '../view/calls.js';
+import { exact } from '../view/escape.js';
+import { count, dateOf } from '../view/format.js';
 import { fold, type Html, html, type Part } from './html.js';
 
 const IMAGE = /^data:image\/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]+$/;

@@ -1,10 +1,11 @@
 // What ran?
-import { figure } from '../../util/text.js';
-import { argumentsOf, duration, tokens } from '../format.js';
-import { editOf, type Fate, fateOf, isInterruptedWrite, runningTime } from '../story/calls.js';
-import { type Call, type Story, sum } from '../story/story.js';
-import { decisionLabel, FATES, INTERRUPTED_WRITE } from '../story/wording.js';
-import { brief } from '../terminal.js';
+import { figure } from '../util/text.js';
+import { editOf, type Fate, fateOf, isInterruptedWrite, runningTime } from '../view/calls.js';
+import { brief } from '../view/escape.js';
+import { argumentsOf, duration, tokens } from '../view/format.js';
+import type { Story } from '../view/turns.js';
+import { type Call, sum } from '../view/turns.js';
+import { decisionLabel, FATES, INTERRUPTED_WRITE } from '../view/wording.js';
 import { clock } from './blocks.js';
 import { badge, type Html, html, type Part, section, shortList } from './html.js';
 import { callLink, link, turnLink } from './links.js';

@@ -1,9 +1,10 @@
 // Figures and endings in words, the same in the terminal and in the report.
-import type { StoredRun } from '../index.js';
+
 import type { LimitName, Pending, Usage } from '../outcome.js';
 import type { ResultContent, StopDetails } from '../util/api.js';
 import { isObject } from '../util/json.js';
 import { figure } from '../util/text.js';
+import type { StoredRun } from './stored-run.js';
 
 export const count = (n: number, noun: string): string => `${figure(n)} ${noun}${n === 1 ? '' : 's'}`;
 

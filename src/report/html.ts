@@ -1,6 +1,7 @@
 // Markup is made only by this template, which escapes whatever is not already markup.
-import type { Label } from '../story/wording.js';
-import { plain } from '../terminal.js';
+
+import { plain } from '../view/escape.js';
+import type { Label } from '../view/wording.js';
 
 export class Html {
   constructor(readonly markup: string) {}

@@ -1,9 +1,9 @@
 // How a run ended, and the commands that carry it on. The terminal prints them, and the report offers them to copy.
 import type { Decision, LimitName, Pending, Usage } from '../outcome.js';
-import { type Ending, needOf, reasonOf, toneOf, usageLine } from './format.js';
-import type { ReachedLimit } from './story/story.js';
-import { limitText, sentence } from './story/wording.js';
-import { brief, type Screen, shellWord, toJson, wholeInput } from './terminal.js';
+import { isObject } from '../util/json.js';
+import { shellWord, toJson } from './escape.js';
+import { type Ending, needOf } from './format.js';
+import type { ReachedLimit, Story } from './turns.js';
 
 /** Text to copy, in which the user must fill each blank in. */
 export type Template = (string | { blank: string })[];
@@ -27,6 +27,15 @@ export interface StoredEnding extends Ending {
   overdue?: Ending['deferred'];
   /** A program started the run, so a command must be told where its agent is. */
   needsAgent?: boolean;
+}
+
+export function endingOf({ run, thread, tasks }: Story): StoredEnding & { usage: Usage } {
+  const metadata = tasks.at(-1)?.metadata;
+  return {
+    ...run,
+    reached: run.limit && thread.items.findLast((item) => item.type === 'end')?.reached,
+    needsAgent: !(isObject(metadata) && isObject(metadata.stopwise)),
+  };
 }
 
 const [VALUE, TEXT, TASK] = [{ blank: 'VALUE' }, { blank: 'TEXT' }, { blank: 'TASK' }];
@@ -135,27 +144,4 @@ function raised({ name, ceiling = 0, used = 0, next }: ReachedLimit, least: numb
   const higher = Math.max(2 * (ceiling || used), used + 2 * next, used > 0 && name !== 'timeMs' ? 0 : least);
   const step = Math.max(name === 'usd' ? 0.01 : 1, 10 ** Math.floor(Math.log10(higher) - 1));
   return Number((Math.ceil(higher / step - 1e-9) * step).toFixed(2));
-}
-
-const textOf = (template: Template): string =>
-  template.map((part) => (typeof part === 'string' ? part : part.blank)).join('');
-
-export function printEnding(
-  screen: Screen,
-  id: string,
-  ending: StoredEnding & { usage: Usage },
-  flags: string[],
-): void {
-  const { status, usage, reached, pending = [], deferred = [] } = ending;
-  const { line, paint } = screen;
-  line(`${paint(toneOf(status), status)} ${paint('dim', `· ${usageLine(usage)} · run ${brief(id)}`)}`);
-  // Each call that waits gives its own reason.
-  const toldByCalls = status === 'waiting' && pending.length + deferred.length > 0;
-  if (status !== 'completed' && !toldByCalls) line(brief(reasonOf(ending)));
-  if (reached) line(brief(sentence(limitText(reached))));
-  for (const { call, steps } of choicesOf(id, ending, flags)) {
-    if (call) line(`${brief(call.name)} ${call.need}:\n${wholeInput(call.input)}`);
-    for (const { label, command, code } of steps)
-      line(`  ${paint('dim', `${label}: `.padEnd(19))}${textOf(command ?? code)}`);
-  }
 }
