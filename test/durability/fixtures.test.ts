@@ -22,11 +22,16 @@ async function load(name) {
   return store;
 }
 
+const inDoubt = (callId) => ({ pending: [{ callId, name: 'pay', input: { order: 2 }, reason: 'unknown_outcome' }] });
+/** Where a release read its own journal wrongly. Until a resume, 0.1 and 0.2 listed no write that a crash had cut off. */
+const CORRECTED = { '1-interrupted': inDoubt('started'), '2-shop-crash': inDoubt('pay_2') };
+
 test.each(readdirSync(folder).flatMap((name) => /(.*)\.jsonl$/.exec(name)?.[1] ?? []))(
   'the journal %s reads as it did',
   async (name) => {
     const run = await readRun(await load(name), 'r');
-    expect({ ...run, events: run.events.map(({ type }) => type) }).toMatchObject(JSON.parse(read(`${name}.json`)));
+    const expected = { ...JSON.parse(read(`${name}.json`)), ...CORRECTED[name] };
+    expect({ ...run, events: run.events.map(({ type }) => type) }).toMatchObject(expected);
   },
 );
 
