@@ -39,23 +39,18 @@ export function telemetryOf(client: Client): Telemetry | undefined {
   };
 }
 
-/** The conventions' buckets: seconds that double from 0.01 to 82, and tokens that quadruple from 1 to 67 million. */
+/** The conventions' buckets, which double from 0.01 to 82. */
 const SECONDS = Array.from({ length: 14 }, (_, i) => 0.01 * 2 ** i);
-const TOKENS = Array.from({ length: 14 }, (_, i) => 4 ** i);
 
 function instrumentsOf(meter: Meter) {
-  const histogram = (name: string, unit: string, explicitBucketBoundaries: number[]) =>
-    meter.createHistogram(`gen_ai.client.${name}`, { unit, advice: { explicitBucketBoundaries } });
+  const advice = { explicitBucketBoundaries: SECONDS };
   const counter = (name: string) => meter.createCounter(`gen_ai.client.inference.usage.${name}`, { unit: '{token}' });
   return {
-    duration: histogram('inference.duration', 's', SECONDS),
+    duration: meter.createHistogram('gen_ai.client.inference.duration', { unit: 's', advice }),
     input: counter('input_tokens'),
     output: counter('output_tokens'),
     cacheRead: counter('cache_read.input_tokens'),
     cacheWrite: counter('cache_write.input_tokens'),
-    // The conventions have replaced these two, but most dashboards still read them.
-    oldDuration: histogram('operation.duration', 's', SECONDS),
-    oldTokens: histogram('token.usage', '{token}', TOKENS),
   };
 }
 
@@ -86,19 +81,17 @@ export function recordMetrics({ client, model, seconds, reply, failure }: Measur
   };
   const withError = failure ? { ...attributes, 'error.type': errorTypeOf(failure.error) } : attributes;
   meters.duration.record(seconds, withError);
-  meters.oldDuration.record(seconds, withError);
 
   const { usage } = reply;
   if (!usage) return;
   const { input, output, read, write } = tokensOf(usage, reply.refusals);
+  // The API does not say how many of the tokens were text and how many were images.
+  const counted = { ...attributes, 'gen_ai.token.modality': 'unknown' };
   // In the conventions, input includes what the cache gave and took.
-  const prompt = input + read + write;
-  meters.input.add(prompt, attributes);
-  meters.output.add(output, attributes);
-  meters.cacheRead.add(read, attributes);
-  meters.cacheWrite.add(write, attributes);
-  meters.oldTokens.record(prompt, { ...attributes, 'gen_ai.token.type': 'input' });
-  meters.oldTokens.record(output, { ...attributes, 'gen_ai.token.type': 'output' });
+  meters.input.add(input + read + write, counted);
+  meters.output.add(output, counted);
+  meters.cacheRead.add(read, counted);
+  meters.cacheWrite.add(write, counted);
 }
 
 /** The HTTP status, or else the error's name. Never its message, which may quote content. */

@@ -134,8 +134,6 @@ export class Trace {
       'gen_ai.usage.output_tokens': usage.outputTokens,
       'gen_ai.usage.cache_read.input_tokens': usage.cacheReadTokens,
       'gen_ai.usage.cache_write.input_tokens': usage.cacheWriteTokens,
-      // The conventions' older name, which dashboards still read.
-      'gen_ai.usage.cache_creation.input_tokens': usage.cacheWriteTokens,
       'stopwise.turns': usage.turns,
       'stopwise.usd': usage.usd,
     };

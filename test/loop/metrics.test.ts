@@ -37,7 +37,8 @@ test('each try has a duration, and the token counters add up to the usage', asyn
     usage.cacheReadTokens,
     usage.cacheWriteTokens,
   ]);
-  expect([named('operation.duration').length, named('token.usage').length]).toEqual([3, 4]);
+  const counts = all.filter(({ name }) => name !== 'inference.duration');
+  expect(counts.map(({ attributes }) => attributes['gen_ai.token.modality'])).toEqual(Array(8).fill('unknown'));
 });
 
 test("the client's openTelemetry: false turns metrics off", async () => {
