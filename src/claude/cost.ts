@@ -23,6 +23,8 @@ type Counts = Pick<
 export const WRITE_FACTOR = { '5m': 1.25, '1h': 2 };
 /** The ratios that most models' prices have, for choices about a model whose own are unknown. */
 export const usualPrices: Prices = { input: 1, output: 5, cacheRead: 0.1 };
+/** What multiplies the price of every token. */
+const FACTOR = { regional: 1.1, longPrompt: 5, fast: 2, batch: 0.5 };
 const SEARCH_USD = 0.01;
 
 const count = (value: unknown): number => (typeof value === 'number' && value > 0 ? value : 0);
@@ -40,26 +42,41 @@ export function callsOf(usage: ApiUsage): Counts[] {
   return calls.length > 0 ? calls : [usage];
 }
 
-/** What was asked for, which bears on the price. */
+/** What bears on the price of a request. */
 export interface Tariff {
   target: Target;
   params: Params;
+  /** Whether it goes in a message batch. */
+  batch?: boolean | undefined;
   /** The longest lifetime among the request's cache markers. */
   ttl: '5m' | '1h' | undefined;
 }
 
+/** On Foundry, fast mode is a model's id and not a parameter. */
+const FAST_MODEL = /[-_]fast(?![a-z])/i;
+
+export const isFast = (model: string, { speed }: Params): boolean =>
+  speed ? speed === 'fast' : FAST_MODEL.test(model);
+
 /** Dollars a token, for a prompt of this size, answered by this model. */
-function pricesOf({ target, params }: Tariff, prompt: number, model?: string | null): Prices | undefined {
+export function pricesOf({ target, params, batch }: Tariff, prompt: number, model?: string | null): Prices | undefined {
   const other = model && model !== target.model ? findModel(model) : undefined;
   const priced = other?.prices ? other : target;
-  // The price of fast mode is not in the table.
-  const listed = params.speed === 'fast' ? undefined : priced.prices;
-  const prices = target.ownPrices ?? listed;
+  const prices = target.ownPrices ?? priced.prices;
   if (!prices) return undefined;
   const premium =
-    (target.regional || params.inference_geo === 'us' ? 1.1 : 1) * (prompt > priced.longPromptTokens ? 5 : 1);
-  const scale = (target.ownPrices ? 1 : premium) / 1e6;
+    (target.regional || params.inference_geo === 'us' ? FACTOR.regional : 1) *
+    (prompt > priced.longPromptTokens ? FACTOR.longPrompt : 1) *
+    (isFast(target.model, params) ? FACTOR.fast : 1);
+  // Prices from `modelInfo` are what this agent pays for a direct request, so they already hold any premium.
+  const scale = ((target.ownPrices ? 1 : premium) * (batch ? FACTOR.batch : 1)) / 1e6;
   return { input: prices.input * scale, output: prices.output * scale, cacheRead: prices.cacheRead * scale };
+}
+
+/** The reply's word counts over the request's: a deployment can be fast, and a workspace US-only, with no parameter. */
+function asServed(asked: Tariff, { speed, inference_geo, service_tier }: ApiUsage): Tariff {
+  const params = { ...asked.params, ...(speed && { speed }), ...(inference_geo === 'us' && { inference_geo }) };
+  return { ...asked, params, batch: service_tier ? service_tier === 'batch' : asked.batch };
 }
 
 /** The most that a token can cost: any input may have to be written to the cache. */
@@ -132,8 +149,7 @@ export function spendOf(
   asked: Tariff,
   refusals: Refusals = { passedOn: [] },
 ): Spend {
-  // A workspace can make US-only inference its default, which shows in the usage alone.
-  const tariff = usage.inference_geo === 'us' ? { ...asked, params: { ...asked.params, inference_geo: 'us' } } : asked;
+  const tariff = asServed(asked, usage);
   const calls = countedCalls(usage, refusals);
   const { final } = refusals;
   const freeRefusal = final && !BILLED_REFUSALS.includes(final.category) ? calls.at(-1) : undefined;
