@@ -73,14 +73,16 @@ export const TOO_MANY_TOKENS = anyOf(
 const OPTIONAL_PARTS: [RegExp, Cure][] = [
   [/max_tokens: \d+ > \d+/, 'max_tokens'],
   [/task[_ -]budget/i, 'task_budget'],
-  [/output_config\.format|output[_ ]format|structured output|too complex for compil|grammar is too/i, 'format'],
+  [/output_config\.format|output[_ ]format|structured output|too complex for compil|\bgrammar\b/i, 'format'],
+  [/\bstrict\W{1,2}(tools?|mode)\b|\.strict\b/i, 'strict'],
   [/cache_control|prompt caching|\bttl\b/i, 'cache'],
   [/defer_loading/, 'tool_search'],
   [/tool_definition|inline-tools/i, 'inline_tools'],
   [/tool_(addition|removal)|mid-conversation-tool-changes/i, 'tool_changes'],
   [/clear[_-]at/i, 'clear_at'],
   [/role\W{1,4}system|\bsystem\W{1,3}(role|messages?)\b|messages\W\d+\W+role/i, 'system_message'],
-  [/\bdiagnostics\b/, 'diagnostics'],
+  // Of all that the loop adds unasked, only diagnostics are closed to an organisation under HIPAA.
+  [/diagnos(tics|is)|\bHIPAA\b/i, 'diagnostics'],
 ];
 
 /** A word on its own, so that a tool named `read-pdf` or `get_image` is not taken for one. */
@@ -104,36 +106,48 @@ const CONTENT: [RegExp, Cure][] = [
 /** How `mockClaude` reports a mistake in a test's script. Its message can quote anything, and no repair may hide it. */
 const SCRIPT_ERROR = 'mock_script_error';
 
-/** Nearly all of the API's codes are about accounts, so an unknown one needs some word that points to the messages. */
-export const mayBeAboutContent = (code: string, words: string): boolean =>
-  code !== SCRIPT_ERROR && (CONTENT.some(([pattern]) => pattern.test(words)) || /\b(content|media)\b/i.test(words));
-
 const PARAMETERS =
   'tools|system|model|metadata|thinking|tool_choice|max_tokens|temperature|top_[pk]|stop_sequences|output_config|' +
-  'service_tier|inference_geo|speed|mcp_servers|context_management|fallbacks|betas|anthropic.(beta|version)';
+  'service_tier|inference_geo|speed|mcp_servers|context_management|fallbacks|diagnostics|betas|anthropic.(beta|version)';
 
 /** The API starts a message with the field at fault. A gateway may put its own words before that. */
-const NAMES_A_PARAMETER = new RegExp(`(^|[:-] )(${PARAMETERS})(\\.\\w|\\[\\d|: )`);
+const pathIn = (fields: string): RegExp => new RegExp(`(^|[:-] |')(${fields})(\\.\\w|\\[\\d|: )`);
+const TOOLS_PATH = pathIn('tools');
+const OTHER_PATH = anyOf(pathIn(PARAMETERS), /^(?!messages)[\w.]+: Extra inputs/);
 
+/** The API's own sentences about parameters, tools and accounts, which come with neither a code nor a path. */
 const NOT_THE_MESSAGES = anyOf(
-  /(?<![\w-])(tools?|functions?)(?![\w-]| (results?|calls?|use|references?|output))|schema\b|tool_choice/,
-  /temperature|top_[pk]|max_tokens|budget_tokens|thinking\.type|\beffort\b|anthropic.(beta|version)|beta (flag|header)/,
-  /\bparameters?\b|\bmodel (id|name|identifier)|(invalid|unknown) model|^\w+: Extra inputs/,
-  /\b(account|organi[sz]ation|workspace|api key|billing|subscription|retention|region)\b/,
+  /"thinking\.type\.\w+" is not supported|adaptive thinking is not supported|to turn thinking off on this model/,
+  /thinking may not be enabled when|must be greater than `thinking\.budget_tokens`|when thinking is disabled/,
+  /does not support (effort level|the effort parameter|tool types)|`(temperature|top_[pk])` (is deprecated|and `top_p`)/,
+  /for the `anthropic-beta` header|invalid beta flag|provided model identifier is invalid|tool names must be unique/,
+  /not found in provided tools|input_schema does not support|type "tool" and "any" are not supported/,
+  /organization has been disabled|must have data retention enabled|not available for HIPAA-regulated/,
 );
 
-/** For a rejection with no known code. `undefined` means that it is about the parameters, the tools or the account. */
-export function cureOfWording(message: string, namesAPlace: boolean): Cure | undefined {
-  const match = (table: [RegExp, Cure][]): Cure | undefined => table.find(([pattern]) => pattern.test(message))?.[1];
-  const part = match(OPTIONAL_PARTS);
-  if (/^(tools|system)[.:[]/.test(message)) return part === 'cache' || part === 'tool_search' ? part : undefined;
-  if (part) return part;
-  const content = match(CONTENT);
-  if (namesAPlace || /tool_(use|result)|tool reference/i.test(message)) return content ?? 'history';
-  if (NAMES_A_PARAMETER.test(message)) return undefined;
-  if (!NOT_THE_MESSAGES.test(message)) return content ?? 'history';
-  // A complaint about a tool may quote its name or its schema, and either can hold a word such as "image".
-  return /\b(tools?|functions?|schema)\b/i.test(message) && content === 'media' ? undefined : content;
+export interface Diagnosis {
+  /** Absent if the fault is in the parameters, the tools or the account, and the loop can change nothing there. */
+  cure?: Cure | undefined;
+  /** Only loose words point to the cure. If it fails, the fault may be anywhere in the messages. */
+  guessed?: true;
+}
+
+/**
+ * For a rejection with no known code. Only a code, a path outside the messages or one of the API's own sentences
+ * clears the history of blame. Any other words merely say what to try first.
+ */
+export function diagnose(words: string, code: string | undefined, namesAPlace: boolean): Diagnosis {
+  if (code === SCRIPT_ERROR) return {};
+  const match = (table: [RegExp, Cure][]): Cure | undefined => table.find(([pattern]) => pattern.test(words))?.[1];
+  const [part, content] = [match(OPTIONAL_PARTS), match(CONTENT)];
+  // The complaint may quote a tool's name or schema, which can hold any word. Most rules for schemas bind only strict ones.
+  if (!namesAPlace && TOOLS_PATH.test(words))
+    return { cure: part === 'cache' || part === 'tool_search' ? part : 'strict' };
+  if (namesAPlace || /tool_(use|result)|tool reference/i.test(words)) return { cure: part ?? content ?? 'history' };
+  if (OTHER_PATH.test(words) || NOT_THE_MESSAGES.test(words)) return { cure: part };
+  // Nearly all of the API's codes are about accounts, so an unknown one needs some word that points to the messages.
+  if (code && !content && !/\b(content|media)\b/i.test(words)) return { cure: part };
+  return { cure: part ?? content ?? 'history', guessed: true };
 }
 
 /** The number in the pattern's first group. It is `NaN` if there is none, so that every comparison with it is false. */

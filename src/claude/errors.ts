@@ -4,11 +4,10 @@ import type { BlockPath } from '../history/changes.js';
 import { isObject } from '../util/json.js';
 import { clip, describe } from '../util/text.js';
 import {
-  type Cure,
   cureOfCode,
-  cureOfWording,
+  type Diagnosis,
+  diagnose,
   MISSING_FILE,
-  mayBeAboutContent,
   OUT_OF_MONEY,
   pathsIn,
   TOO_MANY_TOKENS,
@@ -16,12 +15,11 @@ import {
 import { type ErrorBody, errorIn } from './error-body.js';
 import { causesOf, isBug, NO_CREDENTIALS } from './network.js';
 
-export interface Fault {
+export interface Fault extends Diagnosis {
   code: ErrorCode;
   /** In the API's words. */
   message: string;
   status?: number;
-  cure?: Cure;
   /** The blocks that the error names, by their places in the request. */
   paths?: BlockPath[];
   /** From `retry-after`. */
@@ -50,34 +48,31 @@ export function classify(thrown: unknown): Fault {
   const fault: Fault = { code: codeOf(status), message, ...(http && { status: http }) };
 
   const words = `${body.labels} ${message}`;
+  const namesAPlace = paths.length > 0 || /\bmessages\W\d/.test(message);
   // A rate limit may speak of quotas too, but says when it ends.
-  const saysNoMoney = OUT_OF_MONEY.test(words) && paths.length === 0 && waitMs === undefined;
+  const saysNoMoney = OUT_OF_MONEY.test(words) && !namesAPlace && waitMs === undefined;
   if (status === 402 || OUT_OF_MONEY.test(body.code ?? '') || saysNoMoney)
     return { ...fault, code: 'spend_limit', cure: 'failover' };
   if (TOO_MANY_TOKENS.test(words)) return { ...fault, code: 'request_too_large', cure: 'distill' };
 
-  const cure = cureOf(status, { ...body, message }, paths.length > 0, waitMs !== undefined);
+  const { cure, guessed } = diagnosisOf(status, { ...body, message }, namesAPlace);
   const shouldRetry = header('x-should-retry');
   if (cure !== 'wait' && shouldRetry !== 'true')
-    return { ...fault, ...(cure && { cure }), ...(paths.length > 0 && { paths }) };
+    return { ...fault, ...(cure && { cure }), ...(guessed && { guessed }), ...(paths.length > 0 && { paths }) };
   if (shouldRetry === 'false') return { ...fault, cure: NEVER_FITS.test(message) ? 'distill' : 'failover' };
   return { ...fault, cure: 'wait', ...(waitMs !== undefined && { waitMs }) };
 }
 
-function cureOf(status: number, { code, message }: ErrorBody, hasPaths: boolean, hasWait: boolean): Cure | undefined {
+/** A code that is not known here leaves the choice to the status. */
+function diagnosisOf(status: number, { code, message }: ErrorBody, namesAPlace: boolean): Diagnosis {
   const coded = code && cureOfCode(code);
-  if (coded) return coded;
-  if (status >= 500) return 'wait';
-  // Any other code on a 4xx asks for a changed request or account, unless the response says when to come back.
-  if ([408, 409, 429].includes(status)) return code && !hasWait ? 'failover' : 'wait';
-  if (status === 413) return 'bytes';
-  // A code that is not known here, such as `file_not_found`, is read as more words.
+  if (coded) return { cure: coded };
+  if (status >= 500 || [408, 409, 429].includes(status)) return { cure: 'wait' };
+  if (status === 413) return { cure: 'bytes' };
+  // Such a code, as `file_not_found`, is also read as more words.
   const words = code ? `${message} ${code.replaceAll('_', ' ')}` : message;
-  if (status === 404 || status === 410) return hasPaths || MISSING_FILE.test(words) ? 'media' : undefined;
-  const namesAPlace = hasPaths || /\bmessages\W\d/.test(message);
-  if (status !== 400 && status !== 422) return undefined;
-  if (code && !namesAPlace && !mayBeAboutContent(code, words)) return undefined;
-  return cureOfWording(words, namesAPlace);
+  if (status === 404 || status === 410) return namesAPlace || MISSING_FILE.test(words) ? { cure: 'media' } : {};
+  return status === 400 || status === 422 ? diagnose(words, code, namesAPlace) : {};
 }
 
 function withoutResponse(thrown: unknown): Fault {
