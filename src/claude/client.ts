@@ -8,16 +8,12 @@ export interface Client {
   beta: { messages: { create(body: never, options?: never): unknown } };
 }
 
-/** `aws` is Claude Platform on AWS; `bedrock` and `mantle` are `AnthropicBedrock` and `AnthropicBedrockMantle`. */
-export const PLATFORMS = ['anthropic', 'aws', 'bedrock', 'mantle', 'vertex', 'foundry'] as const;
-export type Platform = (typeof PLATFORMS)[number];
-
 /**
- * `google` is `AnthropicGoogleCloud`, which is in beta. It is kept out of `Platform` because users switch over that
- * type, and a new member would stop their code from compiling.
+ * `aws` is Claude Platform on AWS, `bedrock` and `mantle` are `AnthropicBedrock` and `AnthropicBedrockMantle`, and
+ * `google` is `AnthropicGoogleCloud`.
  */
-export const ALL_PLATFORMS = [...PLATFORMS, 'google'] as const;
-export type AnyPlatform = (typeof ALL_PLATFORMS)[number];
+export const PLATFORMS = ['anthropic', 'aws', 'bedrock', 'mantle', 'vertex', 'google', 'foundry'] as const;
+export type Platform = (typeof PLATFORMS)[number];
 
 export interface ModelInfo {
   /** The context window, in tokens. Default: the table's, else 200,000. */
@@ -31,7 +27,7 @@ export interface ModelInfo {
 const fieldsOf = (client: Client): Record<string, unknown> => client as unknown as Record<string, unknown>;
 
 /** Tells the clients apart by their fields, because a minifier renames their classes. */
-export function platformOf(client: Client): AnyPlatform {
+export function platformOf(client: Client): Platform {
   if ('awsSecretKey' in client) return 'bedrock';
   if ('projectId' in client && 'region' in client) return 'vertex';
   if ('project' in client && 'location' in client) return 'google';

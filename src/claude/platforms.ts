@@ -1,13 +1,15 @@
-// What each platform takes. Checked against Anthropic's documentation on 2026-12-26. A feature that the documentation
+// What each platform takes. Checked against Anthropic's documentation on 2027-01-01. A feature that the documentation
 // does not list for a platform counts as missing there.
-import { type MediaLimits, WIDEST } from '../history/media.js';
-import type { AnyPlatform } from './client.js';
+import type { MediaLimits } from '../history/media.js';
+import type { Platform } from './client.js';
 
 /** What the loop itself adds to a request, and can do without. */
 export type Feature =
   | 'task_budget'
-  /** Structured output, and `strict` tools. */
+  /** Structured output. */
   | 'format'
+  /** `strict` on a tool. Input is validated here whether or not the API enforces its schema. */
+  | 'strict'
   | 'cache'
   /** The 1h lifetime, where `cache: 'auto'` has chosen it. */
   | 'long_cache'
@@ -28,36 +30,47 @@ export type Feature =
 export const SYSTEM_MESSAGE_FEATURES = ['system_message', 'clear_at', 'tool_changes', 'inline_tools'] as const;
 
 export interface Abilities extends Omit<MediaLimits, 'count'> {
+  /** Whether it serves the Message Batches API. */
+  batches: boolean;
   lacks: readonly Feature[];
   /** The parameters that it rejects. */
   noParams: readonly string[];
   /** Prefixes of the types of the tools that it rejects. */
   noTools: readonly string[];
+  /** The betas that it takes, where it keeps a list of its own. */
+  betas?: RegExp;
 }
 
-const FULL: Abilities = { ...WIDEST, lacks: [], noParams: [], noTools: [] };
+/** Anthropic runs these, on its own account or inside a cloud. */
+const HOSTED: Abilities = {
+  imageBytes: 10 * 2 ** 20,
+  requestBytes: 32e6,
+  batches: false,
+  lacks: [],
+  noParams: [],
+  noTools: [],
+};
 /** Bedrock and Vertex run the models themselves, and have few of Anthropic's server tools. */
 const RESOLD: Abilities = {
   imageBytes: 5 * 2 ** 20,
   requestBytes: 30e6,
+  batches: false,
   lacks: ['task_budget', 'inline_tools', 'diagnostics'],
-  noParams: ['container', 'mcp_servers', 'inference_geo', 'fallbacks', 'speed', 'betas', 'diagnostics'],
+  noParams: ['container', 'mcp_servers', 'inference_geo', 'fallbacks', 'speed', 'diagnostics'],
   noTools: ['web_fetch', 'code_execution', 'mcp_toolset', 'advisor'],
+  betas:
+    /^(compact-2026-01|computer-use|context-management|fine-grained-tool|interleaved-thinking|mid-conversation|thinking)-/,
 };
-const BEDROCK: Abilities = { ...RESOLD, requestBytes: 20e6, noTools: [...RESOLD.noTools, 'web_search', 'wait_'] };
+const BEDROCK: Abilities = { ...RESOLD, requestBytes: 20e6, noTools: [...RESOLD.noTools, 'web_search'] };
 
-export const ABILITIES: Record<AnyPlatform, Abilities> = {
-  anthropic: FULL,
-  aws: { ...FULL, lacks: [...SYSTEM_MESSAGE_FEATURES, 'diagnostics'], noParams: ['fallbacks', 'diagnostics'] },
-  google: { ...FULL, lacks: ['task_budget', 'inline_tools'], noParams: ['fallbacks'] },
+export const ABILITIES: Record<Platform, Abilities> = {
+  anthropic: { ...HOSTED, requestBytes: 128e6, batches: true },
+  aws: { ...HOSTED, batches: true, lacks: ['diagnostics'], noParams: ['fallbacks', 'diagnostics'] },
+  google: { ...HOSTED, lacks: ['task_budget'] },
+  foundry: { ...HOSTED, lacks: ['task_budget', 'diagnostics'], noParams: ['fallbacks', 'speed', 'diagnostics'] },
   bedrock: BEDROCK,
-  mantle: { ...BEDROCK, lacks: [...BEDROCK.lacks, 'format'] },
+  mantle: { ...BEDROCK, lacks: [...BEDROCK.lacks, 'format', 'strict'] },
   vertex: RESOLD,
-  foundry: {
-    ...FULL,
-    lacks: ['task_budget', ...SYSTEM_MESSAGE_FEATURES, 'diagnostics'],
-    noParams: ['fallbacks', 'diagnostics'],
-  },
 };
 
 /** The only version of web search on Vertex, and the fields that it takes. */

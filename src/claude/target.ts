@@ -2,20 +2,23 @@
 import { invalidOption } from '../errors.js';
 import type { MediaLimits } from '../history/media.js';
 import type { Params, TextBlock, ToolDefinition } from '../util/api.js';
-import { defined, omit } from '../util/json.js';
+import { defined } from '../util/json.js';
 import { fingerprint } from '../util/text.js';
-import { type AnyPlatform, type Client, type ModelInfo, platformOf, regionOf } from './client.js';
+import { type Client, type ModelInfo, type Platform, platformOf, regionOf } from './client.js';
+import { fitParams, fitTool, type Receiver } from './fit.js';
 import { findModel, type Model, type Prices, UNKNOWN } from './models.js';
-import { ABILITIES, BASIC_WEB_SEARCH, type Feature } from './platforms.js';
+import { ABILITIES, type Feature } from './platforms.js';
 
 export interface Target extends Model {
   client: Client;
   model: string;
-  platform: AnyPlatform;
+  platform: Platform;
   /** The prices from `modelInfo`. They apply even if a fallback model answers. */
   ownPrices: Prices | undefined;
   /** Whether the endpoint is a regional one, which costs a tenth more. */
   regional: boolean;
+  /** Whether its platform serves the Message Batches API. */
+  batches: boolean;
   media: MediaLimits;
   /** What the model lacks, and what the platform does. */
   lacks: readonly Feature[];
@@ -31,7 +34,7 @@ export interface Target extends Model {
 export interface TargetOptions {
   client: Client;
   model: string;
-  platform?: AnyPlatform | undefined;
+  platform?: Platform | undefined;
   modelInfo?: ModelInfo | undefined;
   params?: Params | undefined;
 }
@@ -45,17 +48,18 @@ export function targetOf(options: TargetOptions, prompt: Prompt, inherited: Para
   const row = findModel(model);
   const ownPrices = prices && { ...prices, cacheRead: prices.cacheRead ?? prices.input / 10 };
   const facts: Model = { ...(row ?? UNKNOWN), ...(defined(sizes) as Partial<Model>), prices: ownPrices ?? row?.prices };
-  const { imageBytes, requestBytes, lacks } = ABILITIES[platform];
+  const { imageBytes, requestBytes, batches, lacks } = ABILITIES[platform];
   const notices: Target['notices'] = [];
   if (!row?.prices && !modelInfo) {
     const message = `The table lacks ${model}, so its price is unknown and its window is taken as ${facts.window} tokens. Set modelInfo.`;
     notices.push({ code: 'unknown_model', message });
   }
-  const notify: Notify = (what, instead) => {
+  const notify: Receiver['notify'] = (what, instead) => {
     const result = instead ? `${instead} is used` : 'it is left out';
     notices.push({ code: 'unsupported', message: `${model} on ${platform} does not take ${what}, so ${result}.` });
   };
-  const tools = prompt.tools.flatMap((definition) => fitTool(definition, facts, platform, notify));
+  const receiver = { ...facts, model, platform, lacks: [...new Set([...facts.lacks, ...lacks])], notify };
+  const tools = prompt.tools.flatMap((definition) => fitTool(definition, receiver));
   const prefix = JSON.stringify([prompt.system, tools], (key, value) => (key === 'cache_control' ? undefined : value));
   return {
     ...facts,
@@ -64,9 +68,10 @@ export function targetOf(options: TargetOptions, prompt: Prompt, inherited: Para
     platform,
     ownPrices,
     regional: isRegional(platform, model, client),
+    batches,
     media: { imageBytes, requestBytes, count: facts.window > 200_000 ? 600 : 100 },
-    lacks: [...new Set([...facts.lacks, ...lacks])],
-    params: { ...fitParams(inherited, facts, platform, notify), ...defined(options.params) },
+    lacks: receiver.lacks,
+    params: fitParams(inherited, defined(options.params), receiver),
     system: prompt.system,
     tools,
     prefixId: fingerprint(prefix),
@@ -74,53 +79,9 @@ export function targetOf(options: TargetOptions, prompt: Prompt, inherited: Para
   };
 }
 
-function isRegional(platform: AnyPlatform, model: string, client: Client): boolean {
+function isRegional(platform: Platform, model: string, client: Client): boolean {
   if (platform === 'vertex') return (regionOf(client) ?? 'global') !== 'global';
   return (platform === 'bedrock' || platform === 'mantle') && /(^|\/)(?!global\.)[a-z-]+\.anthropic\./.test(model);
-}
-
-type Notify = (what: string, instead?: string) => void;
-
-/** A tool as this model and platform take it, or nothing if they cannot. */
-function fitTool(definition: ToolDefinition, model: Model, platform: AnyPlatform, notify: Notify): ToolDefinition[] {
-  const { noTools, lacks } = ABILITIES[platform];
-  const type = definition.type ?? 'custom';
-  if (noTools.some((prefix) => type.startsWith(prefix))) {
-    notify(`the server tool ${type}`);
-    return [];
-  }
-  if (platform === 'vertex' && type.startsWith('web_search') && type !== BASIC_WEB_SEARCH.type) {
-    notify(`the server tool ${type}`, BASIC_WEB_SEARCH.type);
-    const kept = Object.entries(definition).filter(([field]) => BASIC_WEB_SEARCH.fields.includes(field));
-    return [{ type: BASIC_WEB_SEARCH.type, ...Object.fromEntries(kept) } as ToolDefinition];
-  }
-  // Dropping `strict` is safe, since input is validated here whether or not the API enforces its schema.
-  const noStrict = lacks.includes('format') || (platform === 'bedrock' && model.onBedrock.noStrict);
-  const unfit = [...(noStrict ? ['strict'] : []), ...(noTools.includes('code_execution') ? ['allowed_callers'] : [])];
-  const set = unfit.filter((field) => field in definition);
-  if (set.length > 0 && 'name' in definition) notify(`${set.join(' or ')} on the tool ${definition.name}`);
-  return [set.length > 0 ? (omit(definition, ...set) as ToolDefinition) : definition];
-}
-
-function fitParams(given: Params, model: Model, platform: AnyPlatform, notify: Notify): Params {
-  const { thinking, tool_choice, output_config, max_tokens } = given;
-  const unfit = ABILITIES[platform].noParams.filter((name) => name in given);
-  if (thinking && model.rejects.includes(thinking.type)) unfit.push('thinking');
-  if (model.binds && (tool_choice?.type === 'any' || tool_choice?.type === 'tool')) unfit.push('tool_choice');
-  for (const name of unfit) notify(`the agent's params.${name}`);
-  const params: Params = omit(given, ...unfit);
-  if (max_tokens) params.max_tokens = Math.min(max_tokens, model.maxOutput);
-  if (!output_config) return params;
-  // Only models with adaptive thinking take an effort, and only those that reject manual thinking take `xhigh`.
-  const noEffort = model.rejects.includes('adaptive');
-  const effort = output_config.effort === 'xhigh' && !model.rejects.includes('enabled') ? 'high' : output_config.effort;
-  const noBudget = [...model.lacks, ...ABILITIES[platform].lacks].includes('task_budget');
-  const kept = omit(
-    { ...output_config, effort },
-    ...(noEffort ? ['effort'] : []),
-    ...(noBudget ? ['task_budget'] : []),
-  );
-  return { ...params, output_config: defined(kept) };
 }
 
 const RESERVED = ['model', 'messages', 'system', 'tools', 'stream', 'thread', 'compaction', 'resumption'];
