@@ -1,12 +1,11 @@
 // Builds the agent that a setup describes: the user's own, or one with the file tools and MCP servers.
 import { existsSync } from 'node:fs';
 import { realpath, stat } from 'node:fs/promises';
-import { pathToFileURL } from 'node:url';
 import { paramsToShowThinking } from '../claude/thinking.js';
-import { type Agent, createAgent } from '../index.js';
+import { createAgent } from '../index.js';
 import type { ServerList } from '../mcp/config.js';
-import { defined, isObject } from '../util/json.js';
-import { describe } from '../util/text.js';
+import { defined } from '../util/json.js';
+import { type AgentModule, loadAgent } from './agent-module.js';
 import { clientFor } from './client.js';
 import { cannot, UsageError } from './exit.js';
 import { readText } from './input.js';
@@ -20,9 +19,7 @@ import { type Tools, toolset } from './toolset.js';
 const MANY_TOOLS = 10_000;
 const CONTEXT = { recall: true, toolSearch: MANY_TOOLS };
 
-export interface Ready {
-  agent: Agent<unknown>;
-  deps?: unknown;
+export interface Ready extends AgentModule {
   /** The real path that the file tools are confined to. Absent for the user's own agent. */
   dir?: string;
   close(): Promise<void>;
@@ -60,30 +57,6 @@ export async function prepare(setup: Setup, runs: Runs, signal: AbortSignal): Pr
     await close();
     throw error;
   }
-}
-
-async function loadAgent(path: string): Promise<Omit<Ready, 'close'>> {
-  await stat(path).catch(cannot(`load ${path}`));
-  // What the module and its tools log is progress, and must not mix with the answer or the events.
-  globalThis.console = new console.Console(process.stderr);
-  const module: Record<string, unknown> = await import(pathToFileURL(path).href).catch((error) => {
-    throw new UsageError(`Cannot load ${path}: ${whyNotLoaded(path, error)}`);
-  });
-  // A module that was compiled to CommonJS has all of its exports under `default`.
-  const exported = { ...module, ...(isObject(module.default) && module.default.__esModule ? module.default : {}) };
-  // The module may have its own copy of stopwise, so an agent is recognised by its methods.
-  const agent = [exported.default, exported.agent].find(
-    (value) => isObject(value) && 'with' in value && 'start' in value,
-  );
-  if (!agent) throw new UsageError(`${path} exports no agent. End it with: export default createAgent({ ... })`);
-  return { agent: agent as Agent<unknown>, deps: exported.deps };
-}
-
-function whyNotLoaded(path: string, error: NodeJS.ErrnoException): string {
-  if (error?.code === 'ERR_UNKNOWN_FILE_EXTENSION' && /\.[cm]?tsx?$/.test(path))
-    return 'this Node runs only JavaScript. Compile it, or set NODE_OPTIONS="--import tsx".';
-  // Node does not tell an importer where in a module its syntax is wrong.
-  return error instanceof SyntaxError ? `${describe(error)}. To see where, run it with node.` : describe(error);
 }
 
 async function readServers(path: string): Promise<ServerList> {

@@ -5,19 +5,15 @@ import { PLATFORMS } from '../claude/client.js';
 import { withoutPasswords } from '../util/secrets.js';
 import { brief } from '../view/escape.js';
 import { UsageError } from './exit.js';
-import { collect, notBlank, period, statuses, timeout, usd, wholeNumber } from './values.js';
-
-const STORE = 'where runs are kept: a folder or a postgres:// URL (default: $STOPWISE_STORE, or .stopwise)';
+import { collect, examples, notBlank, timeout, usd, wholeNumber, withFilters, withStoreOption } from './flags.js';
 
 const EXIT_CODES = `
 Exit codes:
   0 completed   1 failed      2 bad usage or input   3 waiting
   4 limit       5 truncated   6 refused              130 aborted`;
 
-const examples = (...lines: string[]): string => `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
-
 function withTaskOptions(command: Command): Command {
-  return command
+  command
     .optionsGroup('Model:')
     .option('-m, --model <id>', 'the model (default: claude-sonnet-5-6)', notBlank)
     .option('--system <text>', 'the system prompt, in place of the default one and AGENTS.md', notBlank)
@@ -34,9 +30,12 @@ function withTaskOptions(command: Command): Command {
     .option('--max-tokens <n>', 'input and output tokens, such as 500k', wholeNumber)
     .option('--max-usd <dollars>', 'cost in US dollars', usd)
     .option('--timeout <time>', 'running time, such as 90s or 10m', timeout)
-    .optionsGroup('Options:')
-    .option('--store <where>', STORE, notBlank)
-    .option('--by <name>', 'who is deciding, for the record (default: your user name)', notBlank);
+    .optionsGroup('Options:');
+  return withStoreOption(command).option(
+    '--by <name>',
+    'who is deciding, for the record (default: your user name)',
+    notBlank,
+  );
 }
 
 const EVENTS_AS_JSON = 'print one event a line, as JSON';
@@ -144,24 +143,16 @@ export function program(done: (code: number) => void): Command {
     .addHelpText('after', EXIT_CODES)
     .action(async (id, flags) => done(await (await import('./run.js')).resume(id, flags)));
 
-  root
-    .command('runs')
+  withStoreOption(withFilters(root.command('runs')))
     .summary('list or delete stored runs')
     .description('Lists stored runs, the latest first, or deletes them.')
     .argument('[id...]', 'only these runs')
-    .option('--status <list>', 'only these statuses, such as waiting,failed', statuses)
-    .option('--search <text>', 'only those with this in their id or task', notBlank)
-    .option('--older-than <time>', 'only those last active before this, such as 30d', period)
-    .option('--newer-than <time>', 'only those active since, such as 2h', period)
-    .option('-n, --limit <n>', 'at most this many', wholeNumber)
     .option('--delete', 'delete them; one that waits or was interrupted needs its id or --status')
-    .option('--store <where>', STORE, notBlank)
     .option('--json', 'print one run a line, as JSON')
     .addHelpText('after', examples('stopwise runs --status waiting', 'stopwise runs --older-than 30d --delete'))
     .action(async (ids, flags) => done(await (await import('./runs.js')).runs(ids, flags)));
 
-  root
-    .command('show')
+  withStoreOption(root.command('show'))
     .summary("print a run's transcript, report or replay script")
     .description("Prints a run's transcript, and why it stopped.")
     .argument('<id>', 'the run')
@@ -169,7 +160,6 @@ export function program(done: (code: number) => void): Command {
     .addOption(new Option('--html <file>', 'write a self-contained report; - is standard output').argParser(notBlank))
     .addOption(new Option('--script', 'print a test that replays the run').conflicts('html'))
     .addOption(new Option('--json', 'print the run as readRun gives it').conflicts(['html', 'script']))
-    .option('--store <where>', STORE, notBlank)
     .addHelpText(
       'after',
       examples(

@@ -15,15 +15,14 @@ const BLANKS: Record<string, string> = {
   TASK: 'what to ask',
 };
 
-export function outcomeSection(story: Story, flags: string[]): Html {
+export function outcomeSection(story: Story, next: Part): Html {
   const ending = endingOf(story);
-  const { id, status, stopReason, error, limit, final } = story.run;
+  const { status, stopReason, error, limit, final } = story.run;
   const cause =
     error?.code ?? limit ?? (!final && ['completed', 'truncated', 'refused'].includes(status) && stopReason);
-  const choices = choicesOf(id, ending, flags);
   return html`<section class="card outcome ${toneOf(status)}" id="outcome" aria-label="Why it stopped">
 <p class="verdict"><strong>${status}</strong><span>${verdictOf(story) ?? reasonOf(ending)}</span>${(cause && html`<code>${cause}</code>`) || ''}</p>
-${ending.reached && gauge(ending.reached)}${answerOf(story)}${choices.length > 0 && choicesHtml(choices, story)}</section>`;
+${ending.reached && gauge(ending.reached)}${answerOf(story)}${next}</section>`;
 }
 
 /** Where the run's story says more than its status does. */
@@ -52,7 +51,10 @@ function answerOf({ run: { status, text, final } }: Story): Part {
   return answer && (status === 'completed' || status === 'truncated') && html`<div class="answer">${answer}</div>`;
 }
 
-function choicesHtml(choices: Choice[], story: Story): Html {
+/** `flags` are those that a command needs to find the run. */
+export function commandsHtml(story: Story, flags: string[]): Part {
+  const choices = choicesOf(story.run.id, endingOf(story), flags);
+  if (choices.length === 0) return undefined;
   const steps = choices.flatMap((choice) => choice.steps);
   const key = (form: 'command' | 'code'): Html => {
     const blanks = new Set(

@@ -17,6 +17,9 @@ export function newCall(turn: Turn, id: string, name: string, input: unknown, se
 export function applyToCall(call: Call, entry: Entry): void {
   const { at } = entry;
   switch (entry.type) {
+    case 'claim':
+      call.key = entry.key;
+      break;
     case 'consult':
       wait(call, 'approval', at);
       break;
@@ -50,7 +53,7 @@ export function applyToCall(call: Call, entry: Entry): void {
       endTry(call, entry.until ?? at);
       if (entry.kind !== 'later') endWait(call, at);
       call.handoff = entry.handoff?.model;
-      call.result = { ...resultOf(entry), invalid: entry.invalid };
+      call.result = { ...resultOf(entry), invalid: entry.invalid, shared: 'shared' in entry };
       break;
     case 'late':
       endWait(call, at);

@@ -43,22 +43,38 @@ export async function readRun(store: Store, id: string): Promise<StoredRun> {
   return { ...reader.run, events: reader.events, setups: reader.setups };
 }
 
+/** A point in a journal that any reading of it can find: `entries` after the input of task number `task`. */
+interface Place {
+  task: number;
+  entries: number;
+}
+
+const after = ({ task, entries }: Place, entry: Entry): Place =>
+  isTaskInput(entry) ? { task: entry.task ?? task + 1, entries: 0 } : { task, entries: entries + 1 };
+
+const isPast = (place: Place, other: Place): boolean => (place.task - other.task || place.entries - other.entries) > 0;
+
+const START: Place = { task: 0, entries: 0 };
+
 export class RunReader implements RunView {
   run!: RunState;
   events: StoredEvent[] = [];
   setups: StoredSetup[] = [];
   protected state: State = newState();
   readonly #id: string;
-  readonly #journal: TailReader;
+  readonly #journal: Pick<TailReader, 'last' | 'next'>;
   #list = new TaskList(1);
-  /** How many entries have been folded. */
+  /** How many entries have been folded, and where they end. */
   #length = 0;
+  #place = START;
   /** Only for a view that starts from a later task: the task that is folded but not shown, and the entries' filter. */
   #excerpt: { leadIn: number; keep: (entry: Entry) => Entry[] } | undefined;
 
-  constructor(store: Store, id: string) {
+  /** `source` is the run's store, or all of its entries if they have been read already. */
+  constructor(source: Store | Entry[], id: string) {
+    const only = (entries: Entry[]) => async () => ({ entries, owner: { held: false } });
     this.#id = id;
-    this.#journal = new TailReader(store, id);
+    this.#journal = Array.isArray(source) ? { last: only(source), next: only([]) } : new TailReader(source, id);
   }
 
   get tasks(): Task[] {
@@ -67,69 +83,81 @@ export class RunReader implements RunView {
 
   /** Reads the run afresh. Resolves to false if the store has none. */
   async load(range: Range = {}): Promise<boolean> {
-    try {
-      return await this.#load(range);
-    } catch (error) {
-      // Only a reading of the whole journal can say which entry is damaged.
-      if (range.last === undefined || codeOf(error) !== 'journal_damaged') throw error;
-      return this.#load({});
-    }
+    return (await this.#reload(range, START)) !== undefined;
   }
 
   async update(): Promise<StoredEvent[] | undefined> {
     const tail = await this.#journal.next();
     if (!tail) return undefined;
-    if (!tail.entries.some((entry) => isTaskInput(entry) && entry.replaces !== undefined)) {
-      const seen = this.events.length;
-      this.#fold(tail.entries, tail.owner);
-      return this.events.slice(seen);
-    }
+    const [seen, first] = [this.#place, this.tasks[0]?.number];
     // An edit goes back to the conversation as it was, which the fold keeps only if it knows of the edit beforehand.
-    const first = this.tasks[0]?.number ?? 1;
-    const seen = this.events.length;
-    const range = this.#excerpt && { last: 0, before: ({ number }: { number: number }) => number === first };
-    if (!(await this.load(range))) return undefined;
-    const [opening] = this.tasks.find(({ number }) => number === first)?.events ?? [];
-    return this.events.slice(seen + (range && opening ? this.events.indexOf(opening) : 0));
+    const hasEdit = tail.entries.some((entry) => isTaskInput(entry) && entry.replaces !== undefined);
+    try {
+      if (!hasEdit) return this.#fold(tail.entries, tail.owner, seen);
+    } catch (error) {
+      if (!this.#excerpt) throw error;
+    }
+    return this.#reload(this.#excerpt ? { last: 0, before: ({ number }) => number === first } : {}, seen);
   }
 
   /** For a subclass: the reading begins again. */
   protected restart(): void {}
 
   /** For a subclass: sees each entry and its events, with its thread as it stood just before. */
-  protected see(_entry: Entry, _thread: Thread, _events: readonly StoredEvent[]): void {}
+  protected see(_entry: Entry, _thread: Thread, _events: readonly StoredEvent[], _index: number): void {}
 
   /** For a subclass: all the entries so far have been folded. */
   protected settle(): void {}
 
-  async #load(range: Range): Promise<boolean> {
-    for (let count = ENTRIES_PER_TASK * ((range.last ?? Infinity) + 2); ; count *= GROWTH) {
-      const tail = await this.#journal.last(count);
-      if (!tail?.entries.length) return false;
-      const excerpt = range.last === undefined ? undefined : excerptOf(tail.entries, range);
-      if (!excerpt && tail.entries[0]?.type !== 'run') continue;
-      this.#restart((excerpt?.[0] as Entry<'input'> | undefined)?.task);
-      this.#fold(excerpt ?? tail.entries, tail.owner);
-      return true;
+  /** Resolves to the events past `seen`, or to `undefined` if the store has no such run. */
+  async #reload(range: Range, seen: Place): Promise<StoredEvent[] | undefined> {
+    try {
+      for (let count = ENTRIES_PER_TASK * ((range.last ?? Infinity) + 2); ; count *= GROWTH) {
+        const tail = await this.#journal.last(count);
+        if (!tail?.entries.length) return undefined;
+        const excerpt = range.last === undefined ? undefined : excerptOf(tail.entries, range);
+        if (!excerpt && tail.entries[0]?.type !== 'run') continue;
+        this.#restart((excerpt?.[0] as Entry<'input'> | undefined)?.task);
+        return this.#fold(excerpt ?? tail.entries, tail.owner, seen);
+      }
+    } catch (error) {
+      // An entry that an excerpt cannot fold may only refer to something before it. The whole journal settles that.
+      if (range.last === undefined || codeOf(error) !== 'journal_damaged') throw error;
+      return this.#reload({}, seen);
     }
   }
 
   #restart(leadIn: number | undefined): void {
-    [this.state, this.events, this.setups, this.#length] = [newState(), [], [], 0];
+    [this.state, this.events, this.setups, this.#length, this.#place] = [newState(), [], [], 0, START];
     this.#list = new TaskList((leadIn ?? 0) + 1);
     this.#excerpt = leadIn === undefined ? undefined : { leadIn, keep: selfContained() };
     this.restart();
   }
 
-  #fold(entries: readonly Entry[], owner: Owner): void {
-    const kept = this.#excerpt ? entries.flatMap(this.#excerpt.keep) : entries;
-    replay(this.#id, this.state, kept, { skipped: this.#length, before: (entry, thread) => this.#read(entry, thread) });
-    this.#length += entries.length;
+  /** Returns the events of the entries past `seen`. */
+  #fold(entries: readonly Entry[], owner: Owner, seen: Place): StoredEvent[] {
+    const kept: Entry[] = [];
+    const skipped = this.#length;
+    let [oldEntries, oldEvents] = [skipped, this.events.length];
+    for (const entry of entries) {
+      kept.push(...(this.#excerpt?.keep(entry) ?? [entry]));
+      this.#place = after(this.#place, entry);
+      if (!isPast(this.#place, seen)) oldEntries = skipped + kept.length;
+    }
+    replay(this.#id, this.state, kept, {
+      skipped,
+      before: (entry, thread, index) => {
+        this.#read(entry, thread, index);
+        if (index < oldEntries) oldEvents = this.events.length;
+      },
+    });
+    this.#length += kept.length;
     this.run = runStateOf(this.#id, this.state, owner);
     this.settle();
+    return this.events.slice(oldEvents);
   }
 
-  #read(entry: Entry, thread: Thread): void {
+  #read(entry: Entry, thread: Thread, index: number): void {
     const { state } = this;
     const isLeadIn = this.#excerpt !== undefined && this.tasks.length === 0;
     if (isLeadIn && !(isTaskInput(entry) && entry.task !== this.#excerpt?.leadIn)) return;
@@ -142,7 +170,7 @@ export class RunReader implements RunView {
     }
     for (const each of takingEffect(entry, thread))
       if (each.type === 'setup') this.setups.push(setupOf(each, thread, state, this.#id));
-    this.see(entry, thread, events);
+    this.see(entry, thread, events, index);
   }
 
   readonly #unanswered = (): TaskEnd['unanswered'] => [

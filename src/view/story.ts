@@ -4,13 +4,15 @@ import type { StoredEvent } from '../events.js';
 import type { Entry } from '../loop/entries.js';
 import { takingEffect } from '../loop/rejections/trial.js';
 import { withoutTools } from '../loop/setup-fold.js';
-import { type Thread as CoreThread, openCalls, treeOf } from '../loop/state.js';
+import { type Thread as CoreThread, openCalls, type State, treeOf } from '../loop/state.js';
 import type { Task as CoreTask } from '../loop/task.js';
-import { usageOf } from '../loop/views.js';
+import { transcriptOf, usageOf } from '../loop/views.js';
 import type { Usage } from '../outcome.js';
 import type { Store } from '../stores/store.js';
 import { textOf } from '../util/api.js';
+import { copy } from '../util/json.js';
 import { applyToCall, calibrateSizes, interrupt, newCall, noteServerCalls } from './calls.js';
+import { isTaskInput } from './excerpt.js';
 import { reachedBy } from './limits.js';
 import { missIn, unnoticedMiss } from './misses.js';
 import { RunReader } from './read.js';
@@ -21,17 +23,27 @@ import {
   type Call,
   type Input,
   type Note,
+  type Past,
   type Setup,
   type Stop,
   type Story,
   sum,
+  type TaskRecord,
   type Thread,
   type Turn,
 } from './turns.js';
 
-/** Reads a whole run without owning it. It gives `undefined` if the store has no such run. */
-export async function readStory(store: Store, id: string): Promise<Story | undefined> {
-  const story = new StoryReader(store, id);
+/**
+ * Reads a whole run without owning it. It gives `undefined` if the store has no such run.
+ * `pasts` fills the story's field of that name, at the cost of a list of messages for each task.
+ */
+export async function readStory(
+  source: Store | Entry[],
+  id: string,
+  { pasts = false } = {},
+): Promise<Story | undefined> {
+  const story = new StoryReader(source, id);
+  story.keepsPasts = pasts;
   return (await story.load()) ? story : undefined;
 }
 
@@ -58,11 +70,13 @@ const newDraft = (parent?: Call): Draft => ({
 class StoryReader extends RunReader implements Story {
   calls = new Map<string, Call>();
   stops: Stop[] = [];
+  pasts = new Map<number, Past>();
+  keepsPasts = false;
   #root = newDraft();
   #subAgents = new Map<string, Draft>();
   /** A sub-agent with a session keeps its setup from one call to the next, as the core's thread does. */
   #setups = new Map<CoreThread, Setup>();
-  #coreTasks = new Set<CoreTask>();
+  #tasks: (Pick<TaskRecord, 'start' | 'input'> & { core?: CoreTask })[] = [];
   #inDoubt: Call[] = [];
 
   get thread(): Thread {
@@ -70,7 +84,16 @@ class StoryReader extends RunReader implements Story {
   }
 
   get usage(): Usage {
-    return addUsage([...this.#coreTasks].map(usageOf));
+    return addUsage(this.records.map(({ usage }) => usage));
+  }
+
+  get records(): TaskRecord[] {
+    return this.#tasks.map(({ core = this.state.root.task, ...opening }) => ({
+      ...opening,
+      end: core.end,
+      text: core.turn.text,
+      usage: usageOf(core),
+    }));
   }
 
   get until(): number {
@@ -78,14 +101,13 @@ class StoryReader extends RunReader implements Story {
   }
 
   protected override restart(): void {
-    [this.calls, this.stops, this.#root] = [new Map(), [], newDraft()];
-    [this.#subAgents, this.#setups, this.#coreTasks] = [new Map(), new Map(), new Set()];
+    [this.calls, this.stops, this.pasts, this.#root] = [new Map(), [], new Map(), newDraft()];
+    [this.#subAgents, this.#setups, this.#tasks] = [new Map(), new Map(), []];
   }
 
   protected override settle(): void {
     const { root } = this.state;
     const isRunning = this.run.status === 'running';
-    this.#coreTasks.add(root.task);
     if (!isRunning) this.#interruptCalls(root, this.until);
     for (const call of this.#inDoubt) call.inDoubt = false;
     const cutOff = callsInDoubt(root).filter(({ state }) => !isRunning || state.is !== 'started');
@@ -93,9 +115,9 @@ class StoryReader extends RunReader implements Story {
     for (const call of this.#inDoubt) call.inDoubt = true;
   }
 
-  protected override see(entry: Entry, core: CoreThread, events: readonly StoredEvent[]): void {
+  protected override see(entry: Entry, core: CoreThread, events: readonly StoredEvent[], index: number): void {
     const draft = this.#draftOf(entry.in);
-    if (!core.parent) this.#coreTasks.add(core.task);
+    if (isTaskInput(entry)) this.#beginTask(entry, index);
     const reopens = entry.type === 'open' || entry.type === 'input';
     // What was under way when its process died did not go on while nothing had the run.
     if (reopens) this.#interruptCalls(core, lastActive(core));
@@ -109,6 +131,13 @@ class StoryReader extends RunReader implements Story {
     }
     const call = 'call' in entry ? this.calls.get(entry.call ?? '') : undefined;
     if (call) applyToCall(call, entry);
+  }
+
+  #beginTask(input: Entry<'input'>, start: number): void {
+    const latest = this.#tasks.at(-1);
+    if (latest) latest.core = this.state.root.task;
+    this.#tasks.push({ start, input });
+    if (this.keepsPasts) this.pasts.set(this.#tasks.length, pastOf(input, this.state));
   }
 
   #draftOf(callId: string | undefined): Draft {
@@ -126,7 +155,7 @@ class StoryReader extends RunReader implements Story {
     const call = 'callId' in event ? this.calls.get(event.callId ?? '') : undefined;
     switch (event.type) {
       case 'turn_start':
-        startTurn(draft, event, this.tasks.length);
+        startTurn(draft, event, { task: this.tasks.length, handoffs: core.handoffs });
         break;
       case 'turn_end':
         if (turn) this.#endTurn(draft, turn, event, core);
@@ -243,6 +272,14 @@ class StoryReader extends RunReader implements Story {
   }
 }
 
+/** `state` is as it stood just before `input`. */
+function pastOf({ history, replaces }: Entry<'input'>, { root, bookmarks }: State): Past {
+  const edited = replaces === undefined ? undefined : bookmarks.get(replaces)?.conversation;
+  const messages = edited?.messages ?? history ?? transcriptOf(root, 'superseded');
+  // The latest message can still grow in place.
+  return { messages: [...messages.slice(0, -1), ...copy(messages.slice(-1))], handoffs: (edited ?? root).handoffs };
+}
+
 /** A refresh of the cache, or a late result, can be stored long after a task has ended. */
 const lastActive = ({ task, now }: CoreThread): number => task.end?.at ?? now;
 
@@ -258,7 +295,7 @@ function addNote(thread: Thread, note: Note): void {
   (openTurn(thread)?.notes ?? thread.items).push(note);
 }
 
-function startTurn(draft: Draft, request: EventOf<'turn_start'>, task: number): void {
+function startTurn(draft: Draft, request: EventOf<'turn_start'>, about: Pick<Turn, 'task' | 'handoffs'>): void {
   const { thread, next } = draft;
   const retried = openTurn(thread);
   draft.next = { spend: noSpend() };
@@ -268,7 +305,7 @@ function startTurn(draft: Draft, request: EventOf<'turn_start'>, task: number): 
     return;
   }
   const number = nextNumber(thread);
-  const turn: Turn = { type: 'turn', number, task, thread, at: request.at, request, notes: [], calls: [], ...next };
+  const turn: Turn = { type: 'turn', number, thread, at: request.at, request, notes: [], calls: [], ...about, ...next };
   thread.items.push(turn);
   thread.turns.push(turn);
 }

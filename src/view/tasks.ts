@@ -92,8 +92,13 @@ export class TaskList {
   }
 }
 
+interface Link {
+  previous: Link | undefined;
+  undone: boolean;
+}
+
 /** The history that ended in `from` now ends in `to`. If an earlier edit had undone `to`, that brings it back. */
-function followEdit(from: Task | undefined, to: Task | undefined): void {
+export function followEdit(from: Link | undefined, to: Link | undefined): void {
   let shared = to;
   for (; shared?.undone; shared = shared.previous) shared.undone = false;
   for (let task = from; task && task !== shared; task = task.previous) task.undone = true;

@@ -1,6 +1,6 @@
 // The parts of a run's story: turns, calls, sub-agents and the notes between them.
 
-import type { Fact, StartedAs } from '../loop/entries.js';
+import type { Entry, Fact, StartedAs } from '../loop/entries.js';
 import type { LimitName, Pending, Status, Usage } from '../outcome.js';
 import type { Message, ResultContent, ToolDefinition } from '../util/api.js';
 import type { Json } from '../util/json.js';
@@ -19,6 +19,28 @@ export interface Story extends RunView {
   readonly stops: Stop[];
   /** When the latest task ended, or was last worked on. */
   readonly until: number;
+  /** One for each of `tasks`. */
+  readonly records: TaskRecord[];
+  /** By the number of the task. It is empty unless `readStory` was asked for it. */
+  readonly pasts: Map<number, Past>;
+}
+
+/** What the journal holds of a task, beyond its events. */
+export interface TaskRecord {
+  /** The index of `input` in the journal. */
+  start: number;
+  input: Entry<'input'>;
+  end: Entry<'end'> | undefined;
+  /** That of its last answer. */
+  text: string;
+  usage: Usage;
+}
+
+/** What a task began with, after any summary or edit. */
+export interface Past {
+  messages: Message[];
+  /** The names of the hand-offs that lead from the first agent to the one that was in charge. */
+  handoffs: string[];
 }
 
 /** A time when no process had the run. */
@@ -45,6 +67,8 @@ export interface Turn {
   number: number;
   /** The number of the run's task that it is a part of. */
   task: number;
+  /** The names of the hand-offs that lead from the thread's first agent to the one that took this turn. */
+  handoffs: string[];
   thread: Thread;
   at: number;
   /** The request of its latest try. */
@@ -81,6 +105,8 @@ export interface Call {
   /** The API ran it, as it does a web search. */
   server: boolean;
   effect?: StartedAs;
+  /** The business key that it took. */
+  key?: string;
   /** The name of a sub-agent's conversation, if it keeps one. */
   session?: string;
   tries: Try[];
@@ -121,6 +147,8 @@ export interface Result {
   /** Its size, which is an estimate until the next request has measured it. */
   tokens: number;
   invalid?: boolean | undefined;
+  /** It is the result of an earlier call that had the same key. */
+  shared?: boolean | undefined;
   data?: Json | undefined;
   pin?: string | undefined;
 }

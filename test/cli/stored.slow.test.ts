@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { createAgent, readRun, tool } from 'stopwise';
 import { broken, call, cutCall, httpError, mockClaude, rawCall, reply, thinking } from 'stopwise/testing';
 import { describe, expect, test, vi } from 'vitest';
-import { period, timeout, usd, wholeNumber } from '../../src/cli/values.js';
+import { period, timeout, usd, wholeNumber } from '../../src/cli/flags.js';
 import { failedRun, longRun, shortRun } from './stored-runs.js';
 import { built, jsonLines, lines, workspace } from './support.js';
 

@@ -1,5 +1,5 @@
-// The values of flags, as people type them.
-import { InvalidArgumentError } from 'commander';
+// The flags that several commands share, and the values of flags as people type them.
+import { type Command, InvalidArgumentError } from 'commander';
 
 const NUMBER = String.raw`(\d+(?:\.\d+)?|\.\d+)`;
 const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
@@ -48,3 +48,41 @@ export function statuses(text: string, earlier: string[] = []): string[] {
   if (given.every((status) => STATUSES.includes(status))) return [...earlier, ...given];
   throw new InvalidArgumentError(`Give any of ${STATUSES.join(', ')}.`);
 }
+
+/** `customer=cus_17`, or `user.plan=pro` for a field inside another. */
+export function field(text: string, earlier: Field[] = []): Field[] {
+  const [, name, value] = /^([^=]+)=(.+)$/s.exec(text) ?? [];
+  if (!name?.trim() || !value?.trim()) throw new InvalidArgumentError('Give FIELD=VALUE, such as customer=cus_17.');
+  return [...earlier, [name.trim(), value.trim()]];
+}
+
+export type Field = [name: string, value: string];
+
+export const examples = (...lines: string[]): string => `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+
+export const withStoreOption = (command: Command): Command =>
+  command.option(
+    '--store <where>',
+    'where runs are kept: a folder or a postgres:// URL (default: $STOPWISE_STORE, or .stopwise)',
+    notBlank,
+  );
+
+export interface FilterFlags {
+  status?: string[];
+  agentName?: string;
+  metadata?: Field[];
+  search?: string;
+  olderThan?: number;
+  newerThan?: number;
+  limit?: number;
+}
+
+export const withFilters = (command: Command): Command =>
+  command
+    .option('--status <list>', 'only these statuses, such as waiting,failed', statuses)
+    .option('--agent-name <name>', 'only those of the agent with this name', notBlank)
+    .option('--metadata <field=value>', 'only those with this in their metadata; can be repeated', field)
+    .option('--search <text>', 'only those with this in their id or task', notBlank)
+    .option('--older-than <time>', 'only those last active before this, such as 30d', period)
+    .option('--newer-than <time>', 'only those active since, such as 2h', period)
+    .option('-n, --limit <n>', 'at most this many', wholeNumber);

@@ -1,0 +1,36 @@
+// The module that `--agent` names.
+import { stat } from 'node:fs/promises';
+import { pathToFileURL } from 'node:url';
+import type { Agent } from '../index.js';
+import { isObject } from '../util/json.js';
+import { describe } from '../util/text.js';
+import { cannot, UsageError } from './exit.js';
+
+export interface AgentModule {
+  agent: Agent<unknown>;
+  deps?: unknown;
+}
+
+export async function loadAgent(path: string): Promise<AgentModule> {
+  await stat(path).catch(cannot(`load ${path}`));
+  // What the module and its tools log is progress, and must not mix with the answer or the events.
+  globalThis.console = new console.Console(process.stderr);
+  const module: Record<string, unknown> = await import(pathToFileURL(path).href).catch((error) => {
+    throw new UsageError(`Cannot load ${path}: ${whyNotLoaded(path, error)}`);
+  });
+  // A module that was compiled to CommonJS has all of its exports under `default`.
+  const exported = { ...module, ...(isObject(module.default) && module.default.__esModule ? module.default : {}) };
+  // The module may have its own copy of stopwise, so an agent is recognised by its methods.
+  const agent = [exported.default, exported.agent].find(
+    (value) => isObject(value) && 'with' in value && 'start' in value,
+  );
+  if (!agent) throw new UsageError(`${path} exports no agent. End it with: export default createAgent({ ... })`);
+  return { agent: agent as Agent<unknown>, deps: exported.deps };
+}
+
+function whyNotLoaded(path: string, error: NodeJS.ErrnoException): string {
+  if (error?.code === 'ERR_UNKNOWN_FILE_EXTENSION' && /\.[cm]?tsx?$/.test(path))
+    return 'this Node runs only JavaScript. Compile it, or set NODE_OPTIONS="--import tsx".';
+  // Node does not tell an importer where in a module its syntax is wrong.
+  return error instanceof SyntaxError ? `${describe(error)}. To see where, run it with node.` : describe(error);
+}

@@ -1,0 +1,1 @@
+import '../../report/browser/page.js';
