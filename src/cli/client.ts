@@ -34,6 +34,10 @@ async function cloudClass(platform: Exclude<Platform, 'anthropic'>): Promise<new
       return (await peer('vertex-sdk', () => import('@anthropic-ai/vertex-sdk'))).AnthropicVertex;
     case 'foundry':
       return (await peer('foundry-sdk', () => import('@anthropic-ai/foundry-sdk'))).AnthropicFoundry;
+    default:
+      throw new UsageError(
+        `--platform ${platform} has no client here. Give yours to an agent, and name it with --agent.`,
+      );
   }
 }
 

@@ -17,7 +17,7 @@ function withTaskOptions(command: Command): Command {
     .optionsGroup('Model:')
     .option('-m, --model <id>', 'the model (default: claude-sonnet-5-6)', notBlank)
     .option('--system <text>', 'the system prompt, in place of the default one and AGENTS.md', notBlank)
-    .addOption(new Option('--platform <name>', 'whose client to use').choices(PLATFORMS))
+    .addOption(new Option('--platform <name>', 'whose client to use').choices(PLATFORMS.filter(hasPeer)))
     .optionsGroup('Tools:')
     .option('--dir <dir>', 'the folder that the file tools are confined to (default: here)', notBlank)
     .option('--write', 'add write and edit; each call needs approval')
@@ -44,6 +44,9 @@ const withConversationOptions = (command: Command): Command =>
   withTaskOptions(command)
     .option('--id <id>', 'name the run, or continue the conversation of that name', notBlank)
     .addOption(new Option('-c, --continue', 'continue the latest run that was started in this folder').conflicts('id'));
+
+/** Google's own client is no peer of this package, so it can only come in an `--agent` module. */
+const hasPeer = (platform: string): boolean => platform !== 'google';
 
 /** With `$PROMPT` unset, `--system $PROMPT --max-usd 2` would take the limit for its text, and run without one. */
 function refuseFlagsAsValues(command: Command): void {
