@@ -45,7 +45,10 @@ export interface Agent<Output = string, Deps = unknown, Final = FinalCall> {
     options: TypedSubAgentOptions<S, Deps & More>,
   ): Tool<Deps & NoInfer<More>>;
   asTool<More = unknown>(options: SubAgentOptions<Deps & More>): Tool<Deps & NoInfer<More>>;
-  /** A copy of this agent, in which each option given replaces the agent's own. */
+  /**
+   * A copy of this agent, in which each option given replaces the agent's own. `hooks` replaces only the hooks that it
+   * names, and another `model` drops the `modelInfo`.
+   */
   with(
     options: Partial<Omit<AgentOptions<readonly AnyTool[], undefined, Output, Deps>, 'output'>>,
   ): Agent<Output, Deps, Final>;
@@ -61,7 +64,11 @@ export function createAgent<
 export function createAgent(given: AgentOptions<readonly AnyTool[], Schema | undefined, never, never>): unknown {
   const config = configure(given as AgentOptions);
   checkAgent(config);
-  const options = { ...given };
+  return agentOf(config, { ...given } as AgentOptions);
+}
+
+/** `options` are those that `with` starts from. */
+export function agentOf(config: Config, options?: AgentOptions): Agent<unknown> {
   const agent: Agent<unknown> = {
     run: async (input, options = {}) => new Launch(config, { input }, options).outcome,
     resume: async (id, options = {}) => new Launch(config, { resume: id }, options).outcome,
@@ -69,8 +76,12 @@ export function createAgent(given: AgentOptions<readonly AnyTool[], Schema | und
       new Launch(config, isObject(target) && 'resume' in target ? target : { input: target }, options).handle(),
     asTool: (options: unknown) => subAgentTool(config, options),
     with(overrides) {
+      if (!options) throw invalidOption('This agent cannot be copied.');
       if (!isObject(overrides)) throw invalidOption('with() must be given an object.');
-      return createAgent({ ...options, ...overrides } as never) as Agent<unknown>;
+      const { model = options.model, hooks } = overrides;
+      const modelInfo = model === options.model ? options.modelInfo : undefined;
+      const merged = hooks === undefined || isObject(hooks) ? { ...options.hooks, ...hooks } : hooks;
+      return createAgent({ ...options, modelInfo, ...overrides, hooks: merged } as never) as Agent<unknown>;
     },
   };
   // A function, so that logging an agent does not show its client's key.

@@ -6,6 +6,9 @@ export type ErrorCode =
   | 'run_not_found'
   | 'run_busy'
   | 'missing_peer'
+  | 'wrong_agent'
+  | 'input_conflict'
+  | 'key_needed'
   // A broken store: thrown.
   | 'run_lost'
   | 'store_failed'
@@ -26,6 +29,9 @@ export type ErrorCode =
   | 'connection'
   | 'unusable_reply'
   | 'invalid_output'
+  | 'unreadable_input'
+  | 'hook_failed'
+  | 'keeps_crashing'
   | 'unknown_stop_reason';
 
 /** The one error that stopwise throws or reports. Branch on `code`; the message names the remedy. */

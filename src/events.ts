@@ -1,5 +1,6 @@
 import type { ErrorCode } from './errors.js';
 import type { Decision, Deferred, LimitName, Outcome, Pending, Status, Usage } from './outcome.js';
+import type { Effect } from './tools/tool.js';
 import type { Block, ResultContent, StopReason } from './util/api.js';
 import type { Json } from './util/json.js';
 
@@ -56,6 +57,8 @@ interface Result {
   isError: boolean;
   /** What the tool gave the application with `content(blocks, { data })`. The model never sees it. */
   data?: Json;
+  /** This only tells the model that there is no result yet. A `late_result` may follow. */
+  later?: true;
 }
 
 /** What is both emitted live and read back from a journal. */
@@ -162,14 +165,19 @@ export type StoredEvent = Source & { /** In milliseconds since 1970. */ at: numb
         /** As given to `run` with this task. For steering, the id given to `steer`. */
         inputId?: string;
         metadata?: Json;
+        data?: Json;
+        /** `hooks.beforeInput` changed the content. */
+        screened?: true;
       }
     | { type: 'resume' }
     /** `stopRun` asked for the task to stop. */
     | { type: 'stop' }
     /** A tool began to run. A read can begin before the `turn_end` that comes ahead of it here. */
-    | { type: 'tool_start'; callId: string; name: string }
+    | { type: 'tool_start'; callId: string; name: string; effect: Effect | 'agent' }
     | ({ type: 'waiting' } & Pending)
     /** A chat's `canApprove` kept a call from the page, so it waits for the application. */
     | { type: 'referred'; callId: string; reason: 'approval' | 'deferred' }
+    /** A chat's page was given a call to decide or to answer. */
+    | { type: 'offered'; callId: string; reason: 'approval' | 'deferred' }
     | { type: 'end'; status: Status; limit?: LimitName; error?: { code: ErrorCode; message: string } }
   );

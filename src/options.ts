@@ -49,8 +49,11 @@ export interface ContextOptions {
   count?: 'auto' | 'always' | 'never' | undefined;
   /** A longer result is cut to its head and tail. Default: 100,000 characters, or half the window's figure if less. */
   maxResultChars?: number | undefined;
-  /** Keeps what a cap or a distillation removes, and gives the model a `recall` tool to search it. Default: false. */
-  recall?: boolean | undefined;
+  /**
+   * Keeps what a cap or a summary removes, and gives the model a `recall` tool to search it. `'auto'` offers the tool
+   * once there is something to recall, `true` from the start, and `false` keeps nothing. Default: `'auto'`.
+   */
+  recall?: boolean | 'auto' | undefined;
   /**
    * Hides tool definitions until the model finds them with a `tool_search` tool: always, or only when they take more
    * than this many tokens in all. Default: false.
@@ -202,7 +205,7 @@ interface CallOptions<Output, Deps> {
   waitMs?: number | undefined;
   /** These override the agent's, for the rest of the task. */
   limits?: Limits | undefined;
-  /** Takes the place of the agent's budget. It is not stored, so give it to `resume` too. Default: the agent's. */
+  /** Takes the place of the agent's budget for this task, and holds on every resume. Default: the agent's. */
   budget?: SharedBudget | undefined;
   /** Reaches tools and hooks, and is never stored. */
   deps?: Deps;
@@ -216,8 +219,10 @@ export interface RunOptions<Output = unknown, Deps = unknown> extends CallOption
   inputId?: string | undefined;
   /** The `inputId` of an earlier input. The model's history goes back to just before it. Default: none. */
   replaces?: string | undefined;
-  /** Any JSON, stored for `readRun`. Default: none. */
+  /** JSON about the run, for `readRun` and `listRuns`. A later task's fields are merged in. Default: none. */
   metadata?: unknown;
+  /** JSON about this input, which comes back on its stored event. The model never sees it. Default: none. */
+  data?: unknown;
   /** Earlier messages, from any loop, repaired on the way in. For a new conversation only. Default: none. */
   history?: History | undefined;
 }

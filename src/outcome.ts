@@ -82,7 +82,13 @@ export type Outcome<Output = string, Final = FinalCall> =
   | (Ending & { status: 'refused'; stopDetails: StopDetails | null })
   | (Ending & { status: 'limit'; limit: LimitName })
   | (Ending & { status: 'aborted' })
-  | (Ending & { status: 'waiting'; pending: Pending[]; deferred?: Deferred[] })
+  | (Ending & {
+      status: 'waiting';
+      pending: Pending[];
+      deferred: Deferred[];
+      /** The Message Batch that holds the task's turn. */
+      batch?: { id: string };
+    })
   | (Ending & { status: 'failed'; error: StopwiseError });
 
 export type Status = Outcome['status'];
@@ -116,6 +122,6 @@ function explain(outcome: Exclude<Outcome<unknown>, { status: 'completed' | 'fai
     case 'aborted':
       return 'The task was aborted. Resume the run if it is stored.';
     case 'waiting':
-      return `The task waits for a decision on ${[...outcome.pending, ...(outcome.deferred ?? [])].map(({ callId }) => callId).join(', ')}. Resume with it.`;
+      return `The task waits for a decision on ${[...outcome.pending, ...outcome.deferred].map(({ callId }) => callId).join(', ')}. Resume with it.`;
   }
 }

@@ -36,6 +36,16 @@ export interface Reached {
   shared?: { key: string; usd: number };
 }
 
+/** The shared budget that a task is held to. */
+export interface StoredBudget {
+  key: string;
+  usd: number | null;
+  /** It is the agent's own, and was not given to the call. */
+  own?: true;
+  /** Its ledger is in another store than the run. */
+  elsewhere?: true;
+}
+
 /** A request's `system` and `tools`. */
 export interface Prompt {
   system?: string | TextBlock[] | undefined;
@@ -67,19 +77,36 @@ interface RunFacts {
     history?: Message[];
     /** How long `beforeInput` took, where that counts against a `timeMs`. */
     screeningMs?: number;
+    /** A guard changed the content. */
+    screened?: true;
+    /** Names an attachment that could not be sent, and why. The task fails before its first request. */
+    unreadable?: string;
     limits?: StoredLimits;
+    budget?: StoredBudget;
+    /** The task is an item of `runAll`. */
+    item?: true;
     metadata?: Json;
+    /** For the application. The model never sees it. */
+    data?: Json;
   };
   /** `beforeInput` rejected an input, a steer or the task that `call` gave a sub-agent. Nothing of it is kept. */
   reject: { reason: string; inputId?: string; call?: string };
   /** The history goes back to before the input that was replaced. `note` lists the writes made since. */
-  rewind: { note?: string };
+  rewind: {
+    note?: string;
+    /** The sub-agents' sessions go back too. Before format 3, one that had been called since was ended. */
+    sessions?: true;
+  };
+  /** The entries before this are a copy of the run `from`, made for a rehearsal. */
+  fork: { from: string };
   /** A process takes the task up again. */
-  open: { limits?: StoredLimits };
+  open: { limits?: StoredLimits; budget?: StoredBudget };
   /** A person asked, through `stopRun`, for the task to stop. That holds until it is opened again. */
   stop: Record<never, never>;
   /** A chat page was told that this call waits for someone else. It changes no state. */
   refer: { call: string; reason: 'approval' | 'deferred' };
+  /** A chat page was given this call to decide or to answer. It changes no state. */
+  offer: RunFacts['refer'];
   /** Format 1 alone. The clock now follows from the states of the calls. */
   clock: { running: boolean };
   steer: { text: string; id?: string };
@@ -121,9 +148,9 @@ interface TurnFacts {
     /**
      * The request's own `system` and `tools` stay as they were, and `content` tells the model of the change in a system
      * message. With a `heading`, that message opens with it and the text of the new system prompt. `declares` names the
-     * tools that it adds, and that the request did not have.
+     * tools that it adds, and that the request did not have. It follows the message `after`, or else the last.
      */
-    change?: { heading?: string; content: Block[]; declares: string[] };
+    change?: { heading?: string; content: Block[]; declares: string[]; after?: number };
     /** System messages that no longer apply. */
     omit?: Place[];
   };
@@ -167,6 +194,8 @@ interface TurnFacts {
     size: number;
     spend: Spend;
   };
+  /** The Message Batch that holds the request in flight. */
+  batch: { id: string };
   /** The answer to a request for a summary, usable or not. */
   summary: { spend: Spend };
   /** `queued` marks a 429 that only sent the run back to its place in the shared queue, and so uses no attempt. */
@@ -193,6 +222,10 @@ interface RefreshFacts {
 }
 
 interface HistoryFacts {
+  /** What the model must know, and the history does not show. `said` is its own words, from a reply that was stopped. */
+  restate: { content: Block[]; said?: string };
+  /** The results of these calls are left out of all that is restated from here on. */
+  withhold: { calls: string[] };
   /** A repair that the next request tries. It is no part of the history unless `repaired` follows. */
   guess: { facts: Fact[] };
   /** The API rejected the guess, which is undone. If it `gotFurther`, to another fault, it stays under the next guess. */
@@ -265,6 +298,8 @@ interface CallFacts {
     /** The model's call was not valid. */
     invalid?: true;
     polls?: true;
+    /** It is the result of an earlier call with the same key. */
+    shared?: true;
     /** When a read that began early ended. */
     until?: number;
     /** It completes the task. */

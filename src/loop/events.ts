@@ -138,7 +138,9 @@ function answerEvents(entry: Entry<'result' | 'late'>, name: string): Live[] {
   const { call: callId, by: decision } = entry;
   const type = entry.type === 'late' ? 'late_result' : 'tool_result';
   const result = { type, callId, name, content: copy(entry.content), isError: entry.kind !== 'ok' } as const;
-  const events: Live[] = [entry.data === undefined ? result : { ...result, data: copy(entry.data) }];
+  const events: Live[] = [
+    Object.assign(result, defined({ data: copy(entry.data), later: entry.kind === 'later' || undefined })),
+  ];
   if (decision)
     events.unshift({ type: 'decision', callId, decision, ...defined({ by: entry.decider, reason: entry.reason }) });
   if (entry.type === 'result' && entry.handoff)
@@ -159,9 +161,12 @@ export function eventsOf(entry: Entry, thread: Thread, state: State, runId: stri
 function storedEventsOf(entry: Entry, thread: Thread): Stored[] {
   switch (entry.type) {
     case 'input': {
-      const { content, inputId, metadata } = entry;
+      const { content, inputId, metadata, data, screened } = entry;
       // A lost turn is charged to the task that this input ends, so the new task's listener does not hear of it.
-      return [...lostTurnsOf(thread), { type: 'input', from: 'task', content, ...defined({ inputId, metadata }) }];
+      return [
+        ...lostTurnsOf(thread),
+        { type: 'input', from: 'task', content, ...defined({ inputId, metadata, data, screened }) },
+      ];
     }
     case 'steer':
       return [{ type: 'input', from: 'steer', content: [textBlock(entry.text)], ...defined({ inputId: entry.id }) }];
@@ -173,12 +178,16 @@ function storedEventsOf(entry: Entry, thread: Thread): Stored[] {
       return [{ type: 'stop' }];
     case 'refer':
       return [{ type: 'referred', callId: entry.call, reason: entry.reason }];
+    case 'offer':
+      return [{ type: 'offered', callId: entry.call, reason: entry.reason }];
     case 'reply': {
       const calls = KEPT[entry.verdict] ? entry.content.filter(isCall) : [];
       return calls.map(({ id, name, input }) => ({ type: 'tool_call', callId: id, name, input }));
     }
     case 'start':
-      return [{ type: 'tool_start', callId: entry.call, name: callOf(thread, entry.call).use.name }];
+      return [
+        { type: 'tool_start', callId: entry.call, name: callOf(thread, entry.call).use.name, effect: entry.effect },
+      ];
     case 'ask':
       return [{ type: 'waiting', ...pendingFor(callOf(thread, entry.call), entry.reason, entry.parsedInput) }];
     case 'end':

@@ -7,13 +7,23 @@
 // 5. The words that the model reads come in entries, so a release that rewords them replays old runs unchanged.
 
 import { blocksOf, isCall, isServerCall, textBlock, textOf } from '../util/api.js';
-import { beginRefresh, endRefresh, noteReply, noteRequest, reopenCache, reportIdleSpend } from './cache/fold.js';
+import {
+  beginRefresh,
+  endRefresh,
+  forgetCache,
+  noteReply,
+  noteRequest,
+  reopenCache,
+  reportIdleSpend,
+} from './cache/fold.js';
+import { newCaching } from './cache/state.js';
 import { afterReopen, afterStop } from './call.js';
 import { isClockRunning } from './clock.js';
 import type { Entry } from './entries.js';
 import { charge, measureResults, reserve } from './limits.js';
 import { beginGuess, followTrial, rejectGuess } from './rejections/trial.js';
 import { noteWarning } from './repeats.js';
+import { noteStoppedWords } from './request/knowledge.js';
 import { applyLateResult, applyToCall, openRound, supersede } from './round.js';
 import { applyReminder, applySetup } from './setup-fold.js';
 import { callOf, newThread, openCalls, type State, type Thread, treeOf } from './state.js';
@@ -37,7 +47,7 @@ export function apply(state: State, entry: Entry): void {
   const thread = threadOf(state, entry.in);
   // To keep the cache warm does not make a run that waits any less overdue.
   if (!state.root.task.end || !REFRESH_ENTRIES.has(entry.type)) state.updatedAt = entry.at;
-  if (entry.type === 'input' || entry.type === 'open') reopen(thread, entry.at);
+  if (entry.type === 'input' || entry.type === 'open') reopen(thread, entry);
   if (!OUTSIDE_TASKS.has(entry.type)) passTime(thread, entry);
   change(state, thread, entry);
   const { blocks } = thread.inbox;
@@ -54,7 +64,17 @@ export function apply(state: State, entry: Entry): void {
 const REFRESH_ENTRIES = new Set<Entry['type']>(['refresh_request', 'refresh']);
 
 /** These can be added to a crashed run that nobody has taken up, and the time since the crash must not count. */
-const OUTSIDE_TASKS = new Set<Entry['type']>(['upgrade', 'reject', 'uncut', 'late', 'stop', 'refer']);
+const OUTSIDE_TASKS = new Set<Entry['type']>([
+  'upgrade',
+  'reject',
+  'uncut',
+  'late',
+  'stop',
+  'refer',
+  'offer',
+  'batch',
+  'fork',
+]);
 
 /** The thread that an entry belongs to. A sub-agent's is made, or taken from its session, by its first entry. */
 export function threadOf(state: State, callId: string | undefined): Thread {
@@ -102,7 +122,13 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'reject':
     case 'refer':
+    case 'offer':
+      break;
     case 'uncut':
+      thread.recallable = true;
+      break;
+    case 'fork':
+      fork(thread);
       break;
     case 'rewind':
       rewind(thread, entry);
@@ -145,15 +171,20 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'request':
       turn.request = entry;
+      turn.batchId = undefined;
       thread.unsent = undefined;
       reserve(thread, 1);
       noteRequest(thread, entry);
+      break;
+    case 'batch':
+      turn.batchId = entry.id;
       break;
     case 'reply':
       takeReply(state, thread, entry);
       break;
     case 'summary':
     case 'failure':
+      if (entry.type === 'failure') noteStoppedWords(thread, entry);
       if (entry.type === 'failure' && entry.code !== 'abandoned') noteFailure(thread, entry);
       if (entry.spend) charge(thread, entry.spend, false);
       reserve(thread, -1);
@@ -226,17 +257,32 @@ function change(state: State, thread: Thread, entry: Entry): void {
 }
 
 /** Whatever process had the thread before is gone, with its clock, its requests in flight and its running calls. */
-function reopen(thread: Thread, at: number): void {
+function reopen(thread: Thread, { type, at }: Entry<'input' | 'open'>): void {
   for (const each of treeOf(thread)) {
     const { turn, meter } = each.task;
-    if (turn.request) charge(each, turn.request.lost, false);
-    reserve(each, -1);
+    // A batch outlives the process that sent it.
+    if (turn.request && !(type === 'open' && 'batch' in turn.request)) {
+      charge(each, turn.request.lost, false);
+      reserve(each, -1);
+    }
     reopenCache(each);
     meter.running = false;
     turn.prepared = false;
     each.counted = false;
     each.now = at;
     for (const call of openCalls(each)) call.state = afterReopen(call.state);
+  }
+}
+
+/** A rehearsal keeps the conversation, but none of its spending or its cache, and gives the model its own prompt. */
+function fork(thread: Thread): void {
+  for (const each of treeOf(thread)) {
+    reserve(each, -1);
+    each.task.meter = newTask([]).meter;
+    each.caching = newCaching();
+    each.setup &&= { ...each.setup, prompt: undefined };
+    forgetCache(each);
+    for (const session of each.sessions.values()) fork(session);
   }
 }
 
@@ -253,13 +299,13 @@ function beginTask(state: State, thread: Thread, entry: Entry<'input'>): void {
     thread.inbox = { blocks: [], urgent: false };
   }
   thread.writes.beforeTask = thread.writes.total;
-  thread.task = newTask(entry.content, entry.limits);
+  thread.task = newTask(entry.content, entry);
   thread.task.meter.running = true;
   thread.task.meter.used.ms = entry.screeningMs ?? 0;
   post(thread, entry.content, true);
 }
 
-function resumeTask({ task }: Thread, { limits }: Entry<'open'>): void {
+function resumeTask({ task }: Thread, { limits, budget }: Entry<'open'>): void {
   const { brief, course } = task;
   // A crash is no reason for more tries. A person who resumes an ended task is.
   if (task.end) Object.assign(task, { strikes: noStrikes(), repeats: noRepeats() });
@@ -269,6 +315,7 @@ function resumeTask({ task }: Thread, { limits }: Entry<'open'>): void {
     task.turn.unhandled = undefined;
   }
   brief.limits = { ...brief.limits, ...limits };
+  brief.budget = budget ?? brief.budget;
   task.end = undefined;
   course.stopped = false;
   task.meter.running = true;

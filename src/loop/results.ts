@@ -1,10 +1,10 @@
 // From what became of a call to the entries that answer it.
 import type { Decision } from '../outcome.js';
 import { splitAtReferences, unmixSearchResults } from '../tools/mixed-results.js';
-import { content, encode, isContent, lengthOf } from '../tools/results.js';
+import { content, type Encoding, encode, isContent, lengthOf } from '../tools/results.js';
 import { specFor } from '../tools/toolbox.js';
 import { isFromCode, type ResultBlock, type ResultContent, textBlock } from '../util/api.js';
-import { adopt, copy, defined, type Json, parse, same, stringify } from '../util/json.js';
+import { adopt, copy, defined, type Json, MAX_VALUES, parse, same, stringify } from '../util/json.js';
 import { clip } from '../util/text.js';
 import type { Step } from './call.js';
 import { asUserContent } from './distillation.js';
@@ -35,7 +35,7 @@ export function answerFor(step: Extract<Step, { do: 'refuse' | 'answer' | 'share
   if (step.do === 'share') {
     const { kind, content: said, data, pin, final } = step.result;
     return kind === 'ok'
-      ? { kind, value: content(said, { data, pin }), note: words.SAME_KEY, ...defined({ final }) }
+      ? { kind, value: content(said, { data, pin }), note: words.SAME_KEY, shared: true, ...defined({ final }) }
       : { kind: 'skipped', value: content(said) };
   }
   const answers: Record<typeof step.with, Answer> = {
@@ -72,12 +72,23 @@ export function approvalOf(call: Call, decision: Extract<Decision, { type: 'appr
 export const asJson = (value: unknown): Json | undefined =>
   value === undefined ? undefined : (parse(stringify(value)) as Json | undefined);
 
-/** The API takes nothing but text in an error, or in the answer to a call made from code. */
-const isTextOnly = ({ use }: Call, kind: Answer['kind']): boolean => kind !== 'ok' || isFromCode(use);
-
 /** All that the model could read of an answer, before any cap. */
-export function uncapped({ target: { media }, secrets }: Plan, call: Call, { kind, value }: Answer): ResultContent {
-  return encode(value, { media, secrets, textOnly: isTextOnly(call, kind), maxChars: Infinity, report() {} });
+export function uncapped(plan: Plan, call: Call, { kind, value }: Answer): ResultContent {
+  return encode(value, encodingOf(plan, call, kind));
+}
+
+function encodingOf({ target, secrets, context }: Plan, { use }: Call, kind: Answer['kind']): Encoding {
+  return {
+    media: target.media,
+    secrets,
+    // The API takes nothing but text in an error, or in the answer to a call made from code.
+    textOnly: kind !== 'ok' || isFromCode(use),
+    isError: kind === 'error',
+    maxChars: Infinity,
+    // Each value takes at least a character, so as many as the cap has characters are enough to fill it.
+    maxValues: Math.max(MAX_VALUES, context.maxResultChars ?? 0),
+    report() {},
+  };
 }
 
 type Encoded = Pick<Fact<'result'>, 'content' | 'data' | 'pin'>;
@@ -86,24 +97,23 @@ type Encoded = Pick<Fact<'result'>, 'content' | 'data' | 'pin'>;
 function encoded(thread: Thread, plan: Plan, call: Call, { kind, value }: Answer): { result: Encoded; before: Fact[] } {
   const keepsWhole = plan.context.recall && !specFor(plan.toolbox, call.use)?.builtIn;
   const notices: Fact<'notice'>[] = [];
+  const encoding = encodingOf(plan, call, kind);
   const said = encode(value, {
-    media: plan.target.media,
-    secrets: plan.secrets,
-    textOnly: isTextOnly(call, kind),
+    ...encoding,
     maxChars: allowance(thread, plan),
-    remedy: keepsWhole ? words.useRecall(call.id) : undefined,
+    remedy: keepsWhole && plan.toolbox.specs.get('recall')?.builtIn ? words.useRecall(call.id) : undefined,
     report: (code, message) => notices.push(notice(code, `The result of ${call.use.name} (${call.id}): ${message}`)),
   });
   const result: Encoded = { content: said };
   if (isContent(value))
     Object.assign(result, defined({ data: asJson(value.data), pin: kind === 'ok' ? value.pin : undefined }));
   const before: Fact[] = notices.slice(0, 3);
-  if (keepsWhole && notices.some(({ code }) => code === 'result_cut')) before.push(uncutFact(plan, call, value));
+  if (keepsWhole && notices.some(({ code }) => code === 'result_cut')) before.push(uncutFact(call, value, encoding));
   return { result, before };
 }
 
-function uncutFact({ target, secrets }: Plan, { id }: Call, value: unknown): Fact<'uncut'> {
-  const text = encode(value, { media: target.media, secrets, textOnly: true, maxChars: MAX_UNCUT_CHARS, report() {} });
+function uncutFact({ id }: Call, value: unknown, encoding: Encoding): Fact<'uncut'> {
+  const text = encode(value, { ...encoding, textOnly: true, maxChars: MAX_UNCUT_CHARS });
   return { type: 'uncut', call: id, text: text as string };
 }
 

@@ -7,6 +7,7 @@ import type { CallFact, Entry, Fact } from './entries.js';
 import { freeKey, takeKey } from './keys.js';
 import { chargeResults } from './limits.js';
 import { noteRound, repeatsCycle } from './repeats.js';
+import { noteLateResult } from './request/knowledge.js';
 import {
   type Call,
   callOf,
@@ -64,7 +65,7 @@ function takeResult(state: State, thread: Thread, call: Call, result: Fact<'resu
 function dismissSubAgent(state: State, thread: Thread, call: Call): void {
   for (const child of treeOf(call.child)) {
     state.children.delete(child.callId as string);
-    noteWrites(thread, writesSince(child, child.writes.beforeTask));
+    noteWrites(thread, writesSince(child, child.writes.beforeTask), call.id);
     for (const abandoned of openCalls(child)) {
       freeKey(state, abandoned);
       abandoned.child = undefined;
@@ -148,5 +149,6 @@ export function applyLateResult(state: State, late: Fact<'late'>): void {
   if (late.kind === 'ok') noteWrites(state.root, { latest: [writeOf(call, late)], earlier: 0 });
   else freeKey(state, call);
   pin(state.root, late);
+  noteLateResult(state.root, late);
   post(state.root, message, false);
 }

@@ -150,7 +150,7 @@ export function sharedLimitOf(thread: Thread, plan: Plan, { child }: Call): Reac
   const { limit, depth = Infinity, shared } = child?.task.end ?? {};
   if (!limit || depth > thread.depth) return undefined;
   // An agent that wraps up needs the call answered, to take its last turn.
-  const wrapsUp = depth === thread.depth && plan.budgets[0].limits.wrapUp && limit !== 'timeMs';
+  const wrapsUp = !shared && depth === thread.depth && plan.budgets[0].limits.wrapUp && limit !== 'timeMs';
   return wrapsUp ? undefined : { limit, depth, ...(shared && { shared }) };
 }
 

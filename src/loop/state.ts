@@ -8,6 +8,7 @@ import type { Json } from '../util/json.js';
 import { type Cached, type Caching, newCaching } from './cache/state.js';
 import type { CallState } from './call.js';
 import { type Entry, type Fact, FORMAT, type Prompt } from './entries.js';
+import { type Knowledge, newKnowledge } from './request/knowledge.js';
 import { type Brief, type Course, newTask, type Route, type Task, type Turn } from './task.js';
 
 export interface State {
@@ -52,14 +53,16 @@ export interface Conversation {
   earlier: Block[][];
   /** The latest result under each name, oldest first. */
   pins: Map<string, { callId: string; content: ResultContent }>;
+  /** Something has left the model's sight, so `recall: 'auto'` offers its tool. */
+  recallable: boolean;
 }
 
 export interface Bookmark {
   conversation: Conversation;
   /** How many writes had been made. */
   writes: number;
-  /** The latest call to each of the sub-agents' sessions. */
-  sessions: Map<string, string | undefined>;
+  /** Each of the sub-agents' sessions as it was, with the latest call to it. */
+  sessions: Map<string, Bookmark & { callId: string | undefined }>;
   /** The deferred calls that had no result yet. */
   unanswered: string[];
 }
@@ -95,6 +98,7 @@ export interface Thread extends Conversation {
   /** What the last reply left in the cache, unless the history has been rewritten since. */
   cached: Cached | undefined;
   caching: Caching;
+  knowledge: Knowledge;
   /** The latest calls with effects, how many there have been, and how many of those came before this task. */
   writes: { latest: Write[]; total: number; beforeTask: number };
   /** The codes of the notices given so far. */
@@ -133,7 +137,7 @@ export interface Trial {
   guess: { entries: Entry[]; before: Saved } | undefined;
 }
 
-type History = 'messages' | 'container' | 'setup' | 'summary' | 'serverCalls' | 'paused';
+type History = 'messages' | 'container' | 'setup' | 'summary' | 'serverCalls' | 'paused' | 'recallable' | 'knowledge';
 type Sizes = 'measured' | 'fresh' | 'counted' | 'cached';
 
 /** All that a guess can change. */
@@ -171,6 +175,8 @@ export interface Call {
 
 /** A call with effects, cut short for a list. */
 export interface Write {
+  /** The call that shows it in this thread's history: itself, or the one to its sub-agent. */
+  call: string;
   name: string;
   input: string;
   result: { text: string } | 'unknown' | 'later';
@@ -190,6 +196,7 @@ export function newThread(parent?: Thread): Thread {
     summary: undefined,
     earlier: [],
     pins: new Map(),
+    recallable: false,
     callId: undefined,
     toolName: undefined,
     parent,
@@ -208,6 +215,7 @@ export function newThread(parent?: Thread): Thread {
     counted: false,
     cached: undefined,
     caching: newCaching(),
+    knowledge: newKnowledge(),
     writes: { latest: [], total: 0, beforeTask: 0 },
     noticed: new Set(),
     now: 0,

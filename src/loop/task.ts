@@ -4,7 +4,7 @@ import type { Feature } from '../claude/platforms.js';
 import type { CacheMiss } from '../events.js';
 import type { Block, ResultContent, ToolUse } from '../util/api.js';
 import type { Json } from '../util/json.js';
-import type { Entry, Reached, Reservation, StoredLimits } from './entries.js';
+import type { Entry, Reached, Reservation, StoredBudget, StoredLimits } from './entries.js';
 
 export interface Task {
   brief: Brief;
@@ -23,6 +23,13 @@ export interface Brief {
   /** What survives a distillation word for word: the input, steering, and any schema given as text. */
   pinned: Block[];
   limits: StoredLimits;
+  budget: StoredBudget | undefined;
+  /** The task is an item of `runAll`. */
+  item: boolean;
+  /** A guard changed the input. */
+  screened: boolean;
+  /** Why one of the input's attachments cannot be sent. */
+  unreadable: string | undefined;
   /** The output schema has been given to the model as text. */
   schemaGiven: boolean;
 }
@@ -63,6 +70,8 @@ export interface Turn {
   reminder: Entry<'remind'> | undefined;
   /** The request in flight. */
   request: Entry<'request'> | undefined;
+  /** The Message Batch that holds it. */
+  batchId: string | undefined;
   /** How the last attempt ended, until that has been dealt with. */
   unhandled: Entry<'reply' | 'failure'> | undefined;
   reply: Entry<'reply'> | undefined;
@@ -137,9 +146,10 @@ export const newRoute = (target = 0, model?: string): Route => ({
   cannotCount: false,
 });
 
-export function newTask(input: Block[], limits: StoredLimits = {}): Task {
+export function newTask(input: Block[], given: Partial<Entry<'input'>> = {}): Task {
+  const { limits = {}, budget, item = false, screened = false, unreadable } = given;
   return {
-    brief: { input, pinned: [...input], limits, schemaGiven: false },
+    brief: { input, pinned: [...input], limits, budget, item, screened, unreadable, schemaGiven: false },
     meter: {
       used: { turns: 0, input: 0, output: 0, read: 0, write: 0, taskTokens: 0, usd: 0, unpriced: false, ms: 0 },
       reserved: { turns: 0, tokens: 0, taskTokens: 0, usd: 0 },
@@ -153,6 +163,7 @@ export function newTask(input: Block[], limits: StoredLimits = {}): Task {
       prepared: false,
       reminder: undefined,
       request: undefined,
+      batchId: undefined,
       unhandled: undefined,
       reply: undefined,
       loweredBy: undefined,

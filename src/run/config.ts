@@ -96,7 +96,7 @@ const CONTEXT: Rules<ContextOptions> = {
   distillAt: ['a share of the window, above 0 and up to 1', (value) => positive[1](value) && Number(value) <= 1],
   count: oneOf('auto', 'always', 'never'),
   maxResultChars: whole(1),
-  recall: oneOf(true, false),
+  recall: oneOf('auto', true, false),
   toolSearch: ['true, false or a number of tokens', (value) => typeof value === 'boolean' || zeroOrMore[1](value)],
   keepImages: whole(0),
   summarize: aFunction,

@@ -122,7 +122,7 @@ export function unknownPrice(model: string): StopwiseError {
 
 export function checkPrices(agents: readonly Config[]): void {
   for (const target of agents.flatMap(({ targets }) => targets)) {
-    if (!target.prices || (target.params.speed === 'fast' && !target.ownPrices)) throw unknownPrice(target.model);
+    if (!target.prices) throw unknownPrice(target.model);
   }
 }
 

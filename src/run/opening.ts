@@ -41,6 +41,7 @@ const RUN: Rules<RunOptions> = {
   inputId: aName,
   replaces: aName,
   metadata: anything,
+  data: anything,
   history: anArray,
 };
 const RESUME: Rules<ResumeOptions> = { ...CALL, decisions: anObject };
@@ -104,7 +105,8 @@ export function newTaskOf(agent: Config, input: unknown, options: RunOptions): N
   if (unbinds) notices.push(notice('thinking_dropped', SETUP_UNKNOWN));
   if (repairs.length > 0) notices.push(notice('history_repaired', summaryOf(repairs)));
   const metadata = asOption('metadata', () => adopt(options.metadata)) as Json | undefined;
-  const fields = defined({ inputId, replaces, limits: storedLimits(options.limits), metadata });
+  const data = asOption('data', () => adopt(options.data)) as Json | undefined;
+  const fields = defined({ inputId, replaces, limits: storedLimits(options.limits), metadata, data });
   const fact: Fact<'input'> = { type: 'input', content, ...fields, ...(history.length > 0 && { history }) };
   return { given: typeof input === 'string' ? input : content, fact, notices };
 }
@@ -119,7 +121,9 @@ export function checkFits({ header, inputIds }: State, { history, replaces }: Fa
     );
 }
 
-export function openingFacts({ header, root }: State, { fact, notices }: Omit<NewTask, 'given'>): Fact[] {
+export function openingFacts({ header, root, tasks }: State, task: Omit<NewTask, 'given'>): Fact[] {
+  const { notices } = task;
+  const fact = { ...task.fact, task: tasks + 1 };
   if (!header) return [{ type: 'run', format: FORMAT, ...defined({ metadata: fact.metadata }) }, fact, ...notices];
   // A crash came between a refusal and the end that would have removed its cause.
   return [...(unhandledVerdict(root.task) === 'refused' ? [withdrawal()] : []), fact, ...notices];

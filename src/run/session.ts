@@ -53,11 +53,11 @@ export class Session {
   readonly scratch: Scratch = {};
   /** The agent that the thread began with. */
   readonly firstAgent: Config;
-  readonly #shared: Shared;
+  readonly shared: Shared;
   readonly #planner: Planner;
 
   constructor(shared: Shared, firstAgent: Config, thread: Thread, scope: Scope, parent?: Session) {
-    this.#shared = shared;
+    this.shared = shared;
     this.state = shared.journal.state;
     this.thread = thread;
     this.parent = parent;
@@ -96,16 +96,16 @@ export class Session {
 
   /** Waiting for the journal's next entry, and watching for each. */
   get changes(): Pick<Journal, 'changed' | 'wake' | 'watch'> {
-    return this.#shared.journal;
+    return this.shared.journal;
   }
 
   /** Pays for one request from the shared budgets of this thread and those above it. */
   newFunding(): Funding {
-    return new Funding(this.#sources(), this.#shared.settlements);
+    return new Funding(this.#sources(), this.shared.settlements);
   }
 
   #sources(): Source[] {
-    const budget = this.parent ? this.firstAgent.budget : this.#shared.budget;
+    const budget = this.parent ? this.firstAgent.budget : this.shared.budget;
     const above = this.parent ? this.parent.#sources() : [];
     return budget ? [...above, { budget, depth: this.thread.depth }] : above;
   }
@@ -114,7 +114,7 @@ export class Session {
   below(thread: Thread, scope = this.scope): Session {
     if (thread === this.thread) return this;
     const parent = this.below(thread.parent as Thread);
-    return new Session(this.#shared, subAgentOf(parent.agent, thread.toolName), thread, scope, parent);
+    return new Session(this.shared, subAgentOf(parent.agent, thread.toolName), thread, scope, parent);
   }
 
   /** The same, with a deadline of its own. The caller closes its scope. */

@@ -3,7 +3,7 @@ import { cleanBlock, flatten } from '../history/blocks.js';
 import { type MediaLimits, mediaNote } from '../history/media.js';
 import { type MediaBlock, type ResultBlock, type ResultContent, textBlock } from '../util/api.js';
 import { adopt, defined, isObject, stringify } from '../util/json.js';
-import { holdsSecret, redact } from '../util/secrets.js';
+import { holdsSecret, redact, withoutPasswords } from '../util/secrets.js';
 import { describe, figure, head, isBlank, tail } from '../util/text.js';
 import { unmixSearchResults } from './mixed-results.js';
 
@@ -38,10 +38,14 @@ export const isContent = (value: unknown): value is Content => isObject(value) &
 
 export interface Encoding {
   maxChars: number;
+  /** How many of its values to write, if it is sent as JSON. */
+  maxValues: number;
   media: MediaLimits;
   secrets: readonly string[];
   /** For error results and programmatic calls. */
   textOnly: boolean;
+  /** A client that fails often quotes its address, with the password in it. */
+  isError: boolean;
   /** How the model can see what a cap has cut. Default: by asking for less. */
   remedy?: string | undefined;
   report(code: 'result_cut' | 'media_dropped', message: string): void;
@@ -53,21 +57,16 @@ const NO_OUTPUT = '(The tool finished, with no output.)';
 export function encode(value: unknown, encoding: Encoding): ResultContent {
   const whole = asContent(value, encoding);
   if (typeof whole === 'string' || encoding.textOnly) {
-    const text = redact(flatten(whole), encoding.secrets).toWellFormed();
+    const said = redact(flatten(whole), encoding.secrets).toWellFormed();
+    const text = encoding.isError ? withoutPasswords(said) : said;
     return isBlank(text) ? NO_OUTPUT : cut(text, encoding.maxChars, encoding);
   }
   const blocks = whole.filter((block) => block.type !== 'text' || !isBlank(block.text));
   return blocks.length > 0 ? unmixSearchResults(cutBlocks(blocks, encoding)) : NO_OUTPUT;
 }
 
-/**
- * Writing out all of a huge value would block the process, and most of it would then be cut. Each value takes at least
- * a character, so writing as many as the cap has characters is enough to fill it.
- */
-const LEAST_VALUES_WRITTEN = 500_000;
-
-function asContent(value: unknown, { media, report, maxChars }: Encoding): string | ResultBlock[] {
-  const asJson = (): string => stringify(value, Math.max(LEAST_VALUES_WRITTEN, maxChars));
+function asContent(value: unknown, { media, report, maxValues }: Encoding): string | ResultBlock[] {
+  const asJson = (): string => stringify(value, maxValues);
   if (typeof value === 'string' || value === undefined) return value ?? '';
   try {
     if (!isContent(value)) return asJson();

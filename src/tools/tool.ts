@@ -8,6 +8,7 @@ import type { Later } from './later.js';
 import type { Content } from './results.js';
 import { type Runnable, runnableParts } from './runnable.js';
 import { type Check, checkerOf, type Infer, type JsonSchema, jsonSchemaOf, type Schema } from './schema.js';
+import { closed } from './unknown-properties.js';
 import { grammarOf, inputSchemaOf } from './wire-schema.js';
 
 export type Effect = 'read' | 'idempotent' | 'write';
@@ -41,7 +42,10 @@ export interface ToolPolicy<Input = unknown, Deps = unknown> {
   timeoutMs?: number | undefined;
   /** Whether a person must agree before a call runs. Default: false. */
   approval?: boolean | ((input: Input, context: ToolContext<Deps>) => boolean | PromiseLike<boolean>) | undefined;
-  /** Asked before each turn. The model is not offered a tool that is off, and a call to one never runs. Default: on. */
+  /**
+   * Asked before each turn, and again before a call starts in a resumed task. The model is not offered a tool that is
+   * off, and a call to one never runs. Default: on.
+   */
   enabled?:
     | ((context: {
         deps: Deps;
@@ -52,7 +56,10 @@ export interface ToolPolicy<Input = unknown, Deps = unknown> {
     | undefined;
   /** Whether a success completes the task, at the end of its round and with no further request. Default: false. */
   final?: boolean | undefined;
-  /** A business key. A later call with that key gets the first one's result, and does not run. Default: none. */
+  /**
+   * A business key. A later call with that key does not run. It gets the first one's result, or an error if its input
+   * is another. Default: none.
+   */
   key?: ((input: Input) => Key | PromiseLike<Key>) | undefined;
   /** Finds out whether an interrupted call happened. Say `not_run` only if it can no longer land. Default: none. */
   recover?:
@@ -192,7 +199,10 @@ export function tool(first: unknown, second?: unknown): Tool {
     polls,
   } = options;
   const policy = { approval, enabled, final, key, recover, polls } as ToolPolicy;
-  return toolOf({ ...policy, ...parts, definition: forApi(definition, owner), effect, parallel, timeoutMs });
+  const mayStrip = effect !== 'read' && 'input_schema' in definition;
+  const checks = mayStrip ? closed(parts.check, definition.input_schema as JsonSchema) : parts.check;
+  const spec = { ...policy, ...parts, check: checks, effect, parallel, timeoutMs };
+  return toolOf({ ...spec, definition: forApi(definition, owner) });
 }
 
 function ownParts(options: ToolOptions, owner: string): Pick<ToolSpec, 'definition' | 'check' | 'run'> {

@@ -43,7 +43,7 @@ function flattened(given: unknown, root: JsonSchema, depth: number): JsonSchema 
   return schema;
 }
 
-function follow(ref: string, root: JsonSchema): JsonSchema | undefined {
+export function follow(ref: string, root: JsonSchema): JsonSchema | undefined {
   const [start, ...steps] = ref.split('/');
   const target = steps.reduce<unknown>((parent, step) => (isObject(parent) ? parent[step] : undefined), root);
   return start === '#' && isObject(target) ? target : undefined;

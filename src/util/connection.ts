@@ -10,8 +10,9 @@ export function causesOf(thrown: unknown, depth = 0): Cause[] {
   return [thrown, ...causesOf(cause, depth + 1)];
 }
 
+/** `NOT_SENT` is the code that a client of our own gives a call which it knows never left. */
 const NEVER_CONNECTED =
-  /ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|EADDRNOTAVAIL|CONNECT_TIMEOUT|CERT|UNABLE_TO_VERIFY|ERR_SSL|ERR_TLS|[cC]onnection ?[rR]efused|bad port|before secure TLS|connect ETIMEDOUT/;
+  /NOT_SENT|ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|EADDRNOTAVAIL|CONNECT_TIMEOUT|CERT|UNABLE_TO_VERIFY|ERR_SSL|ERR_TLS|[cC]onnection ?[rR]efused|bad port|before secure TLS|connect ETIMEDOUT/;
 
 export const neverConnected = (causes: readonly Cause[]): boolean =>
   causes.some(({ code, message, syscall }) => syscall === 'connect' || NEVER_CONNECTED.test(`${code} ${message}`));

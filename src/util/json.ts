@@ -4,6 +4,9 @@ export type Json = null | boolean | number | string | Json[] | { [key: string]: 
 export const MAX_DEPTH = 500;
 /** A value that was accepted is later copied inside a block, a message and an event, which must not make it fail. */
 const ROOM_FOR_WRAPPERS = 50;
+const MAX_PARTS = 1_000_000;
+/** Writing out all of a huge value would block the process. A hundred characters of text count as one value. */
+export const MAX_VALUES = 500_000;
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -13,28 +16,32 @@ export function isObject(value: unknown): value is Record<string, unknown> {
  * A private copy that reads the same after a trip through JSON, with no lone surrogate, which the API rejects.
  * Strings are shared, so the cost follows the number of values and not their size. Throws on a cycle.
  */
-export const copy = <T>(value: T): T => copyAt(value, -ROOM_FOR_WRAPPERS);
+export const copy = <T>(value: T): T => copyAt(value, -ROOM_FOR_WRAPPERS, undefined);
 
-/** As `copy`, for a value from outside that will be kept. It throws past `MAX_DEPTH`, so that no later copy can. */
-export const adopt = <T>(value: T): T => copyAt(value, 0);
+/**
+ * As `copy`, for a value from outside that will be kept. It throws past `MAX_DEPTH`, so that no later copy can, and
+ * past `MAX_PARTS`, which a small graph with much sharing soon reaches.
+ */
+export const adopt = <T>(value: T): T => copyAt(value, 0, { parts: MAX_PARTS });
 
-function copyAt<T>(value: T, depth: number): T {
+function copyAt<T>(value: T, depth: number, left: { parts: number } | undefined): T {
   if (typeof value === 'string') return value.toWellFormed() as T;
   if (typeof value === 'bigint') return String(value) as T;
   if (typeof value !== 'object' || value === null) return value;
   const note = noteForBinary(value);
   if (note) return note as T;
   if (depth > MAX_DEPTH) throw new RangeError(`The value is nested more than ${MAX_DEPTH} levels deep.`);
-  if (Array.isArray(value)) return value.map((item) => copyAt(item ?? null, depth + 1)) as T;
-  if ('toJSON' in value && typeof value.toJSON === 'function') return copyAt(value.toJSON(), depth + 1);
+  if (left && --left.parts < 0) throw new RangeError(`The value has more than ${MAX_PARTS} arrays and objects.`);
+  if (Array.isArray(value)) return value.map((item) => copyAt(item ?? null, depth + 1, left)) as T;
+  if ('toJSON' in value && typeof value.toJSON === 'function') return copyAt(value.toJSON(), depth + 1, left);
   const fields: Record<string, unknown> = {};
   for (const key of Object.keys(value)) {
     const field = (value as Record<string, unknown>)[key];
     if (field === undefined || typeof field === 'function') continue;
+    const own = copyAt(field, depth + 1, left);
     // Assigning to this one key would set the prototype.
-    if (key === '__proto__')
-      Object.defineProperty(fields, key, { value: copyAt(field, depth + 1), enumerable: true, writable: true });
-    else fields[key.toWellFormed()] = copyAt(field, depth + 1);
+    if (key === '__proto__') Object.defineProperty(fields, key, { value: own, enumerable: true, writable: true });
+    else fields[key.toWellFormed()] = own;
   }
   return fields as T;
 }
@@ -51,7 +58,7 @@ export function same(a: unknown, b: unknown): boolean {
 /** `undefined` when the text is not JSON, or nests too deeply to be sent back. */
 export function parse(text: string): unknown {
   try {
-    return adopt(JSON.parse(text));
+    return copyAt(JSON.parse(text), 0, undefined);
   } catch {
     return undefined;
   }
@@ -59,22 +66,28 @@ export function parse(text: string): unknown {
 
 /**
  * JSON for any value at all. It never throws, because the tool that returned the value has already had its effect.
- * Once `maxValues` values have been written, a note stands for the rest of each array and object.
+ * Past `maxValues` values, and past `MAX_DEPTH`, a note stands for the rest of each array and object.
  */
-export function stringify(value: unknown, maxValues = Infinity): string {
+export function stringify(value: unknown, maxValues = MAX_VALUES): string {
   const ancestors: unknown[] = [];
   let valuesLeft = maxValues;
   function replace(this: unknown, _key: string, field: unknown): unknown {
     valuesLeft--;
     if (typeof field === 'bigint' || typeof field === 'symbol') return field.toString();
+    if (typeof field === 'string' && field.length > 100) {
+      if (valuesLeft < 0) return '[left out]';
+      valuesLeft -= Math.floor(field.length / 100);
+    }
     if (typeof field !== 'object' || field === null) return field;
     // Bytes that a `toJSON` returned had no parent to replace them.
     const note = noteForBinary(field);
     if (note) return note;
     ancestors.length = ancestors.indexOf(this) + 1;
     if (ancestors.includes(field)) return '[circular]';
-    if (valuesLeft < 0) return '[left out]';
-    const plain = withoutLongBinaries(shortened(asPlainData(field), valuesLeft));
+    if (valuesLeft < 0 || ancestors.length >= 2 * MAX_DEPTH) return '[left out]';
+    const data = asPlainData(field);
+    if (typeof data === 'string') return data;
+    const plain = withoutLongBinaries(shortened(data, valuesLeft));
     ancestors.push(field, plain);
     return plain;
   }
@@ -90,11 +103,18 @@ export function isError(value: unknown): value is Error {
   return value instanceof Error || Object.prototype.toString.call(value) === '[object Error]';
 }
 
-/** JSON would write a Map, a Set or an Error as `{}`. */
-function asPlainData(value: object): object {
+/** JSON would write each of these as `{}`, which says that there was nothing. */
+function asPlainData(value: object): object | string {
+  if (Array.isArray(value) || value.constructor === Object) return value;
   if (value instanceof Map) return Object.fromEntries(value);
-  if (value instanceof Set) return [...value];
-  return isError(value) ? { name: value.name, message: value.message } : value;
+  if (isError(value)) return { name: value.name, message: value.message };
+  if (value instanceof ArrayBuffer) return [...new Uint8Array(value)];
+  const kind = value.constructor?.name;
+  if (kind === undefined || kind === 'Object' || Object.keys(value).length > 0) return value;
+  // An iterator may never end, and a collection does.
+  if (Symbol.iterator in value && !('next' in value)) return [...(value as Iterable<unknown>)];
+  const text = String(value);
+  return text.startsWith('[object ') ? `[${kind || 'an object'}, whose contents cannot be shown]` : text;
 }
 
 function shortened(value: object, maxItems: number): object {

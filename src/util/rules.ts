@@ -25,7 +25,7 @@ export function whole(least: number): Rule {
 }
 
 export function oneOf(...allowed: readonly unknown[]): Rule {
-  return [`one of ${allowed.map(stringify).join(', ')}`, (value) => allowed.includes(value)];
+  return [`one of ${allowed.map((value) => stringify(value)).join(', ')}`, (value) => allowed.includes(value)];
 }
 
 export const required = ([expected, holds]: Rule): Rule => [expected, holds, true];

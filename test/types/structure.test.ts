@@ -28,7 +28,12 @@ test('imports between folders run one way', () => {
     'mcp',
     'ui',
     'temporal',
+    'skills',
+    'operations',
+    'bulk',
+    'rehearse',
     'report',
+    'studio',
     'cli',
   ];
   const rank = (path) => order.indexOf(path.split('/')[0]);

@@ -6,6 +6,7 @@ import { isLater } from '../../tools/later.js';
 import { thrownValue } from '../../tools/results.js';
 import type { ToolContext, ToolSpec } from '../../tools/tool.js';
 import type { ToolUse } from '../../util/api.js';
+import { connectionBroke } from '../../util/connection.js';
 import { Scope } from '../../util/scope.js';
 import { screensResults } from '../guards.js';
 import type { Session } from '../session.js';
@@ -77,7 +78,7 @@ export async function runTool(
     if (error === outer.reason && outer.reason) throw error;
     const late = scope.reason !== undefined && error === scope.reason;
     // By name, since the class may come from another copy of this package.
-    const unknown = late || (error instanceof Error && error.name === 'UnknownOutcome');
+    const unknown = late || (error instanceof Error && error.name === 'UnknownOutcome') || connectionBroke(error);
     const value = late ? timedOut(spec.timeoutMs) : thrownValue(error);
     return { ending: unknown ? 'unknown' : 'failed', value, failure: { error } };
   } finally {
