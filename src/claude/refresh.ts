@@ -4,17 +4,15 @@ import type { Body } from '../util/api.js';
 import type { Scope } from '../util/scope.js';
 import type { Client } from './client.js';
 import type { ApiUsage } from './cost.js';
-import { withApiVersion } from './send.js';
+import { asSent } from './send.js';
 
 export async function sendRefresh(client: Client, body: Body, scope: Scope): Promise<ApiUsage | undefined> {
-  const request = (client as Anthropic).beta.messages.create(
-    withApiVersion(client, body) as Body & { stream?: false },
-    {
-      maxRetries: 0,
-      signal: scope.signal,
-      headers: { 'x-stopwise-request': 'refresh' },
-    },
-  );
+  const [sent, options] = asSent(client, body as Body & { stream?: false });
+  const request = (client as Anthropic).beta.messages.create(sent, {
+    ...options,
+    signal: scope.signal,
+    headers: { 'x-stopwise-request': 'refresh' },
+  });
   // A gateway can answer with anything.
   return (await scope.race(request))?.usage;
 }

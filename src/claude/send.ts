@@ -1,7 +1,8 @@
 // One attempt at one request: the only place where the loop talks to the API.
-import type { Anthropic } from '@anthropic-ai/sdk';
+import type { Anthropic, Middleware } from '@anthropic-ai/sdk';
 import { isServerTool } from '../tools/toolbox.js';
 import type { Body } from '../util/api.js';
+import { omit } from '../util/json.js';
 import { Scope } from '../util/scope.js';
 import { BrokenStream } from './broken-stream.js';
 import { type Client, platformOf } from './client.js';
@@ -37,10 +38,27 @@ function maxBytesOf({ max_tokens, tools }: Body): number {
 }
 
 /** Bedrock's models before 4.7 reject the SDK's API version. Its client keeps a version that the body already has. */
-export function withApiVersion<B extends { model: string }>(client: Client, body: B): B {
+function withApiVersion<B extends { model: string }>(client: Client, body: B): B {
   const needsOld = platformOf(client) === 'bedrock' && findModel(body.model)?.onBedrock.oldApiVersion;
   return needsOld ? { anthropic_version: 'bedrock-2023-05-31', ...body } : body;
 }
+
+/** The body and options of a request for a message. The loop makes its own retries. */
+export function asSent<B extends Body>(client: Client, given: B): [B, { maxRetries: 0; middleware?: Middleware[] }] {
+  const body = withApiVersion(client, given);
+  if (!(client as Partial<Anthropic>).middleware?.length) return [body, { maxRetries: 0 }];
+  // The SDK's auto-resume middleware would send further requests that no limit has admitted. This field turns it off.
+  return [
+    { ...body, resumption: { type: 'disabled' } },
+    { maxRetries: 0, middleware: [withoutResumption] },
+  ];
+}
+
+/** Runs after the client's own middleware. The API rejects the field without its beta, and on older models. */
+const withoutResumption: Middleware = (request, next) => {
+  if (typeof request.body !== 'string') return next(request);
+  return next({ ...request, body: JSON.stringify(omit(JSON.parse(request.body), 'resumption')) });
+};
 
 /** Resolves once `reply` has a stop reason. */
 export async function send(sending: Sending, reply: Reply): Promise<void> {
@@ -76,8 +94,9 @@ async function receive(sending: Sending, reply: Reply): Promise<void> {
 
 async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply: Reply): Promise<void> {
   const { client, body, idleMs, headers, traceAs } = sending;
-  const request = (client as Anthropic).beta.messages.create(withApiVersion(client, body), {
-    maxRetries: 0,
+  const [sent, options] = asSent(client, body);
+  const request = (client as Anthropic).beta.messages.create(sent, {
+    ...options,
     signal: scope.signal,
     streamIdleTimeout: idleMs === Infinity ? null : idleMs,
     headers,

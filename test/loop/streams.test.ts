@@ -1,4 +1,4 @@
-import { betaRefusalFallbackMiddleware } from '@anthropic-ai/sdk/lib/middleware';
+import { betaAutoResumeMiddleware, betaRefusalFallbackMiddleware } from '@anthropic-ai/sdk/lib/middleware';
 import { describe, expect, test } from 'vitest';
 import { spy } from '../support/agents.js';
 import {
@@ -26,6 +26,15 @@ describe("the SDK's middleware", () => {
     const look = (request, next, { options }) => next(request, seen.push(options.body.messages.length));
     await onStreams([answer('Done.')], { client: { middleware: [look] } }).agent.run('Go.', { history });
     expect(seen).toEqual([61]);
+  });
+
+  test('resumes no reply behind the back of the limits, and adds no field to the request', async () => {
+    const stop_details = { type: 'max_tokens', resumption: { type: 'available', token: 'token' } };
+    const cut = [start(), ...says(0, 'Once'), stopFor('max_tokens', undefined, { stop_details }), end];
+    const client = { middleware: [betaAutoResumeMiddleware({ maxResumes: 3 })] };
+    const { run, bodies } = onStreams([cut], { client, limits: { turns: 1 } });
+    await run();
+    expect(bodies.map((body) => 'resumption' in body)).toEqual([false]);
   });
 
   test("falls back after a refusal in a long chat, and the declined model's call never runs", async () => {
