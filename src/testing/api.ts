@@ -1,15 +1,16 @@
 // One request from end to end: route it, check it, take a step from the script, and send the answer.
 
+import { Batches, type BatchOptions, type Item, isBatchRoute, type Result } from './batches.js';
 import { emptyBill, Meter } from './bill.js';
 import { type Arrival, PromptCache } from './cache.js';
 import { compose } from './compose.js';
 import { abortable, streamBody, wholeBody } from './deliver.js';
 import { Diagnostics } from './diagnostics.js';
 import { errorResponse, statusOf } from './errors.js';
-import { toEvents, toMessage } from './events.js';
+import { toEvents, toJson, toMessage } from './events.js';
 import { eventStream, sse } from './framing.js';
 import { recordedEvents } from './recording.js';
-import { answeringId, type Incoming, route } from './routes.js';
+import { answeringId, type Call, type Incoming, route } from './routes.js';
 import { type Accepted, check } from './rules/check.js';
 import { httpError, type MockRequest, type Recorded, type Reply, reply, resolve, type Step } from './script.js';
 import { Served } from './served.js';
@@ -28,6 +29,8 @@ export interface MockOptions {
   count?: boolean | Step;
   /** An `httpError` makes every refresh of the cache fail. Refreshes never use up the script. Default: they succeed. */
   refresh?: Step;
+  /** How long a message batch takes, and how often its items hit the cache. Default: no time, and always. */
+  batch?: BatchOptions;
   /** Characters of text in a token. Default: 4. */
   charsPerToken?: number;
   /** Characters in a streamed delta. Default: 20. */
@@ -45,6 +48,10 @@ export interface MockOptions {
 const SCRIPT_ERROR = 'mock_script_error';
 const SUMMARY = 'Summary of the earlier work: the tools were called as the task asked, and the task is not finished.';
 
+const SERVES_BATCHES: Platform[] = ['anthropic', 'aws'];
+/** The status that stands for an item of a batch which got no answer. It never leaves this file. */
+const EXPIRED = 204;
+
 /** `usage.speed`, which is there only if the request chose one, by a parameter or by a model id such as `…-fast`. */
 const speedOf = ({ speed, model }: Body): Json =>
   model.endsWith('-fast') ? { speed: 'fast' } : speed ? { speed } : {};
@@ -55,6 +62,7 @@ export class Api {
   readonly refreshes: MockRequest[] = [];
   readonly rejected: MockRequest[] = [];
   readonly bill = emptyBill();
+  readonly #batches: Batches;
   readonly #cache = new PromptCache();
   readonly #diagnostics = new Diagnostics();
   readonly #served = new Served();
@@ -73,19 +81,40 @@ export class Api {
       if (!((options[name] ?? 1) > 0))
         throw new TypeError(`mockClaude's ${name} must be above 0, not ${options[name]}.`);
     }
+    this.#batches = new Batches(options.batch ?? {}, (item) => this.#answerItem(item));
     this.#charsPerToken = options.charsPerToken ?? 4;
     this.#deltaChars = Math.ceil(options.deltaChars ?? 20);
     if (typeof script !== 'function') for (const step of script) this.#served.addStep(step);
   }
 
-  async answer(path: string, headers: Headers, raw: string, signal: AbortSignal | undefined): Promise<Response> {
-    const { platform = 'anthropic', window } = this.options;
-    const incoming = route(path, headers, raw, this.options.platform);
-    if (!incoming) return errorResponse(platform, 404, { message: `mockClaude: ${platform} does not serve ${path}.` });
+  get batches(): Batches['accepted'] {
+    return this.#batches.accepted;
+  }
+
+  async answer(call: Call, signal: AbortSignal | undefined): Promise<Response> {
+    const { platform = 'anthropic' } = this.options;
+    this.#batches.catchUp();
+    if (isBatchRoute(call) && SERVES_BATCHES.includes(platform)) return abortable(this.#batches.answer(call), signal);
+    const incoming = !isBatchRoute(call) && route(call, this.options.platform);
+    if (incoming) return this.#serve(incoming, this.#cache.arrive(), signal);
+    return errorResponse(platform, 404, { message: `mockClaude: ${platform} does not serve ${call.url.pathname}.` });
+  }
+
+  async #answerItem({ batch, call, at, readsCache }: Item): Promise<Result> {
+    const incoming = route(call, this.options.platform) as Incoming;
+    Object.assign(incoming.request, { batch, kind: incoming.request.kind === 'summary' ? 'summary' : 'turn' });
+    // An item that hits can read what the items before it wrote.
+    const response = await this.#serve(incoming, { now: at, begun: readsCache ? Infinity : 0 }, undefined);
+    if (response.status === EXPIRED) return { type: 'expired' };
+    return { type: response.ok ? 'succeeded' : 'errored', json: await response.text() };
+  }
+
+  async #serve(incoming: Incoming, arrival: Arrival, signal: AbortSignal | undefined): Promise<Response> {
+    const { window } = this.options;
     const kept = this.#keep(incoming.request);
     try {
       const accepted = check(incoming, { window, charsPerToken: this.#charsPerToken, served: this.#served });
-      return await this.#play(incoming, accepted, signal);
+      return await this.#play(incoming, accepted, arrival, signal);
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;
       kept.rejection = error.message;
@@ -120,10 +149,14 @@ export class Api {
     return httpError(400, { message, code: SCRIPT_ERROR });
   }
 
-  async #play(incoming: Incoming, accepted: Accepted, signal: AbortSignal | undefined): Promise<Response> {
+  async #play(
+    incoming: Incoming,
+    accepted: Accepted,
+    arrival: Arrival,
+    signal: AbortSignal | undefined,
+  ): Promise<Response> {
     const { request, platform } = incoming;
     const { body, prompt } = accepted;
-    const arrival = this.#cache.arrive();
     const failed = (error: unknown): Response => {
       signal?.throwIfAborted();
       const reason = error instanceof Error ? error.message : String(error);
@@ -140,15 +173,20 @@ export class Api {
       return Response.json({ [platform === 'bedrock' ? 'inputTokens' : 'input_tokens']: prompt.tokens });
     }
 
+    if (request.batch && fault) {
+      if (fault.how === 'stall' || fault.how === 'pings') return new Response(null, { status: EXPIRED });
+      return errorResponse(platform, statusOf(fault.type ?? 'overloaded_error'), fault);
+    }
+
     let events: Json[];
     try {
-      events = this.#eventsOf(answer, accepted, platform, arrival);
+      events = this.#eventsOf(answer, accepted, incoming, arrival);
     } catch (error) {
       return failed(error);
     }
     const premium = incoming.regional || body.inference_geo === 'us';
     const meter = new Meter(this.bill, { model: body.model, premium, charsPerToken: this.#charsPerToken });
-    const { delayMs, pingMs } = answer.step === 'reply' ? answer : {};
+    const { delayMs, pingMs } = answer.step === 'reply' && !request.batch ? answer : {};
     const delivery = { events, fault, delayMs, pingMs, meter, signal };
     const headers = (type: string): HeadersInit => ({ 'content-type': type, 'request-id': newId('req') });
     if (body.stream) {
@@ -160,14 +198,14 @@ export class Api {
     const error = fault?.how === 'error' ? fault : events.find(({ type }) => type === 'error')?.error;
     const type = asString(asObject(error).type) || 'overloaded_error';
     if (error) return errorResponse(platform, statusOf(type), { type });
-    const message = (answer.step === 'recorded' && answer.json) || toMessage(events);
-    return new Response(await wholeBody(delivery, message), { headers: headers('application/json') });
+    const json = answer.step === 'recorded' && answer.json ? JSON.stringify(answer.json) : toJson(events);
+    return new Response(await wholeBody(delivery, json), { headers: headers('application/json') });
   }
 
   #eventsOf(
     answer: Reply | Recorded,
     { body, model, window, prompt, thinking }: Accepted,
-    platform: Platform,
+    { platform, request }: Incoming,
     arrival: Arrival,
   ): Json[] {
     this.#served.addStep(answer);
@@ -182,7 +220,12 @@ export class Api {
     const input = this.#cache.use(prompt, model.cacheMinimum, platform === 'anthropic', arrival);
     const message = compose(answer, {
       model: answeringId(body.model),
-      usage: { ...input, inference_geo: body.inference_geo ?? 'global', ...speedOf(body) },
+      usage: {
+        ...input,
+        service_tier: request.batch ? 'batch' : 'standard',
+        inference_geo: body.inference_geo ?? 'global',
+        ...speedOf(body),
+      },
       room: {
         tokens: Math.min(left, maxTokens),
         stop: left < maxTokens ? 'model_context_window_exceeded' : 'max_tokens',

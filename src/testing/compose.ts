@@ -126,7 +126,7 @@ function usageOf(content: Block[], measured: Json, scripted: Json): Json {
   const uses = (name: string): number =>
     content.filter((block) => block.type === 'server_tool_use' && block.name === name).length;
   const serverTools = { web_search_requests: uses('web_search'), web_fetch_requests: uses('web_fetch') };
-  const usage: Json = { ...measured, service_tier: 'standard' };
+  const usage: Json = { ...measured };
   if (serverTools.web_search_requests || serverTools.web_fetch_requests) usage.server_tool_use = serverTools;
   // A script that states the input means all of it, not an amount on top of what was cached.
   if ('input_tokens' in scripted) Object.assign(usage, { cache_read_input_tokens: 0, cache_creation_input_tokens: 0 });

@@ -66,13 +66,12 @@ export function streamBody(delivery: Delivery, framing: Framing): ReadableStream
 }
 
 /** The body of a reply that is not streamed: it comes once all of the stream would have. */
-export async function wholeBody(delivery: Delivery, message: unknown): Promise<string> {
+export async function wholeBody(delivery: Delivery, json: string): Promise<string> {
   const waits = new Waits();
   const run = async (): Promise<void> => {
     for await (const chunk of play(delivery, waits)) delivery.meter.deliver(chunk);
   };
   await abortable(run(), delivery.signal).finally(() => waits.cancel());
-  const json = JSON.stringify(message);
   return delivery.fault ? json.slice(0, json.length / 2) : json;
 }
 

@@ -1,7 +1,7 @@
 // Between a whole message and its stream of events, in both directions.
 
 import { type Composed, rawInputOf } from './compose.js';
-import { asArray, asObject, asString, type Block, isCall, type Json } from './wire.js';
+import { asArray, asObject, asString, type Block, isCall, isObject, type Json, newId } from './wire.js';
 
 export function toEvents(message: Composed, deltaChars: number): Json[] {
   const { content, stop_reason, stop_sequence, stop_details, container, context_management, ...rest } = message;
@@ -75,7 +75,7 @@ function slices(text: string, size: number): string[] {
 }
 
 /** The message that a request without streaming gets. A cut or malformed call has an empty input. */
-export function toMessage(events: Json[]): Composed {
+export function toMessage(events: Json[], readInput = (json: string): unknown => parseOr(json, {})): Composed {
   const start = asObject(events.find(({ type }) => type === 'message_start')?.message);
   const usage = { ...asObject(start.usage) };
   const message: Composed = { ...start, content: [...(asArray(start.content) as Block[])], usage };
@@ -90,13 +90,21 @@ export function toMessage(events: Json[]): Composed {
       if (delta.type === 'input_json_delta') json += delta.partial_json;
       else applyDelta(block, delta);
     } else if (event.type === 'content_block_stop' && block && json) {
-      block.input = parseOr(json, {});
+      block.input = readInput(json);
     } else if (event.type === 'message_delta') {
       Object.assign(message, delta, event.context_management ? { context_management: event.context_management } : {});
       for (const [field, value] of Object.entries(asObject(event.usage))) usage[field] = value ?? usage[field];
     }
   }
   return message;
+}
+
+/** That message as one line of JSON. Each input stays as it was written, since parsing it would round a long number. */
+export function toJson(events: Json[]): string {
+  const inputs: string[] = [];
+  const mark = newId('input');
+  const message = toMessage(events, (json) => (isObject(parseOr(json, undefined)) && inputs.push(json) ? mark : {}));
+  return JSON.stringify(message).replaceAll(`"${mark}"`, () => asString(inputs.shift()).replace(/[\r\n]/g, ' '));
 }
 
 function applyDelta(block: Block, { type, ...fields }: Json): void {

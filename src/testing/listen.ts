@@ -36,7 +36,7 @@ async function relay(fetch: Fetch, request: IncomingMessage, response: ServerRes
   let body = '';
   for await (const chunk of request.setEncoding('utf8')) body += chunk;
   const headers = Object.entries(request.headers).map(([name, value]): [string, string] => [name, String(value)]);
-  const answer = await fetch(`http://127.0.0.1${request.url}`, {
+  const answer = await fetch(`http://127.0.0.1:${request.socket.localPort}${request.url}`, {
     method: request.method,
     headers,
     body,

@@ -1,5 +1,6 @@
 import { Anthropic } from '@anthropic-ai/sdk';
 import { Api, type MockOptions, type Script } from './api.js';
+import type { MockBatch } from './batches.js';
 import type { Bill } from './bill.js';
 import { type Listening, listen } from './listen.js';
 import type { MockRequest } from './script.js';
@@ -13,12 +14,14 @@ export interface MockClaude {
   client(): Anthropic;
   /** Serves the mock on a loopback port, for other processes. Needs Node. */
   listen(): Promise<Listening>;
-  /** Turn and summary requests, in order. */
+  /** Turn and summary requests, in order. An item of a batch joins them when it is answered. */
   readonly requests: MockRequest[];
   /** `count_tokens` requests, in order. */
   readonly counts: MockRequest[];
   /** Requests that only kept the cache warm, in order. */
   readonly refreshes: MockRequest[];
+  /** The message batches that were created, in order. */
+  readonly batches: MockBatch[];
   /** The requests, of any kind, that broke one of the API's rules. Scripted errors are not among them. */
   readonly rejected: MockRequest[];
   /** What the API would have charged so far. */
@@ -37,10 +40,11 @@ export function mockClaude(script: Script, options: MockOptions = {}): MockClaud
     const body = init.body ?? request?.body;
     const raw = typeof body === 'string' ? body : await new Response(body).text();
     signal?.throwIfAborted();
-    const { pathname } = new URL(request?.url ?? String(input));
-    return api.answer(pathname, new Headers(init.headers ?? request?.headers), raw, signal);
+    const url = new URL(request?.url ?? String(input));
+    const method = (init.method ?? request?.method ?? 'GET').toUpperCase();
+    return api.answer({ method, url, headers: new Headers(init.headers ?? request?.headers), raw }, signal);
   };
-  const { requests, counts, refreshes, rejected, bill } = api;
+  const { requests, counts, refreshes, batches, rejected, bill } = api;
   return {
     fetch,
     client: () => newClient(fetch),
@@ -48,6 +52,7 @@ export function mockClaude(script: Script, options: MockOptions = {}): MockClaud
     requests,
     counts,
     refreshes,
+    batches,
     rejected,
     bill,
   };

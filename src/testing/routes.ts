@@ -4,6 +4,14 @@ import { parseOr } from './events.js';
 import type { MockRequest } from './script.js';
 import { asArray, asObject, asString, isObject, type Json, type Platform } from './wire.js';
 
+/** An HTTP request. */
+export interface Call {
+  method: string;
+  url: URL;
+  headers: Headers;
+  raw: string;
+}
+
 export interface Incoming {
   request: MockRequest;
   platform: Platform;
@@ -17,13 +25,14 @@ export interface Incoming {
   regional: boolean;
 }
 
-const FIRST_PARTY = /\/v1\/messages(\/count_tokens)?$/;
+const FIRST_PARTY = /\/v1\/messages(?:(\/count_tokens)|\/batches)?$/;
 const BEDROCK = /\/model\/(.+)\/(invoke|invoke-with-response-stream|count-tokens)$/;
 const VERTEX = /\/locations\/([^/]+)\/publishers\/anthropic\/models\/(.+):(?:rawPredict|streamRawPredict)$/;
 const CREDENTIALS = /authorization|api-key|token|cookie/;
 
 /** Nothing, if the platform serves no such path. With none chosen, the path says which it is. */
-export function route(path: string, headers: Headers, raw: string, chosen: Platform | undefined): Incoming | undefined {
+export function route({ url, headers, raw }: Call, chosen: Platform | undefined): Incoming | undefined {
+  const path = url.pathname;
   const json = parseOr(raw, undefined);
   const found = readPath(path, asObject(json), chosen);
   if (!found || found.platform !== (chosen ?? found.platform)) return undefined;

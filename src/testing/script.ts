@@ -14,6 +14,8 @@ export interface MockRequest {
   betas: string[];
   /** In the first-party shape, with `model` and `stream`, on every platform. */
   body: MessageCreateParams;
+  /** Set on an item of a message batch. */
+  batch?: { id: string; customId: string };
   /** The error message, if the request broke one of the API's rules. */
   rejection?: string;
 }
@@ -149,7 +151,8 @@ export function httpError(status: number, options: HttpErrorOptions = {}): Step 
 
 /**
  * A reply whose stream fails part of the way through: with an `error` event, a connection `drop`, a silent `stall`,
- * nothing but `pings`, or a clean but early `end`.
+ * nothing but `pings`, or a clean but early `end`. In a batch, a stall or pings make the item expire, and the others
+ * make it an error.
  */
 export function broken(step: Step, how: Break['how'], options: BreakOptions = {}): Step {
   return { ...options, step: 'broken', inner: step, how };

@@ -64,6 +64,7 @@ export function check(
     platform,
     betas: request.betas,
     counting: request.kind === 'count',
+    batched: request.batch !== undefined,
     modern: (/\d{4}-\d\d-\d\d/.exec(version)?.[0] ?? '') >= '2026-10-21',
     served: options.served,
   };

@@ -23,12 +23,19 @@ export function checkParams(subject: Subject): void {
     const known = COUNTABLE.has(name) || (!counting && (GENERATION.has(name) || SAMPLING.has(name)));
     if (!known) reject(`${name}: Extra inputs are not permitted`);
   }
+  if (subject.batched) checkBatched(body);
   if (!counting) checkMaxTokens(subject);
   if (asObject(body.output_config).effort === 'xhigh' && model.lacks.has('xhigh')) {
     reject("This model does not support effort level 'xhigh'. Supported levels: high, low, max, medium.");
   }
   checkTaskBudget(subject);
   checkRouting(subject);
+}
+
+function checkBatched(body: Body): void {
+  for (const name of ['stream', 'speed', 'fallbacks', 'thread'])
+    if (body[name]) reject(`${name}: not supported in a message batch.`);
+  if (body.max_tokens === 0) reject('max_tokens: 0 is not supported in a message batch.');
 }
 
 /** The parameters that say how fast, where and by whom a request is served. */

@@ -20,6 +20,8 @@ export interface Subject {
   betas: string[];
   /** Whether it is a `count_tokens` request. */
   counting: boolean;
+  /** Whether it is an item of a message batch. */
+  batched: boolean;
   /** Whether it asks for API version 2026-10-21 or later, which is stricter than the ones before. */
   modern: boolean;
   served: Served;

@@ -63,7 +63,8 @@ export function checkSignatures(subject: Subject, prompt: Prompt): Thinking {
   const summary = blocks.findLast(isSummary);
   // A compaction that was asked for keeps the thinking of the turns that it left out valid, whatever it replaced.
   const binds = subject.model.bindsThinking && !summary?.block.signature;
-  const drops = asObject(asObject(body.thinking).block_binding).prefix_mismatch_behavior === 'drop_block';
+  const { prefix_mismatch_behavior: onMismatch } = asObject(asObject(body.thinking).block_binding);
+  const drops = onMismatch ? onMismatch === 'drop_block' : subject.batched;
   // The prompt ends with one segment for each block that the model reads.
   let position = prompt.segments.length - blocks.length;
   const latest = turns.findLast(({ role }) => role === 'assistant');
