@@ -12,7 +12,7 @@ import { canAsk } from './keyboard.js';
 import { type Operator, type TaskFlags, withOperator } from './operator.js';
 import { stopSignal } from './signals.js';
 import { withRuns } from './store.js';
-import { err } from './terminal.js';
+import { err, PROGRAM } from './terminal.js';
 
 const RECAP_CHARACTERS = 300;
 
@@ -96,7 +96,7 @@ class Chat {
         this.#composer.close();
       }
       const { id, again } = this.#conversation;
-      const command = ['stopwise chat --id', ...[id, ...again].map(shellWord)].join(' ');
+      const command = [`${PROGRAM} chat --id`, ...[id, ...again].map(shellWord)].join(' ');
       if (isStored) err.line(`${err.paint('dim', 'To come back:')} ${command}`);
       return this.#killed.aborted ? EXIT.aborted : EXIT.completed;
     });

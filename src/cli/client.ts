@@ -4,6 +4,7 @@ import type { Client, Platform } from '../claude/client.js';
 import { loadPeer } from '../util/peer.js';
 import { describe } from '../util/text.js';
 import { UsageError } from './exit.js';
+import { PROGRAM } from './terminal.js';
 
 const MODEL = 'claude-sonnet-5-6';
 const PREFIXES: Partial<Record<Platform, string>> = { bedrock: 'global.anthropic.', mantle: 'anthropic.' };
@@ -54,7 +55,7 @@ async function firstParty(): Promise<Client> {
     const cause = /header/i.test(reason) ? 'Check ANTHROPIC_API_KEY for stray characters.' : reason;
     if (!/resolve authentication/.test(reason)) throw new UsageError(`The credentials cannot be used. ${cause}`);
     throw new UsageError('No credentials were found: ANTHROPIC_API_KEY is not set.', [
-      'Set ANTHROPIC_API_KEY to your Claude API key, or try the demo, which needs none: stopwise demo',
+      `Set ANTHROPIC_API_KEY to your Claude API key, or try the demo, which needs none: ${PROGRAM} demo`,
     ]);
   });
   return client;

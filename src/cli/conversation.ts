@@ -39,13 +39,13 @@ export function forNewTask(runs: Runs, stored: StoredRun | undefined, flags: Con
   const id = stored?.id ?? flags.id ?? randomBytes(6).toString('hex');
   const given = setupOf(flags);
   // `--yes` approved the calls of one task, so the next task does not inherit it.
-  const setup = combine(stored ? omit(storedSetup(stored, given), 'yes') : {}, given);
+  const setup = combine(stored ? omit(storedSetup(runs, stored, given), 'yes') : {}, given);
   return { id, setup, runs, stored, again: runs.flags };
 }
 
 /** For carrying on the latest task. */
 export function forResuming(runs: Runs, stored: StoredRun, flags: Setup): Conversation {
   const given = setupOf(flags);
-  const setup = combine(storedSetup(stored, given), given);
+  const setup = combine(storedSetup(runs, stored, given), given);
   return { id: stored.id, setup, runs, stored, again: [...flagsOf(given), ...runs.flags] };
 }

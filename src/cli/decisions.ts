@@ -57,7 +57,7 @@ function resultIn(pair: string, isError: boolean): Given {
 function checkFits(
   callId: string,
   { type }: Decision,
-  { events, pending, deferred = [], overdue = [] }: StoredRun,
+  { events, pending, deferred, overdue }: StoredRun,
 ): void {
   if (!events.some((event) => event.type === 'tool_call' && event.callId === callId)) {
     const waits = [...pending, ...deferred].map((call) => `${call.callId} (${call.name})`).join(', ');

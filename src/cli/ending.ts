@@ -4,7 +4,7 @@ import { brief, wholeInput } from '../view/escape.js';
 import { reasonOf, toneOf, usageLine } from '../view/format.js';
 import { choicesOf, type StoredEnding, type Template } from '../view/next-steps.js';
 import { limitText, sentence } from '../view/wording.js';
-import type { Screen } from './terminal.js';
+import { PROGRAM, type Screen } from './terminal.js';
 
 const textOf = (template: Template): string =>
   template.map((part) => (typeof part === 'string' ? part : part.blank)).join('');
@@ -22,7 +22,7 @@ export function printEnding(
   const toldByCalls = status === 'waiting' && pending.length + deferred.length > 0;
   if (status !== 'completed' && !toldByCalls) line(brief(reasonOf(ending)));
   if (reached) line(brief(sentence(limitText(reached))));
-  for (const { call, steps } of choicesOf(id, ending, flags)) {
+  for (const { call, steps } of choicesOf(id, ending, { program: PROGRAM, flags })) {
     if (call) line(`${brief(call.name)} ${call.need}:\n${wholeInput(call.input)}`);
     for (const { label, command, code } of steps)
       line(`  ${paint('dim', `${label}: `.padEnd(19))}${textOf(command ?? code)}`);

@@ -1,5 +1,6 @@
 // Shows a run as it goes. Off a terminal, standard output gets the answer and nothing else.
 import type { Outcome, RunEvent } from '../index.js';
+import { isCall } from '../util/api.js';
 import { isBlank } from '../util/text.js';
 import { indent, plain, toJson } from '../view/escape.js';
 import { progressLine } from './progress.js';
@@ -31,6 +32,8 @@ export class TextView implements View {
   #midLine = false;
   /** What has streamed to standard output. An answer that was paused spans several turns. */
   #streamed = '';
+  /** Text that `beforeFinish` may yet judge. It is shown only if a call follows it. */
+  #held: string | undefined;
   /** The line of thinking that is still arriving. */
   #thought = '';
   /** The events that came while output was held back. */
@@ -59,9 +62,18 @@ export class TextView implements View {
     if ('usage' in event) this.#usd += event.usage.usd ?? 0;
     const depth = event.runId.slice(this.#runId?.length).split('/').length - 1;
     if (depth === 0) this.#think(event.type === 'thinking' ? event.text : '\n');
+    if (depth === 0) this.#hold(event);
     if (event.type === 'end') this.#answer(event.outcome);
     else if (event.type !== 'text') this.#tell(event, depth);
-    else if (depth === 0) this.#addText(event.text);
+    else if (depth === 0 && this.#held === undefined) this.#addText(event.text);
+  }
+
+  #hold(event: RunEvent): void {
+    if (event.type === 'turn_start') this.#held = event.screened ? '' : undefined;
+    else if (this.#held === undefined) return;
+    else if (event.type === 'text') this.#held += event.text;
+    else if (event.type === 'turn_end' && event.kept && event.content.some(isCall) && this.#held)
+      this.#addText(this.#held);
   }
 
   /** Current models write their notes between calls as thinking. It is shown a line at a time. */

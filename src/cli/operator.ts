@@ -1,4 +1,5 @@
 // Runs a conversation's tasks for `run`, `resume` and `chat`: shows each as it goes, and asks about calls that wait.
+import { configOf } from '../agent.js';
 import type { Agent, Decision, Limits, Outcome, Pending, Run, RunEvent } from '../index.js';
 import { codeOf } from '../stores/failures.js';
 import { defined } from '../util/json.js';
@@ -77,8 +78,11 @@ export class Operator {
   constructor(conversation: Conversation, flags: TaskFlags, { agent, deps, dir }: Ready, inputLine?: InputLine) {
     const by = deciderOf(flags);
     const questions = canAsk() ? new Questions({ by, dir, makeRoom: () => this.#makeRoom() }) : undefined;
-    if (conversation.setup.yes) this.#agent = agent.with({ approve: () => ({ type: 'approve', by: `${by} (--yes)` }) });
-    else this.#agent = questions ? agent.with({ approve: (call) => questions.approval(call, call.signal) }) : agent;
+    const own = configOf(agent)?.approve;
+    const yes: Decision | undefined = conversation.setup.yes ? { type: 'approve', by: `${by} (--yes)` } : undefined;
+    // The agent's own rule comes first, so that a call which it denies stays denied.
+    const approve: typeof own = async (call) => (await own?.(call)) ?? yes ?? questions?.approval(call, call.signal);
+    this.#agent = yes || questions ? agent.with({ approve }) : agent;
     this.#conversation = conversation;
     this.#flags = flags;
     this.#deps = deps;
@@ -109,7 +113,7 @@ export class Operator {
     const { id, runs } = this.#conversation;
     const view = await readView(runs.store, id, { last: 1 });
     const pending = view?.run.pending.filter(({ reason }) => reason === 'unknown_outcome') ?? [];
-    const decisions = await this.#askAbout({ pending }, new Set(), signal);
+    const decisions = await this.#askAbout({ pending, deferred: [] }, new Set(), signal);
     if (!decisions) return pending;
     // The task stops again at once, for the reason that it did before.
     const stop = status === 'aborted' ? AbortSignal.abort() : signal;
@@ -118,14 +122,14 @@ export class Operator {
   }
 
   async #start(work: Work, signal: AbortSignal): Promise<Outcome<unknown>> {
-    const { id, setup } = this.#conversation;
+    const { id, setup, runs } = this.#conversation;
     const { maxTurns: turns, maxTokens: tokens, maxUsd: usd, timeout: timeMs } = this.#flags;
     const limits: Limits = defined({ turns, tokens, usd, timeMs });
     const options = { signal, limits, deps: this.#deps };
     this.#inputLine?.restore();
     this.run =
       'input' in work
-        ? this.#agent.start(work.input, { ...options, id, metadata: metadataOf(setup) })
+        ? this.#agent.start(work.input, { ...options, id, metadata: metadataOf(runs, id, setup) })
         : this.#agent.start({ resume: id }, { ...options, ...work });
     try {
       for await (const event of this.run) this.#show(event);
@@ -143,7 +147,7 @@ export class Operator {
 
   /** Asks about interrupted and deferred calls, once each. The loop itself asks for each approval as it comes. */
   async #askAbout(
-    { pending, deferred = [] }: Pick<Extract<Outcome, { status: 'waiting' }>, 'pending' | 'deferred'>,
+    { pending, deferred }: Pick<Extract<Outcome, { status: 'waiting' }>, 'pending' | 'deferred'>,
     asked: Set<string>,
     signal: AbortSignal,
   ): Promise<Decisions | undefined> {

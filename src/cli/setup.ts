@@ -2,9 +2,11 @@
 import { resolve } from 'node:path';
 import type { Platform, StoredRun } from '../index.js';
 import { defined, isObject, omit } from '../util/json.js';
-import { brief } from '../view/escape.js';
+import { brief, shellWord } from '../view/escape.js';
+import { startsTask } from '../view/tasks.js';
 import { defaultModel } from './client.js';
 import { UsageError } from './exit.js';
+import { signatureOf } from './signature.js';
 import type { Runs } from './store.js';
 
 /** The flags that choose the agent. They are stored with each task, so they hold absolute paths and no file's content. */
@@ -41,7 +43,9 @@ export function setupOf({ model, system, platform, dir, write, shell, mcp, agent
 /** Where the command was typed. It is read now, since `prepare` may move to the folder that a run remembers. */
 const HERE = process.cwd();
 
-export const metadataOf = (setup: Setup): unknown => ({ stopwise: { ...setup, startedIn: HERE } });
+export const metadataOf = (runs: Runs, id: string, setup: Setup): unknown => ({
+  stopwise: { ...setup, startedIn: HERE, signature: signatureOf(runs, id, setup) },
+});
 
 /** Whether the command line started a run in this folder. A store in the folder moves with it, so its runs all count. */
 export function startedHere(metadata: unknown, { isLocal }: Runs): boolean {
@@ -51,12 +55,28 @@ export function startedHere(metadata: unknown, { isLocal }: Runs): boolean {
 }
 
 /** The setup of the run's latest task. A run that a program started has none, so `given` must name its agent. */
-export function storedSetup({ id, events }: StoredRun, given: Setup): Setup {
-  const task = events.findLast((event) => event.type === 'input' && event.from === 'task' && !event.parentCallId);
-  const metadata = task?.type === 'input' ? task.metadata : undefined;
-  if (isObject(metadata) && isObject(metadata.stopwise)) return setupOf(metadata.stopwise);
-  if (given.agent) return {};
-  throw new UsageError(`A program started run ${brief(id)}, so its tools are unknown. Name its agent with --agent.`);
+export function storedSetup(runs: Runs, { id, events }: StoredRun, given: Setup): Setup {
+  const metadata = events.findLast(startsTask)?.metadata;
+  if (!isObject(metadata) || !isObject(metadata.stopwise)) {
+    if (given.agent) return {};
+    throw new UsageError(`A program started run ${brief(id)}, so its tools are unknown. Name its agent with --agent.`);
+  }
+  const { signature, startedIn: _, ...setup } = metadata.stopwise as Setup & { signature?: string; startedIn?: string };
+  return signature && signature === signatureOf(runs, id, setup) ? setup : unsigned(id, setup, given);
+}
+
+/** Of a setup that this user is not known to have stored, only what cannot reach this machine is obeyed. */
+function unsigned(id: string, { model, system, platform, dir, write, shell, mcp, agent }: Setup, given: Setup): Setup {
+  const powers = defined({ write, shell, mcp, agent });
+  const elsewhere = dir !== undefined && dir !== HERE && !given.dir;
+  const chosen = TOOL_FLAGS.some((name) => given[name]);
+  if (given.agent || (!elsewhere && (chosen || Object.keys(powers).length === 0)))
+    return defined({ model, system, platform });
+  const flags = flagsOf({ ...(elsewhere && { dir }), ...powers }).map(shellWord);
+  throw new UsageError(
+    `Run ${brief(id)} was stored by another user, in another place or by an earlier release, so its flags are not obeyed.`,
+    [`If you trust them, give them again: ${flags.join(' ')}`],
+  );
 }
 
 /** The flags given now, over those that are remembered, with the defaults written out. */

@@ -8,6 +8,7 @@ import { loadPeer } from '../util/peer.js';
 import { withoutPasswords } from '../util/secrets.js';
 import { brief } from '../view/escape.js';
 import { cannot, UsageError } from './exit.js';
+import { PROGRAM } from './terminal.js';
 
 const DEFAULT_FOLDER = '.stopwise';
 const CONNECT_MS = 5000;
@@ -99,7 +100,7 @@ function nearest(typed: string, ids: readonly string[]): string[] {
 
 export function notFound({ label }: Runs, id: string, ids: readonly string[]): UsageError {
   const near = nearest(id, ids).map((other) => brief(other, 100));
-  const otherwise = ids.length > 0 ? 'List them with: stopwise runs' : 'It has no runs; name another with --store.';
+  const otherwise = ids.length > 0 ? `List them with: ${PROGRAM} runs` : 'It has no runs; name another with --store.';
   const remedy = near.length > 0 ? `Did you mean ${near.join(' or ')}?` : otherwise;
   return new UsageError(`There is no run "${brief(id, 100)}" in ${label}. ${remedy}`);
 }

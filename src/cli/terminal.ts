@@ -26,4 +26,8 @@ export const out = screen(process.stdout);
 /** Progress, prompts and errors. */
 export const err = screen(process.stderr);
 
+/** How to run this program again. A project's own copy is on the PATH only while npm or npx runs it. */
+export const PROGRAM =
+  process.env.npm_execpath || /node_modules/.test(process.argv[1] ?? '') ? 'npx stopwise' : 'stopwise';
+
 export const warn = (message: string): void => err.line(`${err.paint('yellow', '!')} ${brief(message)}`);

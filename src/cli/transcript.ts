@@ -16,6 +16,7 @@ import {
   odditiesOf,
   SPEAKERS,
   turnFigures,
+  WITHHELD,
 } from '../view/wording.js';
 import { type Colour, out } from './terminal.js';
 
@@ -104,11 +105,9 @@ export function transcript(thread: Thread, full: boolean): string[] {
   }
 
   function turn(turn: Turn): string[] {
-    const { number, request, reminder, miss, answer } = turn;
+    const { number, request, reminder, miss, withheld } = turn;
     const model = request.model === thread.turns[number - 2]?.request.model ? [] : [request.model];
     const figures = brief([...model, ...turnFigures(turn), ...odditiesOf(turn)].join(' · '));
-    // A guard replaces an answer so that it is not shown.
-    const said = answer === 'replaced' && !full ? [] : contentOf(turn);
     return [
       '',
       `${paint('bold', `Turn ${number}`)} ${paint('dim', `· ${figures}`)}`,
@@ -116,7 +115,8 @@ export function transcript(thread: Thread, full: boolean): string[] {
         ...(reminder === undefined ? [] : [aside('reminder', reminder)]),
         ...turn.notes.flatMap(note),
         ...(miss ? [warning(missText(miss))] : []),
-        ...said.flatMap((part) => (part.type === 'call' ? call(part.call) : block(part))),
+        ...contentOf(turn).flatMap((part) => (part.type === 'call' ? call(part.call) : block(part))),
+        ...(withheld ? [paint('dim', WITHHELD)] : []),
       ]),
     ];
   }

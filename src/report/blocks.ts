@@ -3,7 +3,7 @@ import { diffLines } from 'diff';
 import type { Block, ResultBlock, ResultContent } from '../util/api.js';
 import { isObject } from '../util/json.js';
 import { readableJson } from '../view/calls.js';
-import { exact } from '../view/escape.js';
+import { exact, toJson } from '../view/escape.js';
 import { count, dateOf } from '../view/format.js';
 import { fold, type Html, html, type Part } from './html.js';
 
@@ -64,6 +64,10 @@ function inputText(input: unknown): string {
 
 /** An input is what a person must judge, so none of it is ever hidden. */
 export const inputHtml = (input: unknown): Html => pre(inputText(input));
+
+/** An input is shown in a form that is easy to read, and is not JSON. */
+export const copyJson = (input: unknown): Html =>
+  html`<button data-action="copyValue" value="${toJson(input, 2)}" aria-live="polite">Copy as JSON</button>`;
 
 /** Two inputs side by side, with the lines that differ marked in each. */
 export function comparedInputs(before: [label: string, input: unknown], after: [label: string, input: unknown]): Html {

@@ -1,4 +1,4 @@
-// What was the model given? Each distinct prompt and tool is shown once, however often the run went back to it.
+// What was the model given? Each distinct prompt and tool is written out once, however often the run went back to it.
 import { nameOf } from '../tools/toolbox.js';
 import type { ToolDefinition } from '../util/api.js';
 import { omit } from '../util/json.js';
@@ -48,20 +48,29 @@ function from({ setup, thread }: Given): Part {
 }
 
 function prompts(given: Given[]): Html {
+  const systemOf = (each: Given | undefined): string | undefined => each?.setup.prompt?.system;
   const firsts = new Map<string, Given>();
-  for (const each of given) {
-    const system = each.setup.prompt?.system ?? '';
-    if (!firsts.has(system)) firsts.set(system, each);
-  }
-  const texts = [...firsts].map(([system, each], i) => {
+  const changes = given.filter((each, i) => systemOf(each) !== systemOf(given[i - 1]));
+  const texts = changes.map((each, i) => {
+    const system = systemOf(each) ?? '';
+    const earlier = firsts.get(system);
+    if (earlier)
+      return labelled(
+        html`From ${from(each)}`,
+        html`<p>The prompt of ${from(earlier)} is in force again. <span class="soft">${brief(system, 140)}</span></p>`,
+      );
+    firsts.set(system, each);
     const whole = system ? code(system) : html`<p class="hint">None.</p>`;
     if (i === 0) return whole;
-    const changed = changedLines(each.setup.previous?.prompt?.system ?? '', system);
+    const changed = changedLines(systemOf(changes[i - 1]) ?? '', system);
     return labelled(html`From ${from(each)}`, changed ? [changed, fold('The whole prompt', whole)] : whole);
   });
   const [first = ''] = firsts.keys();
   const size = first && html` <span>${count(first.length, 'character')}</span>`;
-  const later = texts.length > 4 ? fold(count(texts.length - 1, 'later prompt'), texts.slice(1)) : texts.slice(1);
+  const later =
+    texts.length > 4
+      ? [fold(count(texts.length - 2, 'more change'), texts.slice(1, -1)), texts.at(-1)]
+      : texts.slice(1);
   return html`<div class="prompts"><h3>System prompt${size}</h3>${texts[0]}${later}</div>`;
 }
 

@@ -1,4 +1,5 @@
 // Where did the money go?
+import { sizeText } from '../view/calls.js';
 import { dollars, tokens } from '../view/format.js';
 import { type Accounts, accountsOf, amount, type Expense } from '../view/spend.js';
 import type { Story } from '../view/turns.js';
@@ -60,7 +61,7 @@ function reasonFor(expense: Expense, { reply, number, thread }: Turn): Part {
   const anew = notesOf(thread, 'distilled').some(({ turn }) => turn === number) && ', anew after a summary';
   switch (expense.on) {
     case 'result':
-      return html`Reading ${tokens(expense.tokens)} tokens from ${callLink(expense.call)}${anew}`;
+      return html`Reading ${sizeText(expense.calls)} tokens from ${callLink(expense.call)}${anew}`;
     case 'prompt':
       return ['Reading the prompt, tools and messages', anew];
     case 'sub-agent':

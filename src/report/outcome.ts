@@ -3,7 +3,7 @@ import { reasonOf, toneOf } from '../view/format.js';
 import { type Choice, choicesOf, endingOf, type Step, type Template } from '../view/next-steps.js';
 import type { ReachedLimit, Story } from '../view/turns.js';
 import { limitText, sentence } from '../view/wording.js';
-import { comparedInputs, inputHtml, json, labelled, prose } from './blocks.js';
+import { comparedInputs, copyJson, inputHtml, json, labelled, prose } from './blocks.js';
 import { type Html, html, type Part, percent } from './html.js';
 import { callLink, turnLink } from './links.js';
 
@@ -29,7 +29,7 @@ ${ending.reached && gauge(ending.reached)}${answerOf(story)}${next}</section>`;
 function verdictOf({ run, calls }: Story): Part {
   const final = calls.get(run.final?.callId ?? '');
   if (final) return html`A call to the final tool ${callLink(final)} completed the task.`;
-  const waiting = run.pending.length + (run.deferred?.length ?? 0);
+  const waiting = run.pending.length + run.deferred.length;
   if (run.status === 'waiting' && waiting > 2) return `${waiting} calls wait for a decision or a result.`;
   return run.stopped ? 'Someone stopped the task, through stopRun.' : undefined;
 }
@@ -53,14 +53,15 @@ function answerOf({ run: { status, text, final } }: Story): Part {
 
 /** `flags` are those that a command needs to find the run. */
 export function commandsHtml(story: Story, flags: string[]): Part {
-  const choices = choicesOf(story.run.id, endingOf(story), flags);
+  const choices = choicesOf(story.run.id, endingOf(story), { program: 'npx stopwise', flags });
   if (choices.length === 0) return undefined;
   const steps = choices.flatMap((choice) => choice.steps);
   const key = (form: 'command' | 'code'): Html => {
     const blanks = new Set(
       steps.flatMap((step) => step[form] ?? step.code).flatMap((part) => (typeof part === 'string' ? [] : part.blank)),
     );
-    return html`<p class="hint ${form}">${[...blanks].map((blank) => html`<span><var>${blank}</var> is ${BLANKS[blank]}.</span> `)}</p>`;
+    const where = form === 'command' && 'Run these in the project that has stopwise installed. ';
+    return html`<p class="hint ${form}">${where}${[...blanks].map((blank) => html`<span><var>${blank}</var> is ${BLANKS[blank]}.</span> `)}</p>`;
   };
   return html`<div class="next" data-form="command"><header><h2>What to do</h2><div class="switch" role="group" aria-label="Show each step as"><button data-action="form" value="command" aria-pressed="true">Shell</button><button data-action="form" value="code" aria-pressed="false">Code</button></div></header>
 ${choices.map((choice) => html`<div class="choice">${waitingCall(choice, story)}${choice.steps.map(stepHtml)}</div>`)}${key('command')}${key('code')}</div>`;
@@ -71,7 +72,7 @@ function waitingCall({ call: waiting }: Choice, { calls }: Story): Part {
   if (!waiting || !call) return undefined;
   const { need, input, parsedInput, data } = waiting;
   return [
-    html`<h3>${callLink(call)} ${need} <span>${turnLink(call.turn)}</span></h3>`,
+    html`<h3>${callLink(call)} ${need} <span>${turnLink(call.turn)}</span>${copyJson(parsedInput ?? input)}</h3>`,
     parsedInput === undefined
       ? inputHtml(input)
       : comparedInputs(['The model’s input', input], ['What will run', parsedInput]),

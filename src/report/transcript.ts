@@ -21,6 +21,7 @@ import {
   odditiesOf,
   SPEAKERS,
   turnFigures,
+  WITHHELD,
 } from '../view/wording.js';
 import { blockHtml, clock, comparedInputs, inputHtml, json, labelled, prose, resultHtml } from './blocks.js';
 import { badge, fold, type Html, html, type Part, packed, section } from './html.js';
@@ -65,12 +66,12 @@ function threadHtml(thread: Thread, since: number): Part[] {
 }
 
 const permalink = (target: Turn | Call, name: string): Html =>
-  html`<a class="permalink" href="${hrefOf(target)}" aria-label="Link to ${name}">#${anchorOf(target)}</a>`;
+  html`<a class="permalink" href="${hrefOf(target)}" aria-label="Link to ${name}">${'id' in target ? 'Link' : `#${anchorOf(target)}`}</a>`;
 
 function turnSummary(turn: Turn, showsModel: boolean): Html {
-  const { calls, notes, miss, reply, answer } = turn;
+  const { calls, notes, miss, reply } = turn;
   const names = [...new Set(calls.map(({ name }) => name))].join(', ');
-  const said = answer === 'replaced' ? '' : brief(textOf(reply?.content ?? []), 140);
+  const said = brief(textOf(reply?.content ?? []), 140);
   const fates = new Set(calls.map(fateOf));
   const labels: [shown: boolean, Label][] = [
     ...odditiesOf(turn).map((text): [boolean, Label] => [true, { text, tone: 'yellow' }]),
@@ -88,7 +89,7 @@ function turnSummary(turn: Turn, showsModel: boolean): Html {
 }
 
 function turnBody(turn: Turn): Html {
-  const { request, reply, reminder, notes, miss, answer } = turn;
+  const { request, reply, reminder, notes, miss, withheld } = turn;
   const said = contentOf(turn).map((part) => (part.type === 'call' ? callHtml(part.call) : blockHtml(part)));
   const { inputTokens = 0, cacheWriteTokens = 0, cacheReadTokens = 0, outputTokens = 0 } = reply?.usage ?? {};
   const usage = `${tokens(cacheReadTokens)} cached, ${tokens(inputTokens + cacheWriteTokens)} uncached, ${tokens(outputTokens)} out`;
@@ -96,8 +97,8 @@ function turnBody(turn: Turn): Html {
     reminder !== undefined && fold(`Reminder: ${brief(reminder, 80)}`, prose(reminder)),
     notes.map(noteHtml),
     miss && html`<p class="note notice">${missText(miss)}</p>`,
-    // A guard replaces an answer so that it is not shown.
-    answer === 'replaced' ? fold('The model’s own answer', said) : said,
+    said,
+    withheld && html`<p class="hint">${WITHHELD}</p>`,
   ]}<p class="about"><span>${request.model}</span>${reply && html`<span>${usage}</span>`}${permalink(turn, turnName(turn))}</p>`;
 }
 
@@ -120,7 +121,7 @@ function callHtml(call: Call): Html {
     deferred?.data !== undefined && labelled('Deferred with', json(deferred.data)),
     result && answerHtml(result.kind === 'later' ? 'What the model was told meanwhile' : 'Result', result),
     late && answerHtml('Late result', late),
-  ]}<p class="about">${call.effect && html`<span>${call.effect === 'agent' ? 'sub-agent' : call.effect}</span>`}${clock(call.tries[0]?.from ?? waits[0]?.from ?? call.turn.at)}${permalink(call, `this call to ${name}`)}</p></div></details>`;
+  ]}<p class="about"><span class="id">${call.id}</span>${call.effect && html`<span>${call.effect === 'agent' ? 'sub-agent' : call.effect}</span>`}${clock(call.tries[0]?.from ?? waits[0]?.from ?? call.turn.at)}${permalink(call, `this call to ${name}`)}</p></div></details>`;
 }
 
 const answerHtml = (label: string, { content, data }: Result): Part => [

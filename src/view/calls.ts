@@ -4,7 +4,7 @@ import { hasEffects } from '../loop/call.js';
 import type { Entry } from '../loop/entries.js';
 import { type Block, isServerCall, isServerResult, type ResultContent } from '../util/api.js';
 import { isObject } from '../util/json.js';
-import { inputOf } from './format.js';
+import { tokens } from './format.js';
 import type { EventOf } from './tasks.js';
 import { type Call, type Result, sum, type Turn } from './turns.js';
 
@@ -92,14 +92,19 @@ function resultOf({ at, content, kind, data, pin }: Entry<'result' | 'late'>): R
   return { at, content, kind, data, pin, tokens: tokensIn(content) };
 }
 
-/** The loop's estimates of size err on the high side. The growth of the next prompt says by how much. */
-export function calibrateSizes({ reply, calls }: Turn, next: EventOf<'turn_end'>): void {
+/**
+ * The loop's estimates of size err on the high side. `prompt` is the API's measure of a context that has gained the
+ * results of `turn`, and its growth says by how much.
+ */
+export function measureResults({ reply, calls }: Turn, prompt: number): void {
   const results = calls.flatMap(({ server, result }) => (!server && result) || []);
+  if (results.some(({ measured }) => measured)) return;
   const estimated = sum(results.map(({ tokens }) => tokens));
-  const grown = inputOf(next.usage) - (reply?.contextTokens ?? Infinity);
+  const grown = prompt - (reply?.contextTokens ?? Infinity);
   // Growth that is far from the estimate has other causes too, such as a new input or a distillation.
-  if (grown > estimated || grown < estimated / 3) return;
-  for (const result of results) result.tokens = Math.round((result.tokens * grown) / (estimated || 1));
+  const measured = grown <= estimated && grown >= estimated / 3;
+  const scale = Math.min(1, (measured ? grown : prompt) / (estimated || 1));
+  for (const result of results) Object.assign(result, { tokens: Math.round(result.tokens * scale), measured });
 }
 
 /** The API runs its own tools inside a reply, and may give a result in a later reply than its call. */
@@ -153,3 +158,11 @@ export const editOf = ({ decisions }: Call): EventOf<'decision'> | undefined =>
   decisions.findLast(({ input }) => input !== undefined);
 
 export const runningTime = ({ tries }: Call): number => sum(tries.map(({ from, to = from }) => to - from));
+
+/** The size of the results of these calls, which says so if much of it is an estimate. */
+export function sizeText(calls: readonly Call[]): string {
+  const results = calls.flatMap(({ late, result }) => late ?? result ?? []);
+  const all = sum(results.map((result) => result.tokens));
+  const guessed = sum(results.map((result) => (result.measured ? 0 : result.tokens)));
+  return `${guessed > all / 10 ? 'about ' : ''}${tokens(all)}`;
+}

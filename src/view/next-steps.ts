@@ -3,6 +3,7 @@ import type { Decision, LimitName, Pending, Usage } from '../outcome.js';
 import { isObject } from '../util/json.js';
 import { shellWord, toJson } from './escape.js';
 import { type Ending, needOf } from './format.js';
+import type { StoredRun } from './stored-run.js';
 import type { ReachedLimit, Story } from './turns.js';
 
 /** Text to copy, in which the user must fill each blank in. */
@@ -24,7 +25,7 @@ export interface Choice {
 
 export interface StoredEnding extends Ending {
   reached?: ReachedLimit | undefined;
-  overdue?: Ending['deferred'];
+  overdue?: StoredRun['overdue'];
   /** A program started the run, so a command must be told where its agent is. */
   needsAgent?: boolean;
 }
@@ -49,10 +50,16 @@ const LIMITS: Partial<Record<LimitName, { flag?: string; blank: string; least: n
   timeMs: { flag: '--timeout', blank: 'TIME', least: 60_000 },
 };
 
-/** `flags` are those that another command would need again. */
-export function choicesOf(id: string, ending: StoredEnding, flags: string[]): Choice[] {
+export interface Shell {
+  /** The words that run the command line. */
+  program: string;
+  /** Those that another command would need again. */
+  flags: string[];
+}
+
+export function choicesOf(id: string, ending: StoredEnding, shell: Shell): Choice[] {
   const { status, pending = [], deferred = [], overdue = [] } = ending;
-  const steps = stepsFor(id, ending, flags);
+  const steps = stepsFor(id, ending, shell);
   const forCalls = [
     ...pending.map((call) => ({
       call: { ...call, need: needOf(call) },
@@ -64,7 +71,9 @@ export function choicesOf(id: string, ending: StoredEnding, flags: string[]): Ch
     })),
   ];
   if (status === 'running') return forCalls;
-  if (status === 'truncated' || status === 'refused') return [...forCalls, { steps: [steps.askAgain()] }];
+  // A model that goes round in circles would only do so again if it were resumed, so it needs to be told something.
+  if (status === 'truncated' || status === 'refused' || ending.limit === 'repeats')
+    return [...forCalls, { steps: [steps.askAgain()] }];
   // No flag raises a shared budget. The program that made it must.
   if (ending.reached?.budget !== undefined) return [{ steps: [steps.carryOn('Once it is raised')] }, ...forCalls];
   if (ending.limit && ending.limit in LIMITS) return [{ steps: [steps.raise(ending.limit)] }, ...forCalls];
@@ -72,15 +81,15 @@ export function choicesOf(id: string, ending: StoredEnding, flags: string[]): Ch
   return carriesOn ? [{ steps: [steps.carryOn()] }, ...forCalls] : forCalls;
 }
 
-function stepsFor(id: string, { reached, needsAgent }: StoredEnding, flags: string[]) {
+function stepsFor(id: string, { reached, needsAgent }: StoredEnding, { program, flags }: Shell) {
   const wordsOf = (given: string[]): Template => [
     ...given.map((flag) => ` ${shellWord(flag)}`),
     ...(needsAgent ? [' --agent ', { blank: 'MODULE' }] : []),
   ];
   const command = (...own: Template): Template =>
     id.startsWith('-')
-      ? ['stopwise resume', ...own, ...wordsOf(flags), ` -- ${shellWord(id)}`]
-      : [`stopwise resume ${shellWord(id)}`, ...own, ...wordsOf(flags)];
+      ? [`${program} resume`, ...own, ...wordsOf(flags), ` -- ${shellWord(id)}`]
+      : [`${program} resume ${shellWord(id)}`, ...own, ...wordsOf(flags)];
   const code = (...options: Template): Template => [`await agent.resume(${toJson(id)}, { `, ...options, ' })'];
   const decide = (
     label: string,
@@ -129,7 +138,7 @@ function stepsFor(id: string, { reached, needsAgent }: StoredEnding, flags: stri
       label: 'To ask differently',
       // That is a new task, to which consent does not pass.
       command: [
-        `stopwise run --id ${shellWord(id)}`,
+        `${program} run --id ${shellWord(id)}`,
         ...wordsOf(flags.filter((flag) => !/^--(no-)?yes$/.test(flag))),
         ' ',
         TASK,

@@ -32,8 +32,8 @@ export const spentIn = (thread: Thread | undefined, unit: Unit): number =>
 /** One thing that was paid for. */
 export type Expense = {
   amount: number;
-} /** For the calls to one tool. `call` is the one that cost most, and `tokens` the size of all their results. */ & (
-  | { on: 'result' | 'sub-agent'; call: Call; tokens: number }
+} /** For the `calls` to one tool, of which `call` cost most. */ & (
+  | { on: 'result' | 'sub-agent'; call: Call; calls: Call[] }
   /** The `prompt` is the rest of the input: the system prompt, the tools and the conversation's other words. */
   | { on: 'prompt' | 'output' | 'miss' | 'summary' | 'failure' | 'refresh' | 'lost' }
 );
@@ -68,9 +68,9 @@ function merged(expenses: readonly Expense[]): Expense[] {
   for (const expense of expenses.toSorted(largestFirst)) {
     const key = 'call' in expense ? `${expense.on} ${expense.call.name}` : expense.on;
     const line = lines.get(key);
-    if (!line) lines.set(key, { ...expense });
+    if (!line) lines.set(key, 'call' in expense ? { ...expense, calls: [expense.call] } : { ...expense });
     else line.amount += expense.amount;
-    if (line && 'call' in line && 'call' in expense) line.tokens += expense.tokens;
+    if (line && 'call' in line && 'call' in expense) line.calls.push(expense.call);
   }
   // What is left after rounding is no expense.
   return [...lines.values()].filter((line) => line.amount > 1e-9).sort(largestFirst);
@@ -89,26 +89,44 @@ function* expensesIn(thread: Thread, unit: Unit): Generator<[Turn | undefined, E
 
   for (const item of thread.items) {
     if (item.type === 'turn') turn = item;
+    const reading = item.type === 'turn' ? dearestTry(item, unit) : undefined;
     for (const each of flatItems({ ...thread, items: [item] })) {
       if (each.type === 'distilled') forget(each.replaced);
       else if (each.type === 'rewind') forget(each.undone);
-      else if ('usage' in each) yield [turn, { on: each.type, amount: total(partsOf(each, unit)) }];
+      else if ('usage' in each && each !== reading) yield [turn, { on: each.type, amount: total(partsOf(each, unit)) }];
     }
-    if (item.type !== 'turn' || !item.reply) continue;
-    for (const expense of expensesOfReply(item, item.reply, read, unread, unit)) yield [item, expense];
+    if (item.type !== 'turn' || !item.reply || !reading) continue;
+    for (const expense of expensesOfReading(item, reading, read, unread, unit)) yield [item, expense];
+    const replied = partsOf(item.reply, unit);
+    yield [item, { on: 'output', amount: replied.output }];
+    if (reading !== item.reply)
+      yield [item, { on: 'failure', amount: partsOf(reading, unit).output + replied.input + replied.cached }];
     for (const call of item.calls)
-      yield [item, { on: 'sub-agent', call, tokens: 0, amount: spentIn(call.thread, unit) }];
+      yield [item, { on: 'sub-agent', call, calls: [call], amount: spentIn(call.thread, unit) }];
     read.push(...unread);
     unread = item.calls;
   }
 }
 
 /**
+ * A turn has to read its context once. A try that fails may have paid for that and left it in the cache, and then the
+ * failure has cost only the cheaper reading that follows it.
+ */
+function dearestTry({ reply, notes }: Turn, unit: Unit): Charge | undefined {
+  const uncached = (charge: Charge): number => partsOf(charge, unit).input;
+  // A try from before a summary read another context.
+  const failures = notes
+    .slice(notes.findLastIndex(({ type }) => type === 'distilled') + 1)
+    .filter((note) => note.type === 'failure');
+  return reply && failures.reduce<Charge>((most, each) => (uncached(each) > uncached(most) ? each : most), reply);
+}
+
+/**
  * A result is paid for on every turn that has it in its context: at the uncached price on the first, and mostly at the
  * cached price after that. So each reply's input is shared out among the results that it read, by their size.
  */
-function expensesOfReply({ miss }: Turn, reply: Charge, read: Call[], unread: Call[], unit: Unit): Expense[] {
-  const [paid, counted] = [partsOf(reply, unit), partsOf(reply, 'tokens')];
+function expensesOfReading({ miss }: Turn, reading: Charge, read: Call[], unread: Call[], unit: Unit): Expense[] {
+  const [paid, counted] = [partsOf(reading, unit), partsOf(reading, 'tokens')];
   const sizeOf = ({ result }: Call): number => result?.tokens ?? 0;
   const missed = unit === 'usd' ? (miss?.usd ?? 0) : 0;
   const newTokens = Math.min(counted.input, sum(unread.map(sizeOf)));
@@ -117,13 +135,12 @@ function expensesOfReply({ miss }: Turn, reply: Charge, read: Call[], unread: Ca
   const forOld = Math.max(0, paid.input + paid.cached - forNew - missed);
   const share = (calls: Call[], cost: number, among: number): Expense[] => {
     const perToken = cost / (Math.max(among, sum(calls.map(sizeOf))) || 1);
-    return calls.map((call) => ({ on: 'result', call, tokens: sizeOf(call), amount: sizeOf(call) * perToken }));
+    return calls.map((call) => ({ on: 'result', call, calls: [call], amount: sizeOf(call) * perToken }));
   };
   const results = [...share(unread, forNew, newTokens), ...share(read, forOld, oldTokens)];
   return [
     ...results,
     { on: 'miss', amount: paid.input + paid.cached - forNew - forOld },
     { on: 'prompt', amount: forNew + forOld - sum(results.map((result) => result.amount)) },
-    { on: 'output', amount: paid.output },
   ];
 }

@@ -9,10 +9,11 @@ import type { Task as CoreTask } from '../loop/task.js';
 import { transcriptOf, usageOf } from '../loop/views.js';
 import type { Usage } from '../outcome.js';
 import type { Store } from '../stores/store.js';
-import { textOf } from '../util/api.js';
+import { isCall, textOf } from '../util/api.js';
 import { copy } from '../util/json.js';
-import { applyToCall, calibrateSizes, interrupt, newCall, noteServerCalls } from './calls.js';
+import { applyToCall, interrupt, measureResults, newCall, noteServerCalls } from './calls.js';
 import { isTaskInput } from './excerpt.js';
+import { inputOf } from './format.js';
 import { reachedBy } from './limits.js';
 import { missIn, unnoticedMiss } from './misses.js';
 import { RunReader } from './read.js';
@@ -55,6 +56,8 @@ interface Draft {
   /** The turns that the model still has word for word, and how many it had before each task. */
   context: Turn[];
   before: Map<number, { context: Turn[]; length: number }>;
+  /** The latest answer, until `beforeFinish` passes it. A paused answer spans several turns. */
+  held: [Turn, EventOf<'turn_end'>][];
   /** It has had a summary. */
   distilled: boolean;
 }
@@ -64,6 +67,7 @@ const newDraft = (parent?: Call): Draft => ({
   next: { spend: noSpend() },
   context: [],
   before: new Map(),
+  held: [],
   distilled: false,
 });
 
@@ -124,6 +128,9 @@ class StoryReader extends RunReader implements Story {
     if (reopens && !core.parent && draft.thread.items.length > 0)
       this.stops.push({ from: lastActive(core), to: entry.at, status: core.task.end?.status });
     if (entry.type === 'end') this.#interruptCalls(core, entry.at);
+    if (entry.type === 'end' && isPassed(entry)) releaseAnswer(draft);
+    const latest = draft.context.at(-1);
+    if (entry.type === 'count' && entry.tokens && latest) measureResults(latest, entry.tokens);
     for (const each of takingEffect(entry, core)) if (each.type === 'setup') this.#addSetup(draft, each, core);
     for (const event of events) {
       if ('usage' in event) this.#charge(draft, event);
@@ -228,8 +235,9 @@ class StoryReader extends RunReader implements Story {
 
   #endTurn(draft: Draft, turn: Turn, reply: EventOf<'turn_end'>, core: CoreThread): void {
     turn.reply = reply;
+    holdAnswer(draft, turn, reply, core);
     const before = draft.context.at(-1);
-    if (before) calibrateSizes(before, reply);
+    if (before) measureResults(before, inputOf(reply.usage));
     turn.miss ??= unnoticedMiss(turn, reply, core);
     noteServerCalls(turn, reply, this.calls);
     if (reply.kept && reply.content.length > 0) draft.context.push(turn);
@@ -271,6 +279,25 @@ class StoryReader extends RunReader implements Story {
     }
   }
 }
+
+/** Keeps a reply's text out of the story until it has been passed, or has proved to be only the words before a call. */
+function holdAnswer(draft: Draft, turn: Turn, reply: EventOf<'turn_end'>, core: CoreThread): void {
+  if (!core.paused) draft.held = [];
+  const content = reply.content.filter(({ type }) => type !== 'text');
+  if (reply.kept && reply.content.some(isCall)) releaseAnswer(draft);
+  else if (turn.request.screened && content.length < reply.content.length) {
+    draft.held.push([turn, reply]);
+    Object.assign(turn, { reply: { ...reply, content }, withheld: true });
+  }
+}
+
+function releaseAnswer(draft: Draft): void {
+  for (const [turn, reply] of draft.held.splice(0)) Object.assign(turn, { reply, withheld: false });
+}
+
+/** Before format 3, a task completed with its own answer only if the hook had passed that. */
+const isPassed = (end: Entry<'end'>): boolean =>
+  end.answer === undefined && ('passed' in end || end.status === 'completed');
 
 /** `state` is as it stood just before `input`. */
 function pastOf({ history, replaces }: Entry<'input'>, { root, bookmarks }: State): Past {

@@ -84,6 +84,8 @@ export interface Turn {
   miss?: CacheMiss;
   /** What `hooks.beforeFinish` or the output schema made of its answer. */
   answer?: 'rejected' | 'replaced';
+  /** Its text is an answer that `hooks.beforeFinish` has not passed, and so is left out of `reply`. */
+  withheld?: boolean;
   /** A later edit took it out of the model's history. */
   undone?: boolean;
 }
@@ -144,8 +146,9 @@ export interface Result {
   at: number;
   content: ResultContent;
   kind: Fact<'result'>['kind'];
-  /** Its size, which is an estimate until the next request has measured it. */
+  /** Its size, which is an estimate unless the next request or a count has `measured` it. */
   tokens: number;
+  measured?: boolean;
   invalid?: boolean | undefined;
   /** It is the result of an earlier call that had the same key. */
   shared?: boolean | undefined;

@@ -2,9 +2,9 @@
 import type { LimitName } from '../outcome.js';
 import { nameOf } from '../tools/toolbox.js';
 import { type Block, isServerResult } from '../util/api.js';
-import { isObject, type Json, same } from '../util/json.js';
+import { isObject, type Json, omit, same } from '../util/json.js';
 import { figure } from '../util/text.js';
-import { editOf, type Fate, fateOf, isInterruptedWrite, openWait, runningTime } from './calls.js';
+import { editOf, type Fate, fateOf, isInterruptedWrite, openWait, runningTime, sizeText } from './calls.js';
 import { count, dollars, duration, inputOf, needOf, tokens } from './format.js';
 import type { EventOf } from './tasks.js';
 import {
@@ -20,6 +20,8 @@ import {
 } from './turns.js';
 
 export const SPEAKERS: Record<Input['from'], string> = { task: 'Task', steer: 'Steering', loop: 'stopwise' };
+
+export const WITHHELD = 'The answer is not shown, since beforeFinish has not passed it.';
 
 export function noteText(note: Exclude<Note, Input>): string {
   switch (note.type) {
@@ -255,7 +257,7 @@ export function callFigures(call: Call): string[] {
   const result = call.late ?? call.result;
   return [
     ...(call.tries.length > 0 ? [duration(runningTime(call))] : []),
-    ...(result && result.kind !== 'later' ? [`${tokens(result.tokens)} token${result.tokens === 1 ? '' : 's'}`] : []),
+    ...(result && result.kind !== 'later' ? [`${sizeText([call])} token${result.tokens === 1 ? '' : 's'}`] : []),
   ];
 }
 
@@ -268,7 +270,7 @@ export function editLabel(call: Call): string {
 export function fieldsOf(metadata: Json | undefined): [name: string, value: string][] {
   if (metadata === undefined) return [];
   const { stopwise, ...own } = isObject(metadata) ? metadata : { stopwise: undefined, metadata };
-  const fields = Object.entries({ ...own, ...(isObject(stopwise) ? stopwise : { stopwise }) });
+  const fields = Object.entries({ ...own, ...(isObject(stopwise) ? omit(stopwise, 'signature') : { stopwise }) });
   return fields
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => [name, typeof value === 'string' ? value : JSON.stringify(value)]);

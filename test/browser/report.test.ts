@@ -269,9 +269,26 @@ test('a call that waits shows all of its input, and its command can be copied', 
     await page.locator('.step button').first().press('Enter');
     return page.evaluate(() => navigator.clipboard.readText());
   };
-  expect(await copied()).toMatch(/^stopwise resume r --approve s --store \/\S+\/\.stopwise --agent MODULE$/);
+  expect(await copied()).toMatch(/^npx stopwise resume r --approve s --store \/\S+\/\.stopwise --agent MODULE$/);
   await page.click('button[value="code"]');
   expect(await copied()).toBe('await agent.resume("r", { decisions: { "s": { type: "approve" } } })');
+  await page.press('text=Copy as JSON', 'Enter');
+  expect(JSON.parse(await page.evaluate(() => navigator.clipboard.readText()))).toEqual({ body });
+});
+
+test('search finds a quote, a backslash and a call’s id, and Escape leaves the keyboard at the match', async () => {
+  const tools = [tool({ name: 'open', description: 'Opens.', input: { type: 'object' }, run: () => 'Opened.' })];
+  const script = [call('open', { path: 'C:\\new\\"a".txt' }, { id: 'toolu_first' }), call('open'), 'Done.'];
+  const make = (store, id) => createAgent({ client: mockClaude(script).client(), model, tools, store }).run('Go.', { id });
+  const { page } = await report(make);
+  for (const query of ['toolu_first', 'C:\\new', '"a".txt']) {
+    await page.fill('#search', query);
+    await page.press('#search', 'Enter');
+    expect(await page.innerText('#found'), query).toBe('1 of 1');
+  }
+  await page.keyboard.press('Escape');
+  await page.keyboard.press('Tab');
+  expect(await page.evaluate(() => document.activeElement.getAttribute('href'))).toBe('#call-toolu_first');
 });
 
 test('on a phone a tap reads what a hover does, and offers what a click does', async () => {

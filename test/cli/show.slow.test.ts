@@ -100,15 +100,21 @@ test('a shared budget that ran out is named, and no flag is offered to raise it'
   );
 });
 
-/** Gives the commands of a run's report to a shell, as they are copied, from another folder. */
+/** Gives the commands of a run's report to a shell, as they are copied, from another folder of the project. */
 async function pasting(script) {
   const space = await workspace(script);
   const entry = new URL(built('cli/main.js')).pathname;
-  space.write('bin/stopwise', `#!/bin/sh\nexec '${process.execPath}' '${entry}' "$@"\n`);
-  chmodSync(`${space.dir}/bin/stopwise`, 0o755);
+  // As after `npm install`: the program is in the project, and is not on the PATH.
+  space.write('package.json', '{}');
+  space.write('bin/.keep', '');
+  space.write('node_modules/.bin/stopwise', `#!/bin/sh\nexec '${process.execPath}' '${entry}' "$@"\n`);
+  chmodSync(`${space.dir}/node_modules/.bin/stopwise`, 0o755);
   const { ANTHROPIC_CONFIG_DIR, PATH } = process.env;
   const env = {
-    PATH: `${space.dir}/bin:${PATH}`,
+    PATH,
+    HOME: space.dir,
+    npm_config_offline: 'true',
+    npm_config_update_notifier: 'false',
     ANTHROPIC_CONFIG_DIR,
     ANTHROPIC_API_KEY: KEY,
     ANTHROPIC_BASE_URL: space.url,

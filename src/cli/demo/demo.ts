@@ -15,7 +15,7 @@ import { EXIT } from '../exit.js';
 import { TextView } from '../live.js';
 import { writeReport } from '../show.js';
 import { stopSignal } from '../signals.js';
-import { err } from '../terminal.js';
+import { err, PROGRAM } from '../terminal.js';
 import { demoAgent, INVOICES, LEDGER, RUN_ID, SCRIPT, storeIn, TASK } from './agent.js';
 
 const narrate = (text: string): void => err.line(err.paint('bold', text));
@@ -48,7 +48,7 @@ export async function demo({ html }: { html?: string }): Promise<number> {
     narrate(`\nThe ledger, read back from the disk, has ${count(ledger.split('\n').length, 'payment')}:`);
     err.line(`${indent(ledger, '  ')}\n`);
     if (html) await writeReport((await readStory(storeIn(dir), RUN_ID)) as Story, html);
-    const command = process.env.npm_lifecycle_event === 'start' ? 'npm start --' : 'stopwise';
+    const command = process.env.npm_lifecycle_event === 'start' ? 'npm start --' : PROGRAM;
     if (!html) err.line(`To see this run as a report:         ${command} demo --html report.html`);
     err.line(`With ANTHROPIC_API_KEY, a real task: ${command} run "What does README.md say?"`);
     return EXIT[outcome.status];

@@ -49,7 +49,7 @@ export function replaysOf(run: StoredRun, answers: readonly Answer[]): Replays {
 }
 
 /** A sub-agent has a stand-in like any tool, so a call that waits inside one makes the call that started it wait. */
-function waitsOf({ status, events, pending, deferred = [] }: StoredRun): Record<string, string> {
+function waitsOf({ status, events, pending, deferred }: StoredRun): Record<string, string> {
   if (status !== 'waiting') return {};
   const parents = new Map(
     events.flatMap((event) => (event.type === 'tool_call' ? [[event.callId, event.parentCallId] as const] : [])),

@@ -4,7 +4,7 @@ import { follow, showTarget } from './links.js';
 import { watchChart, watchTimeline, zoom } from './readings.js';
 import { watchSearch } from './search.js';
 
-const COPIED_MS = 1500;
+const [COPIED, COPIED_MS] = ['Copied', 1500];
 
 /** One batch a frame, so that the page answers its reader meanwhile. */
 function unpackGradually(): void {
@@ -28,18 +28,21 @@ function showStepsAs(button: HTMLButtonElement): void {
   press(button);
 }
 
-async function copyStep(button: HTMLElement): Promise<void> {
-  const text = one(`code.${one('.next').dataset.form}`, button.parentElement ?? button);
+async function copy(button: HTMLElement, text: string): Promise<void> {
+  const label = button.textContent ?? '';
   try {
-    await navigator.clipboard.writeText(text.textContent ?? '');
-    button.textContent = 'Copied';
+    await navigator.clipboard.writeText(text);
   } catch {
-    // A page that is served over plain HTTP has no clipboard, so the reader copies the selection.
-    getSelection()?.selectAllChildren(text);
-    button.textContent = 'Selected';
+    // A page that is served over plain HTTP has no clipboard.
+    return void prompt('Copy this:', text);
   }
-  setTimeout(() => button.replaceChildren('Copy'), COPIED_MS);
+  if (label === COPIED) return;
+  button.textContent = COPIED;
+  setTimeout(() => button.replaceChildren(label), COPIED_MS);
 }
+
+const stepBeside = ({ parentElement }: HTMLElement): string =>
+  one(`code.${one('.next').dataset.form}`, parentElement ?? document).textContent ?? '';
 
 /** What each button does, by its `data-action`. */
 const ACTIONS: Record<string, (button: HTMLButtonElement) => unknown> = {
@@ -47,7 +50,8 @@ const ACTIONS: Record<string, (button: HTMLButtonElement) => unknown> = {
   collapse: () => unfoldAll(false),
   unclamp: (button) => button.parentElement?.classList.remove('clamp'),
   form: showStepsAs,
-  copy: copyStep,
+  copy: (button) => copy(button, stepBeside(button)),
+  copyValue: (button) => copy(button, button.value),
   zoom,
 };
 

@@ -16,7 +16,7 @@ interface Match {
 /** Leaves out the page's own labels, and the gists, which repeat what is below them. */
 function searchedTexts(): Text[] {
   unpackTranscript();
-  const skipped = '.gist, .figures, .more, .about, time, h3, h4, .turn > summary > b';
+  const skipped = '.gist, .figures, .more, .about > :not(.id), time, h3, h4, .turn > summary > b';
   return all('.searched').flatMap((region) => {
     const walker = document.createTreeWalker(region, NodeFilter.SHOW_TEXT | NodeFilter.SHOW_ELEMENT, (node) => {
       if (!(node instanceof Element)) return NodeFilter.FILTER_ACCEPT;
@@ -58,7 +58,9 @@ class Search {
     if (query === this.#query) return false;
     this.#query = query;
     this.#texts ??= searchedTexts();
-    const pattern = new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), 'giu');
+    // An input or a result that is JSON shows each quote and backslash with another backslash before it.
+    const forms = [JSON.stringify(query).slice(1, -1), query];
+    const pattern = new RegExp(forms.map((form) => form.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|'), 'giu');
     const texts = query ? this.#texts.filter(({ data }) => data.search(pattern) >= 0) : [];
     const last = this.#matches[this.#current];
     this.#matches = matchesIn(texts, pattern);
@@ -71,6 +73,15 @@ class Search {
     this.#show(0);
     if (!query && last) scrollToMatch(last);
     return true;
+  }
+
+  /** Ends the search, and leaves the keyboard at the match. */
+  end(): void {
+    const holder = this.#matches[this.#current]?.node.parentElement;
+    this.find('');
+    if (!holder) return;
+    if (holder.tabIndex < 0) holder.tabIndex = -1;
+    holder.focus({ preventScroll: true });
   }
 
   step(by: 1 | -1): void {
@@ -107,13 +118,17 @@ export function watchSearch(): void {
     typing = setTimeout(find, TYPING_PAUSE_MS);
   };
   input.onkeydown = ({ key, shiftKey, isComposing }) => {
-    if (key === 'Escape') input.value = '';
-    if (key === 'Escape' || (key === 'Enter' && !isComposing)) find() || search.step(shiftKey ? -1 : 1);
+    if (key === 'Enter' && !isComposing) find() || search.step(shiftKey ? -1 : 1);
+  };
+  one('.search').onkeydown = ({ key }) => {
+    if (key !== 'Escape') return;
+    input.value = '';
+    search.end();
   };
   one('#previous').onclick = () => search.step(-1);
   one('#next').onclick = () => search.step(1);
   document.addEventListener('keydown', (event) => {
-    if (event.key !== '/' || event.target === input) return;
+    if (event.key !== '/' || (event.target as Element).matches('input, textarea')) return;
     event.preventDefault();
     input.select();
   });
