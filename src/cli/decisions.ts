@@ -54,11 +54,7 @@ function resultIn(pair: string, isError: boolean): Given {
   throw new UsageError(`${flag} takes CALL=VALUE, such as ${flag} toolu_01="${example}".`);
 }
 
-function checkFits(
-  callId: string,
-  { type }: Decision,
-  { events, pending, deferred, overdue }: StoredRun,
-): void {
+function checkFits(callId: string, { type }: Decision, { events, pending, deferred, overdue }: StoredRun): void {
   if (!events.some((event) => event.type === 'tool_call' && event.callId === callId)) {
     const waits = [...pending, ...deferred].map((call) => `${call.callId} (${call.name})`).join(', ');
     throw new UsageError(`The run has no call "${callId}". It waits for ${waits || 'no call'}.`);

@@ -279,7 +279,8 @@ test('a call that waits shows all of its input, and its command can be copied', 
 test('search finds a quote, a backslash and a call’s id, and Escape leaves the keyboard at the match', async () => {
   const tools = [tool({ name: 'open', description: 'Opens.', input: { type: 'object' }, run: () => 'Opened.' })];
   const script = [call('open', { path: 'C:\\new\\"a".txt' }, { id: 'toolu_first' }), call('open'), 'Done.'];
-  const make = (store, id) => createAgent({ client: mockClaude(script).client(), model, tools, store }).run('Go.', { id });
+  const make = (store, id) =>
+    createAgent({ client: mockClaude(script).client(), model, tools, store }).run('Go.', { id });
   const { page } = await report(make);
   for (const query of ['toolu_first', 'C:\\new', '"a".txt']) {
     await page.fill('#search', query);

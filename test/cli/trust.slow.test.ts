@@ -23,7 +23,11 @@ test.each([
   const { cli, dir, mock } = await workspace(() => 'Done.', files);
   expect((await cli(['run', 'Go.', '--id', 'r', ...flags])).code).toBe(0);
   const [env, requests] = [{ HOME: join(dir, 'other') }, mock.requests.length];
-  for (const args of [['run', '-c', 'More.'], ['resume', 'r'], ['chat', '--id', 'r']])
+  for (const args of [
+    ['run', '-c', 'More.'],
+    ['resume', 'r'],
+    ['chat', '--id', 'r'],
+  ])
     expect(await cli(args, { env })).toMatchObject({ code: 2, stderr: expect.stringMatching(advice) });
   expect(mock.requests).toHaveLength(requests);
   expect((await cli(['run', '-c', 'More.', ...flags], { env })).code).toBe(0);

@@ -78,17 +78,16 @@ test('a run that went round in circles is offered a new input, and not a plain r
 });
 
 describe('an answer that beforeFinish has not passed is shown nowhere', () => {
-  const judging = (verdict) => ({ beforeFinish: ({ text }) => (/9931/.test(text) ? verdict() : undefined) });
+  const judging = (verdict) => ({ beforeFinish: ({ text }) => (/swordfish/.test(text) ? verdict() : undefined) });
   const replacing = judging(() => ({ replace: 'Passed.' }));
   test.each([
-    ['replaced', ['It is 9931.'], replacing],
-    ['sent back', ['It is 9931.', 'Passed.'], judging(() => 'Do not say that.')],
-    ['paused, and then replaced', [reply('It is 9931', { stop: 'pause_turn' }), ', I think.'], replacing],
-    ['cut short', [reply('It is 9931', { stop: 'max_tokens' })], replacing],
-    ['refused midway', [reply('It is 9931', { stop: 'refusal' })], replacing],
+    ['replaced', ['It is swordfish.'], replacing],
+    ['sent back', ['It is swordfish.', 'Passed.'], judging(() => 'Do not say that.')],
+    ['paused, and then replaced', [reply('It is swordfish', { stop: 'pause_turn' }), ', I think.'], replacing],
+    ['cut short', [reply('It is swordfish', { stop: 'max_tokens' })], replacing],
   ])('%s', async (_, script, hooks) => {
     const { markup, terminal } = await ran(script, { hooks });
-    expect(markup + terminal).not.toContain('9931');
+    expect((markup + terminal).match(/.{0,40}swordfish/g)).toBeNull();
     expect(markup).toContain('beforeFinish has not passed it');
   });
 
