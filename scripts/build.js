@@ -21,11 +21,16 @@ rmSync(join(root, 'dist'), { recursive: true, force: true });
 await Promise.all([buildReportAssets(), buildCode()]);
 buildDeclarations();
 
-/** The report carries its script and its styles inside itself. */
+/** The scripts and styles of the report, which carries them inside itself, and of the studio. */
 function buildReportAssets() {
   return build({
     absWorkingDir: root,
-    entryPoints: ['src/report/browser/page.ts', 'src/report/styles/page.css'],
+    entryPoints: [
+      'src/report/browser/page.ts',
+      'src/report/styles/page.css',
+      'src/studio/browser/studio.ts',
+      'src/studio/styles/studio.css',
+    ],
     outdir: `dist/${SHARED}/assets`,
     entryNames: '[name]',
     bundle: true,

@@ -9,6 +9,8 @@ export interface McpClient {
   getServerCapabilities(): { tools?: unknown } | undefined;
   getServerVersion(): { name: string } | undefined;
   getProtocolEra?(): string | undefined;
+  getInstructions?(): string | undefined;
+  readonly transport?: object | undefined;
 }
 
 /** A tool as its server lists it. Nothing but the name has been checked. */
@@ -43,6 +45,10 @@ export interface Listing {
   tools: Listed[];
   /** Why some tools may be missing. */
   flaw?: string;
+  /** What the server said, in its handshake, of how to use its tools. */
+  instructions?: string | undefined;
+  /** Whether arguments marked with `x-mcp-header` are sent as headers too. */
+  usesHeaders?: boolean;
 }
 
 export async function listTools(client: McpClient, options: { timeout?: number } = {}): Promise<Listing> {
@@ -73,7 +79,8 @@ export async function listTools(client: McpClient, options: { timeout?: number }
     }
     params = { cursor };
   }
-  return { tools: [...tools.values()], ...(flaw && { flaw }) };
+  const usesHeaders = client.getProtocolEra?.() === 'modern' && !('pid' in (client.transport ?? {}));
+  return { tools: [...tools.values()], instructions: client.getInstructions?.(), usesHeaders, ...(flaw && { flaw }) };
 }
 
 export function callTool(client: McpClient, listed: Listed, input: unknown, given: CallOptions): Promise<unknown> {
@@ -91,7 +98,9 @@ export const CONNECTION_CLOSED = { code: -32000, message: 'Connection closed' };
 const TIMED_OUT = -32001;
 const UNREACHED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT', 'NOT_CONNECTED'];
 /** A 401 or a 403 that the clients turn into an error of its own, with no status. */
-const UNAUTHORISED = ['UnauthorizedError', 'InsufficientScopeError'];
+const UNAUTHORISED = ['UnauthorizedError', 'InsufficientScopeError', 'OAuthError'];
+/** The client marks whatever is thrown while it gets a token. The server has not taken the request then. */
+const WHILE_SIGNING_IN = Symbol.for('mcp.authSeamEscape');
 /** The SSE transports give the status in their message alone. */
 const SSE_STATUS = /^Error POSTing to endpoint \(HTTP (\d{3})\)/;
 
@@ -106,7 +115,7 @@ export function fateOf(error: unknown): 'answered' | 'refused' | 'unsent' | 'los
     const closed = code === CONNECTION_CLOSED.code && error.message.endsWith(CONNECTION_CLOSED.message);
     return closed || code === TIMED_OUT ? 'lost' : 'answered';
   }
-  if (UNAUTHORISED.includes(error.constructor.name)) return 'refused';
+  if (UNAUTHORISED.includes(error.constructor.name) || WHILE_SIGNING_IN in error) return 'refused';
   const status = statusOf(error);
   // The protocol answers an expired session with 404, and many servers with 400.
   if (status === 400 || status === 404) return 'unsent';

@@ -35,6 +35,6 @@ export function parseMcpConfig(text: string, path: string): ServerList {
 /** A project keeps the file as `.mcp.json`, or in a folder such as `.vscode`. One under the home folder is the user's. */
 function projectOf(file: string): string | undefined {
   const folder = dirname(file);
-  if (basename(file) === '.mcp.json') return folder;
+  if (/^(\.mcp\.json|opencode\.jsonc?)$/.test(basename(file))) return folder;
   return basename(folder).startsWith('.') && dirname(folder) !== homedir() ? dirname(folder) : undefined;
 }

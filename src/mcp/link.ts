@@ -4,7 +4,7 @@ import { existsSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stripVTControlCharacters } from 'node:util';
-import type { Transport } from '@modelcontextprotocol/client';
+import type { AuthProvider, Transport } from '@modelcontextprotocol/client';
 import { loadPeer } from '../util/peer.js';
 import { CONNECTION_CLOSED, MAX_DELAY_MS, type McpClient } from './client.js';
 import { endProcessTree } from './processes.js';
@@ -20,7 +20,12 @@ export interface Link {
 }
 
 /** `probe` looks for protocol 2026-07-28 or later, in place of the handshake that earlier versions begin with. */
-export type NewLink = (target: Target, onClose: () => void, probe: boolean) => Link;
+export type NewLink = (target: Target, listeners: Listeners, probe: boolean) => Link;
+
+export interface Listeners {
+  onClose(): void;
+  onToolsChanged(): void;
+}
 
 type Sdk = typeof import('@modelcontextprotocol/client') & typeof import('@modelcontextprotocol/client/stdio');
 
@@ -38,11 +43,17 @@ export async function loadLinks(): Promise<NewLink> {
     ...(await import('@modelcontextprotocol/client/stdio')),
   });
   const sdk = await loadPeer(load, '@modelcontextprotocol/client', 'connectMcp()');
-  return (target, onClose, probe) => {
+  return (target, { onClose, onToolsChanged }, probe) => {
     const client = new sdk.Client(
       { name: 'stopwise', version: '1' },
-      { versionNegotiation: { mode: probe ? 'auto' : 'legacy' } },
+      {
+        versionNegotiation: { mode: probe ? 'auto' : 'legacy' },
+        // From revision 2026-07-28 a client must subscribe, which this option does.
+        listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged: onToolsChanged } },
+      },
     );
+    // Some servers send this without having declared that they would.
+    client.setNotificationHandler('notifications/tools/list_changed', onToolsChanged);
     client.onclose = onClose;
     const { transport, log = () => '' } = target.type === 'stdio' ? stdio(sdk, target) : remote(sdk, target);
     return {
@@ -102,15 +113,23 @@ async function releasePipes({ stdout, stderr }: ChildProcess): Promise<void> {
   });
 }
 
-function remote(sdk: Sdk, { type, url, headers }: Exclude<Target, { type: 'stdio' }>): Wire {
+function remote(sdk: Sdk, { type, url, headers, auth }: Exclude<Target, { type: 'stdio' }>): Wire {
+  const watched = (address: string | URL, init?: RequestInit): Promise<Response> => {
+    auth?.onHeader(new Headers(init?.headers).get('authorization') ?? '');
+    return fetch(address, init);
+  };
+  const options = {
+    requestInit: { headers },
+    ...(auth && { authProvider: auth.provider as AuthProvider, fetch: watched }),
+  };
   if (type === 'sse') {
-    const transport = new sdk.SSEClientTransport(url, { requestInit: { headers } });
+    const transport = new sdk.SSEClientTransport(url, options);
     closeWith(transport, (close) => close());
     // An SSE session ends with its stream. The transport would reconnect to a new session with no handshake, so close it.
     transport.onerror = (error) => void (error instanceof sdk.SseError && transport.close());
     return { transport };
   }
-  const transport = new sdk.StreamableHTTPClientTransport(url, { requestInit: { headers } });
+  const transport = new sdk.StreamableHTTPClientTransport(url, options);
   const send = transport.send.bind(transport);
   // When a response's stream ends with no answer, the client would wait for ever. It ignores a second answer.
   transport.send = (message, options) => {

@@ -133,8 +133,30 @@ function within(value: unknown, named = false): Draft[] {
 
 function resolves(ref: string, root: JsonSchema, all: readonly Draft[]): boolean {
   if (!/^#(\/|$)/.test(ref)) return all.some(({ $anchor }) => $anchor && `#${$anchor}` === ref);
+  const target = targetOf(ref, root);
+  return isObject(target) || typeof target === 'boolean';
+}
+
+/** What a JSON pointer such as `#/$defs/a` refers to. */
+export function targetOf(ref: string, root: JsonSchema): unknown {
   const steps = decodeURIComponent(ref).split('/').slice(1);
   const keys = steps.map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
-  const target = keys.reduce<unknown>((parent, key) => (parent as Draft | null | undefined)?.[key], root);
-  return isObject(target) || typeof target === 'boolean';
+  return keys.reduce<unknown>((parent, key) => (parent as Draft | null | undefined)?.[key], root);
+}
+
+const HEADER = 'x-mcp-header';
+
+/**
+ * Over HTTP, revision 2026-07-28 also sends marked arguments as headers, and forbids a tool whose marks are invalid.
+ * Each must be a distinct header's name, on a string, integer or boolean that `properties` alone lead to.
+ */
+export function hasSoundHeaders(schema: unknown): boolean {
+  const below = (parent: unknown): Draft[] =>
+    Object.values(isObject(parent) && isObject(parent.properties) ? parent.properties : {})
+      .filter(isObject)
+      .flatMap((property) => [property, ...below(property)]);
+  const allowed = new Set(below(schema).filter(({ type }) => /^(string|integer|boolean)$/.test(String(type))));
+  const marked = within(schema).filter((each) => HEADER in each);
+  const headers = marked.map((each) => (allowed.has(each) && isString(each[HEADER]) ? each[HEADER].toLowerCase() : ''));
+  return headers.every((name, i) => /^[\w!#$%&'*+.^`|~-]+$/.test(name) && headers.indexOf(name) === i);
 }

@@ -14,16 +14,33 @@ const RANDOM_RUN = /[a-z\d]{16,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/gi;
 const PATH = /^([/~.]|[a-z]:[\\/])/i;
 /** A shorter value would match all over ordinary text. */
 const SHORTEST = 6;
+const TOKENS_KEPT = 20;
 
 /**
  * Results lose only what looks like a secret: hiding `NODE_ENV=production` or a folder's name would corrupt the files
  * that a tool reads. The report of a failed start or connection is no such data, so it loses every value from `env`,
  * `headers` and `url` but paths.
  */
-export function hiders(settings: readonly Setting[]): { inResults: Hide; inFailures: Hide } {
+export function hiders(settings: readonly Setting[]): {
+  inResults: Hide;
+  inFailures: Hide;
+  learn(header: string): void;
+} {
   const secrets = settings.flatMap(secretsIn);
   const values = settings.flatMap(([name, value]) => (name.startsWith('-') || PATH.test(value) ? [] : value));
-  return { inResults: hider(secrets), inFailures: hider([...secrets, ...values]) };
+  const [inResults, inFailures] = [hider(secrets), hider([...secrets, ...values])];
+  // An OAuth provider's tokens are known only once they are sent.
+  let headers: string[] = [];
+  let inTokens: Hide = String;
+  return {
+    inResults: (text) => inResults(inTokens(text)),
+    inFailures: (text) => inFailures(inTokens(text)),
+    learn(header) {
+      if (headers.includes(header)) return;
+      headers = [...headers, header].slice(-TOKENS_KEPT);
+      inTokens = hider(headers.flatMap((value) => secretsIn(['authorization', value])));
+    },
+  };
 }
 
 function secretsIn([name, value]: Setting): string[] {

@@ -1,4 +1,5 @@
 // One configured server. A call is sent only once. If its connection is lost, the next call opens a new one.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf } from '../stores/failures.js';
 import { Scope } from '../util/scope.js';
 import { figure, isBlank, tail } from '../util/text.js';
@@ -18,6 +19,10 @@ import type { Hide } from './secrets.js';
 import type { Target } from './target.js';
 import { Unsent } from './tools.js';
 
+const RELIST_WAIT_MS = 1000;
+const NEEDS_SIGN_IN = /HTTP 401|Unauthorized/;
+const SIGN_IN = 'Give it a token in headers, or an authProvider that has signed in.';
+
 interface Session {
   link: Link;
   listing: Listing;
@@ -25,6 +30,8 @@ interface Session {
   calls: number;
   /** It takes no new calls, and is closed once those in flight have ended. */
   retired: boolean;
+  /** The tools are being listed again. */
+  relisting?: Promise<void> | undefined;
 }
 
 interface Failure {
@@ -36,6 +43,8 @@ interface Failure {
 }
 
 export class Server {
+  /** Is given the new list of tools each time that the server says it has changed, or why there is none. */
+  onListing: (listing: Listing | Error) => void = () => {};
   readonly #newLink: NewLink;
   readonly #startTimeoutMs: number;
   readonly #hide: Hide;
@@ -60,7 +69,10 @@ export class Server {
     const session = await this.#session();
     session.calls++;
     try {
-      return await callTool(session.link.client, listed, input, options);
+      const result = await callTool(session.link.client, listed, input, options);
+      // A call that changed the list ends once the new one is known, unless the server is slow to give it.
+      if (session.relisting) await Promise.race([session.relisting, sleep(RELIST_WAIT_MS, undefined, { ref: false })]);
+      return result;
     } catch (error) {
       // A cancelled call says nothing about the connection, whose session may hold state that later calls need.
       if (!options.signal.aborted && ['unsent', 'lost'].includes(fateOf(error))) this.#retire(session);
@@ -109,15 +121,33 @@ export class Server {
     const onClose = (): void => {
       if (session) this.#retire(session);
     };
+    let isStale = false;
+    const onToolsChanged = (): void => {
+      isStale = true;
+      if (session) session.relisting ??= relist(session);
+    };
+    // However many notices come during one listing, one more listing follows.
+    const relist = async (open: Session): Promise<void> => {
+      while (isStale) {
+        isStale = false;
+        const listed = await listTools(open.link.client, { timeout: this.#startTimeoutMs }).catch(
+          (error: unknown) => new Error(this.#hide(reasonOf(error))),
+        );
+        if (!(listed instanceof Error)) open.listing = listed;
+        if (!open.retired && !this.#lifetime.reason) this.onListing(listed);
+      }
+      open.relisting = undefined;
+    };
     try {
       scope.check();
-      link = this.#newLink(approach.target, onClose, approach.probe);
+      link = this.#newLink(approach.target, { onClose, onToolsChanged }, approach.probe);
       this.#links.add(link);
       await scope.race(link.connect());
       connected = true;
       this.#approach = approach;
       const listing = await scope.race(listTools(link.client, { timeout: MAX_DELAY_MS }));
       session = { link, listing, calls: 0, retired: false };
+      if (isStale) onToolsChanged();
       return session;
     } catch (error) {
       if (link) void this.#end(link);
@@ -128,7 +158,8 @@ export class Server {
   #explain(error: unknown, scope: Scope, log: string): string {
     const late = `It did not answer within ${figure(this.#startTimeoutMs)} ms. If it is only slow, raise startTimeoutMs.`;
     const missing = this.#approach.target.type === 'stdio' && codeOf(error) === 'ENOENT';
-    const reason = missing ? `Its command was not found (${reasonOf(error)}).` : reasonOf(error);
+    const advice = fateOf(error) === 'refused' && NEEDS_SIGN_IN.test(reasonOf(error)) ? ` ${SIGN_IN}` : '';
+    const reason = missing ? `Its command was not found (${reasonOf(error)}).` : reasonOf(error) + advice;
     // Hidden before it is cut, since half of a secret would not be found.
     const output = isBlank(log) ? '' : `\nIts last output: ${tail(this.#hide(log).trim(), 1000)}`;
     return (scope.reason?.name === 'TimeoutError' ? late : this.#hide(reason)) + output;

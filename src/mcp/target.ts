@@ -5,13 +5,19 @@ import { resolve } from 'node:path';
 import util from 'node:util';
 import { isObject } from '../util/json.js';
 import { describe } from '../util/text.js';
-import { type ServerList, urlOf } from './config.js';
+import { isOpencode, type ServerList, urlOf } from './config.js';
 import { decoded } from './secrets.js';
 import { Filler, type Setting, type Variables } from './variables.js';
 
 export type Target =
   | { type: 'stdio'; command: string; args: string[]; env: Record<string, string>; cwd: string | undefined }
-  | { type: 'http' | 'sse'; url: URL; headers: Record<string, string> };
+  | { type: 'http' | 'sse'; url: URL; headers: Record<string, string>; auth?: Auth | undefined };
+
+export interface Auth {
+  provider: object;
+  /** Is shown each `Authorization` header that is sent, so that it can be kept out of results. */
+  onHeader(value: string): void;
+}
 
 /** Throws an error that names the faulty field, and never its value. */
 export function targetOf(
@@ -21,13 +27,14 @@ export function targetOf(
 ): { target: Target; settings: Setting[] } {
   const entry: unknown = list.mcpServers[name];
   if (!isObject(entry)) throw new Error('Its entry must be an object, with a command or a url.');
+  const hasBareVariables = isOpencode(entry);
   const filler = new Filler(list, variables);
   const settings: Setting[] = [];
   const found = (target: Target): ReturnType<typeof targetOf> => ({ target, settings: [...filler.used, ...settings] });
 
   function text(value: unknown, field: string): string {
     if (!['string', 'number', 'boolean'].includes(typeof value)) throw new Error(`Its ${field} must be a string.`);
-    return filler.fill(String(value), field);
+    return hasBareVariables ? filler.fillBare(String(value), field) : filler.fill(String(value), field);
   }
 
   function table(value: unknown, field: string): Record<string, string> {
@@ -42,13 +49,22 @@ export function targetOf(
   if (type === 'stdio') {
     const given = entry.args ?? [];
     if (!Array.isArray(given)) throw new Error('Its args must be an array of strings.');
-    const args = given.map((arg, i) => text(arg, `args[${i}]`));
+    const [program, ...first] = [entry.command].flat();
+    const args = [...first, ...given].map((arg, i) => text(arg, `args[${i}]`));
     settings.push(...settingsIn(args));
-    const command = text(entry.command, 'command');
+    const command = text(program, 'command');
     const filed = entry.envFile ? readEnvFile(resolve(filler.workspaceFolder, text(entry.envFile, 'envFile'))) : {};
     settings.push(...Object.entries(filed));
-    const env = { ...filed, ...table(entry.env ?? {}, 'env') };
-    return found({ type, command, args, env, cwd: entry.cwd ? text(entry.cwd, 'cwd') : undefined });
+    const env = { ...filed, ...table(entry.environment ?? {}, 'environment'), ...table(entry.env ?? {}, 'env') };
+    const cwd = entry.cwd ? text(entry.cwd, 'cwd') : undefined;
+    // opencode starts a server in its project's folder.
+    return found({
+      type,
+      command,
+      args,
+      env,
+      cwd: isOpencode(entry) ? resolve(filler.workspaceFolder, cwd ?? '') : cwd,
+    });
   }
 
   const [address, headers] = [text(urlOf(entry), 'url'), table(entry.headers ?? {}, 'headers')];
@@ -76,7 +92,8 @@ function readEnvFile(path: string): Record<string, string> {
 function typeOf(entry: Record<string, unknown>): Target['type'] {
   const { type, command } = entry;
   if (type === 'stdio' || type === 'sse') return type;
-  if (/^(streamable[-_]?)?http$/i.test(String(type))) return 'http';
+  if (type === 'local') return 'stdio';
+  if (/^((streamable[-_]?)?http|remote)$/i.test(String(type))) return 'http';
   if (type) throw new Error(`Its type ${JSON.stringify(type)} is not supported. Use "stdio", "http" or "sse".`);
   if (!command && !urlOf(entry)) throw new Error('It has neither a command nor a url.');
   return command ? 'stdio' : 'http';

@@ -1,6 +1,6 @@
 // From a server's list to the loop's tools.
 import { invalidOption, UnknownOutcome } from '../errors.js';
-import { type Effect, type Tool, type ToolContext, type ToolPolicy, tool } from '../tools/tool.js';
+import { type Effect, specOf, type Tool, type ToolContext, type ToolPolicy, tool, toolOf } from '../tools/tool.js';
 import { defined, isObject } from '../util/json.js';
 import { aFunction, aString, check, oneOf, type Rules } from '../util/rules.js';
 import { clip, describe } from '../util/text.js';
@@ -15,8 +15,10 @@ import {
   reasonOf,
 } from './client.js';
 import { nameOf, prefixOf } from './names.js';
+import { type Renamed, withLegalNames, withOriginalNames } from './properties.js';
+import type { Restrictions } from './restrictions.js';
 import { resultValue } from './results.js';
-import { normalise } from './schema.js';
+import { hasSoundHeaders, normalise } from './schema.js';
 import type { Hide } from './secrets.js';
 
 /** A server's tool, as `filter`, `override` and `approval` see it. */
@@ -73,6 +75,8 @@ export interface Source {
   prefix: string;
   trusted: boolean;
   listing: Listing;
+  /** What its configuration forbids. No option overrides that. */
+  restrictions?: Restrictions;
   hide: { inResults: Hide; inFailures: Hide };
   call(listed: Listed, input: unknown, options: CallOptions): Promise<unknown>;
 }
@@ -108,14 +112,17 @@ export function problemOf(server: string, what: string, tool?: string): McpProbl
 export function toolsOf(source: Source, options: SharedOptions, report: (problem: McpProblem) => void): Tool[] {
   const { tools, flaw } = source.listing;
   if (flaw) report(problemOf(source.name, `may have more tools than were found: ${flaw}.`));
+  if (source.restrictions?.unobeyed) report(problemOf(source.name, source.restrictions.unobeyed));
   const siblings = tools.map(({ name }) => name);
   // Some servers list in a new order each time, which would forfeit the prompt cache at every restart.
   const sorted = tools.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   return sorted.flatMap((listed) => {
     const found = describeTool(source, listed);
+    const permission = source.restrictions?.permissionOf(listed.name);
+    if (permission === 'deny') return [];
     if (options.filter && !atOnce('filter', options.filter(found))) return [];
     const plain = { name: nameOf(source.prefix, listed.name, siblings), description: found.description };
-    const input = usableSchema(listed, plain.name);
+    const input = usableSchema(listed, plain.name, source.listing);
     if (typeof input === 'string') {
       const what = `has the tool ${JSON.stringify(listed.name)}, which was set aside. ${input}`;
       report(problemOf(source.name, source.hide.inResults(what), listed.name));
@@ -128,7 +135,22 @@ export function toolsOf(source: Source, options: SharedOptions, report: (problem
       typeof asks === 'function' ? (value: Record<string, unknown>) => asks({ ...found, effect }, value) : asks;
     const run = (value: unknown, context: ToolContext): Promise<unknown> =>
       runCall(source, listed, effect, value, context);
-    return tool({ approval, ...policy, ...plain, effect, input, run });
+    const { timeoutMs } = source.restrictions ?? {};
+    const demanded = permission === 'ask' && { approval: true };
+    const made = tool({ approval, timeoutMs, ...policy, ...demanded, ...plain, effect, input: input.schema, run });
+    return input.originals.size > 0 ? takingAliases(made, input) : made;
+  });
+}
+
+/** The names are restored as the input is checked, so that `approval` and `key` see what the server will. */
+function takingAliases(made: Tool, renamed: Renamed): Tool {
+  const spec = specOf(made);
+  return toolOf({
+    ...spec,
+    async check(input) {
+      const checked = await spec.check(input);
+      return checked.problems === undefined ? { value: withOriginalNames(checked.value, renamed) } : checked;
+    },
   });
 }
 
@@ -149,14 +171,15 @@ function describeTool({ name: server, trusted, hide }: Source, listed: Listed): 
 }
 
 /** The schema, or why the tool cannot be offered. The user's options play no part, so a mistake in them still throws. */
-function usableSchema(listed: Listed, name: string): Record<string, unknown> | string {
+function usableSchema(listed: Listed, name: string, { usesHeaders }: Listing): Renamed | string {
   if (isObject(listed.execution) && listed.execution.taskSupport === 'required') {
     return 'It runs only as an MCP task, which is not supported.';
   }
   try {
-    const input = normalise(listed.inputSchema);
-    tool({ name, description: '', input, run() {} });
-    return input;
+    if (usesHeaders && !hasSoundHeaders(listed.inputSchema)) return 'Its inputSchema has an invalid x-mcp-header.';
+    const renamed = withLegalNames(normalise(listed.inputSchema));
+    tool({ name, description: '', input: renamed.schema, run() {} });
+    return renamed;
   } catch (error) {
     return describe(error).replace(/^tool\(".*?"\)\.input/, 'Its inputSchema');
   }

@@ -1,6 +1,8 @@
-// The `${…}` variables of Claude Code, VS Code, Cursor and Windsurf.
+// The `${…}` variables of Claude Code, VS Code, Cursor and Windsurf, and the `{…}` ones of opencode.
+import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { basename, sep } from 'node:path';
+import { basename, resolve, sep } from 'node:path';
+import { describe } from '../util/text.js';
 import type { ServerList } from './config.js';
 
 export type Variables = Readonly<Record<string, string | undefined>>;
@@ -37,6 +39,27 @@ export class Filler {
       if (value === undefined) throw new Error(`Its ${field} uses the variable ${whyUnfilled(name)}`);
       return value;
     });
+  }
+
+  /** opencode writes `{env:NAME}` and `{file:path}`. GitHub Copilot's entries have the same types, and `${NAME}`. */
+  fillBare(text: string, field: string): string {
+    const parts = text.split(/(?<!\$)\{((?:env|file):[^{}]+)\}/);
+    const fillPart = (part: string, i: number): string => {
+      if (i % 2 === 0) return this.fill(part, field);
+      return part.startsWith('env:')
+        ? this.fill(`\${${part}}`, field)
+        : this.#fileAt(part.slice('file:'.length), field);
+    };
+    return parts.map(fillPart).join('');
+  }
+
+  #fileAt(path: string, field: string): string {
+    try {
+      const bytes = readFileSync(resolve(this.workspaceFolder, path.replace(/^~(?=\/)/, homedir())));
+      return this.#use('secret', new TextDecoder().decode(bytes).trim());
+    } catch (error) {
+      throw new Error(`Its ${field} names a file that cannot be read: ${describe(error)}`);
+    }
   }
 
   #valueOf(name: string): string | undefined {

@@ -177,7 +177,6 @@ describe('schemas', () => {
       { name: 'bare' },
       listed('dangling', { inputSchema: { properties: { a: { $ref: '#/$defs/gone' } } } }),
       listed('list', { inputSchema: { type: 'array' } }),
-      listed('odata', { inputSchema: { properties: { $filter: {} } } }),
       { description: 'No name.' },
     ]);
     const { tools, names, problems } = await connect({ s: server.config });
@@ -186,7 +185,6 @@ describe('schemas', () => {
       'The MCP server "s" may have more tools than were found: it lists a tool with no name.',
       'The MCP server "s" has the tool "dangling", which was set aside. Its inputSchema refers to "#/$defs/gone", which it does not hold.',
       expect.stringMatching(/"list", which was set aside. Its inputSchema must describe an object/),
-      expect.stringMatching(/"odata", which was set aside. Its inputSchema has the property "\$filter"/),
     ]);
     expect((await use(tools, 's__bare')).content).toBe('bare ran');
   });
