@@ -33,6 +33,8 @@ function buildReportAssets() {
     ],
     outdir: `dist/${SHARED}/assets`,
     entryNames: '[name]',
+    // package.json says that no module has side effects, which is true only of the library.
+    ignoreAnnotations: true,
     bundle: true,
   });
 }

@@ -1,6 +1,6 @@
 // Searching long texts for the few passages that a model asked about.
 import { head } from '../util/text.js';
-import { rank } from './rank.js';
+import { rankTexts } from './search.js';
 
 /** Texts are searched in windows of this many characters. They overlap, so that no phrase is split in all of them. */
 const [WINDOW, OVERLAP] = [400, 100];
@@ -43,7 +43,7 @@ export function findPassages(
   }
   const passages: Passage[] = [];
   const texts = windows.map(({ text }) => text);
-  for (const { index, at } of rank(query, texts)) {
+  for (const { index, at } of rankTexts(query, texts)) {
     const { source, offset } = windows[index] as Passage;
     const hit = offset + at;
     const shows = (passage: Passage): boolean =>

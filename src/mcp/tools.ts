@@ -185,6 +185,9 @@ function usableSchema(listed: Listed, name: string, { usesHeaders }: Listing): R
   }
 }
 
+/** The code tells the loop that the call is not in doubt, though its message may quote a broken connection. */
+const certainFailure = (message: string): Error => Object.assign(new Error(message), { code: 'NOT_SENT' });
+
 async function runCall(
   source: Source,
   listed: Listed,
@@ -200,11 +203,11 @@ async function runCall(
   // No `cause` is kept, since it would carry the address and headers along.
   const result = await source.call(listed, input, { signal: context.signal, onprogress }).catch((error: unknown) => {
     const fate = error instanceof Unsent ? 'unsent' : fateOf(error);
-    if (fate === 'answered') throw new Error(inResults(describe(error)));
+    if (fate === 'answered') throw certainFailure(inResults(describe(error)));
     const [server, reason] = [`MCP server ${JSON.stringify(source.name)}`, clip(inFailures(reasonOf(error)), 2000)];
-    if (fate === 'refused') throw new Error(`The ${server} refused the request, so the call did not run: ${reason}`);
+    if (fate === 'refused') throw certainFailure(`The ${server} refused the request, so the call did not run: ${reason}`);
     if (fate === 'unsent')
-      throw new Error(`The call did not reach the ${server}, so it did not run and can be made again: ${reason}`);
+      throw certainFailure(`The call did not reach the ${server}, so it did not run and can be made again: ${reason}`);
     const lost = `The ${server} was lost during the call: ${reason}`;
     throw effect === 'read' ? new Error(lost) : new UnknownOutcome(lost);
   });

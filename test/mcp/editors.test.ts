@@ -1,6 +1,5 @@
 // MCP files as editors save them, and servers of each revision of the protocol. The servers run in this process.
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: configuration files use this syntax
-import { writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { connectMcp } from 'stopwise/mcp';

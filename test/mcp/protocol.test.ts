@@ -129,7 +129,10 @@ describe('authProvider', () => {
     const { ClientCredentialsProvider } = await import('@modelcontextprotocol/client');
     const [server, other] = [await guarded(), await site()];
     const provider = new ClientCredentialsProvider({ clientId: 'me', clientSecret: 'x', expectedIssuer: server.url });
-    const { tools, told } = await open({ s: { url: server.url }, t: { url: other.url } }, { authProvider: { s: provider } });
+    const { tools, told } = await open(
+      { s: { url: server.url }, t: { url: other.url } },
+      { authProvider: { s: provider } },
+    );
     server.token = 'token-number-2';
     const { content } = await use(tools, 's__act');
     expect([told, JSON.parse(content).authorization]).toEqual([[], '[redacted]']);
