@@ -29,7 +29,13 @@ function queryWordsOf(query: string): string[] {
   return (telling.length > 0 ? telling : words).slice(0, MAX_QUERY_WORDS);
 }
 
-const stemOf = (word: string): string => stemmer(word.normalize('NFD').replace(/[\u0300-\u036f]/g, '').normalize());
+const stemOf = (word: string): string =>
+  stemmer(
+    word
+      .normalize('NFD')
+      .replace(/[\u0300-\u036f]/g, '')
+      .normalize(),
+  );
 
 /** The segmenter may cut a query and a text in different places, so pairs of characters are matched too. */
 function pairsOf(text: string): string[] {
@@ -82,8 +88,14 @@ export interface Match {
   at: number;
 }
 
-/** What a word in a text counts for, by how it matches: as it was written, by its stem, or by a part of it. */
-const WEIGHTS: Record<string, number> = { '=': 1, '~': 1, '*': 0.5 };
+/** What a word in a text counts for, by how it matches: with its capitals, in any case, by its stem, or in part. */
+const WEIGHTS: Record<string, number> = { '=': 0.5, '-': 1, '~': 1, '*': 0.5 };
+
+/** Each is a term of its own, so that one `ERROR` stands out in a log where every line says `errors=0`. */
+function spellingsOf(word: string): string[] {
+  const lower = word.toLowerCase();
+  return [...(word === lower ? [] : [`=${word}`]), `-${lower}`, `~${stemOf(word)}`];
+}
 
 const escaped = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 
@@ -104,7 +116,7 @@ export function* rankTexts(query: string, texts: readonly string[]): Generator<M
   const roots = [...new Set(words.map(rootOf))].sort((a, b) => b.length - a.length);
   // It captures a root, and then looks back for the whole of an ASCII word that holds it.
   const finder = new RegExp(`(${roots.map(escaped).join('|') || '(?!)'})[a-z\\d]{0,30}(?<=([a-z\\d]{0,60}))`, 'gi');
-  const wanted = new Set(words.flatMap((word) => [`=${word}`, `~${stemOf(word)}`, `*${rootOf(word)}`]));
+  const wanted = new Set(words.flatMap((word) => [...spellingsOf(word), `*${rootOf(word)}`]));
   const known = new Map<string, string[]>();
 
   function termsAt({ 0: tail, 1: root = '', 2: ascii = '' }: RegExpMatchArray): string[] {
@@ -112,9 +124,7 @@ export function* rankTexts(query: string, texts: readonly string[]): Generator<M
     const key = `${root} ${word}`;
     const terms =
       known.get(key) ??
-      [...wordsOf(word).flatMap((part) => [`=${part}`, `~${stemOf(part)}`]), `*${root.toLowerCase()}`].filter((term) =>
-        wanted.has(term),
-      );
+      [...wordsOf(word).flatMap(spellingsOf), `*${root.toLowerCase()}`].filter((term) => wanted.has(term));
     known.set(key, terms);
     return terms;
   }
@@ -135,13 +145,18 @@ export function* rankTexts(query: string, texts: readonly string[]): Generator<M
   for (const { id, terms } of best(found, 0.5)) {
     const text = texts[id] as string;
     const [rarest = ''] = terms.toSorted((a, b) => (counts.get(a) ?? 0) - (counts.get(b) ?? 0));
-    const hit = terms.includes('"') ? phrase.exec(text) : [...text.matchAll(finder)].find((each) => termsAt(each).includes(rarest));
+    const hit = terms.includes('"')
+      ? phrase.exec(text)
+      : [...text.matchAll(finder)].find((each) => termsAt(each).includes(rarest));
     yield { index: id, at: hit?.index ?? 0 };
   }
 }
 
 /** MiniSearch multiplies a score by the number of terms that matched, which lets common words outweigh a rare one. */
-function best<Found extends { id: number; score: number; queryTerms: string[] }>(found: Found[], share: number): Found[] {
+function best<Found extends { id: number; score: number; queryTerms: string[] }>(
+  found: Found[],
+  share: number,
+): Found[] {
   for (const each of found) each.score /= each.queryTerms.length || 1;
   found.sort((a, b) => b.score - a.score || a.id - b.id);
   return found.filter(({ score }) => score >= (found[0]?.score ?? 0) * share);

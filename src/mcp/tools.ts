@@ -205,7 +205,8 @@ async function runCall(
     const fate = error instanceof Unsent ? 'unsent' : fateOf(error);
     if (fate === 'answered') throw certainFailure(inResults(describe(error)));
     const [server, reason] = [`MCP server ${JSON.stringify(source.name)}`, clip(inFailures(reasonOf(error)), 2000)];
-    if (fate === 'refused') throw certainFailure(`The ${server} refused the request, so the call did not run: ${reason}`);
+    if (fate === 'refused')
+      throw certainFailure(`The ${server} refused the request, so the call did not run: ${reason}`);
     if (fate === 'unsent')
       throw certainFailure(`The call did not reach the ${server}, so it did not run and can be made again: ${reason}`);
     const lost = `The ${server} was lost during the call: ${reason}`;
