@@ -1,7 +1,10 @@
 // What to do about a request that failed: wait, fail over, repair it, or give up. Every path is bounded.
+import { renewsCredentials } from '../claude/client.js';
+import type { Spend } from '../claude/cost.js';
 import { explain, type Fault } from '../claude/errors.js';
 import type { ErrorCode } from '../errors.js';
-import { type Entry, notice } from './entries.js';
+import { defined } from '../util/json.js';
+import { type Entry, type Fact, notice } from './entries.js';
 import { type Budget, endingAt } from './limits.js';
 import { type Action, type Plan, record } from './plan.js';
 import { neverFits } from './rejections/forced-cuts.js';
@@ -56,4 +59,30 @@ export const patienceOf = ({ hasFailover, budgets }: Plan): number =>
 export function waitForSummary({ task }: Thread, plan: Plan, { cure, waitMs = 0 }: Fault): number | undefined {
   const hasTime = waitMs < Math.min(patienceOf(plan), ...plan.budgets.map(timeLeft));
   return cure === 'wait' && task.strikes.summary < plan.attempts && hasTime ? waitMs : undefined;
+}
+
+/** The wait after so many failed `attempts`, where the API names none. `chance` is a random number from 0 to 1. */
+export const backoffOf = (firstMs: number, attempts: number, chance: number): number =>
+  Math.round(firstMs * 2 ** Math.min(attempts, 4) * (1 - chance / 4));
+
+/** For a client that fetches its own tokens, a first 401 may only mean that one has expired. */
+export const mayBeStaleToken = ({ status }: Fault, { target }: Plan, attempts: number): boolean =>
+  status === 401 && attempts === 0 && renewsCredentials(target.client);
+
+/** What to record after `count_tokens` has failed, or nothing if it is to be asked once more. */
+export function afterFailedCount({ noticed }: Thread, { code, message }: Fault, tries: number): Fact[] | undefined {
+  const isPassing = code === 'overloaded' || code === 'rate_limited';
+  if (isPassing && tries < 2) return undefined;
+  const told = notice('count_failed', `Sizes are estimated, since counting failed: ${message}`);
+  return [{ type: 'count', lasting: !isPassing }, ...(noticed.has('count_failed') ? [] : [told])];
+}
+
+/** What to record after a refresh has failed, or an early summary. A rejected refresh would be rejected every time. */
+export function afterFailedRefresh(fault: Fault, spend: Spend | undefined, isSummary: boolean): Fact[] {
+  const { message, status, cure, waitMs } = fault;
+  const lasting = (!isSummary && cure !== 'wait' && status !== undefined && status !== 401) || undefined;
+  const fact: Fact = { type: 'refresh', ...defined({ spend }), failure: { message, ...defined({ lasting, waitMs }) } };
+  if (!lasting) return [fact];
+  const told = `The API rejected a refresh of the cache, so this run sends no more, and only chooses the cache's lifetime: ${message}`;
+  return [fact, notice('unsupported', told)];
 }

@@ -8,7 +8,16 @@ import type { Admission, Quote } from './limits.js';
 export interface Ledger {
   spent: number;
   /** A reservation whose process has not renewed it by `until` has lapsed, and counts as spent. */
-  reserved: Record<string, { usd: number; until: number }>;
+  reserved: Record<string, { usd: number; until: number; batch?: true }>;
+}
+
+/** What a ledger adds up to. */
+export interface Balance {
+  /** With the reservations that have lapsed. */
+  spent: number;
+  /** What is reserved for requests in batches, and for the other requests in flight. */
+  batched: number;
+  inFlight: number;
 }
 
 /** What one request could cost, at three values of `max_tokens`. */
@@ -20,14 +29,18 @@ export interface Ask {
   ration: number;
   /** All that it asked for. */
   most: number;
+  /** The request goes into a batch. */
+  batch: boolean;
 }
 
 /** A budget's answer to one request. */
 export interface Grant {
   /** What is reserved for the request. It is absent if the budget cannot pay for a useful reply. */
   usd?: number;
-  /** All that is not yet spent, including what requests in flight may give back. */
+  /** All that is not yet spent, including what requests in flight may give back. Nobody waits for a batch to do so. */
   left: number;
+  /** What batches have reserved. */
+  batched: number;
 }
 
 /** The requests of one process. */
@@ -42,6 +55,7 @@ export interface Demand {
 const ROUNDING = 1e-12;
 
 export const LEASE_MS = 8_000;
+const DAY_MS = 86_400_000;
 
 /**
  * Nobody can learn what the requests of a killed process cost, so their reservations are lost in full. To keep that
@@ -49,8 +63,16 @@ export const LEASE_MS = 8_000;
  */
 const PROCESS_SHARE = 0.2;
 
-/** A frozen process may still wake and settle. After a day it will not, and its reservation need not be kept apart. */
-const SETTLE_WITHIN_MS = 86_400_000;
+/** A batch holds its reservations for hours. Together batches take at most this part of what is left, so others can run. */
+const BATCH_SHARE = 0.8;
+/** A request in a batch is given more than its ration only if this many like it could be. */
+const BATCH_SHARERS = 10_000;
+
+/**
+ * After these times nobody will settle a lapsed reservation, so it need not be kept apart. A frozen process may wake
+ * within a day, and the API keeps a batch's results for 29.
+ */
+const SETTLE_WITHIN_MS = { direct: DAY_MS, batch: 29 * DAY_MS };
 
 /** In tokens. Few replies are longer, so a request that is held to this is seldom cut. */
 const RATION = 4096;
@@ -62,10 +84,10 @@ type Send = Extract<Admission, { type: 'send' }>;
 export function askOf(
   { prompt, prices, least }: PricedQuote,
   output: number,
-  mayRation: boolean,
+  { mayRation, batch }: { mayRation: boolean; batch: boolean },
 ): Omit<Ask, 'ceiling'> {
   const cost = (tokens: number): number => prompt * prices.input + Math.min(tokens, output) * prices.output;
-  return { least: cost(least), ration: cost(mayRation ? least + RATION : output), most: cost(output) };
+  return { least: cost(least), ration: cost(mayRation ? least + RATION : output), most: cost(output), batch };
 }
 
 /** How many tokens of output `usd` pays for, after the prompt. */
@@ -82,35 +104,46 @@ export function admitWithin(send: Send, quote: PricedQuote, { usd, left }: Grant
   return { type: 'send', maxTokens, ...why, ...(send.hold && { hold: send.hold }) };
 }
 
-export function grant(ledger: Ledger, ask: Ask, demand: Demand, now: number): Grant | 'wait' {
-  const left = ask.ceiling - ledger.spent - sumOf(ledger, (until) => until <= now);
-  if (left < ask.least) return { left };
-  const unreserved = ask.ceiling - totalOf(ledger);
+export function grant({ spent, batched, inFlight }: Balance, ask: Ask, demand: Demand): Grant | 'wait' {
+  const left = ask.ceiling - spent - batched;
+  if (left < ask.least) return { left, batched };
+  const unreserved = left - inFlight;
   const all = Math.min(ask.most, left);
   const needed = Math.min(ask.ration, all);
+  if (ask.batch && batched > 0 && batched + needed > BATCH_SHARE * (left + batched)) return { left, batched };
   const allowance = ask.ceiling * PROCESS_SHARE;
-  const allowed = demand.reserved > 0 ? allowance - demand.reserved : Infinity;
+  const allowed = demand.reserved > 0 && !ask.batch ? allowance - demand.reserved : Infinity;
   if (needed > Math.min(unreserved, allowed) + ROUNDING) return 'wait';
   // Even a request that is alone leaves room for a second, which would otherwise wait for the whole of its reply.
-  const share = Math.min(allowance / Math.max(2, demand.requests), unreserved, allowed);
-  return { usd: Math.min(all, Math.max(needed, share)), left };
+  const share = ask.batch ? left / BATCH_SHARERS : allowance / Math.max(2, demand.requests);
+  return { usd: Math.min(all, Math.max(needed, Math.min(share, unreserved, allowed))), left, batched };
 }
 
-/** Replaces a reservation with what its request cost. Repeating this changes nothing. */
-export function settle(ledger: Ledger, id: string, usd: number): void {
-  if (!ledger.reserved[id]) return;
+/** Puts a grant into the ledger. No process renews a batch's reservation, which lasts as long as a batch can. */
+export function addReservation(ledger: Ledger, id: string, usd: number, { batch }: Ask, now: number): void {
+  ledger.reserved[id] = batch ? { usd, until: now + DAY_MS, batch } : { usd, until: now + LEASE_MS };
+}
+
+/** Replaces a reservation with what its request cost, or spends it all if that is unknown. It is safe to repeat. */
+export function settle(ledger: Ledger, id: string, usd: number | undefined): void {
+  const reservation = ledger.reserved[id];
+  if (!reservation) return;
   delete ledger.reserved[id];
-  ledger.spent = roundUsd(ledger.spent + usd);
+  ledger.spent = roundUsd(ledger.spent + (usd ?? reservation.usd));
 }
 
 export function settleAbandoned(ledger: Ledger, now: number): void {
-  for (const [id, { usd, until }] of Object.entries(ledger.reserved))
-    if (until + SETTLE_WITHIN_MS < now) settle(ledger, id, usd);
+  for (const [id, { until, batch }] of Object.entries(ledger.reserved))
+    if (until + SETTLE_WITHIN_MS[batch ? 'batch' : 'direct'] < now) settle(ledger, id, undefined);
+}
+
+export function balanceOf({ spent, reserved }: Ledger, now: number): Balance {
+  const balance = { spent, batched: 0, inFlight: 0 };
+  for (const { usd, until, batch } of Object.values(reserved))
+    balance[until <= now ? 'spent' : batch ? 'batched' : 'inFlight'] += usd;
+  return balance;
 }
 
 /** The most that can have been billed. */
-export const totalOf = (ledger: Ledger): number => ledger.spent + sumOf(ledger, () => true);
-
-function sumOf({ reserved }: Ledger, counts: (until: number) => boolean): number {
-  return Object.values(reserved).reduce((sum, { usd, until }) => (counts(until) ? sum + usd : sum), 0);
-}
+export const totalOf = ({ spent, reserved }: Ledger): number =>
+  roundUsd(Object.values(reserved).reduce((sum, { usd }) => sum + usd, spent));

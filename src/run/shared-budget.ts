@@ -1,25 +1,24 @@
-import { roundUsd } from '../claude/cost.js';
 import { invalidOption } from '../errors.js';
-import { type Ask, totalOf } from '../loop/ledger.js';
+import { answerTo, checkStore } from '../journal/store-calls.js';
+import { totalOf } from '../loop/ledger.js';
 import type { SharedBudget } from '../options.js';
 import type { Store } from '../stores/store.js';
 import { isObject } from '../util/json.js';
 import { aName, check, type Rule, required, zeroOrMore } from '../util/rules.js';
-import { type BudgetStore, type Reserved, readLedger, reserveFrom } from './ledger-keeper.js';
-import { checkStore } from './peek.js';
+import { type BudgetStore, readLedger } from './request/ledger-keeper.js';
 
-/** In the global registry, because the package's entry points each have a copy of this module. */
-const RESERVE = Symbol.for('stopwise.reserve');
+/** Registered, so that it holds across two copies of this package. */
+const STORE = Symbol.for('stopwise.budgetStore');
 
-export type Reserve = (ask: Omit<Ask, 'ceiling'>, signal: AbortSignal) => Promise<Reserved | undefined>;
+export const aBudget: Rule = ['what sharedBudget() returns', (value) => isObject(value) && STORE in value];
 
-export const aBudget: Rule = ['what sharedBudget() returns', (value) => isObject(value) && RESERVE in value];
-
-export const reserveOf = (budget: SharedBudget): Reserve => (budget as SharedBudget & { [RESERVE]: Reserve })[RESERVE];
+/** The store that keeps a budget's ledger. */
+export const storeOf = (budget: SharedBudget): BudgetStore =>
+  (budget as SharedBudget & { [STORE](): BudgetStore })[STORE]();
 
 /**
  * One ceiling, in US dollars, for all the runs that use `key`, in every process that shares the store. Pass it as
- * `budget` to `createAgent`, `run` or `resume`. The store keeps what has been spent, and not the ceiling.
+ * `budget` to `createAgent`, `run` or `resume`. The store keeps what has been spent, and each task keeps its ceiling.
  */
 export function sharedBudget(store: Store, key: string, options: { usd: number }): SharedBudget {
   checkStore(store, 'sharedBudget');
@@ -30,12 +29,19 @@ export function sharedBudget(store: Store, key: string, options: { usd: number }
       'This store does not support shared budgets: it has no readBudget() and writeBudget(). Add them, or keep the budget in a built-in store.',
     );
   }
-  const { usd } = options;
-  const reserve: Reserve = (ask, signal) => reserveFrom(store, key, { ...ask, ceiling: usd }, signal);
-  const spent = async (): Promise<number> => roundUsd(totalOf((await readLedger(store, key)).ledger));
-  return Object.freeze({ key, usd, spent, [RESERVE]: reserve });
+  return Object.freeze({
+    key,
+    usd: options.usd,
+    spent: async () => totalOf(JSON.parse((await readLedger(store, key)).text)),
+    async delete() {
+      if (!store.deleteBudget) throw invalidOption('This store cannot delete a budget: it has no deleteBudget(). Add it.');
+      await answerTo(() => store.deleteBudget?.(key));
+    },
+    // A function, so that logging a budget does not show its store's connection.
+    [STORE]: () => store,
+  });
 }
 
-function keepsBudgets(store: Store): store is Store & BudgetStore {
-  return typeof store.readBudget === 'function' && typeof store.writeBudget === 'function';
+export function keepsBudgets(store: Store | undefined): store is BudgetStore {
+  return typeof store?.readBudget === 'function' && typeof store.writeBudget === 'function';
 }

@@ -28,7 +28,8 @@ export function noteReply(thread: Thread, { id, prompt, spend, at }: Entry<'repl
   thread.cached = { tokens, entries, settings: request?.cache?.settings, replyId: id, wasLastTurn };
   caching.writing = [];
   caching.pace = paceUpTo(caching, request?.at ?? at, prompt);
-  caching.lastTurn = { at: request?.at ?? at, prompt, stopped: false };
+  // The time that a turn spends in a batch says nothing of how the conversation pauses.
+  caching.lastTurn = { at: request && !request.batch ? request.at : at, prompt, stopped: false };
 }
 
 /** The pace, with the pause before a turn that begins `at` this time with a prompt of this size. */
@@ -70,10 +71,13 @@ export function endRefresh(thread: Thread, { spend, summary, failure, at }: Entr
   }
   if (cached && spend.read < request.lost.read / 2) cached.refreshMissed = true;
   if (spend.read + spend.write === 0) return;
+  // Whatever follows the last marker is billed as plain input, so one refresh can cost as much as many.
+  const [uncached = 0, read = 0] = spend.usd ?? [];
+  const reads = read > 0 && spend.write === 0 ? Math.round(1 + uncached / read) : 1;
   for (const entry of [...(cached?.entries ?? []), ...caching.writing]) {
     if (entry.messages > request.messages || entry.at > request.at) continue;
     entry.at = request.at;
-    if (entry.messages === request.messages) entry.refreshes++;
+    if (entry.messages === request.messages) entry.refreshes += reads;
   }
 }
 

@@ -1,21 +1,19 @@
-// Refreshes of the cache: which is due next, its request, and whether the limits have room for it.
-import { type Spend, spendOf, worstPrices } from '../../claude/cost.js';
+// Refreshes of the cache: which is due next, and its request.
+import { spendOf, worstPrices } from '../../claude/cost.js';
+import { openServerCalls } from '../../history/server-calls.js';
+import { admitRefresh, type Order } from '../admission.js';
 import type { Params } from '../../util/api.js';
 import { omit } from '../../util/json.js';
 import { baseOf, forcesCall, formatted, marked, type Request, thinkingBudgetOf } from '../body.js';
 import { cutFor, isWorthASummary } from '../distillation.js';
-import { type Admission, admit, type Quote, spent, tokensUsed } from '../limits.js';
+import { spent } from '../limits.js';
 import { type Plan, sizeOf } from '../plan.js';
 import { lineOf, type Thread } from '../state.js';
 import { SUMMARY_OUTPUT, type SummaryRequest, summaryRequest } from '../summary.js';
 import { type CacheEntry, type Refresh, refreshFor, SUMMARY_TOKENS } from './policy.js';
 import { entriesToKeep, isAuto, marksToRead, maySummarizeEarly, settingsOf, situationOf } from './schedule.js';
 
-export interface RefreshRequest extends Request, Partial<Pick<SummaryRequest, 'constrained'>> {
-  quote: Quote;
-  /** What it costs if all goes as planned. */
-  expected: Spend;
-}
+export type RefreshOrder = Order & Partial<Pick<SummaryRequest, 'constrained'>>;
 
 /** The next refresh, if nothing happens before its time. `params` are those of the next turn. */
 export function nextRefresh(thread: Thread, plan: Plan, params: Params, now: number): Refresh | undefined {
@@ -27,8 +25,12 @@ export function nextRefresh(thread: Thread, plan: Plan, params: Params, now: num
   if (setup?.model !== plan.target.model || setup.prefix !== plan.target.prefixId) return undefined;
   if (!end && (task.course.wrapUp || spent(plan.budgets))) return undefined;
 
+  // The API runs a server call that a request leaves open, so it would run it again for each refresh.
+  const entries = entriesToKeep(thread).filter(
+    ({ messages }) => openServerCalls(thread.messages.slice(0, messages)).size === 0,
+  );
   const earliest = Math.max(now, cached?.notBefore ?? now);
-  const situation = { ...situationOf(thread, plan, params, earliest), entries: entriesToKeep(thread) };
+  const situation = { ...situationOf(thread, plan, params, earliest), entries };
   if (end && situation.keepWarmMs === 0) return undefined;
   const refresh = refreshFor(situation, {
     idle: end && { since: end.at, finished: end.status !== 'waiting' },
@@ -44,17 +46,17 @@ function canSummarize(thread: Thread, plan: Plan, params: Params, entry: CacheEn
   if (messages[entry.messages]?.role !== 'assistant' || messages[entry.messages - 1]?.role === 'assistant')
     return false;
   if (!isWorthASummary(thread, plan, cutFor(thread, plan, 'recent'))) return false;
-  const request = refreshRequest(thread, plan, params, { type: 'summary', entry });
-  return request !== undefined && admitRefresh(plan, request.quote) !== undefined;
+  const order = refreshOrder(thread, plan, params, { type: 'summary', entry });
+  return order !== undefined && admitRefresh(plan, order.quote) !== undefined;
 }
 
 /** Nothing, if the next turn's parameters are not those that the entry was written under. */
-export function refreshRequest(
+export function refreshOrder(
   thread: Thread,
   plan: Plan,
   params: Params,
   refresh: Omit<Refresh, 'at'>,
-): RefreshRequest | undefined {
+): RefreshOrder | undefined {
   const { type, entry } = refresh;
   const request =
     type === 'refresh'
@@ -67,14 +69,18 @@ export function refreshRequest(
   if (!request?.tariff.ttl || settingsOf(request.body) !== settings) return undefined;
 
   const { body, tariff } = request;
-  const prompt = 'size' in request ? (request as SummaryRequest).size.most : sizeOf(thread, plan).most;
+  const size = 'size' in request ? (request as SummaryRequest).size : sizeOf(thread, plan);
+  const prompt = size.most;
   const output = Math.max(1, body.max_tokens);
   const least = type === 'refresh' ? output : thinkingBudgetOf(body) + SUMMARY_OUTPUT.most / 2;
   const output_tokens = type === 'refresh' ? body.max_tokens : SUMMARY_TOKENS;
   return {
     ...request,
+    purpose: type === 'refresh' ? 'refresh' : 'early_summary',
+    entry,
+    size,
     quote: { isTurn: false, prompt, output, least, prices: worstPrices(tariff, prompt) },
-    expected: spendOf({ cache_read_input_tokens: entry.tokens, output_tokens }, undefined, tariff),
+    lost: spendOf({ cache_read_input_tokens: entry.tokens, output_tokens }, undefined, tariff),
   };
 }
 
@@ -82,20 +88,9 @@ export function refreshRequest(
 function requestForNoOutput(thread: Thread, plan: Plan, params: Params, entry: CacheEntry): Request {
   const messages = thread.messages.slice(0, entry.messages);
   const body = formatted(thread, plan, baseOf(thread, plan, omit(params, 'diagnostics'), messages));
+  // A system message at the end takes no marker, so the entry does not hold it, and it would be paid for in full.
+  body.messages = messages.slice(0, messages.findLastIndex(({ role }) => role !== 'system') + 1);
   // The API rejects `max_tokens: 0` beside anything that calls for output. One token renews an entry as well.
   body.max_tokens = body.output_config?.format || body.output_format || forcesCall(body) ? 1 : 0;
   return marked(thread, plan, body, { marks: marksToRead(thread, entry), writes: false });
 }
-
-/**
- * A refresh must never be what stops a task. So its worst case, a miss, has to leave room for that of the next turn. And
- * since it saves dollars by spending tokens, it stays within the first half of any limit on tokens.
- */
-export function admitRefresh({ budgets }: Plan, quote: Quote): Extract<Admission, { type: 'send' }> | undefined {
-  if (budgets.some(({ limits, task }) => tokensUsed(task) + quote.prompt > limits.tokens / 2)) return undefined;
-  if (admit(budgets, withNextTurn(quote)).type !== 'send') return undefined;
-  const admission = admit(budgets, quote);
-  return admission.type === 'send' ? admission : undefined;
-}
-
-export const withNextTurn = (quote: Quote): Quote => ({ ...quote, prompt: 2 * quote.prompt });

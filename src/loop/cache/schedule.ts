@@ -81,5 +81,6 @@ export function entriesToKeep(thread: Thread): CacheEntry[] {
   const { cached, caching, task } = thread;
   const { request } = task.turn;
   if (!request) return entriesOf(thread);
+  if (request.batch) return [];
   return cached?.tokens || request.size >= SURELY_CACHED ? caching.writing : [];
 }

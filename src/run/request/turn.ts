@@ -1,100 +1,81 @@
-// A turn: fit the request to the limits, send it, and record the reply.
-
+// A turn: ask the model, and record its reply.
 import { callsOf, promptOf, type Spend } from '../../claude/cost.js';
-import type { Permit } from '../../claude/rate-queue.js';
 import { Reply, type Watcher } from '../../claude/reply.js';
-import { mostFromToolSearch, weigh, weighReferences } from '../../context/size.js';
+import { weigh, weighReferences } from '../../context/size.js';
 import { freshId } from '../../history/pairing.js';
 import { cleanTurn, trimEnd } from '../../history/turn.js';
+import { type Order, orderOf } from '../../loop/admission.js';
+import { endingForBatch } from '../../loop/batch.js';
 import { type Request, turnRequest } from '../../loop/body.js';
 import { cacheMissNotice } from '../../loop/cache/miss.js';
 import type { Fact } from '../../loop/entries.js';
-import { admit, endingAt, lastTurnOf, type Quote, roomIn } from '../../loop/limits.js';
+import { endingAt } from '../../loop/limits.js';
 import { type Plan, sizeOf } from '../../loop/plan.js';
 import { confirmGuesses } from '../../loop/rejections/trial.js';
 import { KEPT, verdictOf } from '../../loop/stops.js';
-import { WRAP_UP } from '../../loop/words.js';
 import { type Block, isCall, isServerResult, type StopReason } from '../../util/api.js';
-import type { Funding } from '../funding.js';
+import type { EarlyReads } from '../actions/early-reads.js';
+import { paramsOf } from '../actions/prepare.js';
 import type { Session } from '../session.js';
-import { type Attempt, attempt, quoteOf, type Sending } from './attempt.js';
-import { count } from './count.js';
-import type { EarlyReads } from './early-reads.js';
+import { exchange } from './exchange.js';
 import { liveEvents } from './live.js';
-import { paramsOf } from './prepare.js';
+import type { Way } from './seat.js';
 
-type Needs = Sending & Pick<Session, 'state' | 'changes' | 'streamingIds'>;
-
-/** In tokens. A reply with less room than this could only be cut. */
-const LEAST_REPLY = 16;
-
-export async function takeTurn(session: Needs, reads: EarlyReads, permit: Permit): Promise<void> {
-  const funding = session.newFunding();
+export async function takeTurn(session: Session, reads: EarlyReads): Promise<void> {
+  const { seat } = session.shared;
+  if (!seat) return ask(session, reads, {});
   try {
-    await fitAndAsk(session, funding, permit, reads);
+    const way = await seat.wayFor(session, paramsOf(session));
+    return way ? await ask(session, reads, way) : seat.postpone();
   } finally {
-    funding.release();
+    seat.turnEnded(session);
   }
 }
 
-async function fitAndAsk(session: Needs, funding: Funding, permit: Permit, reads: EarlyReads): Promise<void> {
-  const { thread, plan, scope, changes, log } = session;
+async function ask(session: Session, reads: EarlyReads, { marks, batch }: Way): Promise<void> {
+  const { thread, plan, log } = session;
   const params = paramsOf(session);
-  for (;;) {
-    const request = turnRequest(thread, plan, params);
-    const size = sizeOf(thread, plan);
-    const quote = quoteOf(session, request, size.most + mostFromToolSearch(plan.target.tools), true, LEAST_REPLY);
-    const own = admit(plan.budgets, quote);
-    if (own.type === 'send' && funding.isNeeded(quote, own.maxTokens)) {
-      await funding.reserve(quote, own.maxTokens, !thread.task.meter.outgrewShare, scope);
-      continue;
-    }
-    const admission = funding.admit(own);
-    const limit = lastTurnOf(plan.budgets[0], quote, size.likely);
-    if (admission.type === 'wait') await scope.race(changes.changed());
-    else if (worthCounting(session, funding, quote, own.type === 'send' ? own.maxTokens : 0)) await count(session);
-    else if (admission.type === 'limit') return log.record(endingAt(plan.budgets, admission.reached));
-    else if (limit) log.record({ type: 'say', why: 'wrap_up', text: WRAP_UP, limit });
-    else return ask(session, { request, admission, funding, size, permit, summary: false }, reads);
+  function compose(): Order {
+    const request = turnRequest(thread, plan, params, marks);
+    if (batch) request.tariff.batch = true;
+    return orderOf(thread, plan, request, 'turn', sizeOf(thread, plan));
   }
-}
-
-async function ask(session: Needs, planned: Attempt, reads: EarlyReads): Promise<void> {
   const claimed: string[] = [];
   const whole: Watcher['whole'] = (use, index) => reads.offer(use, index, () => reply.stop === undefined);
   const { delta, server, end } = liveEvents(session);
   const reply: Reply = new Reply({ delta, server, claim: (given) => claimId(session, given, claimed), whole });
-  session.log.forgetAnnounced();
+  log.forgetAnnounced();
   try {
-    const spend = await attempt(session, planned, reply);
-    if ('code' in spend) return;
-    session.scratch.cause = undefined;
-    end();
-    recordReply(session, reply, spend, planned.request);
+    const ending = await exchange(session, { compose, reply, batch });
+    switch (ending.type) {
+      case 'answered':
+        end();
+        return recordReply(session, reply, ending.spend, ending.order);
+      case 'limit':
+        // Another job's batches may have all the room that batches are given.
+        if (batch && ending.reached.shared) return await ask(session, reads, {});
+        return log.record(endingAt(plan.budgets, ending.reached));
+      case 'batched':
+        return log.record(endingForBatch(thread.task));
+      case 'skip':
+        return session.shared.seat?.postpone();
+      case 'failed':
+    }
   } finally {
     for (const id of claimed) session.streamingIds.delete(id);
-    reads.keepOnly(session.thread.round?.calls);
+    reads.keepOnly(thread.round?.calls);
   }
 }
 
-/** A budget is held to a bound on the prompt, which is several times its likely size. A count may give much of that back. */
-function worthCounting({ thread, plan }: Needs, funding: Funding, quote: Quote, ownRoom: number): boolean {
-  const room = Math.min(ownRoom, funding.roomFor(quote));
-  if (room >= quote.output || thread.counted || plan.context.count === 'never' || thread.task.route.cannotCount)
-    return false;
-  const hoped = { ...quote, prompt: (thread.measured ?? plan.prefix.likely / 2) + thread.fresh.likely / 2 };
-  return Math.min(roomIn(plan.budgets, hoped).tokens, funding.roomFor(hoped)) >= Math.max(quote.least, 2 * room);
-}
-
 /** Gives each call an id that no other has, in the run or in a reply that is still streaming. */
-function claimId({ state, streamingIds }: Needs, given: string, claimed: string[]): string {
+export function claimId({ state, streamingIds }: Session, given: string, claimed: string[]): string {
   const id = freshId(given, (other) => state.callIds.has(other) || streamingIds.has(other));
   streamingIds.add(id);
   claimed.push(id);
   return id;
 }
 
-function recordReply(session: Needs, reply: Reply, spend: Spend, request: Request): void {
+export function recordReply(session: Session, reply: Reply, spend: Spend, request: Request): void {
   const { specs } = session.plan.toolbox;
   const stop = reply.stop as StopReason;
   const { content: raw, flaws } = reply.finish();
@@ -112,7 +93,11 @@ function recordReply(session: Needs, reply: Reply, spend: Spend, request: Reques
   if (reply.container) fact.container = containerOf(reply.container);
   if (flaws) fact.flaws = flaws;
   const { thread, log } = session;
-  const miss = cacheMissNotice(thread, { tariff: request.tariff, prompt, spend, reason: reply.cacheMissReason });
+  const { tariff } = request;
+  // A batch misses the cache as a matter of course.
+  const miss = tariff.batch ? [] : cacheMissNotice(thread, { tariff, prompt, spend, reason: reply.cacheMissReason });
+  session.scratch.cause = undefined;
+  session.shared.seat?.observe(session, fact);
   const events = log.add(confirmGuesses(thread).concat(miss, fact));
   if (KEPT[verdict]) for (const use of content.filter(isCall)) log.announce(use, use.input);
   log.publish(events);

@@ -5,15 +5,9 @@ import type { Session } from '../session.js';
 
 type Needs = Pick<Session, 'thread' | 'plan' | 'scope'>;
 
-/** Runs `send` once it is this run's turn. The request is built after the wait, so that it reserves no budget meanwhile. */
-export async function inQueue<T>({ thread, plan, scope }: Needs, send: (permit: Permit) => Promise<T>): Promise<T> {
-  const permit = await queueFor(plan.target.client, plan.target.model).enter(thread.task, scope, patienceOf(plan));
-  try {
-    return await send(permit);
-  } finally {
-    permit.close();
-  }
-}
+/** Waits until it is this run's turn to send. */
+export const enterQueue = ({ thread, plan, scope }: Needs): Permit | Promise<Permit> =>
+  queueFor(plan.target.client, plan.target.model).enter(thread.task, scope, patienceOf(plan));
 
 /** Sleeps before a retry. The part of the wait that the queue shares is spent in it, so that the run keeps its place. */
 export async function backOff({ plan, scope }: Needs, ms: number): Promise<void> {

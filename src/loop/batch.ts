@@ -1,0 +1,34 @@
+// A turn in a Message Batch. Creating a batch is not idempotent, so the journal gets three entries:
+//
+// 1. The `request`, with a ticket, before the batch is created. The task then ends, and its run is let go.
+// 2. The `batch`, with the id, once it has been. A ticket that a crash left without one is looked for in recent batches.
+// 3. The `reply` or the `failure`, when the task is next resumed after the batch has ended.
+import type { Body } from '../util/api.js';
+import type { Fact } from './entries.js';
+import type { Plan } from './plan.js';
+import type { Task } from './task.js';
+
+export interface Ticket {
+  /** The request's `custom_id` in its batch, and the id of its reservation in each shared budget. */
+  id: string;
+  /** The workspace that the batch belongs to, if the request names one. */
+  workspace?: string;
+  /** What the request should read from the cache: the prompt that tasks share, or so many tokens of its own history. */
+  reads?: 'prompt' | number;
+}
+
+/** The batch that a task waits for, once its id is known. */
+export const openBatchOf = ({ turn }: Task): { id: string } | undefined =>
+  turn.request?.batch && turn.batchId !== undefined ? { id: turn.batchId } : undefined;
+
+/** A task is `waiting` only when it can say for which batch. Until then it has paused. */
+export const endingForBatch = (task: Task): Fact<'end'> =>
+  openBatchOf(task) && !task.course.stopped ? { type: 'end', status: 'waiting' } : { type: 'end', status: 'aborted' };
+
+/** A batch rejects `speed` and `fallbacks`, and a call from the model's code would expire while it waited in one. */
+export function fitsInBatch({ target }: Plan, { speed, fallbacks }: Pick<Body, 'speed' | 'fallbacks'>): boolean {
+  const isCalledByCode = target.tools.some(
+    (tool) => 'input_schema' in tool && tool.allowed_callers?.some((caller) => caller !== 'direct'),
+  );
+  return target.batches && !speed && !fallbacks && !isCalledByCode;
+}

@@ -1,0 +1,40 @@
+// What a bulk job tells the loop about one of its tasks, and hears from it. bulk/ implements this.
+import type { Marks } from '../../claude/cache.js';
+import type { Ticket } from '../../loop/batch.js';
+import type { Fact } from '../../loop/entries.js';
+import type { Body, Params } from '../../util/api.js';
+import type { Session } from '../session.js';
+import type { News } from './batches.js';
+
+/** The key of a `Seat` among the options of `start`. It is registered, so that it holds across two copies of this package. */
+export const SEAT = Symbol.for('stopwise.seat');
+
+/** How a turn is sent. */
+export interface Way {
+  /** Takes the place of the task's own choice of cache markers. */
+  marks?: Marks | false;
+  batch?: Pick<Ticket, 'reads'>;
+}
+
+export interface Seat {
+  /** The run's store lasts only as long as the job, so nothing can wait in it for a person. */
+  readonly isTemporary: boolean;
+  /** Other tasks of the job have turns in batches. */
+  readonly awaitsBatches: boolean;
+  /** The run is owned and read. */
+  attend(root: Session): void;
+  /** Its task has been resumed. */
+  opened(): void;
+  /** Nothing, if the turn is to wait for what the job's batches will show. */
+  wayFor(session: Session, params: Params): Promise<Way | undefined>;
+  /** The task pauses, and is resumed once a batch has ended. */
+  postpone(): void;
+  /** Takes a request whose ticket is durable. */
+  gather(ticket: Ticket, body: Body): void;
+  /** What has become of the task's request in a batch. */
+  takeNews(): News;
+  /** A reply is about to be recorded. */
+  observe(session: Session, reply: Fact<'reply'>): void;
+  /** The turn has been answered, has failed, has gone into a batch or has come out of one. */
+  turnEnded(session: Session): void;
+}
