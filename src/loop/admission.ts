@@ -47,7 +47,7 @@ export type Step =
   | { type: 'count' | 'skip' | 'unpriced' };
 
 /** In tokens. A reply with less room than this could only be cut. */
-const LEAST_REPLY = 16;
+export const LEAST_REPLY = 16;
 
 export const isInBackground = ({ purpose }: Pick<Order, 'purpose'>): boolean =>
   purpose === 'refresh' || purpose === 'early_summary';

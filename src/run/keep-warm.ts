@@ -12,11 +12,11 @@ import { treeOf } from '../loop/state.js';
 import { codeOf } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
 import { inBackground, Scope } from '../util/scope.js';
-import { nextRefreshOf, performRefresh } from './request/refresh.js';
 import { Brake } from './brake.js';
 import type { Config } from './config.js';
 import { Feed } from './feed.js';
 import type { Settlements } from './request/funding.js';
+import { nextRefreshOf, performRefresh } from './request/refresh.js';
 import { type Scratch, Session, type Shared } from './session.js';
 
 /** After any other ending, whoever stopped the task would not expect it to go on spending. */

@@ -34,7 +34,8 @@ export function sharedBudget(store: Store, key: string, options: { usd: number }
     usd: options.usd,
     spent: async () => totalOf(JSON.parse((await readLedger(store, key)).text)),
     async delete() {
-      if (!store.deleteBudget) throw invalidOption('This store cannot delete a budget: it has no deleteBudget(). Add it.');
+      if (!store.deleteBudget)
+        throw invalidOption('This store cannot delete a budget: it has no deleteBudget(). Add it.');
       await answerTo(() => store.deleteBudget?.(key));
     },
     // A function, so that logging a budget does not show its store's connection.

@@ -1,9 +1,9 @@
 // Refreshes of the cache: which is due next, and its request.
 import { spendOf, worstPrices } from '../../claude/cost.js';
 import { openServerCalls } from '../../history/server-calls.js';
-import { admitRefresh, type Order } from '../admission.js';
 import type { Params } from '../../util/api.js';
 import { omit } from '../../util/json.js';
+import { admitRefresh, type Order } from '../admission.js';
 import { baseOf, forcesCall, formatted, marked, type Request, thinkingBudgetOf } from '../body.js';
 import { cutFor, isWorthASummary } from '../distillation.js';
 import { spent } from '../limits.js';

@@ -1,9 +1,9 @@
 // The calls to the Message Batches API.
 import type { Anthropic } from '@anthropic-ai/sdk';
 import type { BetaMessage } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type { Client } from '../../claude/client.js';
 import { classify } from '../../claude/errors.js';
 import { quoteInexact } from '../../claude/flaws.js';
-import type { Client } from '../../claude/client.js';
 import type { Body } from '../../util/api.js';
 import { defined, omit } from '../../util/json.js';
 import { Scope } from '../../util/scope.js';
@@ -55,7 +55,9 @@ async function call<T>(parent: Scope, work: (options: { signal: AbortSignal; max
 export async function createBatch(client: Client, settings: BatchSettings, bodies: Map<string, Body>): Promise<string> {
   const requests = [...bodies].map(([custom_id, body]) => ({ custom_id, params: omit(body, ...OF_BATCH) }));
   // Nothing stops this call, because only its answer says whether there is a batch to collect.
-  const { id } = await call(new Scope(), (options) => apiOf(client).create({ ...settings, requests } as never, options));
+  const { id } = await call(new Scope(), (options) =>
+    apiOf(client).create({ ...settings, requests } as never, options),
+  );
   if (typeof id !== 'string') throw new Error('The answer holds no batch.');
   return id;
 }

@@ -83,14 +83,24 @@ async function lookOnce(session: Session, { at, batch: ticket }: Batched): Promi
       mayCome ||= status === 'open';
       isLost ||= status === 'gone';
       if (status !== 'ended') continue;
-      await readResults(account, id, scope, (other) => other === ticket.id, (_, news) => { found = news; });
+      await readResults(
+        account,
+        id,
+        scope,
+        (other) => other === ticket.id,
+        (_, news) => {
+          found = news;
+        },
+      );
       if (found) return found;
     }
     return mayCome ? pending : { type: isLost ? 'lost' : 'unsent' };
   } catch (error) {
     scope.check();
     const { message } = faultOf(session, error, false);
-    session.log.record(notice('batch_unreachable', `The task still waits, since its batch could not be read: ${message}`));
+    session.log.record(
+      notice('batch_unreachable', `The task still waits, since its batch could not be read: ${message}`),
+    );
     return pending;
   }
 }

@@ -96,7 +96,11 @@ async function attempt<O extends Order>(session: Session, planned: Attempt<O>, a
   const { thread, plan, log } = session;
   const { body, purpose } = order;
   if (purpose !== 'refresh') body.max_tokens = admitted.maxTokens;
-  const ticket: Ticket | undefined = batch && { id: funding.id, ...defined({ workspace: body.workspace_id }), ...batch };
+  const ticket: Ticket | undefined = batch && {
+    id: funding.id,
+    ...defined({ workspace: body.workspace_id }),
+    ...batch,
+  };
   const fact = requestFact(thread, plan, order, admitted);
   if (fact.type === 'request' && purpose === 'turn' && session.agent.hooks.beforeFinish) fact.screened = true;
   if (fact.type === 'request' && ticket) fact.batch = ticket;
@@ -131,7 +135,18 @@ async function stream(session: Session, { order, reply, permit, scope }: Attempt
   const body = Object.assign(order.body, { stream: true as const });
   const headers = order.purpose === 'turn' ? undefined : { 'x-stopwise-request': 'summary' };
   const traceAs = session.trace?.recording && !isInBackground(order) ? session.user.runId : undefined;
-  await send({ client, body, scope, idleMs: idleMsOf(session), headers, traceAs, ...(permit && { onAccepted: permit.accepted }) }, reply);
+  await send(
+    {
+      client,
+      body,
+      scope,
+      idleMs: idleMsOf(session),
+      headers,
+      traceAs,
+      ...(permit && { onAccepted: permit.accepted }),
+    },
+    reply,
+  );
   return reply.usage;
 }
 
@@ -165,7 +180,12 @@ function recordFailure(session: Session, planned: Attempt, error: unknown, isBil
   const { prose } = reply;
   const details = defined({ spend, partial: order.purpose === 'turn' && prose.length > 0 ? prose : undefined });
   if (scope.reason) {
-    session.log.record({ type: 'failure', code: 'abandoned', message: 'The run stopped during this request.', ...details });
+    session.log.record({
+      type: 'failure',
+      code: 'abandoned',
+      message: 'The run stopped during this request.',
+      ...details,
+    });
     throw scope.reason;
   }
   const fault = faultOf(session, error, order.purpose === 'summary', planned.permit);
@@ -181,7 +201,12 @@ function faultIn(error: unknown): Fault {
 }
 
 /** The fault of a turn or a summary, with the wait before its next try. */
-export function faultOf(session: Session, error: unknown, isSummary: boolean, permit?: Permit): Fault & { queued?: true } {
+export function faultOf(
+  session: Session,
+  error: unknown,
+  isSummary: boolean,
+  permit?: Permit,
+): Fault & { queued?: true } {
   const { thread, plan, agent, scratch } = session;
   const attempts = thread.task.strikes[isSummary ? 'summary' : 'attempts'];
   const fault = faultIn(error);

@@ -112,7 +112,8 @@ class LedgerKeeper {
     }
     this.#working = false;
     if (this.#waiting.size > 0) this.#timer = setTimeout(() => this.#work(), POLL_MS);
-    else if (this.#inFlight.size + this.#settling.size > 0) this.#timer = inBackground(() => this.#work(), LEASE_MS / 4);
+    else if (this.#inFlight.size + this.#settling.size > 0)
+      this.#timer = inBackground(() => this.#work(), LEASE_MS / 4);
     else this.#onIdle();
   }
 

@@ -67,7 +67,9 @@ export async function performRefresh(session: Session, refresh: Refresh, scope: 
   const reply = unwatchedReply();
   // While a budget is asked, the conversation may move on, or the entry may expire.
   const compose = () =>
-    nextRefreshOf(session)?.entry === refresh.entry ? refreshOrder(thread, plan, paramsOf(session), refresh) : undefined;
+    nextRefreshOf(session)?.entry === refresh.entry
+      ? refreshOrder(thread, plan, paramsOf(session), refresh)
+      : undefined;
   try {
     const ending = await exchange(session, { compose, reply, background: scope });
     if (ending.type !== 'answered') return ending.type === 'failed';

@@ -1,0 +1,1 @@
+export { distill } from '../request/summary.js';

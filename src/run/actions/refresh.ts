@@ -1,0 +1,1 @@
+export { refreshWhileRunning } from '../request/refresh.js';

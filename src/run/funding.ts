@@ -1,0 +1,1 @@
+export { Funding, type Settlements } from './request/funding.js';
