@@ -1,1 +1,3 @@
-export { Funding, type Settlements } from './request/funding.js';
+export type Settlements = Set<Promise<void>>;
+export type Source = unknown;
+export class Funding {}

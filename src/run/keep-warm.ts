@@ -15,7 +15,6 @@ import { inBackground, Scope } from '../util/scope.js';
 import { Brake } from './brake.js';
 import type { Config } from './config.js';
 import { Feed } from './feed.js';
-import type { Settlements } from './request/funding.js';
 import { nextRefreshOf, performRefresh } from './request/refresh.js';
 import { type Scratch, Session, type Shared } from './session.js';
 
@@ -110,7 +109,7 @@ class Keeper {
 
     const journal = new Journal(id, { ...seen, store, writer: appendingBriefly(store, id, seen.length) });
     journal.onBroken = scope.stop;
-    const settlements: Settlements = new Set();
+    const settlements: Shared['settlements'] = new Set();
     const outlets = { journal, feed: new Feed(undefined), brake: new Brake(scope), settlements };
     const shared = {
       ...this.#run,

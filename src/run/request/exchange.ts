@@ -122,8 +122,8 @@ async function attempt<O extends Order>(session: Session, planned: Attempt<O>, a
     const isBilled = Boolean(reply.usage) || (isSent && (mayHaveArrived(error) || isGivenUp(planned, error)));
     return { type: 'failed', order, fault: recordFailure(session, planned, error, isBilled) };
   }
-  const counted =
-    usage?.output_tokens === undefined ? undefined : spendOf(usage, reply.model, order.tariff, reply.refusals);
+  const isCounted = purpose === 'refresh' || usage?.output_tokens !== undefined;
+  const counted = usage && isCounted ? spendOf(usage, reply.model, order.tariff, reply.refusals) : undefined;
   funding.settle(counted ?? estimate(planned, 'most'));
   return { type: 'answered', order, spend: counted ?? estimate(planned, 'likely') };
 }

@@ -14,8 +14,7 @@ import { readLedger } from './ledger-keeper.js';
 /** The limit that would end the task of this input before its first request. Nothing is recorded or reserved. */
 export async function limitBeforeStart(session: Session, input: Fact<'input'>): Promise<Reached | undefined> {
   const { state, thread, plan, agent, firstAgent, shared, scope } = session;
-  const task = newTask(input.content, input.limits);
-  task.brief.budget = input.budget;
+  const task = newTask(input.content, input);
   const { messages } = state.bookmarks.get(input.replaces ?? '')?.conversation ?? thread;
   const prompt = sum(sum(plan.prefix, weighMessages(messages)), weigh(input.content)).likely;
   const { target, cache } = plan;

@@ -8,9 +8,6 @@ import { storeOf } from '../shared-budget.js';
 import { budgetsOf, type Source } from './budgets.js';
 import { keeperOf } from './ledger-keeper.js';
 
-/** A run's settlements that are still on their way to a store. No request waits for one, but the run's outcome does. */
-export type Settlements = Set<Promise<void>>;
-
 export const FREE: Pick<Spend, 'usd'> = { usd: [0, 0, 0] };
 
 /** The funding of one request. With no budget, it changes nothing. Whoever makes one must `release` it. */
