@@ -116,7 +116,7 @@ export function* rankTexts(query: string, texts: readonly string[]): Generator<M
   const roots = [...new Set(words.map(rootOf))].sort((a, b) => b.length - a.length);
   // It captures a root, and then looks back for the whole of an ASCII word that holds it.
   const finder = new RegExp(`(${roots.map(escaped).join('|') || '(?!)'})[a-z\\d]{0,30}(?<=([a-z\\d]{0,60}))`, 'gi');
-  const wanted = new Set(words.flatMap((word) => [...spellingsOf(word), `*${rootOf(word)}`]));
+  const wanted = new Set(words.flatMap((word) => [...spellingsOf(word), `-${stemOf(word)}`, `*${rootOf(word)}`]));
   const known = new Map<string, string[]>();
 
   function termsAt({ 0: tail, 1: root = '', 2: ascii = '' }: RegExpMatchArray): string[] {

@@ -2,6 +2,7 @@
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, dirname, resolve } from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
 import { invalidOption } from '../errors.js';
 import { describe, isBlank } from '../util/text.js';
@@ -11,7 +12,7 @@ export async function readMcpConfig(path: string): Promise<ServerList> {
   const bytes = await readFile(path).catch((error: unknown) => {
     throw invalidOption(`The MCP file ${path} cannot be read: ${describe(error)}`);
   });
-  return parseMcpConfig(new TextDecoder().decode(bytes), path);
+  return parseMcpConfig(legacyHookDecode(bytes), path);
 }
 
 /** An error gives the place of a fault and never the text there, which may be a secret. */
@@ -25,7 +26,7 @@ export function parseMcpConfig(text: string, path: string): ServerList {
     const cause = printParseErrorCode(faults[0].error)
       .replace(/\B[A-Z]/g, ' $&')
       .toLowerCase();
-    throw invalidOption(`${place}: This is not valid JSON (${cause}). It must be UTF-8, and may have comments.`);
+    throw invalidOption(`${place}: This is not valid JSON (${cause}). It may have comments.`);
   }
   const list = serverListOf(config);
   if (!list) throw invalidOption(`${path} has no "mcpServers" or "servers". ${EXPECTED_SHAPE}`);

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 // Not by name, since `parseEnv` came in Node 20.12 and only an `envFile` needs it.
 import util from 'node:util';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { isObject } from '../util/json.js';
 import { describe } from '../util/text.js';
 import { isOpencode, type ServerList, urlOf } from './config.js';
@@ -83,7 +84,7 @@ export function targetOf(
 
 function readEnvFile(path: string): Record<string, string> {
   try {
-    return util.parseEnv(new TextDecoder().decode(readFileSync(path))) as Record<string, string>;
+    return util.parseEnv(legacyHookDecode(readFileSync(path))) as Record<string, string>;
   } catch (error) {
     throw new Error(`Its envFile cannot be read: ${describe(error)}`);
   }

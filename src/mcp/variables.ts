@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, resolve, sep } from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { describe } from '../util/text.js';
 import type { ServerList } from './config.js';
 
@@ -56,7 +57,7 @@ export class Filler {
   #fileAt(path: string, field: string): string {
     try {
       const bytes = readFileSync(resolve(this.workspaceFolder, path.replace(/^~(?=\/)/, homedir())));
-      return this.#use('secret', new TextDecoder().decode(bytes).trim());
+      return this.#use('secret', legacyHookDecode(bytes).trim());
     } catch (error) {
       throw new Error(`Its ${field} names a file that cannot be read: ${describe(error)}`);
     }
