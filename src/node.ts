@@ -1,2 +1,2 @@
-export { fileStore } from './stores/file.js';
 export { type SkillProblem, type SkillsOptions, skills } from './skills/tools.js';
+export { fileStore } from './stores/file.js';

@@ -50,7 +50,8 @@ export function readSkill(file: string): Skill | undefined {
   if (match?.index !== 0) throw new Error('It must begin with a name and a description, between two lines of ---.');
   const fields = fieldsOf(match[1] ?? '');
   if (!/^(false|no|off|0|)$/i.test(String(fields['disable-model-invocation'] ?? ''))) return undefined;
-  if (fields['disallowed-tools']) throw new Error("Its disallowed-tools cannot be obeyed. Leave them out of the agent's tools.");
+  if (fields['disallowed-tools'])
+    throw new Error("Its disallowed-tools cannot be obeyed. Leave them out of the agent's tools.");
   const { name = basename(join(file, '..')), description } = fields;
   if (typeof name !== 'string' || !/^\S.{0,99}$/.test(name.trim())) throw new Error('Its name must be one short line.');
   if (typeof description !== 'string' || !description.trim()) throw new Error('It has no description that is text.');
@@ -73,7 +74,9 @@ function fieldsOf(source: string): Record<string, unknown> {
   if (error) throw new Error(`Its front matter is not YAML: ${error.message.replace(/:\n.*/s, '')}.`);
   const fields: unknown = document.toJS();
   if (!isObject(fields)) throw new Error('Its front matter must have the fields name and description.');
-  return Object.fromEntries(Object.entries(fields).map(([key, value]) => [key.toLowerCase().replaceAll('_', '-'), value]));
+  return Object.fromEntries(
+    Object.entries(fields).map(([key, value]) => [key.toLowerCase().replaceAll('_', '-'), value]),
+  );
 }
 
 /** The real path of a file, if it is in `folder` and not hidden. Links are followed first, so none leads out. */

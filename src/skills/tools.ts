@@ -44,7 +44,10 @@ export function skills(dir: string | URL, options: SkillsOptions = {}): Tool[] &
   const { onProblem = ({ message }: SkillProblem) => console.warn(`stopwise: ${message}`) } = options;
   const problems: SkillProblem[] = [];
   const report = (path: string, error: unknown): void => {
-    problems.push({ path, message: `The skill ${path} was left out. ${describe(error)}`.replace(/[\s\p{Cc}]+/gu, ' ') });
+    problems.push({
+      path,
+      message: `The skill ${path} was left out. ${describe(error)}`.replace(/[\s\p{Cc}]+/gu, ' '),
+    });
   };
   const byName = new Map<string, Skill>();
   for (const file of skillFilesIn(dir instanceof URL ? fileURLToPath(dir) : dir, report)) {

@@ -31,9 +31,15 @@ test('the model sees each name and description, and the instructions only once i
 
 test('a skill that was loaded outlasts a summary', async () => {
   const tools = load(shelf({ 'refunds/SKILL.md': REFUNDS, 'refunds/long.md': 'word '.repeat(2000) }));
-  const reads = Array.from({ length: 8 }, (_, i) => call('read_skill_file', { name: 'refunds', path: `${'./'.repeat(i)}long.md` }));
+  const reads = Array.from({ length: 8 }, (_, i) =>
+    call('read_skill_file', { name: 'refunds', path: `${'./'.repeat(i)}long.md` }),
+  );
   const context = { window: 16_000, maxResultChars: 10_000, summarize: () => 'It read a lot.' };
-  const test = setup([call('load_skill', { name: 'refunds' }), ...reads, 'Done.'], { tools, context, params: { max_tokens: 1000 } });
+  const test = setup([call('load_skill', { name: 'refunds' }), ...reads, 'Done.'], {
+    tools,
+    context,
+    params: { max_tokens: 1000 },
+  });
   await test.run();
   const last = JSON.stringify(test.mock.requests.at(-1).body.messages);
   expect(last).toContain('It read a lot.');
@@ -85,17 +91,22 @@ test('a folder that is missing is refused, and one with no skill is reported', (
 });
 
 describe('no file is read outside the skill', () => {
-  test.each(['../secret.txt', '..\\secret.txt', 'DIR/secret.txt', 'link.txt', 'up/secret.txt', '../refunds-2/a', '.env'])(
-    'by %s',
-    async (path) => {
-      const files = { 'secret.txt': 'hunter2', 'refunds-2/a': 'hunter2', 'refunds/.env': 'hunter2' };
-      const dir = shelf({ 'refunds/SKILL.md': REFUNDS, ...files });
-      symlinkSync(join(dir, 'secret.txt'), join(dir, 'refunds/link.txt'));
-      symlinkSync(dir, join(dir, 'refunds/up'));
-      const tools = load(dir);
-      const read = await use(tools, 'read_skill_file', { name: 'refunds', path: path.replace('DIR', dir) });
-      expect([read.isError, read.content]).toEqual([true, expect.stringContaining('There is no file')]);
-      expect((await use(tools, 'load_skill', { name: 'refunds' })).content).toBe('Ask for the receipt first.');
-    },
-  );
+  test.each([
+    '../secret.txt',
+    '..\\secret.txt',
+    'DIR/secret.txt',
+    'link.txt',
+    'up/secret.txt',
+    '../refunds-2/a',
+    '.env',
+  ])('by %s', async (path) => {
+    const files = { 'secret.txt': 'hunter2', 'refunds-2/a': 'hunter2', 'refunds/.env': 'hunter2' };
+    const dir = shelf({ 'refunds/SKILL.md': REFUNDS, ...files });
+    symlinkSync(join(dir, 'secret.txt'), join(dir, 'refunds/link.txt'));
+    symlinkSync(dir, join(dir, 'refunds/up'));
+    const tools = load(dir);
+    const read = await use(tools, 'read_skill_file', { name: 'refunds', path: path.replace('DIR', dir) });
+    expect([read.isError, read.content]).toEqual([true, expect.stringContaining('There is no file')]);
+    expect((await use(tools, 'load_skill', { name: 'refunds' })).content).toBe('Ask for the receipt first.');
+  });
 });
