@@ -57,6 +57,8 @@ export function weighTools(tools: readonly ToolDefinition[]): Weight {
 export const isDeferred = (definition: ToolDefinition): boolean =>
   'defer_loading' in definition && definition.defer_loading === true;
 
+export const isStrict = (definition: ToolDefinition): boolean => 'strict' in definition && definition.strict === true;
+
 function weighTool(definition: ToolDefinition): Weight {
   const weight =
     weights.get(definition) ?? ('input_schema' in definition ? weighText(JSON.stringify(definition)) : BUILT_IN_TOOL);

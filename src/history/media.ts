@@ -1,7 +1,8 @@
 // Images and documents: what the API takes of one, and of a whole request.
 import { imageMeta } from 'image-meta';
 import { type Block, blocksOf, isMedia, type MediaBlock, type Message, textBlock, withBlocks } from '../util/api.js';
-import { figure } from '../util/text.js';
+import { isObject } from '../util/json.js';
+import { clip, figure } from '../util/text.js';
 
 export interface MediaLimits {
   /** Base64 characters in one image. */
@@ -12,7 +13,7 @@ export interface MediaLimits {
 }
 
 /** The most that any model takes on any platform. */
-export const WIDEST: MediaLimits = { imageBytes: 10 * 2 ** 20, requestBytes: 32e6, count: 600 };
+export const WIDEST: MediaLimits = { imageBytes: 10 * 2 ** 20, requestBytes: 128e6, count: 600 };
 
 const MAX_PIXELS = 8000;
 /** Past this many images, none may be larger than `CROWDED_PIXELS`. */
@@ -78,6 +79,27 @@ export function usableMedia(block: MediaBlock, limits: MediaLimits): { block: Bl
   return { block: relabelled, why: `it is labelled as another type than the ${facts.type} that it is` };
 }
 
+/** Names the first image or document of an input that cannot be sent, and says why. */
+export function unreadableIn(input: readonly unknown[], limits: MediaLimits): string | undefined {
+  for (const [index, given] of input.entries()) {
+    const block = given as Block;
+    if (!isObject(given) || typeof given.type !== 'string' || !isMedia(block)) continue;
+    const usable = usableMedia(block, limits);
+    if (usable.block.type === 'text') return `It is ${nameOfMedia(block, index)}: ${usable.why}`;
+  }
+  return undefined;
+}
+
+/** As its sender knows it: by its title, URL or file id, and by its place in the input. */
+export function nameOfMedia(block: Block, index: number): string {
+  const { title, source = {}, file_id } = block as { title?: string; source?: object | null; file_id?: string };
+  const { url, file_id: id = file_id } = (source ?? {}) as { url?: unknown; file_id?: string };
+  // A URL can hold a password, and a signed one has its secret in the query.
+  const address = typeof url === 'string' && url.replace(/[?#].*/s, '').replace(/\/\/[^/]*@/, '//');
+  const names = [title && JSON.stringify(title), address, id].flatMap((name) => (name ? clip(String(name), 200) : []));
+  return `the ${[block.type === 'container_upload' ? 'file' : block.type, ...names].join(' ')} (block ${index + 1} of the input)`;
+}
+
 function flawOf({ type }: MediaBlock, facts: Facts, limits: MediaLimits): string | undefined {
   const most = type === 'image' ? limits.imageBytes : limits.requestBytes * 0.9;
   if (facts.bytes > most) return `it is ${figure(facts.bytes)} bytes encoded, and the limit is ${figure(most)}`;
@@ -109,8 +131,8 @@ export function mediaIn(messages: readonly Message[]): PlacedMedia[] {
   return found;
 }
 
-/** What must go for the rest to fit in `share` of the limits. The newest stay. */
-export function excessMedia(media: readonly PlacedMedia[], limits: MediaLimits, share = 1): PlacedMedia[] {
+/** What must go for the rest to fit in `share` of the limits. The newest stay, and the last `first + 1` may fill them. */
+export function excessMedia(media: readonly PlacedMedia[], limits: MediaLimits, share = 1, first = 0): PlacedMedia[] {
   const kept = { images: 0, pages: 0, bytes: 0, large: false };
   return media.toReversed().filter(({ block }, age) => {
     const facts = factsOf(block);
@@ -120,7 +142,7 @@ export function excessMedia(media: readonly PlacedMedia[], limits: MediaLimits, 
       bytes: kept.bytes + (facts?.bytes ?? 0),
       large: kept.large || (facts?.pixels ?? 0) > CROWDED_PIXELS,
     };
-    const room = age === 0 ? 1 : share;
+    const room = age <= first ? 1 : share;
     const excess =
       (facts && flawOf(block, facts, limits)) ||
       next.images > (next.large ? CROWD : limits.count) * room ||

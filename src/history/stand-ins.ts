@@ -21,6 +21,7 @@ import { withoutCaller } from './server-calls.js';
 export type StandIn = 'words' | 'note';
 
 export const REJECTED = 'the API rejected it';
+export const RESULT_REJECTED = `[The call ran, but its result was left out here: ${REJECTED}.]`;
 
 /** The changes that replace `targets`, along with the calls and results that cannot stay without them. */
 export function replaceBlocks(messages: readonly Message[], targets: readonly Placed[], by: StandIn): Change[] {
@@ -75,7 +76,7 @@ function readable(value: unknown): string {
 
 function noteFor(block: Block): string {
   if (isMedia(block)) return mediaNote(block, REJECTED).text;
-  if (block.type === 'tool_result') return `[The call ran, but its result was left out here: ${REJECTED}.]`;
+  if (block.type === 'tool_result') return RESULT_REJECTED;
   if (isCall(block)) return `[A tool call was made here, and is left out: ${REJECTED}.]`;
   return `[A ${block.type} block was left out here: ${REJECTED}.]`;
 }

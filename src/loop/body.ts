@@ -2,6 +2,7 @@
 
 import { type Marks, markCache } from '../claude/cache.js';
 import type { Tariff } from '../claude/cost.js';
+import type { Feature } from '../claude/platforms.js';
 import { withDisplay } from '../claude/thinking.js';
 import { isDeferred, weighMessages, weighTools } from '../context/size.js';
 import { withoutThinking } from '../history/edits.js';
@@ -19,13 +20,18 @@ import { defined, isObject, omit } from '../util/json.js';
 import { isAuto, liveEntriesOf, marksForTurn, settingsOf } from './cache/schedule.js';
 import type { Fact } from './entries.js';
 import { lacks, type Plan, sizeOf, usesGrammar } from './plan.js';
-import { betasFor } from './setup.js';
+import { featuresOf, isTransient } from './setup-fold.js';
 import type { Thread } from './state.js';
 import { appendUser } from './transcript.js';
 
 /** Thinking counts against `max_tokens`, and at the two highest levels of effort it can fill the usual room by itself. */
 const DEFAULT_MAX_TOKENS = { usual: 32_000, atHighestEffort: 64_000 };
 const TASK_BUDGET = { beta: 'task-budgets-2026-03-13', least: 20_000 };
+const BETAS: Partial<Record<Feature, string>> = {
+  clear_at: 'mid-conversation-system-clear-at-2026-08-21',
+  tool_changes: 'mid-conversation-tool-changes-2026-07-01',
+  inline_tools: 'inline-tools-2026-09-15',
+};
 
 export interface Request {
   body: Body;
@@ -61,12 +67,12 @@ function defaultMaxTokens(params: Params): number {
 
 export function baseOf(thread: Thread, plan: Plan, params: Params, messages: Message[]): Body {
   const { task, container } = thread;
-  const { model, system, tools, maxOutput } = plan.target;
+  const { model, system: prompt, tools, maxOutput } = plan.target;
   const usual = Math.min(maxOutput, defaultMaxTokens(params));
   const max_tokens = Math.min(params.max_tokens ?? usual, task.route.learned.maxOutput ?? Infinity);
   const body = { model, ...params, max_tokens } as Body;
   if (params.thinking) body.thinking = withDisplay(params.thinking, plan.target);
-  if (system) body.system = system;
+  if (prompt) body.system = prompt;
   if (tools.length > 0) body.tools = tools;
   body.messages = messages;
   // The API takes no choice among no tools.
@@ -74,7 +80,8 @@ export function baseOf(thread: Thread, plan: Plan, params: Params, messages: Mes
   if (container) body.container = isObject(params.container) ? { ...params.container, id: container.id } : container.id;
   if (params.thinking?.type === 'enabled' && !opensWithThinking(messages)) delete body.thinking;
 
-  const betas = betasFor(messages);
+  const system = sendable(plan, messages).filter(({ role }) => role === 'system');
+  const betas = system.flatMap(featuresOf).flatMap((feature) => BETAS[feature] ?? []);
   const total = Math.floor(plan.budgets[0].limits.taskTokens);
   if (total >= TASK_BUDGET.least && total < Infinity && !lacks(thread, plan, 'task_budget')) {
     // The API counts down by itself from the history, and so needs telling only once that has been distilled.
@@ -86,6 +93,10 @@ export function baseOf(thread: Thread, plan: Plan, params: Params, messages: Mes
   if (betas.length > 0) body.betas = [...new Set([...(body.betas ?? []), ...betas])];
   return body;
 }
+
+/** The part of a history that goes to the plan's model. */
+export const sendable = ({ hidesSystemMessages }: Plan, messages: Message[]): Message[] =>
+  hidesSystemMessages ? messages.filter((message) => !isTransient(message)) : messages;
 
 /** Manual thinking cannot be on in a run of tool rounds that did not begin with some. */
 function opensWithThinking(messages: readonly Message[]): boolean {
@@ -113,23 +124,28 @@ export function marked(
   // Legacy Bedrock rejects a top-level marker, and on a summary it would pay for a write that is never read.
   const top = (!writes || plan.target.platform === 'bedrock') && body.cache_control;
   if (top) delete body.cache_control;
-  const wanted = top && writes ? { ttl: top.ttl ?? '5m' } : marks;
+  const wanted: Marks | undefined = top && writes ? { ttl: top.ttl ?? '5m' } : marks;
   const { longest, last } = markCache(body, lacks(thread, plan, 'cache') ? undefined : wanted);
+  // Marks and entries count the messages of the history, those that are left out included.
+  const messages = wanted?.messages ?? body.messages.length;
+  body.messages = sendable(plan, body.messages);
   const tariff = { target: plan.target, params: body, ttl: longest };
   if (!writes || !last) return { body, tariff };
-  const cache: Request['cache'] = { ttl: last, messages: body.messages.length };
+  const cache: Request['cache'] = { ttl: last, messages };
   const settings = settingsOf(body);
   if (settings) cache.settings = settings;
   if (last === '5m' && longest === '1h' && wanted?.hourMessages) cache.keepsHour = true;
   return { body, tariff, cache };
 }
 
-export function turnRequest(thread: Thread, plan: Plan, params: Params): Request {
+/** `given` takes the place of the markers that the cache's policy wants, and `false` is none. */
+export function turnRequest(thread: Thread, plan: Plan, params: Params, given?: Marks | false): Request {
   const body = formatted(thread, plan, baseOf(thread, plan, params, thread.messages));
   // Removing the tools instead would lose all bound thinking.
   if (thread.task.course.wrapUp && body.tools && mustForbidCalls(thread, body)) body.tool_choice = { type: 'none' };
-  if (wantsDiagnostics(thread, plan)) body.diagnostics ??= { previous_message_id: thread.cached?.replyId ?? null };
-  const request = marked(thread, plan, body, { marks: usableMarks(thread, plan, body), writes: true });
+  if (given === undefined && wantsDiagnostics(thread, plan)) body.diagnostics ??= { previous_message_id: thread.cached?.replyId ?? null };
+  const marks = given === undefined ? usableMarks(thread, plan, body) : given || undefined;
+  const request = marked(thread, plan, body, { marks, writes: true });
   // No later request has this reminder, so it goes after the last cache marker.
   const { sent } = thread.task.turn.reminder ?? {};
   if (sent?.as === 'request') appendUser(body.messages, [textBlock(sent.text)]);

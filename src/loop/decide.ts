@@ -1,13 +1,18 @@
 // What a task does next, as a pure function of its state. Every path that does not end in the model's answer is
 // counted, and every count has a bound.
 
+import { textBlock } from '../util/api.js';
+import { isBlank } from '../util/text.js';
 import { type Entry, type Fact, notice, type Reached } from './entries.js';
 import { afterFailure, fail, failOver } from './failures.js';
 import { endingAt, spent } from './limits.js';
 import { type Action, type Plan, record, usesGrammar } from './plan.js';
 import { cutAfterOverflow } from './rejections/forced-cuts.js';
-import { wantsReminder } from './reminders.js';
+import { nextReminder } from './reminders.js';
 import { cycleOf } from './repeats.js';
+import { unreadable } from './request/attachments.js';
+import { placesOfResults, restatement, withholding } from './request/briefing.js';
+import { STOPPED } from './request/words.js';
 import { makeRoom } from './room.js';
 import { sharedLimitOf } from './schedule.js';
 import { setUp } from './setup.js';
@@ -19,12 +24,31 @@ import { writesSince } from './writes.js';
 const MAX_CUT_TURNS = 3;
 const MAX_OVERFLOWS = 3;
 const MAX_CORRECTIONS = 2;
+const MAX_REFUSALS = 3;
 /** To make a call twice is ordinary, whatever the limit. */
 const LEAST_REPEATS = 3;
 
 const stopAt = ({ budgets }: Plan, reached: Reached): Action => record(endingAt(budgets, reached));
 
-export const withdrawal = (): Fact => ({ type: 'rewrite', edit: 'withdraw', note: REFUSED });
+/** Takes out what drew a refusal. A pin or a late result comes back, until the refusals suggest that it is their cause. */
+export function withdrawal(thread: Thread): Fact[] {
+  const last = thread.messages.findLastIndex(({ role }) => role === 'user');
+  const inLast = [...placesOfResults(thread)].filter(([, places]) => places.some(({ path }) => path[0] === last));
+  const suspects = [...inLast.map(([call]) => call), ...thread.writes.latest.map(({ call }) => call)];
+  const isRepeated = thread.knowledge.refusals + 1 >= MAX_REFUSALS;
+  return [
+    ...(isRepeated ? withholding(thread, suspects, 'the model keeps refusing') : []),
+    { type: 'rewrite', edit: 'withdraw', note: REFUSED },
+  ];
+}
+
+/** What the last task has left undone in the history. */
+export function beforeNewInput(thread: Thread): Fact[] {
+  // A crash came between a refusal and the end that would have removed its cause.
+  if (unhandledVerdict(thread.task) === 'refused') return withdrawal(thread);
+  const said = thread.knowledge.stoppedAt;
+  return isBlank(said) ? [] : [{ type: 'restate', said, content: [textBlock(STOPPED)] }];
+}
 
 /** The next step of a task that has not ended. `callsAreStuck` says that this process can move no open call further. */
 export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: boolean): Action {
@@ -34,6 +58,8 @@ export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: 
   const { limits, depth } = plan.budgets[0];
   const late = plan.budgets.findLast((budget) => budget.task.meter.used.ms >= budget.limits.timeMs);
 
+  // Only a request that went into a batch outlives the action that sent it.
+  if (task.turn.request) return { type: 'collect' };
   const asksAgain = unhandledVerdict(task) === 'unwanted_calls' && !spent(plan.budgets);
   if (wrapUp && unhandled?.type === 'reply' && !asksAgain) return stopAt(plan, wrapUp);
   if (final) return record({ type: 'end', status: 'completed' });
@@ -41,6 +67,7 @@ export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: 
   if (thread.round) return callsAreStuck ? stopForCalls(thread, plan) : { type: 'calls' };
   if (superseded) return record({ type: 'end', status: 'aborted' });
   if (rewindTo) return rewind(thread, rewindTo);
+  if (task.brief.unreadable) return unreadable(task.brief.unreadable);
   const next =
     unhandled?.type === 'failure'
       ? afterFailure(thread, plan, unhandled)
@@ -58,7 +85,10 @@ export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: 
   const words = wordsDue(thread, plan);
   if (words.length > 0) return record(...words);
   return (
-    setUp(state, thread, plan) ?? makeRoom(thread, plan) ?? { type: wantsReminder(thread, plan) ? 'remind' : 'request' }
+    setUp(state, thread, plan) ??
+    restatement(thread, plan) ??
+    makeRoom(thread, plan) ??
+    nextReminder(thread, plan) ?? { type: 'request' }
   );
 }
 
@@ -71,7 +101,7 @@ function stopForCalls(thread: Thread, plan: Plan): Action {
 /** The model forgets the calls that it made since, but their effects stand, so it is given a list of them. */
 function rewind(thread: Thread, bookmark: Bookmark): Action {
   const writes = writesSince(thread, bookmark.writes);
-  return record({ type: 'rewind', ...(writes.latest.length > 0 && { note: writesBeforeEdit(writes) }) });
+  return record({ type: 'rewind', sessions: true, ...(writes.latest.length > 0 && { note: writesBeforeEdit(writes) }) });
 }
 
 function cutShort({ task: { turn } }: Thread, plan: Plan): Action {
@@ -96,7 +126,7 @@ function afterReply(thread: Thread, plan: Plan, { verdict, stop }: Entry<'reply'
     case 'refused':
       return plan.hasFailover
         ? failOver(thread, plan, 'The model refused.')
-        : record(withdrawal(), { type: 'end', status: 'refused' });
+        : record(...withdrawal(thread), { type: 'end', status: 'refused' });
     case 'overflow': {
       const smaller = strikes.overflow < MAX_OVERFLOWS && cutAfterOverflow(thread, plan, stop);
       return smaller || record({ type: 'end', status: 'truncated' });

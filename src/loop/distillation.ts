@@ -3,21 +3,23 @@
 import { type Cut, cutOf } from '../context/cut.js';
 import { sum, weigh, weighMessages } from '../context/size.js';
 import { digest } from '../context/summary.js';
-import { flatten } from '../history/blocks.js';
 import { dropStaleCitations } from '../history/citations.js';
 import { withoutThinking } from '../history/edits.js';
-import { type Block, blocksOf, type Message, type ResultContent, textBlock } from '../util/api.js';
+import { type Block, blocksOf, type Message, textBlock } from '../util/api.js';
 import { copy } from '../util/json.js';
-import { type Fact, notice } from './entries.js';
+import type { Fact } from './entries.js';
 import { type Plan, sizeOf, windowOf } from './plan.js';
 import { transientIn } from './reminders.js';
+import { latestWithin, noRoomFor, resultsToCarry } from './request/briefing.js';
 import type { Thread } from './state.js';
 import { distilled, mainTasks, without } from './transcript.js';
-import { CURRENT_TASK, EARLIER_TASKS, pinnedResult, type Quoting, summaryText } from './words.js';
+import { CURRENT_TASK, EARLIER_TASKS, type Quoting, summaryText } from './words.js';
 import { writesSince } from './writes.js';
 
+export { asUserContent } from './request/briefing.js';
+
 /** Shares of the threshold. Together with the summary they leave the next distillation many turns away. */
-const SHARE = { rounds: 1 / 5, mainTasks: 1 / 8, otherTasks: 1 / 40, pins: 1 / 4 };
+const SHARE = { rounds: 1 / 5, mainTasks: 1 / 8, otherTasks: 1 / 40 };
 
 /** The blocks of the history that no cut frees. */
 export const keptBlocks = ({ task, summary }: Thread): Block[] =>
@@ -45,59 +47,24 @@ export function cutFor(thread: Thread, plan: Plan, keep: 'recent' | 'latest' | '
     most: keep === 'none' ? -1 : 0.9 * window - prefix,
   };
   const { from, frees } = cutOf(thread.messages, keptBlocks(thread), room);
-  const { earlier, pinned } = carriedOver(thread, plan, from);
+  const carried = [...earlierTasks(thread, plan, from), ...resultsToCarry(thread, plan, thread.messages.slice(from)).blocks];
   const scale = room.size / Math.max(1, weighMessages(thread.messages).likely);
-  return { from, frees: frees - weigh([...earlier, ...pinned]).likely * scale };
+  return { from, frees: frees - weigh(carried).likely * scale };
 }
 
-/** What is copied from the messages before `from`, and the names of the pins that there is no room for. */
-function carriedOver(thread: Thread, plan: Plan, from: number): { earlier: Block[]; pinned: Block[]; lost: string[] } {
+/** What the user said in earlier tasks, to be copied from the messages before `from`. */
+function earlierTasks(thread: Thread, plan: Plan, from: number): Block[] {
   const { threshold } = windowOf(thread, plan);
-  const kept = new Set<unknown>(
-    thread.messages
-      .slice(from)
-      .flatMap(blocksOf)
-      .map((block) => (block.type === 'tool_result' ? block.tool_use_id : block)),
-  );
+  const kept = new Set(thread.messages.slice(from).flatMap(blocksOf));
   const tasks = thread.earlier.map((said) => said.filter((block) => !kept.has(block)));
-  const main = latestWithin(mainTasks(tasks), threshold * SHARE.mainTasks);
-  const others = latestWithin(
+  const within = (some: Block[][], share: number): Block[][] => latestWithin(some, (said) => said, threshold * share);
+  const main = within(mainTasks(tasks), SHARE.mainTasks);
+  const others = within(
     tasks.filter((task) => !main.includes(task)),
-    threshold * SHARE.otherTasks,
+    SHARE.otherTasks,
   );
   const said = tasks.filter((task) => main.includes(task) || others.includes(task)).flat();
-  const pins = [...thread.pins]
-    .filter(([, { callId }]) => !kept.has(callId))
-    .map(([name, { content }]) => ({ name, blocks: [textBlock(pinnedResult(name)), ...asUserContent(content)] }));
-  const fitting = latestWithin(
-    pins.map(({ blocks }) => blocks),
-    threshold * SHARE.pins,
-  );
-  return {
-    earlier: said.length > 0 ? [textBlock(EARLIER_TASKS), ...said, textBlock(CURRENT_TASK)] : [],
-    pinned: fitting.flat(),
-    lost: pins.filter(({ blocks }) => !fitting.includes(blocks)).map(({ name }) => name),
-  };
-}
-
-/** Those that fit in `tokens`, preferring the latest, in their own order. */
-function latestWithin(groups: readonly Block[][], tokens: number): Block[][] {
-  let left = tokens;
-  const fitting = groups.toReversed().filter((blocks) => {
-    const { likely } = weigh(blocks);
-    if (likely > left) return false;
-    left -= likely;
-    return true;
-  });
-  return fitting.toReversed();
-}
-
-/** A result can hold blocks that a user's message cannot. */
-export function asUserContent(content: ResultContent): Block[] {
-  if (typeof content === 'string') return [textBlock(content)];
-  return content.map((block) =>
-    block.type === 'text' || block.type === 'image' || block.type === 'document' ? block : textBlock(flatten([block])),
-  );
+  return said.length > 0 ? [textBlock(EARLIER_TASKS), ...said, textBlock(CURRENT_TASK)] : [];
 }
 
 const MAX_SUMMARY_CHARS = 40_000;
@@ -119,17 +86,18 @@ export const digestOf = (thread: Thread, plan: Plan, from: number): string =>
     summaryCharsOf(thread, plan) / 2,
   );
 
-/** Without `carried.tasks`, earlier tasks and pinned results go with the rounds. */
+/** Without `carried.tasks` earlier tasks go with the rounds, and without `carried.results` pins and late results do. */
 export function distillationFacts(
   thread: Thread,
   plan: Plan,
   { from }: Pick<Cut, 'from'>,
   { summary, by }: Pick<Fact<'distilled'>, 'summary' | 'by'>,
-  carried: { tasks: boolean; writes: Quoting } = { tasks: true, writes: 'all' },
+  carried: { tasks: boolean; results: boolean; writes: Quoting } = { tasks: true, results: true, writes: 'all' },
 ): Fact[] {
-  const { earlier, pinned, lost } = carried.tasks
-    ? carriedOver(thread, plan, from)
-    : { earlier: [], pinned: [], lost: [] };
+  const earlier = carried.tasks ? earlierTasks(thread, plan, from) : [];
+  const { blocks: pinned, lostPins } = carried.results
+    ? resultsToCarry(thread, plan, thread.messages.slice(from))
+    : { blocks: [], lostPins: [] };
   const omit = transientIn(thread.messages, from);
   const shape = {
     from,
@@ -146,9 +114,8 @@ export function distillationFacts(
   // The rounds that are kept may cite sources in those that go.
   const changes = copy(dropStaleCitations(plan.target.binds ? withoutThinking(messages) : messages, thread.messages));
   const after = Math.round((before * is) / was);
-  const message = `Pinned results may fill a quarter of the threshold, so these were only summarised: ${lost.join(', ')}.`;
   return [
-    ...(lost.length > 0 ? [notice('pin_dropped', message)] : []),
+    ...noRoomFor(lostPins),
     { type: 'distilled', summary, by, before, after, ...shape, unbind: plan.target.binds },
     ...(changes.length > 0 ? [{ type: 'rewrite', edit: 'blocks', changes } as const] : []),
   ];

@@ -21,8 +21,12 @@ export interface Plan {
   ownModel: string;
   /** The agent's system prompt, and all its tools. */
   prompt: Prompt;
+  /** The model takes no system messages, so the loop's own stay in the history and are left out of its requests. */
+  hidesSystemMessages: boolean;
   toolbox: Toolbox;
-  /** The names of the tools that are off. */
+  /** The names of the tools that `enabled` has turned off. */
+  switchedOff: string[];
+  /** Those that cannot be called now: the same, and `recall` until it is offered. */
   disabled: string[];
   /** The fingerprints of the other tools in the run that have the same name as the one with this fingerprint. */
   namesakesOf(tool: string): readonly string[];
@@ -45,7 +49,7 @@ export interface Plan {
     maxResultChars?: number | undefined;
     /** Set if the application writes the summaries. */
     summarize?: unknown;
-    recall?: boolean | undefined;
+    recall?: boolean | 'auto' | undefined;
     keepImages?: number | undefined;
   };
   /** The schema of the final answer, and its form for the API if it has one. */
@@ -55,7 +59,7 @@ export interface Plan {
 
 export type Action =
   | { type: 'record'; facts: Fact[] }
-  | { type: 'calls' | 'prepare' | 'remind' | 'count' | 'request' | 'finish' }
+  | { type: 'calls' | 'prepare' | 'remind' | 'count' | 'request' | 'collect' | 'finish' }
   | { type: 'wait'; ms: number; reason: string }
   /** `next` is recorded with the distillation. An `early` one is not needed yet, so it is dropped if it gets no summary. */
   | { type: 'distill'; cut: Cut; next: Fact[]; early?: true };

@@ -4,6 +4,7 @@ import { distilsEarly } from './cache/schedule.js';
 import { cutFor, distillationFacts, isWorthASummary } from './distillation.js';
 import { dropMedia } from './edits.js';
 import { type Action, type Plan, record, sizeOf, windowOf } from './plan.js';
+import { isAttachment, unreadableAmong } from './request/attachments.js';
 import { staleImages } from './screenshots.js';
 import type { Thread } from './state.js';
 
@@ -43,5 +44,11 @@ function evictMedia(thread: Thread, plan: Plan): Action | undefined {
   if (stale.length > 0) return record(...dropMedia(plan, stale, 'only the latest images are kept'));
   const limits = { ...target.media, requestBytes: target.media.requestBytes * MEDIA_FULL };
   if (excessMedia(media, limits).length === 0) return undefined;
-  return record(...dropMedia(plan, excessMedia(media, limits, MEDIA_AFTER), 'the request could not hold them all'));
+  const own = media.filter((placed) => isAttachment(thread, placed));
+  const tooMany = excessMedia(own, limits);
+  if (tooMany.length > 0) return unreadableAmong(thread, tooMany, 'a request to this model cannot hold it');
+  // The last in the list are the ones kept.
+  const others = media.filter((placed) => !own.includes(placed));
+  const excess = excessMedia([...others, ...own], limits, MEDIA_AFTER, own.length);
+  return record(...dropMedia(plan, excess, 'the request could not hold them all'));
 }

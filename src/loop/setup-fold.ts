@@ -1,7 +1,9 @@
 // The part of the fold that follows what the model is given: its prompt, its tools and each turn's reminder.
 
+import type { Feature } from '../claude/platforms.js';
 import { sum, weighTools } from '../context/size.js';
 import { withoutThinking } from '../history/edits.js';
+import { isToolChange } from '../history/system.js';
 import { nameOf } from '../tools/toolbox.js';
 import { type Block, blocksOf, type Message, type ToolDefinition, textBlock, textOf } from '../util/api.js';
 import { omit, same } from '../util/json.js';
@@ -9,6 +11,7 @@ import type { Cached } from './cache/state.js';
 import type { Entry, Fact, Prompt } from './entries.js';
 import type { Setup, State, Thread } from './state.js';
 import { addUser, addWeight, replace, without } from './transcript.js';
+import { NEW_INSTRUCTIONS } from './words.js';
 
 export function withoutTools(prompt: Prompt, off: readonly string[]): Prompt {
   const tools = off.length > 0 ? prompt.tools.filter((definition) => !off.includes(nameOf(definition))) : prompt.tools;
@@ -18,6 +21,27 @@ export function withoutTools(prompt: Prompt, off: readonly string[]): Prompt {
 export const isReminder = (message: Message | undefined): boolean =>
   message?.role === 'system' && message.clear_at === 'next_user_message';
 
+/** A system message that changed the prompt or the tools. Any other, from an imported history, is the user's own. */
+export const isChange = (message: Message): boolean =>
+  message.role === 'system' &&
+  blocksOf(message).some((block) => isToolChange(block) || (block.type === 'text' && block.text === NEW_INSTRUCTIONS));
+
+/** A system message of the loop's own. What it says can be said again in another way. */
+export const isTransient = (message: Message): boolean => isReminder(message) || isChange(message);
+
+export const definedBy = (block: Block): ToolDefinition[] =>
+  block.type === 'tool_addition' && block.tool.type === 'tool_definition' ? [block.tool.definition] : [];
+
+/** What a target must have to take this message. */
+export function featuresOf(message: Message): Feature[] {
+  if (message.role !== 'system') return [];
+  const features: Feature[] = ['system_message'];
+  if (isReminder(message)) features.push('clear_at');
+  if (blocksOf(message).some(isToolChange)) features.push('tool_changes');
+  if (blocksOf(message).flatMap(definedBy).length > 0) features.push('inline_tools');
+  return features;
+}
+
 export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): void {
   const { model, ownModel = model, platform, prefix, off = [], change, omit: stale = [] } = fact;
   const before = thread.setup;
@@ -26,8 +50,7 @@ export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): v
   thread.setup = {
     model,
     ownModel,
-    // A change of the agent's own model drops all thinking.
-    binds: fact.binds ?? (before?.ownModel === ownModel && before.binds),
+    binds: false,
     platform,
     prefix,
     off,
@@ -49,7 +72,7 @@ export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): v
   const words = change.heading === undefined ? [] : [change.heading, textOf(whole?.system ?? '', '\n\n')];
   const content = [...words.filter(Boolean).map(textBlock), ...change.content];
   if (content.length === 0) return;
-  addSystem(thread, content);
+  addSystem(thread, content, change.after);
   // The model now reads the definitions that were added, which may have been declared long ago.
   const added = new Set(change.content.flatMap(addedName));
   const tools = thread.setup.prompt?.tools.filter((definition) => added.has(nameOf(definition))) ?? [];
@@ -69,24 +92,28 @@ function causeOfLoss(before: Setup, after: Setup): Cached['lostTo'] {
 const addedName = (block: Block): string[] =>
   block.type === 'tool_addition' && 'name' in block.tool ? [block.tool.name] : [];
 
-/** A deferred tool is outside the cached prefix and the thinking check, so one can be declared at any time. */
+/** A deferred tool is outside the cached prefix and the thinking check, so an unseen one can be declared anew. */
 function freeze({ frozen, prompt }: Setup, added: readonly ToolDefinition[]): Setup['frozen'] {
   const declares = added.map((definition) => omit(definition, 'cache_control') as ToolDefinition);
   const { system, tools = [] } = frozen ?? prompt ?? {};
   const deferred = declares.map((definition) => ({ ...definition, defer_loading: true }) as ToolDefinition);
-  return { system, tools: [...tools, ...deferred], added: [...(frozen?.added ?? []), ...declares] };
+  const names = new Set(added.map(nameOf));
+  const stays = (definition: ToolDefinition): boolean => !names.has(nameOf(definition));
+  const earlier = frozen?.added.filter(stays) ?? [];
+  return { system, tools: [...tools.filter(stays), ...deferred], added: [...earlier, ...declares] };
 }
 
 /** The API takes one system message between two turns, so a change joins one that no reply has followed yet. */
-function addSystem(thread: Thread, content: readonly Block[]): void {
+function addSystem(thread: Thread, content: readonly Block[], after: number | undefined): void {
   const { messages } = thread;
+  addWeight(thread, content);
+  if (after !== undefined) return void messages.splice(after + 1, 0, { role: 'system', content } as Message);
   if (isReminder(messages.at(-1))) {
     messages.pop();
     thread.task.turn.reminder = undefined;
   }
   const unanswered = messages.at(-1)?.role === 'system' ? blocksOf(messages.pop() as Message) : [];
   messages.push({ role: 'system', content: [...unanswered, ...content] } as Message);
-  addWeight(thread, content);
 }
 
 export function applyReminder(thread: Thread, entry: Entry<'remind'>): void {

@@ -16,7 +16,7 @@ import {
 } from '../util/api.js';
 import { isObject, omit, parse } from '../util/json.js';
 import { isBlank } from '../util/text.js';
-import { baseOf, forcesCall, formatted, marked, type Request, thinkingBudgetOf } from './body.js';
+import { baseOf, forcesCall, formatted, marked, type Request, sendable, thinkingBudgetOf } from './body.js';
 import type { CacheEntry } from './cache/policy.js';
 import { isAuto, marksToRead, settingsOf } from './cache/schedule.js';
 import { summaryCharsOf } from './distillation.js';
@@ -92,7 +92,7 @@ export function summaryRequest(thread: Thread, plan: Plan, params: Params, of: S
   const most = Math.min(plan.target.maxOutput, task.route.learned.maxOutput ?? Infinity);
   body.max_tokens = Math.min(most, thinkingBudgetOf(body) + SUMMARY_OUTPUT.most);
   const constrained = Boolean(instruction) && instruction !== SUMMARIZE;
-  return { ...request, size: sizeUpTo(thread, plan, end, entry), sent, constrained };
+  return { ...request, size: sizeUpTo(thread, plan, end, entry), sent: sendable(plan, sent), constrained };
 }
 
 /** How to ask for a summary with these parameters, if it can be done. */

@@ -3,7 +3,6 @@
 // A search answers with `tool_reference` blocks, which the API expands in place. The request's own `tools` never change,
 // so the cache and the thinking stay valid. The search is a client tool, and not the API's own, because it can then leave
 // out the tools that are off, and what it loads is known before the request that pays for it.
-import type { Target } from '../claude/target.js';
 import { rank } from '../context/rank.js';
 import { isDeferred, weighTools } from '../context/size.js';
 import { content } from '../tools/results.js';
@@ -33,13 +32,6 @@ export function withDeferral(
     if (spec?.final || spec?.handoff || (choice?.type === 'tool' && choice.name === definition.name)) return definition;
     return { ...omit(definition, 'cache_control'), defer_loading: true } as ToolDefinition;
   });
-}
-
-/** For a model or an endpoint that takes no `defer_loading`: every tool is in view. */
-export function withoutDeferral(target: Target): Target {
-  if (!target.tools.some(isDeferred)) return target;
-  const tools = target.tools.map((definition) => omit(definition, 'defer_loading') as ToolDefinition);
-  return { ...target, tools, prefixId: `${target.prefixId}-loaded` };
 }
 
 /** What the search tool answers. It looks among the tools in force, so it never loads one that is off. */

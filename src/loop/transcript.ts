@@ -9,9 +9,10 @@ import { type Block, blocksOf, isMedia, isThinking, type Message, textBlock, tex
 import { isBlank } from '../util/text.js';
 import { forgetCache } from './cache/fold.js';
 import type { Entry, Fact, Place } from './entries.js';
-import type { Conversation, Thread } from './state.js';
+import { learn } from './request/knowledge.js';
+import { type Bookmark, type Conversation, newThread, type Thread } from './state.js';
 import { KEPT } from './stops.js';
-import { unhandledVerdict } from './task.js';
+import { newTask, unhandledVerdict } from './task.js';
 
 /** Joins the last message if that is the user's, so that results stay first and roles alternate. */
 export function appendUser(messages: Message[], blocks: readonly Block[]): void {
@@ -46,7 +47,10 @@ export function addReply(thread: Thread, { verdict, content, prompt, size, conta
   thread.measured = prompt > 0 ? (kept ? size : prompt) : undefined;
   thread.fresh = prompt > 0 ? exactly(0) : sum(weighMessages(thread.messages), weigh(kept ? content : []));
   thread.counted = false;
+  const { refusals, stoppedAt } = thread.knowledge;
+  if (stoppedAt || (kept && refusals > 0)) learn(thread, { refusals: kept ? 0 : refusals, stoppedAt: '' });
   if (!kept) return;
+  thread.recallable ||= content.some(({ type }) => type === 'compaction');
   thread.messages.push({ role: 'assistant', content });
   thread.paused = verdict === 'resend';
   thread.container = container ?? thread.container;
@@ -76,6 +80,20 @@ export function deliverInbox(thread: Thread): boolean {
 export function deliver(thread: Thread, blocks: readonly Block[]): void {
   if (thread.serverCalls.size > 0) replace(thread, closeServerCalls(thread.messages));
   addUser(thread, blocks);
+}
+
+export function restate(thread: Thread, { content, said }: Fact<'restate'>): void {
+  if (said !== undefined) {
+    if (thread.serverCalls.size > 0) replace(thread, closeServerCalls(thread.messages));
+    thread.messages.push({ role: 'assistant', content: [textBlock(said)] });
+    addWeight(thread, [textBlock(said)]);
+    learn(thread, { stoppedAt: '' });
+  }
+  addUser(thread, content);
+}
+
+export function withhold(thread: Thread, { calls }: Fact<'withhold'>): void {
+  learn(thread, { withheld: [...thread.knowledge.withheld, ...calls] });
 }
 
 /** For any change but an addition. What was measured or cached no longer describes the history. */
@@ -115,7 +133,7 @@ export function rewrite(thread: Thread, fact: Fact<'rewrite'>): void {
 
 /** Replaces what drew a refusal, which would otherwise draw one on every later turn. */
 function withdraw(thread: Thread, note: string): void {
-  const { messages, pins } = thread;
+  const { messages, knowledge } = thread;
   const { brief } = thread.task;
   const index = messages.findLastIndex(({ role }) => role === 'user');
   const blocks = blocksOf(messages[index] as Message);
@@ -123,10 +141,10 @@ function withdraw(thread: Thread, note: string): void {
     if (block.type === 'tool_result') return [{ ...block, content: note }];
     return block === thread.summary?.block ? [block] : [];
   });
-  // A distillation must not bring any of it back.
-  const gone = new Set<unknown>(blocks.map((block) => (block.type === 'tool_result' ? block.tool_use_id : block)));
+  // A distillation must not bring the user's words back.
+  const gone = new Set(blocks);
   brief.pinned = brief.pinned.filter((block) => !gone.has(block));
-  for (const [name, { callId }] of pins) if (gone.has(callId)) pins.delete(name);
+  learn(thread, { refusals: knowledge.refusals + 1 });
   const content = kept.length < blocks.length ? [...kept, textBlock(note)] : kept;
   // A change of prompt or tools that followed the content still applies.
   const system = messages.slice(index + 1).filter(({ role }) => role === 'system');
@@ -193,6 +211,7 @@ export function distilled(thread: Thread, fact: Distilled): { messages: Message[
 export function distill(thread: Thread, fact: Fact<'distilled'>): void {
   const { messages, block } = distilled(thread, fact);
   thread.summary = { text: fact.summary, block };
+  thread.recallable = true;
   // The system messages that changed the prompt are gone, so the request's own fields take the prompt in force.
   thread.setup &&= { ...thread.setup, frozen: undefined };
   replace(thread, fact.unbind ? withoutThinking(messages) : messages);
@@ -200,16 +219,30 @@ export function distill(thread: Thread, fact: Fact<'distilled'>): void {
 
 /** A copy that later entries do not change. Messages are shared, since one that is not `unsent` never changes. */
 export function copyOf(conversation: Conversation): Conversation {
-  const { messages, container, setup, handoffs, summary, earlier, pins } = conversation;
-  return { messages: [...messages], container, setup, handoffs, summary, earlier, pins: new Map(pins) };
+  const { messages, container, setup, handoffs, summary, earlier, pins, recallable } = conversation;
+  return { messages: [...messages], container, setup, handoffs, summary, earlier, pins: new Map(pins), recallable };
 }
 
-export function rewind(thread: Thread, { note }: Fact<'rewind'>): void {
+export function rewind(thread: Thread, { note, sessions: withSessions }: Fact<'rewind'>): void {
   const { rewindTo, sessions, inbox } = thread;
   if (!rewindTo) throw new Error('no input is being replaced');
-  Object.assign(thread, copyOf(rewindTo.conversation), { rewindTo: undefined, disabled: [] });
+  if (!withSessions)
+    for (const [name, { callId }] of sessions) if (rewindTo.sessions.get(name)?.callId !== callId) sessions.delete(name);
+  goBack(thread, rewindTo);
+  thread.rewindTo = undefined;
+  if (note !== undefined) inbox.blocks.unshift(textBlock(note));
+}
+
+/** With no bookmark, a thread goes back to before its first message. It still knows of the writes that it has made. */
+function goBack(thread: Thread, to: Bookmark | undefined): void {
+  Object.assign(thread, copyOf(to?.conversation ?? newThread()), { disabled: [] });
   replace(thread, thread.messages);
   // A sub-agent that has been called since would remember what its parent has now forgotten.
-  for (const [name, { callId }] of sessions) if (rewindTo.sessions.get(name) !== callId) sessions.delete(name);
-  if (note !== undefined) inbox.blocks.unshift(textBlock(note));
+  for (const [name, session] of thread.sessions) {
+    const then = to?.sessions.get(name);
+    if (then && then.callId === session.callId) continue;
+    const { inbox, round, trial } = newThread();
+    Object.assign(session, { callId: then?.callId, task: newTask([]), inbox, round, trial });
+    goBack(session, then);
+  }
 }

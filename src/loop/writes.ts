@@ -12,16 +12,18 @@ export interface Writes {
   earlier: number;
 }
 
-export function writeOf({ use, input }: Call, { kind, content }: Fact<'result' | 'late'>): Write {
+export function writeOf({ id, use, input }: Call, { kind, content }: Fact<'result' | 'late'>): Write {
   // A slice would keep the whole of a long text alive.
   const brief = (text: string): string => structuredClone(clip(text, 140).replace(/\s+/g, ' '));
   const result = kind === 'unknown' || kind === 'later' ? kind : { text: brief(flatten(content)) };
-  return { name: use.name, input: brief(JSON.stringify(input)), result };
+  return { call: id, name: use.name, input: brief(JSON.stringify(input)), result };
 }
 
-export function noteWrites({ writes }: Thread, { latest, earlier }: Writes): void {
+/** A sub-agent's writes were made `through` the call to it, which is all that its parent's history shows of them. */
+export function noteWrites({ writes }: Thread, { latest, earlier }: Writes, through?: string): void {
   writes.total += earlier + latest.length;
-  writes.latest = [...writes.latest, ...latest].slice(-MOST_LISTED);
+  const added = through === undefined ? latest : latest.map((write) => ({ ...write, call: through }));
+  writes.latest = [...writes.latest, ...added].slice(-MOST_LISTED);
 }
 
 /** The writes that a thread has made since it had made `count`. */

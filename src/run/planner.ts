@@ -1,13 +1,15 @@
 // Makes a thread's `Plan` from its agent's settings, and makes it again only when something that it rests on changes.
+import { findModel } from '../claude/models.js';
 import type { Target } from '../claude/target.js';
-import { sum, type Weight, weighDeferred, weighText, weighTools } from '../context/size.js';
+import { isDeferred, sum, type Weight, weighDeferred, weighText, weighTools } from '../context/size.js';
 import type { Prompt, StoredLimits } from '../loop/entries.js';
 import { type Budget, ceilingsOf } from '../loop/limits.js';
-import { lacks, type Plan } from '../loop/plan.js';
+import type { Plan } from '../loop/plan.js';
+import { offersRecall, withoutRejectedFields, withRecall } from '../loop/request/variants.js';
 import { withoutTools } from '../loop/setup-fold.js';
 import type { Thread } from '../loop/state.js';
 import type { Route } from '../loop/task.js';
-import { withoutDeferral } from '../loop/tool-search.js';
+import { RECALL } from '../loop/words.js';
 import { nameOf } from '../tools/toolbox.js';
 import { textOf } from '../util/api.js';
 import { same } from '../util/json.js';
@@ -20,6 +22,7 @@ interface Basis extends Pick<Thread, 'setup' | 'disabled'> {
   route: Route;
   /** How many features the route has been found to lack. */
   lacking: number;
+  recalls: boolean;
   limits: StoredLimits;
   above: Budget | undefined;
 }
@@ -43,8 +46,8 @@ export class Planner {
     const { task, setup, disabled } = this.#thread;
     const { route, brief } = task;
     const plan = this.#make(agent, parent?.budgets ?? [], hasApprover);
-    const lacking = route.learned.off.length;
-    this.#last = { plan, agent, route, lacking, limits: brief.limits, setup, disabled, above: parent?.budgets[0] };
+    const [lacking, recalls] = [route.learned.off.length, offersRecall(this.#thread)];
+    this.#last = { plan, agent, route, lacking, recalls, limits: brief.limits, setup, disabled, above: parent?.budgets[0] };
     return plan;
   }
 
@@ -54,6 +57,7 @@ export class Planner {
       last.agent === agent &&
       last.route === task.route &&
       last.lacking === task.route.learned.off.length &&
+      last.recalls === offersRecall(this.#thread) &&
       last.limits === task.brief.limits &&
       last.setup === setup &&
       same(last.disabled, disabled) &&
@@ -69,17 +73,25 @@ export class Planner {
     const index = Math.min(task.route.target, targets.length - 1);
     const own = targets[index] as Target;
     const chosen = hooks.beforeRequest && task.route.model ? agent.targetFor(task.route.model) : own;
-    const target = lacks(this.#thread, { target: chosen }, 'tool_search') ? withoutDeferral(chosen) : chosen;
-    const disabled = wasOff.filter((name) => toolbox.specs.get(name)?.enabled);
+    const fitted = withoutRejectedFields(this.#thread, chosen);
+    const spec = context.recall === 'auto' ? toolbox.specs.get(RECALL.name) : undefined;
+    const recall = spec?.builtIn && spec.definition;
+    const target = recall && offersRecall(this.#thread) ? withRecall(fitted, recall) : fitted;
+    const switchedOff = wasOff.filter((name) => toolbox.specs.get(name)?.enabled);
     const prompt: Prompt = { system: target.system, tools: target.tools };
-    // The setup lags behind `disabled` while a turn is paused, and the request follows the setup.
-    const sent = setup?.frozen ?? withoutTools(prompt, setup?.prefix === target.prefixId ? setup.off : disabled);
+    // A model that binds nothing can be sent another history than the rest, unless a search has loaded a tool in it.
+    const hidesSystemMessages =
+      !target.binds && target.lacks.includes('system_message') && !(setup?.frozen && setup.prompt?.tools.some(isDeferred));
+    const frozen = hidesSystemMessages ? undefined : setup?.frozen;
+    // The setup lags behind `enabled` while a turn is paused, and the request follows the setup.
+    const sent = frozen ?? withoutTools(prompt, setup?.prefix === target.prefixId ? setup.off : switchedOff);
     const output = agent.output ?? this.#firstAgent.output;
     // The definitions that system messages have added are deferred in the request, but the model reads them.
-    const added = new Map(setup?.frozen?.added.map((definition) => [nameOf(definition), definition]));
+    const added = new Map(frozen?.added.map((definition) => [nameOf(definition), definition]));
     const read =
       added.size > 0 ? sent.tools.map((definition) => added.get(nameOf(definition)) ?? definition) : sent.tools;
-    const binds = target.binds || (setup?.ownModel === own.model && setup.binds);
+    // An earlier model's thinking is still in the history, and stays bound whichever model reads it now.
+    const binds = target.binds || own.binds || (setup?.models.some((model) => findModel(model)?.binds ?? true) ?? false);
     return {
       target: { ...target, binds, system: sent.system, tools: sent.tools },
       prefix: weighPrefix({ system: sent.system, tools: read }, output?.grammar),
@@ -87,7 +99,9 @@ export class Planner {
       ownModel: own.model,
       prompt,
       toolbox,
-      disabled,
+      hidesSystemMessages,
+      switchedOff,
+      disabled: recall && target === fitted ? [...switchedOff, RECALL.name] : switchedOff,
       namesakesOf: (tool) => namesakes.get(tool) ?? [],
       runsCutCalls,
       hasApprover,

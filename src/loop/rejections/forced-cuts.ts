@@ -2,9 +2,11 @@
 
 import { figureIn } from '../../claude/causes.js';
 import { type Cut, roundStarts } from '../../context/cut.js';
+import { REJECTED } from '../../history/stand-ins.js';
 import { cutFor, digestOf, distillationFacts } from '../distillation.js';
 import { type Fact, notice } from '../entries.js';
 import { type Action, type Plan, sizeOf, windowOf } from '../plan.js';
+import { placesOfResults, withholding } from '../request/briefing.js';
 import type { Thread } from '../state.js';
 import { NO_SUMMARY, type Quoting } from '../words.js';
 
@@ -48,8 +50,10 @@ export interface Keeping {
   rounds: 'half' | 'latest' | 'none';
   /** A list of the dropped steps, each cut short. */
   steps?: true;
-  /** The user's earlier messages, and pinned results. */
+  /** The user's earlier messages. */
   tasks?: true;
+  /** Pins and late results are kept unless this says otherwise. */
+  results?: false;
   /** How much is quoted of each write. */
   writes: Quoting;
 }
@@ -63,8 +67,10 @@ export function dropOlderRounds(thread: Thread, plan: Plan, keep: Keeping, messa
   // Before the first reply there are no rounds, and so nothing to gain.
   if (from === undefined || !messages.some(({ role }) => role === 'assistant')) return [];
   const summary = keep.steps ? digestOf(thread, plan, from) : NO_SUMMARY;
-  const carried = { tasks: keep.tasks === true, writes: keep.writes };
+  const { results = true, writes } = keep;
+  const carried = { tasks: keep.tasks === true, results, writes };
   return [
+    ...(results ? [] : withholding(thread, [...placesOfResults(thread).keys()], REJECTED)),
     ...distillationFacts(thread, plan, { from }, { summary, by: 'digest' }, carried),
     notice('history_repaired', `Older rounds were removed, because the API rejected the request: ${message}`),
   ];

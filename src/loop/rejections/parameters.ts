@@ -2,16 +2,14 @@
 
 import { figureIn } from '../../claude/causes.js';
 import type { Feature } from '../../claude/platforms.js';
-import { isDeferred } from '../../context/size.js';
-import { isToolChange, withoutSystemMessages } from '../../history/system.js';
-import { blocksOf } from '../../util/api.js';
+import { isDeferred, isStrict } from '../../context/size.js';
+import { withoutSystemMessages } from '../../history/system.js';
 import { usableMarks, wantsDiagnostics } from '../body.js';
 import { isAuto } from '../cache/schedule.js';
 import { splice } from '../edits.js';
 import { type Fact, notice } from '../entries.js';
 import { lacks, type Plan, usesGrammar } from '../plan.js';
-import { isChange } from '../setup.js';
-import { isReminder } from '../setup-fold.js';
+import { featuresOf, isTransient } from '../setup-fold.js';
 import type { Thread } from '../state.js';
 
 export function lowerMaxTokens({ task }: Thread, message: string): Fact[] {
@@ -37,16 +35,25 @@ export function withoutFeature(thread: Thread, plan: Plan, feature: Feature, mes
   // The loop's own system messages go when the request is next set up. Those of an imported history keep their words.
   const messages =
     feature === 'system_message'
-      ? withoutSystemMessages(thread.messages, (each) => !isReminder(each) && !isChange(each))
+      ? withoutSystemMessages(thread.messages, (each) => !isTransient(each))
       : thread.messages;
   const edits = splice(thread, plan, messages);
   const told = notice('unsupported', `The request was sent without its ${feature}, which the API rejected: ${message}`);
   return lacks(thread, plan, feature) && edits.length === 0 ? [] : [{ type: 'adjust', off: feature }, ...edits, told];
 }
 
-/** What `cache: 'auto'` adds unasked. A gateway may refuse it in any words, and the history loses nothing by its absence. */
-export const withoutCacheExtras = (thread: Thread, plan: Plan, message: string): Fact[] =>
-  (['long_cache', 'diagnostics'] as const).flatMap((feature) => withoutFeature(thread, plan, feature, message));
+export const withoutFeatures = (thread: Thread, plan: Plan, features: Feature[], message: string): Fact[] =>
+  features.flatMap((feature) => withoutFeature(thread, plan, feature, message));
+
+/**
+ * Without what the loop adds unasked, the cheapest to lose first. A gateway may refuse it in any words, and the history
+ * loses nothing by its absence.
+ */
+export function withoutExtras(thread: Thread, plan: Plan, message: string): Fact[][] {
+  const cheap: Feature[] = ['diagnostics', 'long_cache', 'task_budget'];
+  const all: Feature[] = isAuto(thread, plan) ? [...cheap, 'cache'] : cheap;
+  return [cheap, all].map((features) => withoutFeatures(thread, plan, features, message));
+}
 
 function isInUse(thread: Thread, plan: Plan, feature: Feature): boolean {
   const { messages } = thread;
@@ -55,13 +62,13 @@ function isInUse(thread: Thread, plan: Plan, feature: Feature): boolean {
       return plan.budgets[0].limits.taskTokens < Infinity;
     case 'format':
       return usesGrammar(thread, plan);
+    case 'strict':
+      return plan.prompt.tools.some(isStrict) || plan.target.tools.some(isStrict);
     case 'system_message':
-      return messages.some(({ role }) => role === 'system');
     case 'clear_at':
-      return messages.some(isReminder);
     case 'tool_changes':
     case 'inline_tools':
-      return messages.some((message) => blocksOf(message).some(isToolChange));
+      return messages.some((message) => featuresOf(message).includes(feature));
     case 'tool_search':
       return plan.target.tools.some(isDeferred);
     case 'long_cache':

@@ -1,7 +1,7 @@
 // Which blocks a rejection may be about. An error names some by path or by id, and often only hints at a kind.
 import { BAD_URL, MISSING_FILE } from '../../claude/causes.js';
 import type { Fault } from '../../claude/errors.js';
-import { blockAt, blocksIn, type Placed } from '../../history/changes.js';
+import { type BlockPath, blockAt, blocksIn, type Placed } from '../../history/changes.js';
 import { hasCitations } from '../../history/citations.js';
 import { type Block, isMedia, isServerResult, type Message, roleOf } from '../../util/api.js';
 
@@ -13,7 +13,7 @@ function fileOf(block: Block): string | undefined {
   return isMedia(block) && block.source.type === 'file' ? block.source.file_id : undefined;
 }
 
-export const hasUrl = ({ block }: Placed): boolean => urlOf(block) !== undefined;
+const hasUrl = ({ block }: Placed): boolean => urlOf(block) !== undefined;
 
 /** By its paths, or else by a URL, a file's id or a call's id in its message. */
 export function namedBlocks(messages: readonly Message[], { paths = [], message }: Fault): Placed[] {
@@ -25,6 +25,13 @@ export function namedBlocks(messages: readonly Message[], { paths = [], message 
   return blocksIn(messages).filter(({ block }) =>
     isMentioned(urlOf(block) ?? fileOf(block) ?? ('id' in block ? block.id : undefined)),
   );
+}
+
+/** The fault with its paths leading into `messages`, of which the request had only `sent`. */
+export function placedIn(messages: readonly Message[], sent: readonly Message[], fault: Fault): Fault {
+  if (!fault.paths || sent.length === messages.length) return fault;
+  const indexOf = (m: number): number => (sent[m] ? messages.indexOf(sent[m]) : messages.length);
+  return { ...fault, paths: fault.paths.map(([m, ...rest]): BlockPath => [indexOf(m), ...rest]) };
 }
 
 /** The images, documents and files that fit the message, the likeliest first. */
@@ -40,6 +47,14 @@ export function suspectMedia(messages: readonly Message[], message: string): Pla
   const media = newestFirst.filter(({ block }) => isMedia(block));
   const kind = /pdf|document/i.test(message) ? 'document' : 'image';
   return [...media.filter(({ block }) => block.type === kind), ...media.filter(({ block }) => block.type !== kind)];
+}
+
+/** The media that a limit on bytes, on documents or on URLs is about, oldest first. */
+export function suspectsOfCure(messages: readonly Message[], cure: Fault['cure']): Placed[] {
+  const media = blocksIn(messages).filter(({ block }) => isMedia(block));
+  if (cure === 'urls') return media.filter(hasUrl);
+  if (cure === 'documents') return media.filter(({ block }) => block.type === 'document');
+  return cure === 'bytes' ? media : [];
 }
 
 /** Blocks that depend on something that the API keeps, such as a key, which may be gone. The oldest come first. */

@@ -22,12 +22,13 @@ function detached(saved: Saved): Saved {
 }
 
 function save(thread: Thread): Saved {
-  const { messages, container, setup, summary, serverCalls, paused, measured, fresh, counted, cached } = thread;
+  const { messages, container, setup, summary, serverCalls, paused, recallable, knowledge } = thread;
+  const sizes = { measured: thread.measured, fresh: thread.fresh, counted: thread.counted, cached: thread.cached };
   const { brief, route, course, turn, meter } = thread.task;
   // The copy shares the last message, which must therefore stop growing in place.
   thread.unsent = undefined;
   return detached({
-    thread: { messages, container, setup, summary, serverCalls, paused, measured, fresh, counted, cached },
+    thread: { messages, container, setup, summary, serverCalls, paused, recallable, knowledge, ...sizes },
     brief,
     route,
     wrapUp: course.wrapUp,
@@ -41,7 +42,9 @@ function restore(thread: Thread, from: Saved): void {
   const saved = detached(from);
   // A steer that came during the trial is no part of any guess. It is pinned, and still waits in the inbox.
   const steers = inbox.blocks.filter((pin) => task.brief.pinned.includes(pin) && !saved.brief.pinned.includes(pin));
-  Object.assign(thread, saved.thread, { unsent: undefined });
+  // Nor is a late result.
+  const knowledge = { ...thread.knowledge, withheld: saved.thread.knowledge.withheld };
+  Object.assign(thread, saved.thread, { unsent: undefined, knowledge });
   Object.assign(task.brief, saved.brief, { pinned: [...saved.brief.pinned, ...steers] });
   task.route = { ...task.route, ...saved.route };
   task.course.wrapUp = saved.wrapUp;
@@ -61,7 +64,7 @@ export function beginGuess(thread: Thread, { facts, at }: Entry<'guess'>): Entry
   return facts.map((fact) => ({ ...fact, at }));
 }
 
-const EDITS = new Set<Entry['type']>(['rewrite', 'distilled', 'adjust', 'setup', 'remind', 'say']);
+const EDITS = new Set<Entry['type']>(['rewrite', 'distilled', 'adjust', 'setup', 'remind', 'say', 'restate', 'withhold']);
 const NOTICES_OF_EDITS = new Set<NoticeCode>([
   'history_repaired',
   'thinking_dropped',
