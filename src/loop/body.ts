@@ -143,7 +143,8 @@ export function turnRequest(thread: Thread, plan: Plan, params: Params, given?: 
   const body = formatted(thread, plan, baseOf(thread, plan, params, thread.messages));
   // Removing the tools instead would lose all bound thinking.
   if (thread.task.course.wrapUp && body.tools && mustForbidCalls(thread, body)) body.tool_choice = { type: 'none' };
-  if (given === undefined && wantsDiagnostics(thread, plan)) body.diagnostics ??= { previous_message_id: thread.cached?.replyId ?? null };
+  if (given === undefined && wantsDiagnostics(thread, plan))
+    body.diagnostics ??= { previous_message_id: thread.cached?.replyId ?? null };
   const marks = given === undefined ? usableMarks(thread, plan, body) : given || undefined;
   const request = marked(thread, plan, body, { marks, writes: true });
   // No later request has this reminder, so it goes after the last cache marker.

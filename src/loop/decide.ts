@@ -101,7 +101,11 @@ function stopForCalls(thread: Thread, plan: Plan): Action {
 /** The model forgets the calls that it made since, but their effects stand, so it is given a list of them. */
 function rewind(thread: Thread, bookmark: Bookmark): Action {
   const writes = writesSince(thread, bookmark.writes);
-  return record({ type: 'rewind', sessions: true, ...(writes.latest.length > 0 && { note: writesBeforeEdit(writes) }) });
+  return record({
+    type: 'rewind',
+    sessions: true,
+    ...(writes.latest.length > 0 && { note: writesBeforeEdit(writes) }),
+  });
 }
 
 function cutShort({ task: { turn } }: Thread, plan: Plan): Action {

@@ -47,7 +47,10 @@ export function cutFor(thread: Thread, plan: Plan, keep: 'recent' | 'latest' | '
     most: keep === 'none' ? -1 : 0.9 * window - prefix,
   };
   const { from, frees } = cutOf(thread.messages, keptBlocks(thread), room);
-  const carried = [...earlierTasks(thread, plan, from), ...resultsToCarry(thread, plan, thread.messages.slice(from)).blocks];
+  const carried = [
+    ...earlierTasks(thread, plan, from),
+    ...resultsToCarry(thread, plan, thread.messages.slice(from)).blocks,
+  ];
   const scale = room.size / Math.max(1, weighMessages(thread.messages).likely);
   return { from, frees: frees - weigh(carried).likely * scale };
 }

@@ -1,14 +1,13 @@
 // Folds a whole journal.
 
-import { blocksOf, type Message, withBlocks } from '../util/api.js';
 import type { Entry } from './entries.js';
 import { apply, threadOf } from './fold.js';
 import { fromFormat1 } from './format1.js';
 import { withoutGuesses } from './rejections/trial.js';
+import { bookmarkOf } from './request/bookmarks.js';
 import { pin } from './round.js';
-import type { Bookmark, State, Thread } from './state.js';
+import type { State, Thread } from './state.js';
 import { appendUser, copyOf } from './transcript.js';
-import { deferredOf, transcriptOf } from './views.js';
 
 export interface Replay {
   /** An input that is about to be replaced, so that the state must have its bookmark. */
@@ -58,22 +57,5 @@ function passOn({ bookmarks }: State, late: Entry<'late'>): void {
     appendUser(conversation.messages, late.message);
     pin(conversation, late);
     bookmarks.set(inputId, { ...bookmark, conversation });
-  }
-}
-
-function bookmarkOf({ overdue }: State, thread: Thread, { history }: Entry<'input'>): Bookmark {
-  const { rewindTo, inbox, task } = thread;
-  const conversation = copyOf(rewindTo?.conversation ?? thread);
-  if (rewindTo) appendUser(conversation.messages, inbox.blocks);
-  else conversation.messages = history ? [...history] : transcriptOf(thread, 'superseded').map(detached);
-  const said = task.brief.pinned.filter(({ type }) => type === 'text');
-  if (said.length > 0) conversation.earlier = [...conversation.earlier, said];
-  const sessions = rewindTo?.sessions ?? new Map([...thread.sessions].map(([name, { callId }]) => [name, callId]));
-  const unanswered = [...overdue.keys(), ...deferredOf(thread).map(({ callId }) => callId)];
-  // The outcome of a call that was still open is listed with the writes that came after.
-  return { conversation, sessions, unanswered, writes: rewindTo?.writes ?? thread.writes.total };
-
-  function detached(message: Message): Message {
-    return message === thread.unsent ? withBlocks(message, [...blocksOf(message)]) : message;
   }
 }

@@ -123,6 +123,10 @@ function rewriteFor(wanted: Prompt, fact: Fact<'setup'>, thread: Thread, plan: P
   return [
     ...(isNews ? [notice('setup_changed', CHANGED)] : []),
     ...dropped.filter(({ type }) => type === 'notice'),
-    { ...fact, ...defined({ omit: stale.length > 0 ? stale : undefined }), ...(dropped.length > 0 && { unbind: true }) },
+    {
+      ...fact,
+      ...defined({ omit: stale.length > 0 ? stale : undefined }),
+      ...(dropped.length > 0 && { unbind: true }),
+    },
   ];
 }

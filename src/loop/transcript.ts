@@ -227,7 +227,8 @@ export function rewind(thread: Thread, { note, sessions: withSessions }: Fact<'r
   const { rewindTo, sessions, inbox } = thread;
   if (!rewindTo) throw new Error('no input is being replaced');
   if (!withSessions)
-    for (const [name, { callId }] of sessions) if (rewindTo.sessions.get(name)?.callId !== callId) sessions.delete(name);
+    for (const [name, { callId }] of sessions)
+      if (rewindTo.sessions.get(name)?.callId !== callId) sessions.delete(name);
   goBack(thread, rewindTo);
   thread.rewindTo = undefined;
   if (note !== undefined) inbox.blocks.unshift(textBlock(note));

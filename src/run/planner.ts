@@ -47,7 +47,17 @@ export class Planner {
     const { route, brief } = task;
     const plan = this.#make(agent, parent?.budgets ?? [], hasApprover);
     const [lacking, recalls] = [route.learned.off.length, offersRecall(this.#thread)];
-    this.#last = { plan, agent, route, lacking, recalls, limits: brief.limits, setup, disabled, above: parent?.budgets[0] };
+    this.#last = {
+      plan,
+      agent,
+      route,
+      lacking,
+      recalls,
+      limits: brief.limits,
+      setup,
+      disabled,
+      above: parent?.budgets[0],
+    };
     return plan;
   }
 
@@ -81,7 +91,9 @@ export class Planner {
     const prompt: Prompt = { system: target.system, tools: target.tools };
     // A model that binds nothing can be sent another history than the rest, unless a search has loaded a tool in it.
     const hidesSystemMessages =
-      !target.binds && target.lacks.includes('system_message') && !(setup?.frozen && setup.prompt?.tools.some(isDeferred));
+      !target.binds &&
+      target.lacks.includes('system_message') &&
+      !(setup?.frozen && setup.prompt?.tools.some(isDeferred));
     const frozen = hidesSystemMessages ? undefined : setup?.frozen;
     // The setup lags behind `enabled` while a turn is paused, and the request follows the setup.
     const sent = frozen ?? withoutTools(prompt, setup?.prefix === target.prefixId ? setup.off : switchedOff);
@@ -91,7 +103,8 @@ export class Planner {
     const read =
       added.size > 0 ? sent.tools.map((definition) => added.get(nameOf(definition)) ?? definition) : sent.tools;
     // An earlier model's thinking is still in the history, and stays bound whichever model reads it now.
-    const binds = target.binds || own.binds || (setup?.models.some((model) => findModel(model)?.binds ?? true) ?? false);
+    const binds =
+      target.binds || own.binds || (setup?.models.some((model) => findModel(model)?.binds ?? true) ?? false);
     return {
       target: { ...target, binds, system: sent.system, tools: sent.tools },
       prefix: weighPrefix({ system: sent.system, tools: read }, output?.grammar),

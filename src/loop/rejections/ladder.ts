@@ -119,7 +119,8 @@ function* byCause(it: Case): Generator<Guess> {
     // The API compiles the strict tools and the output schema into one grammar, and its error names neither.
     case 'format':
       for (const features of [['strict'], ['format'], ['strict', 'format']] satisfies Feature[][])
-        if (features[0] !== 'strict' || !/output/i.test(message)) yield withoutFeatures(thread, plan, features, message);
+        if (features[0] !== 'strict' || !/output/i.test(message))
+          yield withoutFeatures(thread, plan, features, message);
       return;
     default:
       return yield withoutFeature(thread, plan, cure, message);
@@ -219,7 +220,14 @@ function replacing(it: Case, blocks: readonly Placed[], by: StandIn): Fact[] {
   // A pin or a late result would otherwise be stated again at once.
   const gone = new Set(targets.map(({ path }) => path.slice(0, 2).join()));
   const calls = [...placesOfResults(thread)].filter(([, places]) => places.some(({ path }) => gone.has(path.join())));
-  return [...edits, ...withholding(thread, calls.map(([call]) => call), REJECTED)];
+  return [
+    ...edits,
+    ...withholding(
+      thread,
+      calls.map(([call]) => call),
+      REJECTED,
+    ),
+  ];
 }
 
 function changing(it: Case, changes: Change[]): Fact[] {

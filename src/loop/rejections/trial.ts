@@ -64,7 +64,16 @@ export function beginGuess(thread: Thread, { facts, at }: Entry<'guess'>): Entry
   return facts.map((fact) => ({ ...fact, at }));
 }
 
-const EDITS = new Set<Entry['type']>(['rewrite', 'distilled', 'adjust', 'setup', 'remind', 'say', 'restate', 'withhold']);
+const EDITS = new Set<Entry['type']>([
+  'rewrite',
+  'distilled',
+  'adjust',
+  'setup',
+  'remind',
+  'say',
+  'restate',
+  'withhold',
+]);
 const NOTICES_OF_EDITS = new Set<NoticeCode>([
   'history_repaired',
   'thinking_dropped',

@@ -74,7 +74,10 @@ function changeOfTools(
 
   const removed = inForce.tools.filter((definition) => !after.has(nameOf(definition)) && isKnown(nameOf(definition)));
   if (!removed.every(isNameable)) return undefined;
-  const change: PromptChange = { content: removed.map((definition) => refer('tool_removal', definition)), declares: [] };
+  const change: PromptChange = {
+    content: removed.map((definition) => refer('tool_removal', definition)),
+    declares: [],
+  };
   for (const definition of wanted.tools) {
     const name = nameOf(definition);
     const isNew = !sameTool(definition, defined.get(name));
