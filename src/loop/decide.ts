@@ -30,22 +30,24 @@ const LEAST_REPEATS = 3;
 
 const stopAt = ({ budgets }: Plan, reached: Reached): Action => record(endingAt(budgets, reached));
 
+export const withdrawal = (): Fact => ({ type: 'rewrite', edit: 'withdraw', note: REFUSED });
+
 /** Takes out what drew a refusal. A pin or a late result comes back, until the refusals suggest that it is their cause. */
-export function withdrawal(thread: Thread): Fact[] {
+function afterRefusal(thread: Thread): Fact[] {
   const last = thread.messages.findLastIndex(({ role }) => role === 'user');
   const inLast = [...placesOfResults(thread)].filter(([, places]) => places.some(({ path }) => path[0] === last));
   const suspects = [...inLast.map(([call]) => call), ...thread.writes.latest.map(({ call }) => call)];
   const isRepeated = thread.knowledge.refusals + 1 >= MAX_REFUSALS;
   return [
     ...(isRepeated ? withholding(thread, suspects, 'the model keeps refusing') : []),
-    { type: 'rewrite', edit: 'withdraw', note: REFUSED },
+    withdrawal(),
   ];
 }
 
 /** What the last task has left undone in the history. */
 export function beforeNewInput(thread: Thread): Fact[] {
   // A crash came between a refusal and the end that would have removed its cause.
-  if (unhandledVerdict(thread.task) === 'refused') return withdrawal(thread);
+  if (unhandledVerdict(thread.task) === 'refused') return afterRefusal(thread);
   const said = thread.knowledge.stoppedAt;
   return isBlank(said) ? [] : [{ type: 'restate', said, content: [textBlock(STOPPED)] }];
 }
@@ -130,7 +132,7 @@ function afterReply(thread: Thread, plan: Plan, { verdict, stop }: Entry<'reply'
     case 'refused':
       return plan.hasFailover
         ? failOver(thread, plan, 'The model refused.')
-        : record(...withdrawal(thread), { type: 'end', status: 'refused' });
+        : record(...afterRefusal(thread), { type: 'end', status: 'refused' });
     case 'overflow': {
       const smaller = strikes.overflow < MAX_OVERFLOWS && cutAfterOverflow(thread, plan, stop);
       return smaller || record({ type: 'end', status: 'truncated' });

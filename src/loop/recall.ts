@@ -1,17 +1,17 @@
-// What the model can recall: results that a cap cut, and messages that a distillation removed.
+// What the model can recall: all that it was once shown and can no longer see, such as results that a cap cut and
+// messages that a summary replaced.
 //
-// None of it is kept in the state, which stays as small as the context. It is found by replaying the journal and noting
-// what leaves the history. So a thread recalls only what it was once shown, as the guards left it, and never a reply
-// that was discarded or replaced, content that was withdrawn, or a branch that an edit abandoned.
+// None of it is kept in the state, which stays as small as the context. It is gathered from the journal, one entry at a
+// time. So a thread recalls only its own conversation, as the guards left it, and never a reply that was discarded or
+// replaced, or content that was withdrawn.
 import { findPassages, passageAt, type Source } from '../context/passages.js';
 import { flatten } from '../history/blocks.js';
-import { type Block, blocksOf, isThinking, type Message, type ResultBlock, withBlocks } from '../util/api.js';
+import { type Block, blocksOf, isThinking, type Message, type ResultBlock } from '../util/api.js';
 import { stringify } from '../util/json.js';
 import type { Entry } from './entries.js';
-import { threadOf } from './fold.js';
-import { takingEffect, withoutGuesses } from './rejections/trial.js';
-import { replayer } from './replay.js';
-import { newState, type Thread } from './state.js';
+import { sinceCompaction } from './request/briefing.js';
+import { resultOf, type Thread } from './state.js';
+import { KEPT } from './stops.js';
 import { RECALL, recalled } from './words.js';
 
 /** A search covers the latest sources, up to this many characters in all. */
@@ -21,73 +21,110 @@ const [PASSAGE_CHARS, PAGE_CHARS] = [600, 20_000];
 /** Room for the words around a passage. */
 const HEADING_CHARS = 200;
 
-/** All that the root can recall, or the sub-agent that is answering `callId`, oldest first. */
-export function recallable(entries: readonly Entry[], callId: string | undefined): Source[] {
-  const uncut = new Map<string, string>();
-  /** The lists are never changed in place, so that an edit can go back to an earlier one. */
-  const removed = new Map<Thread, readonly Source[]>();
-  const removedBeforeInput = new Map<string, readonly Source[]>();
+/** `task` is the caller's name for the task that it came in, and `place` counts all that the thread was shown. */
+export interface Recallable<Task> extends Source {
+  task: Task;
+  place: number;
+}
 
-  function note(entry: Entry, thread: Thread): void {
-    const sources = removed.get(thread) ?? [];
-    if (entry.type === 'uncut') uncut.set(entry.call, entry.text);
-    // A crash can leave the text of a try without its result.
-    else if (entry.type === 'start') uncut.delete(entry.call);
-    else if (takingEffect(entry, thread).some(({ type }) => type === 'distilled')) {
-      const gone = entry.type === 'distilled' ? thread.messages.slice(0, entry.from) : removedByRepair(thread);
-      removed.set(thread, [...sources, ...sourcesIn(gone, uncut, sources.length)]);
-    } else if (entry.type === 'late' && uncut.has(entry.call)) {
-      // A late result joins the history as a message, which does not name its call.
-      removed.set(thread, [...sources, { id: entry.call, label: recalled.late, text: uncut.get(entry.call) ?? '' }]);
-      uncut.delete(entry.call);
-    } else if (entry.type === 'rewrite' && entry.edit === 'withdraw') {
-      const withdrawn = blocksOf(thread.messages.findLast(({ role }) => role === 'user') as Message);
-      for (const block of withdrawn) if (block.type === 'tool_result') uncut.delete(block.tool_use_id);
-    } else if (entry.type === 'input' && !thread.parent) {
-      const kept = entry.replaces === undefined ? sources : (removedBeforeInput.get(entry.replaces) ?? []);
-      removed.set(thread, kept);
-      if (entry.inputId !== undefined) removedBeforeInput.set(entry.inputId, kept);
+/** Gathers one thread's sources, oldest first. It holds no more text than a search covers, besides the one `wanted`. */
+export class Gatherer<Task> {
+  sources: Recallable<Task>[] = [];
+  readonly #thread: Thread;
+  readonly #wanted: string | undefined;
+  readonly #name: string;
+  readonly #inSight: Set<string>;
+  /** The name of the conversation that each call to a sub-agent went to. */
+  readonly #conversations = new Map<string | undefined, string>([[undefined, '']]);
+  readonly #tools = new Map<string, string>();
+  readonly #uncut = new Map<string, string>();
+  #chars = 0;
+  #places = 0;
+  /** The last places of the model's words, and of the user's side. */
+  #last = { assistant: 0, user: 0 };
+
+  constructor(thread: Thread, wanted: string | undefined) {
+    this.#thread = thread;
+    this.#wanted = wanted;
+    this.#name = nameOf(thread);
+    const aboutToBeShown = thread.round?.calls.map((call) => flatten(resultOf(call)?.content ?? '')) ?? [];
+    this.#inSight = new Set([...sinceCompaction(thread.messages).flatMap(blocksOf).map(wordsOf), ...aboutToBeShown]);
+  }
+
+  add(entry: Entry, task: Task): void {
+    const conversation = this.#conversations.get(entry.in);
+    if (entry.type === 'start' && entry.effect === 'agent' && !this.#conversations.has(entry.call))
+      this.#conversations.set(entry.call, nameBelow(conversation ?? '', entry.session, entry.call));
+    if (conversation !== this.#name) return;
+    switch (entry.type) {
+      case 'input':
+        for (const message of entry.history ?? []) this.#addBlocks(message.role, blocksOf(message), task);
+        return this.#addBlocks('user', entry.content, task);
+      case 'steer':
+        return this.#addBlocks('user', [{ type: 'text', text: entry.text }], task);
+      case 'reply':
+        return this.#addBlocks('assistant', KEPT[entry.verdict] ? entry.content : [], task);
+      case 'uncut':
+        return void this.#uncut.set(entry.call, entry.text);
+      // A crash can leave the text of a try without its result.
+      case 'start':
+        return void this.#uncut.delete(entry.call);
+      case 'result':
+      case 'late':
+        return this.#addBlocks('user', [{ type: 'tool_result', tool_use_id: entry.call, content: entry.content }], task);
+      case 'rewrite':
+        return entry.edit === 'withdraw' ? this.#dropAfter(this.#last.assistant) : undefined;
+      case 'end':
+        // Format 1 had no entry for a withdrawal.
+        if (entry.status === 'refused') this.#dropAfter(this.#last.assistant);
+        if (entry.answer === undefined) return;
+        this.#dropAfter(this.#last.user);
+        return this.#addBlocks('assistant', [{ type: 'text', text: entry.answer }], task);
     }
   }
 
-  const state = newState();
-  const applyNext = replayer(state, entries, { before: note });
-  for (const entry of entries) applyNext(entry);
-  const thread = threadOf(state, callId);
-  const stillShown = sourcesIn(thread.messages, uncut, 0).filter(({ id }) => uncut.has(id));
-  return [...(removed.get(thread) ?? []), ...stillShown];
-}
-
-/** A distillation that answers a rejection is applied first, and counts only once the API accepts the next request. */
-function removedByRepair(thread: Thread): Message[] {
-  const kept = new Set(thread.messages.flatMap(blocksOf));
-  const isGone = (block: Block): boolean => !kept.has(block);
-  return withoutGuesses(thread).messages.map((message) => withBlocks(message, blocksOf(message).filter(isGone)));
-}
-
-/** `earlier` is how many sources came before these, so that each gets an id of its own. */
-function sourcesIn(messages: readonly Message[], uncut: ReadonlyMap<string, string>, earlier: number): Source[] {
-  const sources: Source[] = [];
-  const toolOf = new Map<string, string>();
-  const add = (label: string, text: string, id = `text_${earlier + sources.length + 1}`): void => {
-    if (text) sources.push({ id, label, text });
-  };
-  for (const message of messages) {
-    for (const block of message.role === 'system' ? [] : (blocksOf(message) as Block[])) {
+  #addBlocks(role: Message['role'], blocks: readonly Block[], task: Task): void {
+    if (role === 'system') return;
+    for (const block of blocks) {
+      const place = ++this.#places;
+      this.#last[role] = place;
+      if (block.type === 'tool_use') this.#tools.set(block.id, block.name);
+      const call = block.type === 'tool_result' ? block.tool_use_id : undefined;
+      const tool = block.type === 'tool_use' ? block.name : call && (this.#tools.get(call) ?? 'a tool');
+      const text = this.#uncut.get(call ?? '') ?? wordsOf(block);
+      this.#uncut.delete(call ?? '');
       // A search must not find the searches before it.
-      if (block.type === 'tool_use') {
-        toolOf.set(block.id, block.name);
-        if (block.name !== RECALL.name) add(recalled.call(block.name), stringify(block.input));
-      } else if (block.type === 'tool_result') {
-        const { tool_use_id: id, content = '' } = block;
-        const name = toolOf.get(id) ?? '';
-        if (name !== RECALL.name) add(recalled.result(name), uncut.get(id) ?? flatten(content), id);
-      } else if (!isThinking(block)) {
-        add(message.role === 'user' ? recalled.user : recalled.assistant, flatten([block as ResultBlock]));
-      }
+      const isOwn = tool === RECALL.name;
+      if (!text || isOwn || this.#inSight.has(text) || this.#thread.knowledge.withheld.includes(call ?? '')) continue;
+      const label = tool ? (call ? recalled.result : recalled.call)(tool) : recalled[role];
+      this.sources.push({ id: call ?? `text_${place}`, label, text, task, place });
+      this.#chars += text.length;
+    }
+    while (this.#chars > MAX_SEARCHED_CHARS) {
+      const oldest = this.sources.findIndex(({ id }) => id !== this.#wanted);
+      this.#chars -= this.sources.splice(oldest, 1)[0]?.text.length ?? Infinity;
     }
   }
-  return sources;
+
+  #dropAfter(place: number): void {
+    while ((this.sources.at(-1)?.place ?? 0) > place) this.#chars -= this.sources.pop()?.text.length ?? 0;
+  }
+}
+
+/** The same for every call to one session, and for no other conversation of the run. */
+const nameBelow = (parent: string, session: string | undefined, call: string | undefined): string =>
+  parent + JSON.stringify(session === undefined ? [call] : session);
+
+function nameOf(thread: Thread): string {
+  const { parent, callId } = thread;
+  const [session] = [...(parent?.sessions ?? [])].find(([, each]) => each === thread) ?? [];
+  return parent ? nameBelow(nameOf(parent), session, callId) : '';
+}
+
+function wordsOf(block: Block): string {
+  if (block.type === 'tool_use') return stringify(block.input);
+  if (block.type === 'tool_result') return flatten(block.content ?? '');
+  return isThinking(block) ? '' : flatten([block as ResultBlock]);
 }
 
 export interface RecallInput {
@@ -104,7 +141,7 @@ export function recall(
 ): string {
   if (all.length === 0) return recalled.nothing;
   // A model may make up an id. It then gets a search of every source, or the list of them.
-  const named = all.find((source) => source.id === id);
+  const named = all.findLast((source) => source.id === id);
   const room = Math.max(maxChars - HEADING_CHARS, maxChars / 2);
   if (!query.trim()) {
     if (!named) return recalled.list(all.slice(-Math.ceil(Math.min(PAGE_CHARS, room) / 100)));
@@ -112,20 +149,13 @@ export function recall(
   }
   const length = Math.floor(Math.min(PASSAGE_CHARS, room));
   const count = Math.max(1, Math.min(MAX_PASSAGES, Math.floor(room / (length + HEADING_CHARS))));
-  const searched = named ? [named] : latestOf(all);
+  const searched = named ? [named] : distinct(all);
   const { passages, more } = findPassages(searched, { query, from: named ? offset : 0, count, length });
   if (passages.length === 0) return recalled.noMatch;
   return [...passages.map(recalled.passage), ...(more ? [recalled.more] : [])].join('\n\n');
 }
 
-/** A text that several distillations carried over, such as the task, is searched once. */
-function latestOf(sources: readonly Source[]): Source[] {
-  const seen = new Set<string>();
-  let left = MAX_SEARCHED_CHARS;
-  return sources.toReversed().filter(({ text }) => {
-    if (left <= 0 || seen.has(text)) return false;
-    seen.add(text);
-    left -= text.length;
-    return true;
-  });
-}
+/** Latest first. A text that came several times is searched once. */
+const distinct = (sources: readonly Source[]): Source[] => [
+  ...new Map(sources.toReversed().map((source) => [source.text, source])).values(),
+];

@@ -3,7 +3,7 @@
 // A search answers with `tool_reference` blocks, which the API expands in place. The request's own `tools` never change,
 // so the cache and the thinking stay valid. The search is a client tool, and not the API's own, because it can then leave
 // out the tools that are off, and what it loads is known before the request that pays for it.
-import { rank } from '../context/rank.js';
+import { rankTools, type Searchable } from '../context/search.js';
 import { isDeferred, weighTools } from '../context/size.js';
 import { content } from '../tools/results.js';
 import { nameOf, type Toolbox } from '../tools/toolbox.js';
@@ -44,30 +44,14 @@ export function searchTools({ setup }: Thread, query: string): unknown {
   const onlyNames = named.length > 0 && named.length >= new Set(words).size;
   const found = onlyNames
     ? named.slice(0, MAX_NAMED)
-    : [...new Set([...named, ...bestFor(query, tools)])].slice(0, MAX_FOUND);
+    : [...new Set([...named, ...rankTools(query, tools.map(searchable)).map((i) => names[i] as string)])].slice(0, MAX_FOUND);
   if (found.length === 0) return noToolFound(names.slice(0, MAX_LISTED), names.length);
   return content(found.map((tool_name) => ({ type: 'tool_reference', tool_name })));
 }
 
-/** A word in a tool's name counts twice. */
-function bestFor(query: string, tools: readonly ToolDefinition[]): string[] {
-  const names = tools.map((definition) => spaced(nameOf(definition)));
-  const texts = tools.map((definition, index) => `${names[index]} ${proseIn(definition)}`);
-  const inName = new Map(rank(spaced(query), names).map(({ index, score }) => [index, score]));
-  return rank(spaced(query), texts)
-    .map(({ index, score }) => ({ index, score: score + (inName.get(index) ?? 0) }))
-    .sort((a, b) => b.score - a.score)
-    .map(({ index }) => nameOf(tools[index] as ToolDefinition));
-}
-
-const spaced = (name: string): string => name.replace(/(?<=[a-z])(?=[A-Z])/g, ' ');
-
-/** A tool's description, and the names and descriptions of its parameters. */
-function proseIn(definition: ToolDefinition): string {
-  if (!('input_schema' in definition)) return '';
-  const properties = Object.entries(
-    (definition.input_schema.properties ?? {}) as Record<string, { description?: unknown }>,
-  );
-  const parameters = properties.map(([name, schema]) => `${spaced(name)} ${schema?.description ?? ''}`);
-  return [definition.description, ...parameters].join(' ');
+function searchable(definition: ToolDefinition): Searchable {
+  const { description = '', input_schema } = 'input_schema' in definition ? definition : {};
+  const properties = Object.entries((input_schema?.properties ?? {}) as Record<string, { description?: unknown }>);
+  const parameters = properties.map(([name, schema]) => `${name} ${schema?.description ?? ''}`).join(' ');
+  return { name: nameOf(definition), description, parameters };
 }

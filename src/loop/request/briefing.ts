@@ -61,7 +61,7 @@ interface Sight {
 }
 
 /** The API ignores everything before its own latest summary. One with no content failed, and counts for nothing. */
-function sinceCompaction(messages: readonly Message[]): readonly Message[] {
+export function sinceCompaction(messages: readonly Message[]): readonly Message[] {
   const isSummary = (block: Block): boolean => block.type === 'compaction' && Boolean(block.content);
   const from = messages.findLastIndex((message) => message.role === 'assistant' && blocksOf(message).some(isSummary));
   return from > 0 ? messages.slice(from) : messages;
