@@ -38,10 +38,7 @@ function afterRefusal(thread: Thread): Fact[] {
   const inLast = [...placesOfResults(thread)].filter(([, places]) => places.some(({ path }) => path[0] === last));
   const suspects = [...inLast.map(([call]) => call), ...thread.writes.latest.map(({ call }) => call)];
   const isRepeated = thread.knowledge.refusals + 1 >= MAX_REFUSALS;
-  return [
-    ...(isRepeated ? withholding(thread, suspects, 'the model keeps refusing') : []),
-    withdrawal(),
-  ];
+  return [...(isRepeated ? withholding(thread, suspects, 'the model keeps refusing') : []), withdrawal()];
 }
 
 /** What the last task has left undone in the history. */

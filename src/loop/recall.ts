@@ -56,31 +56,12 @@ export class Gatherer<Task> {
     if (entry.type === 'start' && entry.effect === 'agent' && !this.#conversations.has(entry.call))
       this.#conversations.set(entry.call, nameBelow(conversation ?? '', entry.session, entry.call));
     if (conversation !== this.#name) return;
-    switch (entry.type) {
-      case 'input':
-        for (const message of entry.history ?? []) this.#addBlocks(message.role, blocksOf(message), task);
-        return this.#addBlocks('user', entry.content, task);
-      case 'steer':
-        return this.#addBlocks('user', [{ type: 'text', text: entry.text }], task);
-      case 'reply':
-        return this.#addBlocks('assistant', KEPT[entry.verdict] ? entry.content : [], task);
-      case 'uncut':
-        return void this.#uncut.set(entry.call, entry.text);
-      // A crash can leave the text of a try without its result.
-      case 'start':
-        return void this.#uncut.delete(entry.call);
-      case 'result':
-      case 'late':
-        return this.#addBlocks('user', [{ type: 'tool_result', tool_use_id: entry.call, content: entry.content }], task);
-      case 'rewrite':
-        return entry.edit === 'withdraw' ? this.#dropAfter(this.#last.assistant) : undefined;
-      case 'end':
-        // Format 1 had no entry for a withdrawal.
-        if (entry.status === 'refused') this.#dropAfter(this.#last.assistant);
-        if (entry.answer === undefined) return;
-        this.#dropAfter(this.#last.user);
-        return this.#addBlocks('assistant', [{ type: 'text', text: entry.answer }], task);
-    }
+    if (entry.type === 'uncut') this.#uncut.set(entry.call, entry.text);
+    // A crash can leave the text of a try without its result.
+    if (entry.type === 'start') this.#uncut.delete(entry.call);
+    if (isWithdrawal(entry)) this.#dropAfter(this.#last.assistant);
+    if (entry.type === 'end' && entry.answer !== undefined) this.#dropAfter(this.#last.user);
+    for (const message of shownBy(entry)) this.#addBlocks(message.role, blocksOf(message), task);
   }
 
   #addBlocks(role: Message['role'], blocks: readonly Block[], task: Task): void {
@@ -108,6 +89,29 @@ export class Gatherer<Task> {
 
   #dropAfter(place: number): void {
     while ((this.sources.at(-1)?.place ?? 0) > place) this.#chars -= this.sources.pop()?.text.length ?? 0;
+  }
+}
+
+/** Format 1 had no entry for one, besides the end that it came with. */
+const isWithdrawal = (entry: Entry): boolean =>
+  entry.type === 'rewrite' ? entry.edit === 'withdraw' : entry.type === 'end' && entry.status === 'refused';
+
+/** What an entry adds to the history, besides the loop's own words. */
+function shownBy(entry: Entry): Message[] {
+  switch (entry.type) {
+    case 'input':
+      return [...(entry.history ?? []), { role: 'user', content: entry.content }];
+    case 'steer':
+      return [{ role: 'user', content: entry.text }];
+    case 'reply':
+      return KEPT[entry.verdict] ? [{ role: 'assistant', content: entry.content }] : [];
+    case 'result':
+    case 'late':
+      return [{ role: 'user', content: [{ type: 'tool_result', tool_use_id: entry.call, content: entry.content }] }];
+    case 'end':
+      return entry.answer === undefined ? [] : [{ role: 'assistant', content: entry.answer }];
+    default:
+      return [];
   }
 }
 

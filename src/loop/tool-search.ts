@@ -44,7 +44,10 @@ export function searchTools({ setup }: Thread, query: string): unknown {
   const onlyNames = named.length > 0 && named.length >= new Set(words).size;
   const found = onlyNames
     ? named.slice(0, MAX_NAMED)
-    : [...new Set([...named, ...rankTools(query, tools.map(searchable)).map((i) => names[i] as string)])].slice(0, MAX_FOUND);
+    : [...new Set([...named, ...rankTools(query, tools.map(searchable)).map((i) => names[i] as string)])].slice(
+        0,
+        MAX_FOUND,
+      );
   if (found.length === 0) return noToolFound(names.slice(0, MAX_LISTED), names.length);
   return content(found.map((tool_name) => ({ type: 'tool_reference', tool_name })));
 }

@@ -24,7 +24,10 @@ function markOf(thread: Thread, keep: string[]): Bookmark {
   const sessions =
     rewindTo?.sessions ??
     new Map(
-      [...thread.sessions].map(([name, each]) => [name, { ...markOf(withoutGuesses(each), keep), callId: each.callId }]),
+      [...thread.sessions].map(([name, each]) => [
+        name,
+        { ...markOf(withoutGuesses(each), keep), callId: each.callId },
+      ]),
     );
   // The outcome of a call that was still open is listed with the writes that came after.
   return { conversation, sessions, unanswered: [], writes: rewindTo?.writes ?? thread.writes.total };
