@@ -30,7 +30,6 @@ export function listedAs(status: RunStatus): Listing['status'][] {
 /** Whether the task would go on if it were resumed with no decision. */
 export function canBeStopped({ root: { task } }: State): boolean {
   const status = task.end?.status;
-  if (status === 'waiting') return task.turn.request !== undefined;
   return status === undefined || status === 'aborted' || status === 'failed' || status === 'limit';
 }
 
