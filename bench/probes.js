@@ -8,22 +8,9 @@ import { fileStore } from 'stopwise/node';
 import { call, mockClaude } from 'stopwise/testing';
 import { MAX_TOKENS, MODEL } from './contenders/index.js';
 import { agentFor } from './contenders/stopwise.js';
-import { median } from './harness/report.js';
 import { scriptOf } from './harness/script.js';
-import { measure, settle } from './harness/trial.js';
+import { inTurn, measure, settle } from './harness/trial.js';
 import { ANSWER, prose, REMARK, TASK, workOf } from './workloads.js';
-
-/** The median of each way's figures, over `rounds` in turn, with one round before them thrown away. */
-async function inTurn(rounds, ways) {
-  const figures = ways.map(() => []);
-  for (let round = 0; round <= rounds; round++) {
-    for (const [index, way] of ways.entries()) {
-      globalThis.gc();
-      figures[index].push(await way(round));
-    }
-  }
-  return figures.map((all) => median(all.slice(1)));
-}
 
 async function checkedRun(job, setup) {
   const work = workOf(job);

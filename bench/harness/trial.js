@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { load } from '../contenders/index.js';
 import { TASK, workOf } from '../workloads.js';
+import { median } from './report.js';
 
 export async function measure(work) {
   const cpu = process.cpuUsage();
@@ -10,6 +11,18 @@ export async function measure(work) {
   const wallMs = performance.now() - start;
   const { user, system } = process.cpuUsage(cpu);
   return { value, wallMs, cpuMs: (user + system) / 1000 };
+}
+
+/** The median of each way's figures, over `rounds` in turn, with one round before them thrown away. */
+export async function inTurn(rounds, ways) {
+  const figures = ways.map(() => []);
+  for (let round = 0; round <= rounds; round++) {
+    for (const [index, way] of ways.entries()) {
+      globalThis.gc();
+      figures[index].push(await way(round));
+    }
+  }
+  return figures.map((all) => median(all.slice(1)));
 }
 
 /** Node loads and compiles its HTTP client on first use. That is no loop's work, and would pull every ratio to 1. */

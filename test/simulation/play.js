@@ -2,7 +2,7 @@
 import { checkHistory, memoryStore, readRun, sharedBudget } from 'stopwise';
 import { uiMessages } from 'stopwise/ui';
 import { PADDING } from '../fleet/checkpoints.js';
-import { json, sleep } from '../support/agents.js';
+import { sleep } from '../support/agents.js';
 import { dying } from '../support/dying-store.js';
 import { platformClient } from '../support/platforms.js';
 import { deploy, MINUTE, toolNames } from './agents.js';
