@@ -9,7 +9,7 @@ import { type Block, blocksOf, isMedia, isThinking, type Message, textBlock, tex
 import { isBlank } from '../util/text.js';
 import { forgetCache } from './cache/fold.js';
 import type { Entry, Fact, Place } from './entries.js';
-import { learn } from './request/knowledge.js';
+import { forgetUndoneReads, learn } from './request/knowledge.js';
 import { type Bookmark, type Conversation, newThread, type Thread } from './state.js';
 import { KEPT } from './stops.js';
 import { newTask, unhandledVerdict } from './task.js';
@@ -89,7 +89,17 @@ export function restate(thread: Thread, { content, said }: Fact<'restate'>): voi
     addWeight(thread, [textBlock(said)]);
     learn(thread, { stoppedAt: '' });
   }
-  addUser(thread, content);
+  // The user's own words stay last, if no reply has followed them yet.
+  const { messages, task } = thread;
+  const last = messages.findLastIndex(({ role }) => role !== 'system');
+  const blocks = messages[last]?.role === 'user' ? blocksOf(messages[last]) : [];
+  const at = blocks.findIndex((block) => task.brief.pinned.includes(block));
+  if (at < 0) {
+    addUser(thread, content);
+    return;
+  }
+  messages[last] = { role: 'user', content: blocks.toSpliced(at, 0, ...content) };
+  addWeight(thread, content);
 }
 
 export function withhold(thread: Thread, { calls }: Fact<'withhold'>): void {
@@ -231,6 +241,7 @@ export function rewind(thread: Thread, { note, sessions: withSessions }: Fact<'r
       if (rewindTo.sessions.get(name)?.callId !== callId) sessions.delete(name);
   goBack(thread, rewindTo);
   thread.rewindTo = undefined;
+  forgetUndoneReads(thread);
   if (note !== undefined) inbox.blocks.unshift(textBlock(note));
 }
 

@@ -22,7 +22,7 @@ export function writeOf({ id, use, input }: Call, { kind, content }: Fact<'resul
 /** A sub-agent's writes were made `through` the call to it, which is all that its parent's history shows of them. */
 export function noteWrites({ writes }: Thread, { latest, earlier }: Writes, through?: string): void {
   writes.total += earlier + latest.length;
-  const added = through === undefined ? latest : latest.map((write) => ({ ...write, call: through }));
+  const added = through === undefined ? latest : latest.map((write) => ({ ...write, through }));
   writes.latest = [...writes.latest, ...added].slice(-MOST_LISTED);
 }
 

@@ -74,9 +74,12 @@ export function* guessesFor(thread: Thread, plan: Plan, rejection: Fault): Gener
     tried ||= !Array.isArray(guess) || guess.length > 0;
     yield guess;
   }
-  if (rejection.cure === 'history' || rejection.guessed) yield* ladder(it, tried || named.length > 0);
+  const { cure, guessed, paths } = rejection;
+  const isAboutContent = cure === 'thinking' || cure === 'container' || cure === 'media';
+  const hasLead = tried || named.length > 0 || (cure === 'media' && suspectMedia(thread.messages, '').length > 0);
+  if (cure === 'history' || (guessed && !(isAboutContent && hasLead))) yield* ladder(it, hasLead);
   // Whatever its words suggest, an error that points into the messages is about them.
-  else if (rejection.paths || ['thinking', 'container', 'media'].includes(rejection.cure ?? '')) yield* lastResorts(it);
+  else if (paths || isAboutContent) yield* lastResorts(it);
 }
 
 function* byCause(it: Case): Generator<Guess> {
@@ -169,6 +172,7 @@ function* ladder(it: Case, hasLead: boolean): Generator<Guess> {
 function* lastResorts(it: Case): Generator<Guess> {
   const { thread, plan, rejection } = it;
   yield* namedFirst(it);
+  if (!rejection.paths) yield* withoutExtras(thread, plan, rejection.message).slice(0, 1);
   yield withoutThinking(it);
   yield withoutPerishables(it);
   for (const keep of [LATEST_ROUND, THIS_TASK_ALONE, WITHOUT_RESULTS])

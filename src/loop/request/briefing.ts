@@ -86,9 +86,9 @@ const LIST_HEADING = /(effects stand\.|from the record\.[^\]\n]*)\]\n/;
 
 /** A write is known from its own call and result, or from its line in a list. */
 function missingWrites({ writes, knowledge }: Thread, { texts, results }: Sight): Block[] {
-  const unseen = writes.latest.filter(({ call, result }) => {
+  const unseen = writes.latest.filter(({ call, through = call, result }) => {
     if (typeof result !== 'string' && knowledge.late.some((late) => late.call === call)) return false;
-    return !results.has(call) || isStandIn(results.get(call));
+    return !results.has(through) || isStandIn(results.get(through));
   });
   if (unseen.length === 0) return [];
   const lists = [...texts].filter((text) => text.startsWith('[') && LIST_HEADING.test(text));
@@ -102,7 +102,8 @@ function missingWrites({ writes, knowledge }: Thread, { texts, results }: Sight)
   });
   if (missing.length === 0) return [];
   // A result that was taken out of the history may be what the API or the model turned away.
-  const isSuspect = ({ call }: Write): boolean => knowledge.withheld.includes(call) || isStandIn(results.get(call));
+  const isSuspect = ({ call, through = call }: Write): boolean =>
+    knowledge.withheld.includes(call) || isStandIn(results.get(through));
   const earlier = missing.length === writes.latest.length ? writes.total - missing.length : 0;
   const list = missing.map((write) => lineOf(write, isSuspect(write)));
   return [textBlock([WRITES_STAND, ...(earlier > 0 ? [`- (${earlier} earlier ones)`] : []), ...list].join('\n'))];
