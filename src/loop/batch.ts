@@ -3,7 +3,7 @@
 // 1. The `request`, with a ticket, before the batch is created. The task then ends, and its run is let go.
 // 2. The `batch`, with the id, once it has been. A ticket that a crash left without one is looked for in recent batches.
 // 3. The `reply` or the `failure`, when the task is next resumed after the batch has ended.
-import type { Body } from '../util/api.js';
+import type { Params } from '../util/api.js';
 import type { Fact } from './entries.js';
 import type { Plan } from './plan.js';
 import type { Task } from './task.js';
@@ -25,10 +25,12 @@ export const openBatchOf = ({ turn }: Task): { id: string } | undefined =>
 export const endingForBatch = (task: Task): Fact<'end'> =>
   openBatchOf(task) && !task.course.stopped ? { type: 'end', status: 'waiting' } : { type: 'end', status: 'aborted' };
 
-/** A batch rejects `speed` and `fallbacks`, and a call from the model's code would expire while it waited in one. */
-export function fitsInBatch({ target }: Plan, { speed, fallbacks }: Pick<Body, 'speed' | 'fallbacks'>): boolean {
+/** Why the turns of this agent cannot go in a batch, if they cannot. */
+export function whyNoBatch({ target }: Plan, { speed, fallbacks }: Params): string | undefined {
+  if (!target.batches) return `${target.platform} has no Message Batches`;
+  if (speed || fallbacks) return `a batch does not take params.${speed ? 'speed' : 'fallbacks'}`;
   const isCalledByCode = target.tools.some(
     (tool) => 'input_schema' in tool && tool.allowed_callers?.some((caller) => caller !== 'direct'),
   );
-  return target.batches && !speed && !fallbacks && !isCalledByCode;
+  return isCalledByCode ? "a call from the model's code would expire in a batch" : undefined;
 }

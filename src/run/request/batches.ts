@@ -13,7 +13,7 @@ export type News =
   /** It has no result yet. */
   | { type: 'pending'; batchId: string | undefined }
   /** `exact` is the message with the numbers that parsing would change as strings. */
-  | { type: 'answered'; message: BetaMessage; exact: BetaMessage }
+  | { type: 'answered'; message: BetaMessage; exact: BetaMessage; tookMs: number }
   | { type: 'failed'; error: unknown }
   /** No batch holds it, so it cost nothing. */
   | { type: 'unsent' }
@@ -66,18 +66,6 @@ export async function cancelBatch({ client, workspace }: Account, id: string): P
   await call(new Scope(), (options) => apiOf(client).cancel(id, defined({ workspace_id: workspace }), options));
 }
 
-/** A batch is `gone` once it has been deleted, or its results have expired. */
-export async function statusOf(account: Account, id: string, scope: Scope): Promise<'open' | 'ended' | 'gone'> {
-  const params = defined({ workspace_id: account.workspace });
-  try {
-    const batch = await call(scope, (options) => apiOf(account.client).retrieve(id, params, options));
-    return batch.archived_at ? 'gone' : batch.processing_status === 'ended' ? 'ended' : 'open';
-  } catch (error) {
-    if (classify(error).status === 404) return 'gone';
-    throw error;
-  }
-}
-
 /** The ids of the batches that could hold tickets from between these times, or nothing if batches cannot be listed. */
 export async function batchesBetween(account: Account, first: number, last: number, scope: Scope) {
   const params = { limit: 1000, ...defined({ workspace_id: account.workspace }) };
@@ -98,22 +86,43 @@ export async function batchesBetween(account: Account, first: number, last: numb
   }
 }
 
-/** Reads an ended batch's results, and calls `take` with that of each ticket which `isWanted`. */
-export function readResults(
-  { client, workspace }: Account,
-  id: string,
-  scope: Scope,
-  isWanted: (ticket: string) => boolean,
-  take: (ticket: string, news: News) => void,
-): Promise<void> {
+/** A look for the results of some tickets, which can be repeated until `ids` is empty. */
+export interface Search {
+  account: Account;
+  tickets: { has(id: string): boolean };
+  /** The batches that may hold them, and that have yet to be read. */
+  ids: Set<string>;
+  found: Map<string, News>;
+  /** A batch had been deleted, or its results had expired, so a ticket that is not found may have been billed. */
+  isIncomplete: boolean;
+}
+
+/** Reads each batch that has ended. */
+export async function advance(search: Search, scope: Scope): Promise<void> {
+  const { client, workspace } = search.account;
+  const params = defined({ workspace_id: workspace });
+  for (const id of search.ids) {
+    try {
+      const batch = await call(scope, (options) => apiOf(client).retrieve(id, params, options));
+      if (batch.processing_status !== 'ended') continue;
+      await readResults(search, id, Date.parse(batch.ended_at ?? '') - Date.parse(batch.created_at) || 0, scope);
+    } catch (error) {
+      if (classify(error).status !== 404) throw error;
+      search.isIncomplete = true;
+    }
+    search.ids.delete(id);
+  }
+}
+
+function readResults({ account, tickets, found }: Search, id: string, tookMs: number, scope: Scope): Promise<void> {
   // The SDK's own method would send the key to whatever `results_url` says, past any gateway, and round long numbers.
   const path = `/v1/messages/batches/${encodeURIComponent(id)}/results`;
-  const headers = defined({ 'anthropic-workspace-id': workspace });
+  const headers = defined({ 'anthropic-workspace-id': account.workspace });
   return call(scope, async (options) => {
-    const { body } = await (client as Anthropic).get(path, { ...options, headers }).asResponse();
+    const { body } = await (account.client as Anthropic).get(path, { ...options, headers }).asResponse();
     for await (const line of linesOf(body)) {
       const { custom_id, result } = JSON.parse(line);
-      if (isWanted(custom_id)) take(custom_id, newsOf(result, line));
+      if (tickets.has(custom_id)) found.set(custom_id, newsOf(result, line, tookMs));
     }
   });
 }
@@ -129,11 +138,11 @@ async function* linesOf(body: Response['body']): AsyncIterable<string> {
   if (rest.trim()) yield rest;
 }
 
-function newsOf(result: { type: string; message: BetaMessage; error: unknown }, line: string): News {
+function newsOf(result: { type: string; message: BetaMessage; error: unknown }, line: string, tookMs: number): News {
   const { type, message } = result;
   if (type === 'succeeded') {
     const quoted = quoteInexact(line);
-    return { type: 'answered', message, exact: quoted === line ? message : JSON.parse(quoted).result.message };
+    return { type: 'answered', message, exact: quoted === line ? message : JSON.parse(quoted).result.message, tookMs };
   }
   const why = type === 'canceled' ? 'The batch was canceled' : 'The batch expired';
   const error = type === 'errored' ? result.error : { type: 'api_error', message: `${why} before this request ran.` };

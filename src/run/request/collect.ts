@@ -6,7 +6,7 @@ import { turnRequest } from '../../loop/body.js';
 import { type Entry, notice } from '../../loop/entries.js';
 import { paramsOf } from '../actions/prepare.js';
 import type { Session } from '../session.js';
-import { batchesBetween, CREATED_WITHIN_MS, type News, readResults, statusOf } from './batches.js';
+import { advance, batchesBetween, CREATED_WITHIN_MS, type News, type Search } from './batches.js';
 import { faultOf } from './exchange.js';
 import { FREE, settleLeft } from './funding.js';
 import { liveEvents } from './live.js';
@@ -74,27 +74,13 @@ async function lookOnce(session: Session, { at, batch: ticket }: Batched): Promi
   const pending: News = { type: 'pending', batchId };
   try {
     const ids = batchId === undefined ? await batchesBetween(account, at, at, scope) : [batchId];
-    // The job may be about to create the batch.
-    let mayCome = batchId === undefined && Date.now() < at + CREATED_WITHIN_MS;
-    let isLost = !ids;
-    let found: News | undefined;
-    for (const id of ids ?? []) {
-      const status = await statusOf(account, id, scope);
-      mayCome ||= status === 'open';
-      isLost ||= status === 'gone';
-      if (status !== 'ended') continue;
-      await readResults(
-        account,
-        id,
-        scope,
-        (other) => other === ticket.id,
-        (_, news) => {
-          found = news;
-        },
-      );
-      if (found) return found;
-    }
-    return mayCome ? pending : { type: isLost ? 'lost' : 'unsent' };
+    const tickets = new Set([ticket.id]);
+    const search: Search = { account, tickets, ids: new Set(ids), found: new Map(), isIncomplete: !ids };
+    await advance(search, scope);
+    // With no id, the job may be about to create the batch.
+    const mayCome = search.ids.size > 0 || (batchId === undefined && Date.now() < at + CREATED_WITHIN_MS);
+    const isLost = search.isIncomplete || batchId !== undefined;
+    return search.found.get(ticket.id) ?? (mayCome ? pending : { type: isLost ? 'lost' : 'unsent' });
   } catch (error) {
     scope.check();
     const { message } = faultOf(session, error, false);

@@ -22,7 +22,7 @@ import { unknownPrice } from '../family.js';
 import type { Session } from '../session.js';
 import { Funding } from './funding.js';
 import { enterQueue } from './queue.js';
-import type { Way } from './seat.js';
+import type { Way } from '../../loop/batch-ways.js';
 
 export interface Asking<O extends Order> {
   /** Makes the request for the state as it now stands. It gives nothing if there is none to make. */

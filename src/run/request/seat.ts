@@ -1,5 +1,5 @@
 // What a bulk job tells the loop about one of its tasks, and hears from it. bulk/ implements this.
-import type { Marks } from '../../claude/cache.js';
+import type { Way } from '../../loop/batch-ways.js';
 import type { Ticket } from '../../loop/batch.js';
 import type { Fact } from '../../loop/entries.js';
 import type { Plan } from '../../loop/plan.js';
@@ -12,13 +12,6 @@ import type { News } from './batches.js';
 
 /** The key of a `Seat` among the options of `start`. It is registered, so that it holds across two copies of this package. */
 export const SEAT = Symbol.for('stopwise.seat');
-
-/** How a turn is sent. */
-export interface Way {
-  /** Takes the place of the task's own choice of cache markers. */
-  marks?: Marks | false;
-  batch?: Pick<Ticket, 'reads'>;
-}
 
 /** What a job needs of a session. */
 export interface Seated {

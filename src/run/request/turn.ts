@@ -19,7 +19,7 @@ import { paramsOf } from '../actions/prepare.js';
 import type { Session } from '../session.js';
 import { exchange } from './exchange.js';
 import { liveEvents } from './live.js';
-import type { Way } from './seat.js';
+import type { Way } from '../../loop/batch-ways.js';
 
 export async function takeTurn(session: Session, reads: EarlyReads): Promise<void> {
   const { seat } = session.shared;
