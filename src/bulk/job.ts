@@ -3,7 +3,8 @@
 import type { Run } from '../agent.js';
 import { roundUsd } from '../claude/cost.js';
 import type { ErrorCode } from '../errors.js';
-import type { Outcome } from '../outcome.js';
+import { usageOf } from '../loop/views.js';
+import type { Outcome, Usage } from '../outcome.js';
 import { SEAT } from '../run/request/seat.js';
 import { isObject } from '../util/json.js';
 import { check, positive, type Rule } from '../util/rules.js';
@@ -118,18 +119,26 @@ export class Job {
     }
   }
 
-  /** Resolves at the task's real end, or once the job has stopped. It rejects as `agent.run` would. */
-  async run<Output, Final>(start: Start<Output, Final>): Promise<Outcome<Output, Final>> {
+  /**
+   * Resolves at the task's real end, or once the job has stopped. It rejects as `agent.run` would, and `onUsage` has
+   * then been told what the task spent.
+   */
+  async run<Output, Final>(start: Start<Output, Final>, onUsage?: (usage: Usage) => void): Promise<Outcome<Output, Final>> {
     const seat = new JobSeat(this.#commons);
     let counted = 0;
+    const count = (usage: Usage): void => {
+      const { usd = counted } = usage;
+      this.usd = roundUsd(this.usd + usd - counted);
+      counted = usd;
+      onUsage?.(usage);
+    };
     try {
       for (let again = false, missed = 0; ; again = true) {
         await this.#takeSlot(seat);
         // A waiting task's outcome holds its whole conversation, so it is not kept.
         let outcome: Outcome<Output, Final> | undefined = await this.#work(seat, start, again);
         const { status, usage } = outcome;
-        this.usd = roundUsd(this.usd + (usage.usd ?? counted) - counted);
-        counted = usage.usd ?? counted;
+        count(usage);
         // News is left untaken only if the run was stopped first, and a deadline would do that every time.
         missed = seat.news ? missed + 1 : 0;
         const isLast = missed > 1 || (this.isStopped && !seat.isSending);
@@ -141,6 +150,9 @@ export class Job {
         this.#freeSlot(seat);
         seat.news = await waiting;
       }
+    } catch (error) {
+      if (seat.root && seat.hasReplied) count(usageOf(seat.root.thread.task));
+      throw error;
     } finally {
       if (seat.hasReplied) this.worked++;
       seat.vacate();

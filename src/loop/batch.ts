@@ -3,8 +3,8 @@
 // 1. The `request`, with a ticket, before the batch is created. The task then ends, and its run is let go.
 // 2. The `batch`, with the id, once it has been. A ticket that a crash left without one is looked for in recent batches.
 // 3. The `reply` or the `failure`, when the task is next resumed after the batch has ended.
-import type { Params } from '../util/api.js';
-import type { Fact } from './entries.js';
+import { isServerCall, type Params } from '../util/api.js';
+import type { Entry, Fact } from './entries.js';
 import type { Plan } from './plan.js';
 import type { Task } from './task.js';
 
@@ -34,3 +34,16 @@ export function whyNoBatch({ target }: Plan, { speed, fallbacks }: Params): stri
   );
   return isCalledByCode ? "a call from the model's code would expire in a batch" : undefined;
 }
+
+/** The server's tools that only look things up. */
+const SERVER_READS = /^(web_search|web_fetch|tool_search|advisor)/;
+
+/** Whether a job may run an item again from its start: it began nothing that has effects, and nobody stopped it. */
+export const mayStartOver = (entries: readonly Entry[]): boolean =>
+  !entries.some((entry) => {
+    if (entry.type === 'start') return entry.effect !== 'read' && entry.effect !== 'agent';
+    if (entry.type !== 'reply') return entry.type === 'stop';
+    return entry.content.some(
+      (block) => isServerCall(block) && !(block.type === 'server_tool_use' && SERVER_READS.test(block.name)),
+    );
+  });

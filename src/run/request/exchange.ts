@@ -9,13 +9,13 @@ import { sendRefresh } from '../../claude/refresh.js';
 import type { Reply } from '../../claude/reply.js';
 import { countTokens, send } from '../../claude/send.js';
 import { type Weight, weighText } from '../../context/size.js';
-import { guessedUsage, isInBackground, nextStepFor, type Order, requestFact, type Send } from '../../loop/admission.js';
+import { guessedUsage, isInBackground, nextStepFor, type Order, requestFact, type Send, type Step } from '../../loop/admission.js';
 import type { Ticket } from '../../loop/batch.js';
 import { countRequest } from '../../loop/body.js';
-import type { Reached } from '../../loop/entries.js';
+import { notice, type Reached } from '../../loop/entries.js';
 import { afterFailedCount, afterFailedRefresh, backoffOf, isRejection, mayBeStaleToken } from '../../loop/failures.js';
 import { defined, stringify } from '../../util/json.js';
-import { Interrupt, Scope } from '../../util/scope.js';
+import { Interrupt, inBackground, Scope } from '../../util/scope.js';
 import { redact } from '../../util/secrets.js';
 import { describe } from '../../util/text.js';
 import { unknownPrice } from '../family.js';
@@ -50,6 +50,7 @@ interface Attempt<O extends Order = Order> extends Pick<Asking<O>, 'reply' | 'ba
 
 /** A refresh that takes longer than this has probably come too late for its entry. */
 const REFRESH_TIMEOUT_MS = 30_000;
+const LONG_WAIT_MS = 60_000;
 
 /** Throws if the run is stopped or a store fails, and never for a failure of the API. */
 export async function exchange<O extends Order>(session: Session, asking: Asking<O>): Promise<Exchanged<O>> {
@@ -65,7 +66,7 @@ export async function exchange<O extends Order>(session: Session, asking: Asking
         case 'send':
           return await attempt(session, { order, reply, batch, funding, permit, scope }, step);
         case 'reserve':
-          await funding.reserve(step, scope);
+          await (background ? funding.reserve(step, scope) : reserveAloud(session, funding, step));
           break;
         case 'wait':
           await scope.race(session.changes.changed());
@@ -89,6 +90,14 @@ export async function exchange<O extends Order>(session: Session, asking: Asking
     funding.release();
     permit?.close();
   }
+}
+
+/** A task that waits long for other runs to give back what they have reserved says so, once. */
+async function reserveAloud({ thread, scope, log }: Session, funding: Funding, step: Extract<Step, { type: 'reserve' }>) {
+  const message = 'The task waits for other requests to give back what they have reserved of a shared budget.';
+  const tell = () => thread.noticed.has('budget_wait') || log.record(notice('budget_wait', message));
+  const timer = inBackground(tell, LONG_WAIT_MS);
+  await funding.reserve(step, scope).finally(() => clearTimeout(timer));
 }
 
 async function attempt<O extends Order>(session: Session, planned: Attempt<O>, admitted: Send): Promise<Exchanged<O>> {

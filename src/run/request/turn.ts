@@ -10,7 +10,7 @@ import { type Request, turnRequest } from '../../loop/body.js';
 import { cacheMissNotice } from '../../loop/cache/miss.js';
 import type { Fact } from '../../loop/entries.js';
 import { endingAt } from '../../loop/limits.js';
-import { type Plan, sizeOf } from '../../loop/plan.js';
+import { sizeOf } from '../../loop/plan.js';
 import { confirmGuesses } from '../../loop/rejections/trial.js';
 import { KEPT, verdictOf } from '../../loop/stops.js';
 import { type Block, isCall, isServerResult, type StopReason } from '../../util/api.js';
@@ -85,7 +85,7 @@ export function recordReply(session: Session, reply: Reply, spend: Spend, reques
   const verdict = verdictOf(stop, cleaned, (name) => specs.has(name), wasAskedNotToCall);
   const content = verdict === 'refused' ? [] : verdict === 'resend' ? trimEnd(cleaned) : cleaned;
 
-  const { prompt, size } = sizesOf(reply, raw, content, session.plan);
+  const { prompt, size } = sizesOf(reply, raw, content, session);
   const fact: Fact<'reply'> = { type: 'reply', stop, verdict, content, prompt, size, spend };
   if (request.body.diagnostics && reply.id !== undefined) fact.id = reply.id;
   if (reply.stopSequence !== undefined) fact.stopSequence = reply.stopSequence;
@@ -108,14 +108,17 @@ function sizesOf(
   { usage = {}, firstUsage = {} }: Reply,
   raw: readonly Block[],
   content: Block[],
-  { deferred }: Plan,
+  { thread, plan: { deferred } }: Session,
 ): { prompt: number; size: number } {
   const calls = callsOf(usage);
   const last = calls.at(-1) ?? {};
   const size = promptOf(last) + (last.output_tokens ?? 0);
   if (last !== usage || !raw.some(isServerResult)) return { prompt: promptOf(calls[0] ?? {}), size };
   // Without `iterations`, usage adds up every call that the server's tools led to, and so overstates the context.
-  const prompt = promptOf(firstUsage) || promptOf(usage);
+  const reported = promptOf(firstUsage) || promptOf(usage);
+  // The usage that a message starts with can be that sum too. The estimate is cautious, so twice as much is no prompt.
+  const estimated = thread.task.turn.request?.size ?? reported;
+  const prompt = reported > 2 * estimated ? estimated : reported;
   const loaded = weighReferences([{ role: 'assistant', content }], deferred);
   return { prompt, size: Math.min(size, prompt + weigh(content).likely + loaded.likely) };
 }
