@@ -94,7 +94,8 @@ export class Batcher {
   /** Resolves once the ticket's batch has ended. With no `id`, the batch is looked for among those of its time. */
   resultOf(account: Account, ticket: string, id: string | undefined, at: number): Promise<News | undefined> {
     let watch = this.#watches.find(
-      (each) => each.id === id && each.account.client === account.client && each.account.workspace === account.workspace,
+      (each) =>
+        each.id === id && each.account.client === account.client && each.account.workspace === account.workspace,
     );
     if (!watch) {
       watch = { account, id, waiters: new Map() };

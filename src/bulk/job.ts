@@ -40,7 +40,12 @@ const GATHER_MS = { reading: 2000, most: 60_000 };
 const BUSY_MS = 5000;
 
 /** Every task would meet these. The second kind can also be one task's own, so it counts only before any reply. */
-const FATAL: readonly unknown[] = ['authentication', 'spend_limit', 'unknown_price', 'store_failed'] satisfies ErrorCode[];
+const FATAL: readonly unknown[] = [
+  'authentication',
+  'spend_limit',
+  'unknown_price',
+  'store_failed',
+] satisfies ErrorCode[];
 const FATAL_AT_FIRST: readonly unknown[] = ['permission', 'not_found'] satisfies ErrorCode[];
 
 export class Job {
@@ -123,7 +128,10 @@ export class Job {
    * Resolves at the task's real end, or once the job has stopped. It rejects as `agent.run` would, and `onUsage` has
    * then been told what the task spent.
    */
-  async run<Output, Final>(start: Start<Output, Final>, onUsage?: (usage: Usage) => void): Promise<Outcome<Output, Final>> {
+  async run<Output, Final>(
+    start: Start<Output, Final>,
+    onUsage?: (usage: Usage) => void,
+  ): Promise<Outcome<Output, Final>> {
     const seat = new JobSeat(this.#commons);
     let counted = 0;
     const count = (usage: Usage): void => {

@@ -60,7 +60,15 @@ export interface RunAllOptions {
   onProgress?: ((progress: Progress) => void) | undefined;
 }
 
-export const STATUSES: readonly Status[] = ['completed', 'truncated', 'refused', 'limit', 'aborted', 'waiting', 'failed'];
+export const STATUSES: readonly Status[] = [
+  'completed',
+  'truncated',
+  'refused',
+  'limit',
+  'aborted',
+  'waiting',
+  'failed',
+];
 
 const OPTIONS: Rules<RunAllOptions> = {
   concurrency: whole(1),

@@ -79,7 +79,8 @@ export function learnFromReply(experience: Experience, { task }: Thread, plan: P
 }
 
 const leadsOn = ({ verdict, content }: Fact<'reply'>, { toolbox }: Plan): boolean =>
-  verdict === 'resend' || content.some(isCall) && !content.some((block) => isCall(block) && toolbox.specs.get(block.name)?.final);
+  verdict === 'resend' ||
+  (content.some(isCall) && !content.some((block) => isCall(block) && toolbox.specs.get(block.name)?.final));
 
 export function learnFromBatch(experience: Experience, { reads }: Ticket, usage: ApiUsage, tookMs: number): void {
   addTo(experience.batchMs, tookMs);

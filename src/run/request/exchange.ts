@@ -9,8 +9,17 @@ import { sendRefresh } from '../../claude/refresh.js';
 import type { Reply } from '../../claude/reply.js';
 import { countTokens, send } from '../../claude/send.js';
 import { type Weight, weighText } from '../../context/size.js';
-import { guessedUsage, isInBackground, nextStepFor, type Order, requestFact, type Send, type Step } from '../../loop/admission.js';
+import {
+  guessedUsage,
+  isInBackground,
+  nextStepFor,
+  type Order,
+  requestFact,
+  type Send,
+  type Step,
+} from '../../loop/admission.js';
 import type { Ticket } from '../../loop/batch.js';
+import type { Way } from '../../loop/batch-ways.js';
 import { countRequest } from '../../loop/body.js';
 import { notice, type Reached } from '../../loop/entries.js';
 import { afterFailedCount, afterFailedRefresh, backoffOf, isRejection, mayBeStaleToken } from '../../loop/failures.js';
@@ -22,7 +31,6 @@ import { unknownPrice } from '../family.js';
 import type { Session } from '../session.js';
 import { Funding } from './funding.js';
 import { enterQueue } from './queue.js';
-import type { Way } from '../../loop/batch-ways.js';
 
 export interface Asking<O extends Order> {
   /** Makes the request for the state as it now stands. It gives nothing if there is none to make. */
@@ -93,7 +101,11 @@ export async function exchange<O extends Order>(session: Session, asking: Asking
 }
 
 /** A task that waits long for other runs to give back what they have reserved says so, once. */
-async function reserveAloud({ thread, scope, log }: Session, funding: Funding, step: Extract<Step, { type: 'reserve' }>) {
+async function reserveAloud(
+  { thread, scope, log }: Session,
+  funding: Funding,
+  step: Extract<Step, { type: 'reserve' }>,
+) {
   const message = 'The task waits for other requests to give back what they have reserved of a shared budget.';
   const tell = () => thread.noticed.has('budget_wait') || log.record(notice('budget_wait', message));
   const timer = inBackground(tell, LONG_WAIT_MS);

@@ -6,6 +6,7 @@ import { freshId } from '../../history/pairing.js';
 import { cleanTurn, trimEnd } from '../../history/turn.js';
 import { type Order, orderOf } from '../../loop/admission.js';
 import { endingForBatch } from '../../loop/batch.js';
+import type { Way } from '../../loop/batch-ways.js';
 import { type Request, turnRequest } from '../../loop/body.js';
 import { cacheMissNotice } from '../../loop/cache/miss.js';
 import type { Fact } from '../../loop/entries.js';
@@ -19,7 +20,6 @@ import { paramsOf } from '../actions/prepare.js';
 import type { Session } from '../session.js';
 import { exchange } from './exchange.js';
 import { liveEvents } from './live.js';
-import type { Way } from '../../loop/batch-ways.js';
 
 export async function takeTurn(session: Session, reads: EarlyReads): Promise<void> {
   const { seat } = session.shared;
