@@ -144,8 +144,8 @@ export class JobSeat implements Seat {
   turnEnded({ thread, brake }: Seated): void {
     const { task, parent } = thread;
     // A sub-agent may end here, while its siblings wait for it.
-    if (parent) return this.#stepDown();
-    if (task.turn.request) return;
+    if (parent) this.#stepDown();
+    if (parent || task.turn.request) return;
     this.#job.hasCollected ||= this.#isCollecting;
     this.#isCollecting = false;
     this.#job.inBatches.delete(this);

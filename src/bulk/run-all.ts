@@ -33,7 +33,7 @@ export interface Progress {
   counts: Record<Status, number>;
   /** How many tasks have a turn in a batch. */
   inBatches: number;
-  /** How many items there are. It is known from the start for an array or a set, and otherwise once all are read. */
+  /** How many items there are. It is the `length` or `size` of `items`, and otherwise known once all are read. */
   total?: number;
   /** US dollars that the items have cost so far, in this and earlier runs of the job. */
   usd: number;
@@ -109,7 +109,7 @@ export async function* runAll(
   const isTemporary = !config.store && Boolean(options.batch || options.retry?.length);
   const store: Store | undefined = isTemporary ? memoryStore() : config.store;
   const agent = isTemporary ? given.with({ store }) : given;
-  const tally = new Tally(Array.isArray(items) ? items.length : items instanceof Set ? items.size : undefined);
+  const tally = new Tally(sizeOf(items));
   const report = (): void => {
     try {
       options.onProgress?.(tally.progressOf(job));
@@ -196,6 +196,11 @@ export async function* runAll(
     if (fault) failure = { error: fault };
   }
   if (failure) throw failure.error;
+}
+
+function sizeOf(items: object): number | undefined {
+  const { length, size = length } = items as { length?: unknown; size?: unknown };
+  return typeof size === 'number' ? size : undefined;
 }
 
 class Changes {
