@@ -28,5 +28,6 @@ const job = runAll(agent.with({ store }), invoices(), {
     progress = latest;
   },
 });
-for await (const { id, outcome } of job) console.log(id, outcome.status, JSON.stringify(outcome.output ?? outcome.text));
+for await (const { id, outcome } of job)
+  console.log(id, outcome.status, JSON.stringify(outcome.output ?? outcome.text));
 console.log(`${progress.counts.completed} of ${progress.done} completed, for $${progress.usd.toFixed(3)}.`);

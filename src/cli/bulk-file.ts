@@ -45,7 +45,11 @@ export async function openTaskFile(path: string): Promise<TaskFile> {
   const [first, ...others] = problems;
   if (first) {
     const unnamed = others.length > MOST_NAMED ? [`… and ${count(others.length - MOST_NAMED, 'more line')}.`] : [];
-    throw new UsageError(first, [...others.slice(0, MOST_NAMED).map((each) => brief(each)), ...unnamed, 'Nothing was sent.']);
+    throw new UsageError(first, [
+      ...others.slice(0, MOST_NAMED).map((each) => brief(each)),
+      ...unnamed,
+      'Nothing was sent.',
+    ]);
   }
   const [firstId] = lineOfId.keys();
   if (firstId === undefined) throw new UsageError(`${name} has no tasks. Give one a line, as in ${EXAMPLE}`);
@@ -136,7 +140,10 @@ async function* csvRows(text: Text, delimiter: string, skipped: number): AsyncIt
     if (!(error instanceof CsvError)) throw error;
     const isOpen = error.code === 'CSV_QUOTE_NOT_CLOSED';
     const what = isOpen ? 'A quoted cell never ends' : 'A cell has a stray quote';
-    yield { line: isOpen ? line : Number(error.lines), problem: `${what}. Quote the whole cell, and double each quote in it.` };
+    yield {
+      line: isOpen ? line : Number(error.lines),
+      problem: `${what}. Quote the whole cell, and double each quote in it.`,
+    };
   }
 }
 
@@ -154,7 +161,8 @@ function itemOf(row: Row): Item | string {
   const { id, input } = row.fields;
   if (typeof id === 'number' && !Number.isSafeInteger(id)) return 'This id cannot be read exactly. Put it in quotes.';
   if (typeof id !== 'number' && (typeof id !== 'string' || isBlank(id))) return 'This task has no id. Give it one.';
-  const isBlocks = Array.isArray(input) && input.length > 0 && input.every((block) => isObject(block) && 'type' in block);
+  const isBlocks =
+    Array.isArray(input) && input.length > 0 && input.every((block) => isObject(block) && 'type' in block);
   if (!isBlocks && (typeof input !== 'string' || isBlank(input)))
     return 'This task has no input. Give it text, or a list of content blocks.';
   const unknown = Object.keys(row.fields).find((field) => !FIELDS.includes(field));

@@ -55,7 +55,12 @@ export async function bulk(path: string, flags: BulkFlags): Promise<number> {
     const { counts } = bar.latest ?? {};
     const present = STATUSES.filter((status) => counts?.[status]);
     printSummary(bar.latest, file.total);
-    for (const line of adviceOn(present, signal.aborted, (more) => commandFor(path, { ...flags, ...more }, runs), flags))
+    for (const line of adviceOn(
+      present,
+      signal.aborted,
+      (more) => commandFor(path, { ...flags, ...more }, runs),
+      flags,
+    ))
       err.line(line);
     const [code = EXIT.completed] = present.flatMap((status) => EXIT[status] || []).sort((a, b) => a - b);
     return signal.aborted ? EXIT.aborted : code;
@@ -104,13 +109,24 @@ function adviceOn(
   const raised = maxUsd === undefined ? {} : { maxUsd: 2 * maxUsd };
   return [
     ...(retry.length > 0 ? ['To retry the failures:', `  ${command({ retry })}`] : []),
-    ...(present.includes('limit') ? ['To carry on those at a limit, raise the one that they name:', `  ${command(raised)}`] : []),
+    ...(present.includes('limit')
+      ? ['To carry on those at a limit, raise the one that they name:', `  ${command(raised)}`]
+      : []),
     ...(present.includes('waiting') ? [`To see those that wait for a decision: ${PROGRAM} runs --status waiting`] : []),
   ];
 }
 
-function commandFor(path: string, { agent, batch, maxUsd, maxTurns, concurrency, retry }: BulkFlags, runs: Runs): string {
-  const values = { '--max-usd': maxUsd, '--max-turns': maxTurns, '--concurrency': concurrency, '--retry': retry?.join() };
+function commandFor(
+  path: string,
+  { agent, batch, maxUsd, maxTurns, concurrency, retry }: BulkFlags,
+  runs: Runs,
+): string {
+  const values = {
+    '--max-usd': maxUsd,
+    '--max-turns': maxTurns,
+    '--concurrency': concurrency,
+    '--retry': retry?.join(),
+  };
   const options = Object.entries(defined(values)).flatMap(([flag, value]) => [flag, String(value)]);
   const words = [path, '--agent', agent, ...(batch ? ['--batch'] : []), ...options, ...runs.flags];
   return `${PROGRAM} bulk ${words.map(shellWord).join(' ')}`;
