@@ -2,3 +2,6 @@
 export class BrokenStream extends Error {
   override readonly name = 'BrokenStream';
 }
+
+/** Nothing at all arrived for the idle timeout. */
+export class Silence extends BrokenStream {}

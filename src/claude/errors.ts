@@ -1,6 +1,7 @@
 // What a failed request means, and what can cure it.
 import type { ErrorCode } from '../errors.js';
 import type { BlockPath } from '../history/changes.js';
+import { causesOf } from '../util/connection.js';
 import { isObject } from '../util/json.js';
 import { clip, describe } from '../util/text.js';
 import {
@@ -13,7 +14,7 @@ import {
   TOO_MANY_TOKENS,
 } from './causes.js';
 import { type ErrorBody, errorIn } from './error-body.js';
-import { causesOf, isBug, NO_CREDENTIALS } from './network.js';
+import { isBug, NO_CREDENTIALS } from './network.js';
 
 export interface Fault extends Diagnosis {
   code: ErrorCode;

@@ -7,7 +7,7 @@ import { salvage } from './salvage.js';
 export type Flaw =
   /** The reply ended inside the call. Only this flaw may be overlooked, by `onCutCall: 'run'`. */
   | 'cut'
-  /** An earlier call of the reply has the same id, name and input, so a gateway has sent one call twice. */
+  /** An earlier call of the reply has the same name and input, and the same id or index, so a gateway has sent one call twice. */
   | 'duplicate'
   | 'malformed'
   | 'too_deep'

@@ -1,13 +1,6 @@
 // What went wrong with a request that got no answer from the API, read from the error and its chain of causes.
-import { isObject } from '../util/json.js';
-import { BrokenStream } from './broken-stream.js';
-
-/** The error, then what caused it, and so on. A connection tried at several addresses lists an error for each. */
-export function causesOf(thrown: unknown, depth = 0): Record<string, unknown>[] {
-  if (!isObject(thrown) || depth > 5) return [];
-  const cause: unknown = thrown.cause ?? (Array.isArray(thrown.errors) ? thrown.errors[0] : undefined);
-  return [thrown, ...causesOf(cause, depth + 1)];
-}
+import { causesOf, neverConnected } from '../util/connection.js';
+import { BrokenStream, Silence } from './broken-stream.js';
 
 /** `fetch` reports a network fault as a `TypeError` too, in these words on Node, Deno, Workers and browsers. */
 const FETCH_FAILED =
@@ -25,9 +18,8 @@ export function isBug(thrown: unknown): boolean {
 
 export const NO_CREDENTIALS = /resolve authentication|credentials|default credential|access token/i;
 
-const NEVER_CONNECTED =
-  /ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|EADDRNOTAVAIL|CONNECT_TIMEOUT|CERT|UNABLE_TO_VERIFY|ERR_SSL|ERR_TLS/;
-const NEVER_SENT = /connection ?refused|bad port|before secure TLS|token endpoint|`apiKey` function/i;
+/** The client failed to get its key or token, and so sent nothing. */
+const NO_TOKEN = /token endpoint|`apiKey` function/i;
 
 /** A gateway passed the request on, and then tired of waiting for its answer. 524 is Cloudflare's. */
 const GAVE_UP_WAITING: readonly unknown[] = [504, 524];
@@ -38,9 +30,11 @@ export function mayHaveArrived(thrown: unknown): boolean {
   // An error in a response or in its stream is an answer, and the API bills nothing for it.
   const { headers, error, status } = causes[0] ?? {};
   const answered = (headers !== undefined || error !== undefined) && !GAVE_UP_WAITING.includes(status);
-  const stayedHere = causes.some(({ code, message, syscall }) => {
-    const text = `${code} ${message}`;
-    return syscall === 'connect' || [NEVER_CONNECTED, NEVER_SENT, NO_CREDENTIALS].some((words) => words.test(text));
-  });
-  return !answered && !stayedHere && !isBug(thrown);
+  const hadNoKey = causes.some(({ message }) => [NO_TOKEN, NO_CREDENTIALS].some((words) => words.test(`${message}`)));
+  return !answered && !hadNoKey && !neverConnected(causes) && !isBug(thrown);
 }
+
+/** Whether a stream was given up for its silence: by the loop, by the SDK, or by Node's `fetch` after five minutes. */
+export const isSilence = (thrown: unknown): boolean =>
+  thrown instanceof Silence ||
+  causesOf(thrown).some((cause) => /BODY_TIMEOUT|ConnectionTimeout/.test(`${cause.code} ${cause.constructor?.name}`));

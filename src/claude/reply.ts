@@ -1,8 +1,8 @@
 // Assembles one attempt's events into a reply. The SDK's accumulator makes a cut input look whole, so the raw JSON of
 // each call is kept here instead.
 //
-// Gateways do not always keep to the protocol. A departure that has one safe reading, such as a gap in the numbering of
-// blocks, is accepted. One that could hide lost, repeated or mixed content throws `BrokenStream`, and the request is
+// Gateways do not always keep to the protocol. A departure that has one safe reading, such as a gap or a repeat in the
+// numbering of blocks, is accepted. One that could hide lost, repeated or mixed content throws `BrokenStream`, and the request is
 // sent again.
 import type * as Beta from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import {
@@ -41,6 +41,8 @@ interface Part {
   block: Block;
   /** A call's id as the stream gave it, before it was made unique. */
   givenId?: string;
+  /** An earlier block had the same index. */
+  sharesIndex?: boolean;
   /** Text, thinking or raw JSON. Joined once, since a string grown by appending takes several times its size. */
   pieces: string[];
   /** The input that the block started with, as JSON. It stands if no delta follows. */
@@ -72,9 +74,8 @@ export class Reply {
   firstUsage: ApiUsage | undefined;
   readonly #watcher: Watcher;
   readonly #parts: Part[] = [];
-  /** The stream's numbering may have gaps. */
-  readonly #byIndex = new Map<number, Part>();
-  #lastIndex = -1;
+  /** The blocks that have had each index, since the stream's numbering may have gaps and repeats. */
+  readonly #byIndex = new Map<number, Part[]>();
   #calls = 0;
   #request: Body | undefined;
   #usage: ApiUsage | undefined;
@@ -101,6 +102,17 @@ export class Reply {
       if (cause instanceof BrokenStream) throw cause;
       throw new BrokenStream(`The stream held a malformed ${event.type} event: ${describe(cause)}`, { cause });
     }
+  }
+
+  /** Takes a reply that was not streamed. `exact` is the same message, parsed after `quoteInexact`. */
+  takeWhole(message: Beta.BetaMessage, exact: Beta.BetaMessage): void {
+    this.#start(message, () => exact);
+    this.#takeEnding(message);
+  }
+
+  /** Whether a call's input has begun to arrive, and has not ended. */
+  get isInsideCall(): boolean {
+    return this.#last !== undefined && 'input' in this.#last.block && !this.#last.closed;
   }
 
   /** Absent until the message starts. A count that the stream has not given is estimated. */
@@ -160,10 +172,12 @@ export class Reply {
         this.#open(event.index, event.content_block, () => withExactNumbers(event, json).content_block);
         break;
       case 'content_block_stop':
-        if (!('incomplete' in event && event.incomplete)) this.#close(this.#byIndex.get(event.index));
+        if (!('incomplete' in event && event.incomplete)) this.#close(this.#byIndex.get(event.index)?.at(-1));
         break;
       case 'message_start':
-        this.#start(event, json);
+        this.#start(event.message, () => withExactNumbers(event, json).message);
+        // A programmatic call can arrive whole in this one event, with its stop reason.
+        if (event.message.content?.length) this.#takeEnding(event.message);
         break;
       case 'message_delta':
         // The count of output that a message starts with is only a placeholder.
@@ -179,23 +193,24 @@ export class Reply {
     }
   }
 
-  #start(event: Beta.BetaRawMessageStartEvent, json: string): void {
-    const { message } = event;
+  #start(message: Beta.BetaMessage, exactly: () => Beta.BetaMessage): void {
     if (this.#parts.length > 0 || this.#statedStop) throw contradiction('it started a second message');
     this.id = typeof message.id === 'string' ? message.id : undefined;
     this.model = message.model;
     this.cacheMissReason = message.diagnostics?.cache_miss_reason?.type;
     this.firstUsage = message.usage;
     this.#update(message, message.usage);
-    // A programmatic call can arrive whole in this one event, with its stop reason.
     if (!message.content?.length) return;
-    const exact = withExactNumbers(event, json).message;
+    const exact = exactly();
     message.content.forEach((block, index) => {
       this.#open(index, block, () => exact.content[index] ?? block);
       this.#close(this.#last);
     });
-    this.stop = message.stop_reason ?? undefined;
-    this.#outputWasCounted = this.stop !== undefined && message.usage?.output_tokens > 0;
+  }
+
+  #takeEnding({ stop_reason, usage }: Beta.BetaMessage): void {
+    this.stop = stop_reason ?? undefined;
+    this.#outputWasCounted = this.stop !== undefined && usage?.output_tokens > 0;
   }
 
   #update(fields: Partial<Beta.BetaRawMessageDeltaEvent.Delta>, usage: unknown): void {
@@ -225,11 +240,12 @@ export class Reply {
     if (!Number.isInteger(index) || index < 0 || index >= MAX_BLOCKS) {
       throw new BrokenStream(`The stream gave a block the index ${index}. It must be below ${figure(MAX_BLOCKS)}.`);
     }
-    if (index <= this.#lastIndex) throw contradiction(`it started block ${index} after block ${this.#lastIndex}`);
     if (typeof given.type !== 'string' || (given.type === 'tool_use' && typeof given.name !== 'string')) {
       throw new TypeError('its block has no type or no name');
     }
     this.#expectMore();
+    const earlier = this.#byIndex.get(index) ?? [];
+    if (earlier.length > 0) this.#handOver(index, earlier, given);
     if (this.#last?.closed) this.#settle(this.#last, true);
 
     const hasInput = given.type === 'tool_use' || 'input' in given;
@@ -247,18 +263,37 @@ export class Reply {
       if (given !== exact && !same(given.input, exact.input)) part.flaw = 'inexact_number';
     }
     this.#parts.push(part);
-    this.#byIndex.set(index, part);
-    this.#lastIndex = index;
+    earlier.push(part);
+    this.#byIndex.set(index, earlier);
+    part.sharesIndex = earlier.length > 1;
     if (block.type === 'text') this.#add(part, 'text', block.text);
     if (block.type === 'thinking') this.#add(part, 'thinking', block.thinking);
   }
 
+  /** Ends the block at `index`, for the `next` to take its number. That is safe only if the next cannot be a repeat. */
+  #handOver(index: number, earlier: readonly Part[], next: Beta.BetaContentBlock): void {
+    const repeats = ({ block, givenId }: Part): boolean =>
+      block.type === next.type && (next.type !== 'tool_use' || givenId === next.id);
+    const last = earlier.at(-1) as Part;
+    const wasClosed = last.closed;
+    if (earlier.some(repeats)) throw contradiction(`it started block ${index} twice`);
+    this.#close(last);
+    // The rest of this call's input could not be told from the next block's.
+    if ('input' in last.block && !wasClosed && !last.settled)
+      throw contradiction(`it left the call at ${index} unfinished`);
+  }
+
   #takeDelta(index: number, delta: Beta.BetaRawContentBlockDelta): void {
-    const part = this.#byIndex.get(index);
+    const part = this.#byIndex.get(index)?.at(-1);
     const piece = pieceOf(delta);
     if (piece && !piece.text) return;
+    // Reasoning is never part of an answer or an input, and with no signature it could not be sent back.
+    if (piece?.type === 'thinking' && part?.block.type !== 'thinking') {
+      if (part) this.#watcher.delta?.('thinking', piece.text, part.block);
+      return;
+    }
     if (!part) {
-      if (piece) throw contradiction(`it added to block ${index}, which it never started`);
+      if (piece && !isBlank(piece.text)) throw contradiction(`it added to block ${index}, which it never started`);
       return;
     }
     const { block } = part;
@@ -268,6 +303,7 @@ export class Reply {
       const takes = 'input' in block ? 'tool_input' : block.type;
       // Nothing is known of a new kind of block, which is echoed as it started.
       if (takes !== 'tool_input' && takes !== 'text' && takes !== 'thinking') return;
+      if (takes !== piece.type && isBlank(piece.text)) return;
       if (takes !== piece.type) throw contradiction(`it sent a ${delta.type} for a ${block.type} block`);
       this.#expectMore();
       this.#add(part, piece.type, piece.text);
@@ -316,13 +352,14 @@ export class Reply {
     }
   }
 
-  #isDuplicate({ block, givenId }: Part): boolean {
+  /** Whether an earlier call is the same in name and input, and in its id or its index too. */
+  #isDuplicate({ block, givenId, sharesIndex }: Part): boolean {
     // Only an id that was already taken has been changed, so most calls need no search.
-    if (!givenId || !isCall(block) || block.id === givenId) return false;
+    if (!isCall(block) || (!sharesIndex && (!givenId || block.id === givenId))) return false;
     return this.#parts.some(
       ({ block: other, ...part }) =>
         part.settled &&
-        part.givenId === givenId &&
+        (sharesIndex || part.givenId === givenId) &&
         isCall(other) &&
         other.name === block.name &&
         same(other.input, block.input),

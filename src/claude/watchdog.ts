@@ -1,5 +1,6 @@
+import { now } from '../util/clock.js';
 import type { Scope } from '../util/scope.js';
-import { BrokenStream } from './broken-stream.js';
+import { BrokenStream, Silence } from './broken-stream.js';
 
 /** Pings show that the connection is alive while the model thinks, so a stream of them gets this many idle timeouts. */
 const IDLE_TIMEOUTS_OF_PINGS = 12;
@@ -10,7 +11,7 @@ const AFTER_REPLY_MS = 1000;
 export class Watchdog {
   readonly #scope: Scope;
   readonly #idleMs: number;
-  #lastChunkAt = Date.now();
+  #lastChunkAt = now();
   #lastEventAt = this.#lastChunkAt;
   #hasNewEvent = false;
   #replyIsWhole = false;
@@ -27,7 +28,7 @@ export class Watchdog {
   }
 
   sawChunk(replyIsWhole: boolean): void {
-    this.#lastChunkAt = Date.now();
+    this.#lastChunkAt = now();
     if (this.#hasNewEvent) this.#lastEventAt = this.#lastChunkAt;
     this.#hasNewEvent = false;
     if (replyIsWhole === this.#replyIsWhole) return;
@@ -43,9 +44,9 @@ export class Watchdog {
 
   #check(): void {
     const pingsMs = this.#idleMs * IDLE_TIMEOUTS_OF_PINGS;
-    const untilSilent = this.#lastChunkAt + this.#idleMs - Date.now();
-    const untilStuck = this.#lastEventAt + pingsMs - Date.now();
-    if (untilSilent <= 0) this.#scope.stop(new BrokenStream(`The stream was silent for ${this.#idleMs} ms.`));
+    const untilSilent = this.#lastChunkAt + this.#idleMs - now();
+    const untilStuck = this.#lastEventAt + pingsMs - now();
+    if (untilSilent <= 0) this.#scope.stop(new Silence(`The stream was silent for ${this.#idleMs} ms.`));
     else if (untilStuck <= 0)
       this.#scope.stop(new BrokenStream(`The stream sent nothing but pings for ${pingsMs} ms.`));
     else this.#timer = setTimeout(() => this.#check(), Math.min(untilSilent, untilStuck, 2 ** 30));

@@ -6,7 +6,13 @@ import { addJson, answer, close, end, onStreams, openCall, start, stopFor } from
 
 const input = {
   type: 'object',
-  properties: { text: { type: 'string' }, tags: {}, id: {}, rows: { items: { properties: { note: {}, due: {} } } } },
+  additionalProperties: true,
+  properties: {
+    text: { type: 'string' },
+    tags: {},
+    id: {},
+    rows: { items: { additionalProperties: true, properties: { note: {}, due: {} } } },
+  },
 };
 
 /** What ran, and what the model was told, after one reply. */

@@ -1,9 +1,11 @@
 import { betaAutoResumeMiddleware, betaRefusalFallbackMiddleware } from '@anthropic-ai/sdk/lib/middleware';
 import { describe, expect, test } from 'vitest';
-import { spy } from '../support/agents.js';
+import { sleep, spy } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 import {
   addJson,
   addText,
+  addThought,
   answer,
   calls,
   close,
@@ -76,6 +78,8 @@ describe('a stream that contradicts itself', () => {
   test.each([
     ['adds to a block that never started', [...says(0, 'Half'), addText(1, ' lost'), stopFor('end_turn')]],
     ['starts a block twice', [...pays, ...pays, stopFor('tool_use')]],
+    ['starts its text again', [...says(0, 'Half'), ...says(0, 'Half and all'), stopFor('end_turn')]],
+    ['starts a call over one that is unfinished', [openCall(0, 'pay', { id: 'a' }), ...pays, stopFor('tool_use')]],
     ['adds to a call that was whole', [...pays, addJson(0, '{"cents":2}'), stopFor('tool_use')]],
     ['sends text for a call', [openCall(0, 'pay'), addText(0, '{"cents":1}'), close(0), stopFor('tool_use')]],
     ['sends input for a text', [...says(0, 'Paying.'), addJson(0, '{}'), stopFor('end_turn')]],
@@ -95,12 +99,32 @@ describe('a stream that contradicts itself', () => {
 
   test.each([
     ['leaves a gap between indexes', [start(), ...says(1, 'All '), ...says(3, 'of it'), stopFor('end_turn')]],
+    ['sends reasoning inside its text', [start(), openText(0), addThought(0, 'Hm. '), ...answer('All of it').slice(2)]],
     ['gives its stop reason early', [start(), ...says(0, 'All '), stopFor('end_turn'), ...says(1, 'of it'), end]],
     ['starts with a stop reason', [start(undefined, { stop_reason: 'end_turn' }), ...answer('All of it').slice(1)]],
     ['repeats its ending', [...answer('All of it'), close(0), stopFor('end_turn'), end]],
   ])('is read whole if it %s', async (_, events) => {
     const { run, bodies } = onStreams([events]);
     expect([(await run()).text, bodies.length]).toEqual(['All of it', 1]);
+  });
+
+  const thought = [open(0, { type: 'thinking', thinking: '' }), addThought(0, 'Hm.')];
+  const paysAs = (id, cents) => [openCall(0, 'pay', { id }), addJson(0, `{"cents":${cents}}`)];
+  const paysAround = (event) => [openCall(0, 'pay'), addJson(0, '{"cents"'), event, addJson(0, ':1}'), close(0)];
+
+  test.each([
+    ['starts a call at the index of open thinking', [...thought, ...pays], [1]],
+    ['gives every block one index', [...says(0, 'Paying.'), ...paysAs('a', 1), ...paysAs('b', 2), close(0)], [1, 2]],
+    ['sends a call again under a new id', [...paysAs('a', 1), close(0), ...paysAs('b', 1), close(0)], [1]],
+    ['puts a newline of text inside a call', paysAround(addText(0, '\n')), [1]],
+    ['puts reasoning inside a call', paysAround(addThought(0, 'Hm.')), [1]],
+  ])('runs each call once if it %s', async (_, events, cents) => {
+    const pay = spy('pay');
+    const { run, bodies } = onStreams([[start(), ...events, stopFor('tool_use'), end], answer('Done.')], {
+      tools: [pay],
+    });
+    expect([(await run()).status, bodies.length]).toEqual(['completed', 2]);
+    expect(pay.calls).toEqual(cents.map((each) => ({ cents: each })));
   });
 
   test('is no success if it breaks off after a stop reason that came early', async () => {
@@ -112,6 +136,25 @@ describe('a stream that contradicts itself', () => {
     const text = `${sse(answer('Done.')).replace(/^event: .*\n/gm, '')}data: [DONE]`;
     expect((await onStreams([() => new Response(text)]).run()).text).toBe('Done.');
   });
+});
+
+test('a call whose input is held back for longer than the idle timeout arrives on the second try', async () => {
+  skipWaits();
+  const slowly = () => {
+    const parts = [sse([start(), openCall(0, 'pay')]), sse([addJson(0, '{}'), close(0), stopFor('tool_use'), end])];
+    const pull = async (stream) => {
+      if (parts.length === 1) await sleep(330_000);
+      if (parts.length === 0) stream.close();
+      else stream.enqueue(new TextEncoder().encode(parts.shift()));
+    };
+    return new Response(new ReadableStream({ pull }, { highWaterMark: 0 }));
+  };
+  const betas = [];
+  const look = (request, next) => next(request, betas.push(new Headers(request.headers).get('anthropic-beta')));
+  const pay = spy('pay');
+  const { run } = onStreams([slowly, slowly, answer('Done.')], { tools: [pay], client: { middleware: [look] } });
+  expect([(await run()).status, pay.calls]).toEqual(['completed', [{}]]);
+  expect(betas.slice(0, 2)).toEqual([null, 'fine-grained-tool-streaming-2025-05-14']);
 });
 
 describe('usage', () => {

@@ -17,6 +17,11 @@ export const addJson = (index, partial_json) => ({
   index,
   delta: { type: 'input_json_delta', partial_json },
 });
+export const addThought = (index, thinking) => ({
+  type: 'content_block_delta',
+  index,
+  delta: { type: 'thinking_delta', thinking },
+});
 export const close = (index) => ({ type: 'content_block_stop', index });
 export const stopFor = (stop_reason, usage = { output_tokens: 20 }, more = {}) => ({
   type: 'message_delta',
