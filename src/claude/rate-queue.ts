@@ -1,100 +1,127 @@
-// The line in which runs that share a client and a model wait for its rate limit.
+// The line in which runs that share a client and a rate limit wait for it.
 //
 // 1. Nobody waits until a 429 comes. Then everybody waits out its `retry-after`, and leaves in order of first arrival.
-// 2. They leave at an even pace, which settles just under the limit. It is forgotten once the line is gone.
-// 3. A 429 counts against a run only if the run was alone, or was first out after the pause. Any other means that the
-//    pace was too quick, and the run goes back to its place. So a run still ends if the 429s never do.
+// 2. If the 429's headers show which limit was short, each leaves once the allowance covers its tokens. If they do not,
+//    they leave at an even pace, which settles just under the limit.
+// 3. A 429 counts against a run only if the run was alone, or was first out after the pause, and its wait is no
+//    shorter than last time. After any other the run goes back to its place. So a run still ends if the 429s never do.
+import type { Params } from '../util/api.js';
+import { now } from '../util/clock.js';
+import { isObject } from '../util/json.js';
 import type { Scope } from '../util/scope.js';
+import { Allowance, type Amounts, type Draw, type Size, shortLimit, sizeShownBy } from './allowance.js';
 import type { Client } from './client.js';
-import { firstPace, gapOf, type Pace, type Sent, slowerPace } from './pace.js';
+import { type ApiUsage, isFast } from './cost.js';
+import { errorIn } from './error-body.js';
+import { Pacer } from './pace.js';
 
 /** Leave to send one request. Tell it how the request ended. */
 export interface Permit {
-  accepted(): void;
-  /** The API answered 429. Returns whether that counts as one of the run's attempts. */
-  limited(retryAfterMs: number | undefined, backoffMs: number): boolean;
+  /** The API has taken the request. */
+  accepted(headers: Headers): void;
+  /** The reply has ended, and reported this. */
+  used(usage: ApiUsage): void;
+  /** The API answered with `error`, a 429. Returns whether that counts as one of the run's attempts. */
+  limited(retryAfterMs: number | undefined, backoffMs: number, error?: unknown): boolean;
   /** The request has ended, however it did, or was never sent. */
   close(): void;
 }
 
-interface Waiter {
+export interface Joining {
+  /** A low estimate of the input tokens that the request will not read from the cache. */
+  tokens?(): number;
+  /** Called once if the run waits for a noticeable time, unless a 429 of its own has told it why. */
+  onWait?(): void;
+}
+
+/** A request that has not been accepted yet. It keeps its place over any number of tries. */
+interface Ticket {
   place: number;
+  tokens(): number;
+  shown?: Size | undefined;
+  /** That of its latest 429. */
+  retryAfterMs?: number | undefined;
+}
+
+interface Waiter {
+  ticket: Ticket;
   maxWaitMs: number;
   leave(first: boolean): void;
 }
 
-/** What has been sent since the last pause. `ended` is set by its first 429. */
-interface Tally {
-  since: number;
-  sent: number;
-  accepted: number;
-  limited: number;
-  ended?: { at: number; gapMs: number };
-}
-
-const newTally = (): Tally => ({ since: Date.now(), sent: 0, accepted: 0, limited: 0 });
-
 /** Without `retry-after`, a line pauses for this long at least: one run's backoff may be far too short for many. */
-const SHARED_PAUSE_MS = 1000;
-/** A 429 comes within this long of its request, even from a process that is only starting. */
-const RECENT_MS = 10_000;
-/** After a late timer the line makes up this much time at most, so that it never leaves in a burst. */
-const CATCH_UP_MS = 10;
-const MAX_TIMER_MS = 2 ** 31 - 1;
+const SHORTEST_PAUSE_MS = 1000;
+/** A longer `retry-after` is a quota's, which somebody may lift. It holds back only the run that got it. */
+const LONGEST_PAUSE_MS = 300_000;
+const NOTICEABLE_MS = 1000;
+/** This long after a 429, every bucket could be full again. */
+const REFILL_MS = 60_000;
+/** This limit is on new schemas, and holds back no other request. */
+const SCHEMA_LIMIT = 'schema_compilation_rate_limit_exceeded';
+const NOTHING: Amounts = { requests: 0, 'input-tokens': 0, 'output-tokens': 0 };
 
 export class RateQueue {
   readonly #line: Waiter[] = [];
-  /** The place of each run that has not been accepted since it joined. */
-  readonly #places = new WeakMap<object, number>();
-  #nextPlace = 0;
+  readonly #tickets = new WeakMap<object, Ticket>();
+  readonly #pacer = new Pacer();
+  /** Kept from a 429 until the line is gone and the buckets could have refilled. */
+  #allowance: Allowance | undefined;
+  #joined = 0;
+  #sent = 0;
   #inFlight = 0;
+  /** A running mean over the latest replies. */
+  #outputTokens = 0;
   #pausedUntil = 0;
-  #nextAt = 0;
+  /** Whether nobody has left since the last pause. */
+  #resuming = false;
+  /** Pauses in a row after which every request got a 429, and the requests since the last that have had none. */
+  #fruitless = -1;
+  #passed = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
-  #tally = newTally();
-  #pace: Pace | undefined;
-  /** The latest requests, while there is no pace. The first pace is set from them. */
-  #recent: Sent[] = [];
-  /** Pauses in a row after which nothing passed. */
-  #fruitless = 0;
 
   /** How much longer nothing may be sent. */
   get pausedMs(): number {
-    return Math.max(0, this.#pausedUntil - Date.now());
+    return Math.max(0, this.#pausedUntil - now());
   }
 
   /**
    * Waits for the turn of `run`, which is any object that stands for it. A run that has somewhere else to go gives a
    * `maxWaitMs`, and is let through a longer pause to hear the 429 for itself.
    */
-  enter(run: object, scope: Scope, maxWaitMs: number): Permit | Promise<Permit> {
-    const returning = this.#places.has(run);
-    if (!returning) this.#places.set(run, this.#nextPlace++);
-    if (this.#line.length > 0 || this.pausedMs > 0) return this.#wait(run, scope, maxWaitMs);
-    if (this.#pace || this.#tally.ended) [this.#tally, this.#recent] = [newTally(), []];
-    this.#pace = undefined;
-    this.#fruitless = 0;
-    return this.#permit(run, returning);
+  enter(run: object, scope: Scope, maxWaitMs: number, joining: Joining = {}): Permit | Promise<Permit> {
+    const held = this.#tickets.get(run);
+    const ticket = { place: this.#joined++, ...held, tokens: once(joining.tokens) };
+    this.#tickets.set(run, ticket);
+    const isClear = this.#line.length === 0 && this.pausedMs === 0;
+    if (isClear && now() > this.#pausedUntil + REFILL_MS) this.#allowance = undefined;
+    if (!isClear || this.#shortMs(ticket) > 0) return this.#wait(run, ticket, scope, maxWaitMs, held ? {} : joining);
+    this.#pacer.forget();
+    this.#resuming = false;
+    this.#fruitless = -1;
+    return this.#permit(run, ticket, held !== undefined);
   }
 
-  async #wait(run: object, scope: Scope, maxWaitMs: number): Promise<Permit> {
-    const place = this.#places.get(run) as number;
+  async #wait(run: object, ticket: Ticket, scope: Scope, maxWaitMs: number, { onWait }: Joining): Promise<Permit> {
     let permit: Permit | undefined;
     const left = new Promise<Permit>((resolve) => {
       const leave = (first: boolean): void => {
-        permit = this.#permit(run, first);
+        permit = this.#permit(run, ticket, first);
         resolve(permit);
       };
-      this.#line.splice(this.#line.findLastIndex((other) => other.place < place) + 1, 0, { place, maxWaitMs, leave });
+      const ahead = this.#line.findLastIndex((other) => other.ticket.place < ticket.place);
+      this.#line.splice(ahead + 1, 0, { ticket, maxWaitMs, leave });
     });
     this.#advance();
+    const telling = onWait && setTimeout(() => scope.reason ?? onWait(), NOTICEABLE_MS);
     try {
       return await scope.race(left);
     } catch (reason) {
       permit?.close();
-      this.#remove((waiter) => waiter.place === place);
+      this.#remove((waiter) => waiter.ticket === ticket);
       this.#advance();
       throw reason;
+    } finally {
+      clearTimeout(telling);
     }
   }
 
@@ -104,83 +131,120 @@ export class RateQueue {
     return removed;
   }
 
-  #permit(run: object, first: boolean): Permit {
-    const tally = this.#tally;
-    const sent: Sent = { at: Date.now(), limited: false };
-    while (sent.at - (this.#recent[0]?.at ?? sent.at) > RECENT_MS) this.#recent.shift();
-    if (!this.#pace) this.#recent.push(sent);
+  #amountsOf(inputTokens: number): Amounts {
+    return { requests: 1, 'input-tokens': inputTokens, 'output-tokens': this.#outputTokens };
+  }
+
+  /** How long until the allowance covers the most that this request may take. */
+  #shortMs({ shown, tokens }: Ticket): number {
+    return this.#allowance?.waitMs(this.#amountsOf(shown?.most ?? tokens()), now()) ?? 0;
+  }
+
+  #permit(run: object, ticket: Ticket, first: boolean): Permit {
+    // Those behind the first must leave it all that it may need, or they could take its tokens for ever.
+    const amounts = this.#allowance ? this.#amountsOf((first && ticket.shown?.most) || likelyTokens(ticket)) : NOTHING;
+    const draw: Draw = { order: this.#sent++, at: now(), amounts };
+    this.#allowance?.add(draw);
+    const paced = this.#pacer.send();
     let open = true;
-    tally.sent++;
     this.#inFlight++;
+    this.#passed++;
     const close = (): void => {
       if (open) this.#inFlight--;
       open = false;
     };
-    const accepted = (): void => {
-      tally.accepted++;
-      this.#places.delete(run);
+    const accepted = (headers: Headers): void => {
+      paced.accepted();
+      this.#tickets.delete(run);
+      this.#allowance?.update(draw, headers, draw.at);
+      if (this.#allowance) this.#advance();
     };
-    const limited = (retryAfterMs: number | undefined, backoffMs: number): boolean => {
+    const used = ({ input_tokens, cache_creation_input_tokens, output_tokens = 0 }: ApiUsage): void => {
+      const input = (input_tokens ?? 0) + (cache_creation_input_tokens ?? 0);
+      draw.amounts = { requests: 1, 'input-tokens': input, 'output-tokens': output_tokens };
+      this.#outputTokens += (output_tokens - this.#outputTokens) / (this.#outputTokens > 0 ? 8 : 1);
+      if (this.#allowance) this.#advance();
+    };
+    const limited: Permit['limited'] = (retryAfterMs, backoffMs, error) => {
       close();
+      draw.amounts = NOTHING;
+      const { headers, message, code } = refusalIn(error);
+      if (code === SCHEMA_LIMIT || (retryAfterMs ?? 0) > LONGEST_PAUSE_MS) return true;
       const alone = this.#inFlight === 0 && this.#line.length === 0 && this.pausedMs === 0;
-      const pauseMs = retryAfterMs ?? Math.max(backoffMs, alone ? 0 : SHARED_PAUSE_MS);
-      sent.limited = true;
-      tally.limited++;
-      tally.ended ??= { at: Date.now(), gapMs: this.#gapMs() };
-      this.#tally.ended ??= tally.ended;
-      this.#pausedUntil = Math.max(this.#pausedUntil, Date.now() + pauseMs);
-      this.#advance();
-      return alone || first;
+      const short = code === 'ramp_limit_exceeded' ? undefined : shortLimit(headers, message, ticket.tokens());
+      if (short === 'input-tokens' && retryAfterMs !== undefined) ticket.shown = sizeShownBy(headers, retryAfterMs);
+      if (!short) paced.limited();
+      this.#allowance ??= new Allowance();
+      this.#allowance.update(draw, headers, now());
+      // The bucket is filling, only more slowly than it would if no other process drew on it.
+      const isNearer = short && retryAfterMs !== undefined && retryAfterMs < (ticket.retryAfterMs ?? 0);
+      ticket.retryAfterMs = retryAfterMs;
+      if (!isNearer) this.#passed--;
+      this.#pause(retryAfterMs ?? Math.max(backoffMs, alone ? 0 : SHORTEST_PAUSE_MS));
+      return (alone || first) && !isNearer;
     };
-    return { accepted, limited, close };
+    return { accepted, used, limited, close };
   }
 
-  #gapMs(): number {
-    return this.#pace ? gapOf(this.#pace, this.#tally.accepted, Date.now() - this.#tally.since) : 0;
+  #pause(ms: number): void {
+    this.#pausedUntil = Math.max(this.#pausedUntil, now() + ms);
+    this.#resuming = true;
+    this.#advance();
   }
 
   /** Lets go whoever may leave now, and sets a timer for the next. */
   #advance(): void {
     clearTimeout(this.#timer);
     const { pausedMs } = this;
-    if (pausedMs > 0) for (const waiter of this.#remove(({ maxWaitMs }) => maxWaitMs < pausedMs)) waiter.leave(true);
-    else if (this.#line.length > 0) this.#release();
-    if (this.#line.length === 0) return;
-    const ms = pausedMs || Math.ceil(this.#nextAt - Date.now());
-    this.#timer = setTimeout(() => this.#advance(), Math.min(ms, MAX_TIMER_MS));
-  }
-
-  #release(): void {
-    const now = Date.now();
-    if (this.#tally.ended) {
-      this.#learn(this.#tally.ended);
-      // While nothing passes, twice as many go each time, so that a long line does not fail one run at a time.
-      for (const waiter of this.#line.splice(0, 2 ** this.#fruitless)) waiter.leave(true);
-      this.#nextAt = now + this.#gapMs();
+    for (const waiter of this.#remove(({ maxWaitMs }) => pausedMs > 0 && maxWaitMs < pausedMs)) waiter.leave(true);
+    for (let next = this.#line[0]; next; next = this.#line[0]) {
+      const ms = pausedMs || Math.max(this.#shortMs(next.ticket), this.#resuming ? 0 : this.#pacer.waitMs);
+      if (ms > 0) {
+        this.#timer = setTimeout(() => this.#advance(), Math.min(ms, LONGEST_PAUSE_MS));
+        return;
+      }
+      if (this.#resuming) this.#resume();
+      else this.#line.shift()?.leave(false);
     }
-    this.#nextAt = Math.max(this.#nextAt, now - CATCH_UP_MS);
-    for (; this.#line.length > 0 && this.#nextAt <= now; this.#nextAt += this.#gapMs())
-      this.#line.shift()?.leave(false);
   }
 
-  /** Sets the pace at the end of a pause. */
-  #learn({ at, gapMs }: NonNullable<Tally['ended']>): void {
-    const { since, sent, limited } = this.#tally;
+  #resume(): void {
     // An acceptance takes longer to arrive than a 429, so a request that has had no 429 by now has passed.
-    const stretch = { passed: sent - limited, ms: at - since, pauseMs: Date.now() - at };
-    this.#fruitless = this.#pace && stretch.passed === 0 ? this.#fruitless + 1 : 0;
-    if (!this.#pace) this.#pace = firstPace(this.#recent);
-    else if (stretch.passed > 0) this.#pace = slowerPace(gapMs, stretch);
-    this.#tally = newTally();
+    this.#fruitless = this.#fruitless >= 0 && this.#passed <= 0 ? this.#fruitless + 1 : 0;
+    this.#passed = 0;
+    this.#resuming = false;
+    this.#pacer.learn();
+    // While nothing passes, twice as many go each time, so that a long line does not fail one run at a time.
+    for (const waiter of this.#line.splice(0, 2 ** this.#fruitless)) waiter.leave(true);
+    this.#pacer.restart();
   }
+}
+
+/** The run's own estimate, within what its 429s have shown. */
+function likelyTokens({ tokens, shown }: Ticket): number {
+  return shown ? Math.min(Math.max(tokens(), shown.least), shown.most) : tokens();
+}
+
+/** Estimating a prompt takes time, and most requests never need it. */
+function once(estimate: (() => number) | undefined): () => number {
+  let value: number | undefined;
+  return () => (value ??= estimate?.() ?? 0);
+}
+
+function refusalIn(error: unknown): { headers: Headers; message: string; code: string | undefined } {
+  const { headers, error: body } = isObject(error) ? error : ({} as Record<string, unknown>);
+  const { message = '', code } = errorIn(body) ?? {};
+  return { headers: new Headers(headers as Headers | undefined), message, code };
 }
 
 const queues = new WeakMap<Client, Map<string, RateQueue>>();
 
-export function queueFor(client: Client, model: string): RateQueue {
-  const known = queues.get(client)?.get(model);
+/** Opus 4.5 to 4.8 share one limit, and fast mode has its own. */
+export function queueFor(client: Client, model: string, params: Params = {}): RateQueue {
+  const limit = `${model.replace(/opus-4-[5-8].*/, 'opus-4')}${isFast(model, params) ? ' fast' : ''}`;
+  const known = queues.get(client)?.get(limit);
   if (known) return known;
   const queue = new RateQueue();
-  queues.set(client, (queues.get(client) ?? new Map()).set(model, queue));
+  queues.set(client, (queues.get(client) ?? new Map()).set(limit, queue));
   return queue;
 }

@@ -8,6 +8,8 @@ import { BrokenStream } from './broken-stream.js';
 import { type Client, platformOf } from './client.js';
 import { readEvents } from './event-stream.js';
 import { findModel } from './models.js';
+import { isSilence } from './network.js';
+import type { Permit } from './rate-queue.js';
 import type { Reply, StreamEvent } from './reply.js';
 import { type Measured, recordMetrics } from './telemetry.js';
 import { Watchdog } from './watchdog.js';
@@ -21,10 +23,14 @@ export interface Sending {
   /** The run's id, when its span is being recorded. */
   traceAs?: string | undefined;
   /** Called when the response's headers say that the API has taken the request. */
-  onAccepted?: () => void;
+  onAccepted?: (headers: Headers) => void;
+  /** Is told when the API takes the request, and what it used. */
+  permit?: Permit | undefined;
 }
 
 const COUNT_TIMEOUT_MS = 15_000;
+/** At the default of five minutes, this many idle timeouts are time enough to write 128,000 tokens. */
+const SLOW_INPUT_TIMEOUTS = 6;
 
 /**
  * The most that a stream may send. A token in an event of its own takes about 130 bytes, and citations add text that
@@ -60,8 +66,12 @@ const withoutResumption: Middleware = (request, next) => {
   return next({ ...request, body: JSON.stringify(omit(JSON.parse(request.body), 'resumption')) });
 };
 
+/** The scopes of the runs in which a stream has fallen silent inside a call's input. */
+const stalledInCall = new WeakSet<Scope>();
+
 /** Resolves once `reply` has a stop reason. */
-export async function send(sending: Sending, reply: Reply): Promise<void> {
+export async function send(given: Sending, reply: Reply): Promise<void> {
+  const sending = stalledInCall.has(given.scope) ? forSlowInput(given) : given;
   const since = performance.now();
   let failure: Measured['failure'];
   try {
@@ -70,9 +80,21 @@ export async function send(sending: Sending, reply: Reply): Promise<void> {
     failure = { error };
     throw error;
   } finally {
+    const usage = sending.permit && reply.usage;
+    if (usage) sending.permit?.used(usage);
     const seconds = (performance.now() - since) / 1000;
     recordMetrics({ client: sending.client, model: sending.body.model, seconds, reply, failure });
   }
+}
+
+/**
+ * The API holds back each value of a call's input until it is whole, and some gateways drop the pings meanwhile. So a
+ * long value looks like a stall on every try. The beta streams it, and the longer wait is for a gateway that does not.
+ */
+function forSlowInput(sending: Sending): Sending {
+  const { body, idleMs } = sending;
+  const betas = [...new Set([...(body.betas ?? []), 'fine-grained-tool-streaming-2025-05-14'])];
+  return { ...sending, body: { ...body, betas }, idleMs: idleMs * SLOW_INPUT_TIMEOUTS };
 }
 
 async function receive(sending: Sending, reply: Reply): Promise<void> {
@@ -84,7 +106,9 @@ async function receive(sending: Sending, reply: Reply): Promise<void> {
   } catch (error) {
     // This frees the connection. A fault that comes after the stop reason has lost nothing, so the reply stands.
     scope.stop();
-    if (!reply.stop) throw error;
+    if (reply.stop) return;
+    if (reply.isInsideCall && isSilence(error)) stalledInCall.add(sending.scope);
+    throw error;
   } finally {
     watchdog.end();
     scope.close();
@@ -107,7 +131,8 @@ async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply:
   const sdkStream = traceAs ? await request : undefined;
   const original = await request.asResponse();
   const response = sdkStream ? original.clone() : original;
-  sending.onAccepted?.();
+  sending.onAccepted?.(original.headers);
+  sending.permit?.accepted(original.headers);
   watchdog.sawChunk(false);
   const reading = readEvents(
     response,

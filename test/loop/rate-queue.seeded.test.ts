@@ -1,8 +1,8 @@
-import { mockClaude } from 'stopwise/testing';
+import { httpError, mockClaude } from 'stopwise/testing';
 import { beforeEach, expect, test } from 'vitest';
-import { MODEL, sleep } from '../support/agents.js';
+import { MODEL, setup, sleep } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
-import { crowd, HINTS, LIMITERS, limitedAgent } from '../support/rate-limit.js';
+import { crowd, HINTS, LIMITERS, limitedAgent, mixedCrowd } from '../support/rate-limit.js';
 import { inFull, sampleOf } from '../support/sample.js';
 
 beforeEach(skipWaits);
@@ -28,6 +28,54 @@ const LAGS = [
 
 test.each(inFull ? LAGS : [])('the pace is right in a process that %s', async (_, lagOf) => {
   for (const limiter of Object.values(LIMITERS)) expect((await crowd(limiter, { lagOf })).timesLeast).toBeLessThan(1.3);
+});
+
+const CROWDS = {
+  'large ones first': Array.from({ length: 40 }, (_, i) => (i < 8 ? 200_000 : 1000)),
+  'every size': Array.from({ length: 40 }, (_, i) => 1000 + 14 * ((i * 37) % 97) ** 2),
+};
+const TOKEN_LIMITS = [
+  {},
+  { headersOn: '429s' },
+  { headersOn: 'none' },
+  { othersShare: 0.4 },
+  { limit: 'output-tokens' },
+];
+
+test.each(sampleOf(Object.keys(CROWDS).flatMap((name) => TOKEN_LIMITS.map((options) => [name, options]))))(
+  'a crowd with %s shares a limit on tokens: %o',
+  async (name, options) => {
+    const { failed, timesLeast } = await mixedCrowd(CROWDS[name], options);
+    expect(failed).toBe(0);
+    expect(timesLeast).toBeLessThan(1.3);
+  },
+);
+
+test.each([
+  ['fast mode', { params: { speed: 'fast' } }, 45],
+  ['compiling a schema', {}, 45, 'schema_compilation_rate_limit_exceeded'],
+  ['a daily quota', {}, 86_400],
+])('a 429 for %s holds back no other run', async (_, options, seconds, code) => {
+  const limited = httpError(429, { code, headers: { 'retry-after': String(seconds) } });
+  const { agent } = setup([limited, 'Done.'], { model: 'claude-opus-5-6' });
+  const first = agent.with(options).start('First');
+  await sleep(100);
+  const since = Date.now();
+  expect([(await agent.run('Second')).status, Date.now() - since]).toEqual(['completed', 0]);
+  first.abort();
+  await first.outcome;
+});
+
+test('a run that waits behind the 429 of another says so', async () => {
+  const { agent } = limitedAgent(closedFor(10_000));
+  const first = agent.run('First');
+  await sleep(100);
+  const codes = [];
+  await Promise.all([
+    first,
+    agent.run('Second', { onEvent: ({ type, code }) => type === 'notice' && codes.push(code) }),
+  ]);
+  expect(codes).toContain('rate_limited');
 });
 
 /** A limit that lets nothing through for `ms`. */
