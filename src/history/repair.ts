@@ -9,7 +9,7 @@ import { type Draft, hasContent, type Piece, type ReportAt, setsEffort, turnsOf 
 import { excessMedia, type MediaLimits, mediaIn, WIDEST, withoutMedia } from './media.js';
 import { pairCalls, textBeforeCalls } from './pairing.js';
 import { type HistoryProblem, problem } from './problems.js';
-import { pairServerCalls } from './server-calls.js';
+import { pairServerCalls, rekeyServerCalls } from './server-calls.js';
 import { readSession } from './sessions/read.js';
 import { placeSystem } from './system.js';
 
@@ -38,7 +38,7 @@ export function repairWithin(history: readonly unknown[], limits: MediaLimits): 
   const session = readSession(history);
   const given = session?.messages ?? history;
   if (session) {
-    const why = `This is a session of ${session.program}, so its messages were taken out of its lines.`;
+    const why = `This is a session of ${session.program}, so its messages were put in the API's form.`;
     report('bad_message', why, { message: 0 });
   }
 
@@ -48,6 +48,7 @@ export function repairWithin(history: readonly unknown[], limits: MediaLimits): 
     before = repairs.length;
     drafts = pairCalls(drafts, report).filter(hasContent);
     pairServerCalls(drafts, report);
+    rekeyServerCalls(drafts, report);
     for (const turn of turnsOf(drafts)) orderTurn(turn, report);
     for (const draft of drafts) dropBlank(draft, report);
     drafts = drafts.filter(hasContent);

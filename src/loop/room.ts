@@ -27,7 +27,7 @@ export function makeRoom(thread: Thread, plan: Plan): Action | undefined {
   const { window, threshold } = windowOf(thread, plan);
   const large = thread.measured === undefined && size >= threshold / 2;
   const matters = context.count === 'auto' && !thread.task.route.cannotCount && (large || size >= threshold * NEAR);
-  if (!thread.counted && (matters || context.count === 'always')) return { type: 'count' };
+  if (!thread.counted && (matters || context.count === 'always') && isCountable(thread)) return { type: 'count' };
   if (size < threshold && !distilsEarly(thread, plan)) return undefined;
   const cut = cutFor(thread, plan, 'recent');
   const isWorthIt = isWorthASummary(thread, plan, cut);
@@ -35,6 +35,10 @@ export function makeRoom(thread: Thread, plan: Plan): Action | undefined {
   const helps = isWorthIt || (size >= FULL * window && cut.frees > 0 && size - cut.frees < FULL * window);
   return helps ? { type: 'distill', cut, next: [] } : undefined;
 }
+
+/** `count_tokens` takes no image or document by URL or file id, and the size of those is what a count would be for. */
+export const isCountable = ({ messages }: Thread): boolean =>
+  mediaIn(messages).every(({ block }) => block.source.type !== 'url' && block.source.type !== 'file');
 
 function evictMedia(thread: Thread, plan: Plan): Action | undefined {
   const { target, context } = plan;

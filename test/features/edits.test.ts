@@ -92,6 +92,39 @@ describe('replaces', () => {
     ]);
   });
 
+  test('takes each session back to where it was, at any depth, and tells it of its writes', async () => {
+    const notes = setup(() => 'Noted.', { context });
+    const session = () => 'one';
+    const clerk = notes.agent.asTool({ name: 'clerk', description: 'Notes.', session });
+    const step = (task) => [[call('clerk', { task }), call('save', { n: task.length })], 'Done.'];
+    const script = [...step('Keep.'), ...step('Retracted.'), call('clerk', { task: 'New.' }), ...pages(0, 8), 'Done.'];
+    const coder = setup(script, { tools: [clerk, spy('save'), page()], context });
+    const tools = [coder.agent.asTool({ name: 'coder', description: 'Codes.', session })];
+    const ask = (task) => [call('coder', { task }), 'Done.'];
+    const { say } = chat([...ask('Keep.'), ...ask('Retracted.'), ...ask('New.')], { tools });
+    await say('A', 'a');
+    await say('B', 'b');
+    await say('B2', 'b2', 'b');
+    expect(said(notes.sent())).toEqual(['Keep.', 'Noted.', 'New.']);
+    expect(said(coder.sent(4)).at(-1)).toMatch(/effects stand\.\]\n- save \{"n":10\} -> save done\+New\.$/);
+    // A summary copies earlier tasks from the state, so it would bring back one that had only left the history.
+    for (const body of [coder.sent(4), coder.sent()])
+      expect(json(body).match(/Keep\.|Retracted/g)).not.toContain('Retracted');
+    expect(coder.mock.requests.filter(({ kind }) => kind === 'summary').length).toBeGreaterThan(0);
+  });
+
+  test('starts a session afresh if it began after that input', async () => {
+    const coder = setup(() => 'Noted.');
+    const tools = [coder.agent.asTool({ name: 'coder', description: 'Codes.', session: () => 'one' })];
+    const { say } = chat(
+      ['Retracted.', 'New.'].flatMap((task) => [call('coder', { task }), 'Done.']),
+      { tools },
+    );
+    await say('A', 'a');
+    await say('A2', 'a2', 'a');
+    expect(said(coder.sent())).toEqual(['New.']);
+  });
+
   test.each([
     ['an input that the run never had', 'b', 'typo', /no input "typo"/],
     ['itself', 'a', 'a', /cannot replace itself/],

@@ -114,7 +114,7 @@ describe('distillation', () => {
       'Skip page 99.',
       expect.stringMatching(/Pages were read\.[\s\S]*pay \{"order":881\} -> receipt R-17/),
     ]);
-    expect(messages[1].content.map(({ type }) => type)).toEqual(['tool_use']);
+    expect(messages.slice(1, 3).map(({ content }) => content[0].type)).toEqual(['tool_addition', 'tool_use']);
   });
 
   test('keeps the thinking of kept rounds on a model that requires it', async () => {
@@ -262,13 +262,13 @@ describe('distillation', () => {
 });
 
 describe('a large result', () => {
-  test('is cut to its head and tail, between characters, with what is missing and how to ask for less', async () => {
+  test('is cut to its head and tail, between characters, with what is missing and how to see it', async () => {
     const { run, sent, notices } = setup([call('a'), 'Done.'], {
       tools: [spy('a', { run: () => `START${'🫖'.repeat(2_500_000)}END` })],
     });
     expect((await run()).status).toBe('completed');
     const { content } = results(sent())[0];
-    const [marker, missing] = /\n\n\[([\d,]+) of 5,000,008 characters were cut.*ask for less.*\]\n\n/.exec(content);
+    const [marker, missing] = /\n\n\[([\d,]+) of 5,000,008 characters were cut.*use recall.*\]\n\n/.exec(content);
     expect([content.slice(0, 5), content.slice(-3), content.length <= 100_000, notices()]).toEqual([
       'START',
       'END',
@@ -316,10 +316,11 @@ describe('media', () => {
     ['too many pixels', image(9000, 10), /9000 pixels/],
     ['too many bytes', image(8, 8, 8_000_000), /bytes encoded/],
     ['too many pages', pdf(601), /601 pages/],
-  ])('with %s is mended or becomes a note, in a result and in the input', async (_, block, pattern) => {
+  ])('with %s is mended or becomes a note, in a result and in a history', async (_, block, pattern) => {
     const { run, sent, notices } = setup([call('a'), 'Done.'], { tools: [spy('a', { run: () => content([block]) })] });
-    expect((await run([text('Look.'), block])).status).toBe('completed');
+    const history = [{ role: 'user', content: [block] }];
+    expect((await run('Look.', { history })).status).toBe('completed');
     for (const index of [0, 2]) expect(json(sent().messages[index])).toMatch(pattern);
-    expect(notices()).toEqual(['media_dropped', 'media_dropped']);
+    expect(notices()).toEqual(['history_repaired', 'media_dropped']);
   });
 });

@@ -68,7 +68,7 @@ describe.each(platforms)('on %s', (platform) => {
     [401, 'authentication', 1],
     [403, 'permission', 1],
     [404, 'not_found', 1],
-    [400, 'invalid_request', 1],
+    [400, 'invalid_request', 3],
     [429, 'rate_limited', 5],
     [529, 'overloaded', 5],
   ])('a %i is %s', async (status, code, tries) => {

@@ -99,9 +99,9 @@ describe('a result that the cap cut', () => {
     expect(lastResult(t)).toContain(NEEDLE);
   });
 
-  test('is not stored without the option', async () => {
+  test('is not stored with recall turned off', async () => {
     const store = memoryStore();
-    const t = setup([call('read_log'), 'Done.'], { tools: [readLog()], context: { maxResultChars: 2000 }, store });
+    const t = setup([call('read_log'), 'Done.'], { tools: [readLog()], context: { ...context, recall: false }, store });
     await t.run('Go.', { id: 'job' });
     expect(json(await store.read('job'))).not.toContain(NEEDLE);
   });

@@ -28,6 +28,34 @@ async function richChat(options = {}) {
   return made;
 }
 
+/** A chat whose first task had these media, and whose later requests must pass `rule`. */
+async function shown(media, rule) {
+  const made = behindGateway(() => 'Seen.');
+  await made.chat([...media, said('What are these?')]);
+  made.gateway.rule = rule;
+  return made;
+}
+
+describe('a rejection with no known cause', () => {
+  test('is sent again unchanged, so that a stray one costs nothing', async () => {
+    const { chat, gateway, sent, notices } = await richChat();
+    let rejected;
+    gateway.rule = (body) => {
+      rejected ??= body;
+      return gateway.answered === 0 && rejection('The request could not be processed.');
+    };
+    expect([(await chat()).status, notices()]).toEqual(['completed', []]);
+    expect(sent().messages).toEqual(rejected.messages);
+  });
+
+  test.each(['diagnostics', 'cache_control'])('is next sent without %s, which nobody asked for', async (field) => {
+    const { chat, gateway, sent, notices } = await richChat({ system: 'Be careful. '.repeat(800) });
+    gateway.rule = (body) => json(body).includes(field) && rejection('Not for this organization.');
+    expect([(await chat()).status, new Set(notices())]).toEqual(['completed', new Set(['unsupported'])]);
+    expect(typesIn(sent())).toEqual(expect.arrayContaining(['thinking', 'image']));
+  });
+});
+
 describe('a rejection that nothing cures', () => {
   test.each([
     'Something is wrong.',
@@ -46,7 +74,7 @@ describe('a rejection that nothing cures', () => {
     expect(outcome.error.message).not.toContain('Again.');
     expect(json(outcome.error.cause.error)).not.toContain('Again.');
     expect(gateway.answered).toBeGreaterThan(1);
-    expect(gateway.answered).toBeLessThanOrEqual(12);
+    expect(gateway.answered).toBeLessThanOrEqual(13);
     const unchanged = [...before, { role: 'user', content: [said('Second task.')] }];
     expect(outcome.messages).toEqual(unchanged);
     expect((await stored()).messages).toEqual(unchanged);
@@ -60,7 +88,6 @@ describe('a rejection that nothing cures', () => {
 
   test.each([
     'tools.0.custom.input_schema: JSON schema is invalid',
-    "The tool 'read-pdf' has an invalid definition.",
     'temperature: range: 0..1',
     'Your organization has been disabled.',
   ])('is sent once if it is about the tools, the parameters or the account: %s', async (message) => {
@@ -180,8 +207,8 @@ describe('media', () => {
       ({ source }) => source?.url === dead,
       () => "This URL is disallowed by the website's robots.txt file.",
     );
-    const { chat, sent, notices } = behindGateway(['Two cats.'], { rule });
-    expect((await chat([...urls.map(linked), image(), said('What are these?')])).status).toBe('completed');
+    const { chat, sent, notices } = await shown([...urls.map(linked), image()], rule);
+    expect((await chat()).status).toBe('completed');
     expect(sourcesIn(sent())).toEqual(urls.filter((url) => url !== dead));
     expect(json(sent())).toContain('base64');
     expect(notices()).toEqual(['media_dropped']);
@@ -203,8 +230,8 @@ describe('media', () => {
       ({ source }) => source?.type === 'url',
       () => rejection('Not for this organization.', { details: { error_code: 'organization_media_urls_disabled' } }),
     );
-    const { chat, sent, gateway } = behindGateway(['A cat.'], { rule });
-    expect((await chat([...urls.map(linked), image(), said('What are these?')])).status).toBe('completed');
+    const { chat, sent, gateway } = await shown([...urls.map(linked), image()], rule);
+    expect((await chat()).status).toBe('completed');
     expect([gateway.answered, typesIn(sent()).filter((type) => type === 'image').length]).toEqual([1, 1]);
   });
 });
@@ -346,7 +373,7 @@ describe('while guesses are tried', () => {
     const script = [[...SEARCH, call('look')], overloaded, 'Done.'];
     const { chat, gateway, notices } = behindGateway(script, { rule: onlySearch, tools: [spy('look'), WEB_SEARCH] });
     expect((await chat()).status).toBe('completed');
-    expect([gateway.answered, notices()]).toEqual([1, ['history_repaired']]);
+    expect([gateway.answered, notices()]).toEqual([4, ['history_repaired']]);
   });
 
   test('a failover gets the history without them', async () => {
@@ -372,18 +399,20 @@ test.each([
 });
 
 test('when the API says only that a file is gone, the images stay', async () => {
-  const { chat, sent } = behindGateway(['Read.'], {
-    rule: (body) => sourcesIn(body).includes('file_01') && rejection('The file has expired.'),
-  });
-  expect((await chat([filed('file_01'), image(), said('Read these.')])).status).toBe('completed');
-  expect(typesIn(sent())).toEqual(['text', 'image', 'text']);
+  const { chat, sent } = await shown(
+    [filed('file_01'), image()],
+    (body) => sourcesIn(body).includes('file_01') && rejection('The file has expired.'),
+  );
+  expect((await chat()).status).toBe('completed');
+  expect(typesIn(sent()).slice(0, 3)).toEqual(['text', 'image', 'text']);
 });
 
 test('a request that is too large loses its older media before any round', async () => {
   const images = (body) => placed(body).filter(({ block }) => block.type === 'image');
-  const { chat, sent, of } = behindGateway(['Seen.'], {
-    rule: (body) => images(body).length > 1 && rejection('Request exceeds the maximum size', { status: 413 }),
-  });
-  expect((await chat([image(8), image(9), said('Look.')])).status).toBe('completed');
+  const { chat, sent, of } = await shown(
+    [image(8), image(9)],
+    (body) => images(body).length > 1 && rejection('Request exceeds the maximum size', { status: 413 }),
+  );
+  expect((await chat()).status).toBe('completed');
   expect([images(sent()).map(({ block }) => block.source), of('distilled')]).toEqual([[image(9).source], []]);
 });

@@ -218,7 +218,7 @@ describe('failover', () => {
       'sonnet sonnet sonnet haiku haiku sonnet',
     );
     expect(mock.requests[3].body.max_tokens).toBe(64_000);
-    expect(json(mock.requests[3].body)).not.toMatch(/thinking|effort/);
+    expect(json({ ...mock.requests[3].body, messages: [] })).not.toMatch(/thinking|effort/);
     expect(of('notice')[0].code).toBe('failover');
   });
 

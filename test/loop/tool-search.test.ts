@@ -167,7 +167,7 @@ describe('when the tools change', () => {
     });
     expect((await t.run()).status).toBe('completed');
     expect(t.of('distilled').length).toBeGreaterThan(0);
-    expect(json(t.sent())).not.toContain('tool_reference');
+    expect(json(t.sent())).not.toMatch(/tool_reference","\w+":"refund/);
   });
 
   test('a hand-off there and back loads nothing that was not searched for, and what the other agent shows', async () => {

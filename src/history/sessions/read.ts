@@ -3,6 +3,7 @@ import { isObject } from '../../util/json.js';
 import { isClaudeCodeMessage, readClaudeCode } from './claude-code.js';
 import type { Said } from './lines.js';
 import { isPiMessage, readPi } from './pi.js';
+import { isUseChatMessage, readUseChat } from './use-chat.js';
 
 export interface Session {
   /** The program that wrote it. */
@@ -15,17 +16,19 @@ export interface Session {
   leftOut: number;
 }
 
+const USE_CHAT = { program: 'useChat', isMessage: isUseChatMessage, read: readUseChat };
 const READERS = [
   { program: 'Claude Code', isMessage: isClaudeCodeMessage, read: readClaudeCode },
   { program: 'pi', isMessage: isPiMessage, read: readPi },
+  USE_CHAT,
 ];
 
 /** `undefined` unless these are the lines of a session. */
 export function readSession(given: readonly unknown[]): Session | undefined {
   const lines = given.filter(isObject);
-  // Reading a history as a session would lose the messages that have no wrapper.
-  if (lines.some((line) => 'role' in line && 'content' in line)) return undefined;
-  const reader = READERS.find(({ isMessage }) => lines.some(isMessage));
+  // Reading a history as a wrapped session would lose the messages that have no wrapper.
+  const isBare = lines.some((line) => 'role' in line && 'content' in line);
+  const reader = (isBare ? [USE_CHAT] : READERS).find(({ isMessage }) => lines.some(isMessage));
   if (!reader) return undefined;
   const said = reader.read(lines);
   const turns = joinNeighbours(said);
