@@ -3,20 +3,15 @@ import { StopwiseError } from '../errors.js';
 import { type Entry, FORMAT } from '../loop/entries.js';
 import { type Replay, replayer } from '../loop/replay.js';
 import type { State, Thread } from '../loop/state.js';
-import { clip, describe } from '../util/text.js';
-
-const named = (id: string): string => JSON.stringify(clip(id, 100));
+import { damagedEntry, keyNeeded, quote } from '../stores/failures.js';
+import { isSealedEntry } from '../stores/sealed.js';
+import { describe } from '../util/text.js';
 
 export function notFound(id: string): StopwiseError {
   return new StopwiseError(
     'run_not_found',
-    `There is no run ${named(id)}. Check the id, and that this store is the one it ran with.`,
+    `There is no run ${quote(id)}. Check the id, and that this store is the one it ran with.`,
   );
-}
-
-function damaged(id: string, index: number, why: string): StopwiseError {
-  const message = `Entry ${index + 1} of run ${named(id)} is damaged: ${why}. Nothing was changed. Restore the run from a backup, or delete it.`;
-  return new StopwiseError('journal_damaged', message);
 }
 
 export const encode = (entry: Entry): string => JSON.stringify(entry);
@@ -25,18 +20,19 @@ export const encode = (entry: Entry): string => JSON.stringify(entry);
 export function decode(id: string, lines: readonly string[], skipped = 0): Entry[] {
   return lines.map((line, offset) => {
     const index = skipped + offset;
+    if (isSealedEntry(line)) throw keyNeeded(`Run ${quote(id)}`);
     let entry: Entry;
     try {
       entry = JSON.parse(line);
     } catch {
-      throw damaged(id, index, 'it is not JSON');
+      throw damagedEntry(id, index, 'it is not JSON');
     }
     if ((entry?.type === 'run' || entry?.type === 'upgrade') && entry.format > FORMAT) {
-      const message = `Run ${named(id)} is in journal format ${entry.format}, and this release reads up to ${FORMAT}. Upgrade stopwise.`;
+      const message = `Run ${quote(id)} is in journal format ${entry.format}, and this release reads up to ${FORMAT}. Upgrade stopwise.`;
       throw new StopwiseError('journal_too_new', message);
     }
     if (typeof entry?.at !== 'number' || (entry.type === 'run') !== (index === 0))
-      throw damaged(id, index, 'it is out of place');
+      throw damagedEntry(id, index, 'it is out of place');
     return entry;
   });
 }
@@ -59,7 +55,7 @@ export function replay(id: string, state: State, entries: readonly Entry[], opti
     try {
       applyNext(entry);
     } catch (error) {
-      throw damaged(id, index, describe(error));
+      throw damagedEntry(id, index, describe(error));
     }
     index++;
   }

@@ -4,9 +4,11 @@ import { newState, type State } from '../loop/state.js';
 import type { Store } from '../stores/store.js';
 import { aSignal, check, type Rules } from '../util/rules.js';
 import { Scope } from '../util/scope.js';
-import { decode, notFound, replay } from './codec.js';
+import { notFound, replay } from './codec.js';
+import { isEdit } from './look.js';
 import { STARTING, untilOpened } from './own.js';
-import { checkStore, read } from './store-calls.js';
+import { checkStore } from './store-calls.js';
+import { TailReader } from './tail.js';
 
 export interface FollowOptions {
   /** Ends the iteration, without an error. The run goes on. Default: none. */
@@ -57,40 +59,32 @@ async function* follow(follower: Follower, scope: Scope): AsyncGenerator<StoredE
 /** Turns the entries that a run has gained into events, keeping only the state that they add up to. */
 export class Follower {
   readonly id: string;
-  readonly #store: Store;
+  readonly #journal: TailReader;
   #state: State = newState();
   #length = 0;
-  #cursor = '';
 
   constructor(store: Store, id: string) {
-    this.#store = store;
+    this.#journal = new TailReader(store, id);
     this.id = id;
   }
 
   async next(): Promise<{ events: StoredEvent[]; held: boolean } | undefined> {
     const { id } = this;
     const seen = this.#length;
-    let stored = await read(this.#store, id, { after: this.#cursor });
-    if (!stored) return undefined;
-    // A store that has no cursors gives every entry each time.
-    let entries = decode(id, stored.cursor === undefined ? stored.entries.slice(seen) : stored.entries, seen);
-    let skipped = seen;
-
+    let tail = await this.#journal.next();
     // An input that replaces another needs the conversation as it was then, which only a replay from the start keeps.
-    if (seen > 0 && entries.some((entry) => entry.type === 'input' && entry.replaces !== undefined)) {
-      stored = await read(this.#store, id, { after: '' });
-      if (!stored) return undefined;
-      [this.#state, entries, skipped] = [newState(), decode(id, stored.entries), 0];
-    }
+    const startsAgain = seen > 0 && tail?.entries.some(isEdit);
+    if (startsAgain) tail = await this.#journal.last();
+    if (!tail) return undefined;
+    if (startsAgain) [this.#state, this.#length] = [newState(), 0];
 
     const state = this.#state;
     const events: StoredEvent[] = [];
-    replay(id, state, entries, {
-      skipped,
+    replay(id, state, tail.entries, {
+      skipped: this.#length,
       before: (entry, thread, index) => index >= seen && events.push(...eventsOf(entry, thread, state, id)),
     });
-    this.#length = skipped + entries.length;
-    this.#cursor = stored.cursor ?? '';
-    return { events, held: stored.held };
+    this.#length += tail.entries.length;
+    return { events, held: tail.owner.held };
   }
 }

@@ -9,7 +9,7 @@ import type { Store } from '../stores/store.js';
 import { type Backlog, checkpointEncoder, isWorthSaving } from './checkpoint.js';
 import { decode, encode, replay } from './codec.js';
 import { entriesOf, type Loaded } from './look.js';
-import { storeFailure, type Writer } from './store-calls.js';
+import { storeFailure, stream, type Writer } from './store-calls.js';
 
 interface Opened extends Partial<Omit<Loaded, 'recent'>> {
   store?: Store;
@@ -17,6 +17,9 @@ interface Opened extends Partial<Omit<Loaded, 'recent'>> {
   /** An earlier owner was asked to stop, and did not record it. */
   stopRequested?: boolean;
 }
+
+/** What a run with no store keeps of its past, for `readEntries`. */
+const RECALLED = new Set('input rewind steer reply start uncut result late swap rewrite end'.split(' '));
 
 /** `own` gives one. With an id alone, it is the journal of a run that has no store. */
 export class Journal {
@@ -39,7 +42,9 @@ export class Journal {
   readonly #watchers = new Set<() => void>();
   #sealed = false;
   #stopRequested: boolean;
-  #kept: string[] | undefined;
+  #kept: Entry[] | undefined;
+  /** The state holds a change, or part of one, that no entry will record. */
+  #diverged = false;
   #released: Promise<StopwiseError[]> | undefined;
 
   constructor(id: string, opened: Opened = {}) {
@@ -86,12 +91,19 @@ export class Journal {
     // An earlier release refuses a run from this entry on, so it cannot misread what follows.
     if (this.state.format < FORMAT && entry.type !== 'upgrade')
       this.add({ type: 'upgrade', format: FORMAT, at: entry.at });
-    apply(this.state, entry);
+    try {
+      apply(this.state, entry);
+      if (this.#writer && !this.#sealed) this.#enqueue(encode(entry));
+    } catch (error) {
+      this.#diverged = true;
+      throw error;
+    }
+    if (RECALLED.has(entry.type)) this.#kept?.push(entry);
     this.wake();
     for (const watcher of this.#watchers) watcher();
-    this.#kept?.push(encode(entry));
-    if (!this.#writer || this.#sealed) return;
-    const line = encode(entry);
+  }
+
+  #enqueue(line: string): void {
     this.#queue.push(line);
     this.#length++;
     this.#backlog.entries++;
@@ -112,10 +124,18 @@ export class Journal {
   /** Every entry so far. The state holds only the context, so this is where to look for the past. */
   async entries(): Promise<Entry[]> {
     await this.flush();
-    return this.store ? entriesOf(this.store, this.id) : decode(this.id, this.#kept ?? []);
+    return this.store ? entriesOf(this.store, this.id) : (this.#kept ?? []);
   }
 
-  /** For a run with no store, whose `entries` will be asked for. */
+  /** As `entries`, but one at a time, so that a journal of any size fits in memory. */
+  async *readEntries(): AsyncGenerator<Entry> {
+    if (!this.store) return yield* this.#kept ?? [];
+    await this.flush();
+    let index = 0;
+    for await (const line of stream(this.store, this.id)) yield* decode(this.id, [line], index++);
+  }
+
+  /** For a run with no store, whose entries will be asked for. */
   keepInMemory(): void {
     if (!this.store) this.#kept ??= [];
   }
@@ -173,7 +193,7 @@ export class Journal {
   async #checkpoint(writer: Writer): Promise<void> {
     const encodeCheckpoint = await checkpointEncoder(this.id);
     // The state must be exactly what the stored entries add up to.
-    if (this.#sealed || this.#durable !== this.#length) return;
+    if (this.#sealed || this.#diverged || this.#durable !== this.#length) return;
     await writer.saveCheckpoint?.(encodeCheckpoint({ state: this.state, length: this.#length }));
   }
 

@@ -33,15 +33,14 @@ export async function look(store: Store, id: string): Promise<Seen | undefined> 
 /** Every entry of a run that is durable, those from before its checkpoint included. */
 export const entriesOf = async (store: Store, id: string): Promise<Entry[]> => decode(id, await linesOf(store, id));
 
-const linesOf = async (store: Store, id: string): Promise<string[]> => (await read(store, id))?.entries ?? [];
+export const linesOf = async (store: Store, id: string): Promise<string[]> => (await read(store, id))?.entries ?? [];
 
 export async function load(store: Store, id: string, { entries, checkpoint }: Contents): Promise<Loaded> {
   if (checkpoint === undefined) return fold(id, entries, decode(id, entries));
   const saved = await decodeCheckpoint(id, checkpoint);
   const recent = saved && decode(id, entries, saved.length);
   // A checkpoint holds only the present, so it gives nothing for an input that reaches back to an earlier task.
-  if (recent && !recent.some((entry) => isInput(entry) && entry.replaces !== undefined))
-    return fold(id, entries, recent, saved.state, saved.length);
+  if (recent && !recent.some(isEdit)) return fold(id, entries, recent, saved.state, saved.length);
   return load(store, id, { entries: await linesOf(store, id) });
 }
 
@@ -51,6 +50,8 @@ function fold(id: string, lines: readonly string[], recent: Entry[], state = new
 }
 
 const isInput = (entry: Entry): entry is Entry<'input'> => entry.type === 'input' && entry.in === undefined;
+
+export const isEdit = (entry: Entry): boolean => isInput(entry) && entry.replaces !== undefined;
 
 /** The state as the task of `inputId` left it, or `undefined` if no task had that id. */
 export function stateAfter(id: string, entries: readonly Entry[], inputId: string): State | undefined {

@@ -1,12 +1,13 @@
 // The one way to take a run. The store decides who owns it, and the callers in one process ask in order of arrival.
+import { invalidOption } from '../errors.js';
 import { canBeStopped } from '../loop/standing.js';
-import { codeOf, runBusy, runLost } from '../stores/failures.js';
+import { codeOf, quote, runBusy, runLost } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
 import { now } from '../util/clock.js';
 import { Scope } from '../util/scope.js';
 import { Journal } from './journal.js';
 import { load, look } from './look.js';
-import { open, read, type Writer } from './store-calls.js';
+import { open, read, type Writer, warn } from './store-calls.js';
 
 export interface OwnOptions {
   /** How long to wait for a run that has another owner, in milliseconds. Default: 0. */
@@ -15,7 +16,7 @@ export interface OwnOptions {
   signal?: AbortSignal | undefined;
   /** The least to wait for an owner that is running no task, such as a refresh of the cache. Default: 0. */
   idleWaitMs?: number | undefined;
-  /** How long the store has to open the run. Default, and at most: a minute. */
+  /** How long the store has to open the run. Default, and at most: its `timeoutMs`. */
   answerMs?: number | undefined;
   /** The caller will start no task, so work in the background, such as keeping the cache warm, may go on. */
   briefly?: boolean | undefined;
@@ -52,17 +53,8 @@ function callNext(store: Store, id: string): void {
 }
 
 /** Takes a run, new or stored, until `release`. It rejects with `run_busy` if another owner outlasts the wait. */
-export function own(store: Store, id: string, options: OwnOptions = {}): Promise<Journal> {
-  const taking = inTurn(store, id, options);
-  const settled: Promise<unknown> = Promise.allSettled([taking]).then(
-    () => openings.get(id) === settled && openings.delete(id),
-  );
-  openings.set(id, settled);
-  return taking;
-}
-
-async function inTurn(store: Store, id: string, options: OwnOptions): Promise<Journal> {
-  const { waitMs = 0, idleWaitMs = 0, signal, answerMs, briefly } = options;
+export async function own(store: Store, id: string, options: OwnOptions = {}): Promise<Journal> {
+  const { waitMs = 0, idleWaitMs = 0, signal } = options;
   const since = now();
   const line = lineFor(store, id);
   const waiter = { wake() {} };
@@ -73,8 +65,7 @@ async function inTurn(store: Store, id: string, options: OwnOptions): Promise<Jo
       const woken = new Promise<void>((wake) => Object.assign(waiter, { wake }));
       const isFirst = line.waiters[0] === waiter;
       if (isFirst) {
-        if (line.stopBackground && !briefly) await line.stopBackground();
-        const journal = await take(store, id, answerMs);
+        const journal = await noteOpening(id, take(store, id, line, options));
         if (journal) return journal;
       }
       const waitedMs = now() - since;
@@ -94,7 +85,18 @@ async function inTurn(store: Store, id: string, options: OwnOptions): Promise<Jo
   }
 }
 
-async function take(store: Store, id: string, answerMs: number | undefined): Promise<Journal | undefined> {
+function noteOpening<T>(id: string, taking: Promise<T>): Promise<T> {
+  const settled: Promise<unknown> = Promise.allSettled([taking]).then(
+    () => openings.get(id) === settled && openings.delete(id),
+  );
+  openings.set(id, settled);
+  return taking;
+}
+
+/** `undefined` if the run has another owner. */
+async function take(store: Store, id: string, line: Line, options: OwnOptions): Promise<Journal | undefined> {
+  const { answerMs, briefly } = options;
+  if (line.stopBackground && !briefly) await line.stopBackground();
   const opened = await open(store, id, answerMs).catch((error) => {
     if (codeOf(error) !== 'run_busy') throw error;
   });
@@ -132,9 +134,21 @@ export async function ownBriefly<T>(
     await journal.release();
     throw error;
   }
-  const [failure] = await journal.release();
-  if (failure) throw failure;
+  // All that was recorded is durable, so the work has succeeded whatever fails now.
+  for (const { message } of await journal.release()) warn(message);
   return result;
+}
+
+/** Stores a new run that has exactly these lines, which come from another. */
+export async function createRun(store: Store, id: string, lines: readonly string[]): Promise<void> {
+  const { writer, entries, checkpoint } = await open(store, id);
+  try {
+    if (entries.length > 0 || checkpoint)
+      throw invalidOption(`The store already has a run ${quote(id)}. Use another id.`);
+    await writer.append(lines, undefined);
+  } finally {
+    await writer.close();
+  }
 }
 
 /** A writer that owns the run during each append alone. It fails if the run no longer has `length` entries. */

@@ -3,6 +3,7 @@ import type { Entry } from '../loop/entries.js';
 import type { Owner } from '../loop/standing.js';
 import type { ReadResult, Store } from '../stores/store.js';
 import { decode } from './codec.js';
+import { read } from './store-calls.js';
 
 export interface Tail {
   entries: Entry[];
@@ -24,7 +25,7 @@ export class TailReader {
   /** The latest `count` entries, or all of them. It gives `undefined` if the store has no such run. */
   async last(count = Infinity): Promise<Tail | undefined> {
     // To ask for one more shows whether these are all there are.
-    const stored = await this.#store.read(this.#id, { after: '', ...(count < Infinity && { last: count + 1 }) });
+    const stored = await read(this.#store, this.#id, { after: '', ...(count < Infinity && { last: count + 1 }) });
     if (!stored) return undefined;
     const { length } = stored.entries;
     this.#given = length;
@@ -33,7 +34,7 @@ export class TailReader {
 
   /** The entries that have come since the last read. It gives `undefined` once the run has been deleted. */
   async next(): Promise<Tail | undefined> {
-    const stored = await this.#store.read(this.#id, { after: this.#cursor ?? '' });
+    const stored = await read(this.#store, this.#id, { after: this.#cursor ?? '' });
     if (!stored) return undefined;
     const skipped = this.#given;
     const lines = this.#cursor === undefined ? stored.entries.slice(skipped) : stored.entries;

@@ -10,7 +10,7 @@ export type Owner = Pick<ReadResult, 'held' | 'stopRequested'>;
 
 export function listingOf({ header, updatedAt, root: { task } }: State): Listing {
   const status = task.end?.status ?? (task.course.stopped ? 'stopping' : 'unfinished');
-  return { status, updatedAt, ...defined({ metadata: header?.metadata }), usage: usageOf(task) };
+  return { status, updatedAt, ...defined({ metadata: header?.metadata }), usage: usageOf(task), total: usageOf(task) };
 }
 
 /** A task that was asked to stop, and then lost its owner, has stopped. */
@@ -30,6 +30,8 @@ export function listedAs(status: RunStatus): Listing['status'][] {
 /** Whether the task would go on if it were resumed with no decision. */
 export function canBeStopped({ root: { task } }: State): boolean {
   const status = task.end?.status;
+  // A task that waits with a request in flight is waiting for a batch, and not for a person.
+  if (status === 'waiting') return task.turn.request !== undefined;
   return status === undefined || status === 'aborted' || status === 'failed' || status === 'limit';
 }
 

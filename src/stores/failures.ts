@@ -23,6 +23,20 @@ export function runLost(id: string): StopwiseError {
   );
 }
 
+export function damagedEntry(id: string, index: number, why: string): StopwiseError {
+  const message = `Entry ${index + 1} of run ${quote(id)} is damaged: ${why}. Nothing was changed. Restore the run from a backup, or delete it.`;
+  return new StopwiseError('journal_damaged', message);
+}
+
+export function keyNeeded(what: string): StopwiseError {
+  const remedy = 'Add that key to encrypted(store, { keys }), or to STOPWISE_KEYS on the command line.';
+  return new StopwiseError('key_needed', `${what} is encrypted with a key that was not given. ${remedy}`);
+}
+
+/** The run is in the store, and this process cannot read it. */
+export const isUnreadable = (error: unknown): boolean =>
+  ['journal_damaged', 'journal_too_new', 'key_needed'].includes(codeOf(error) ?? '');
+
 /** The `code` of a system or database error. */
 export function codeOf(error: unknown): string | undefined {
   const code = typeof error === 'object' && error !== null && 'code' in error ? error.code : undefined;

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { codeOf } from './failures.js';
 import { readLines, readRange, unlessMissing } from './file-io.js';
 import { isAlive } from './file-owner.js';
-import { type Body, damaged, parseBody, parseHeader, parseRecords } from './file-segment.js';
+import { BANNER, type Body, damaged, parseBody, parseHeader, parseRecords } from './file-segment.js';
 
 /** The newest segment, whose creator is the run's latest owner. A run with none has a closed segment 0. */
 export interface Latest {
@@ -136,6 +136,36 @@ async function readBody(folder: string, { segment, bytes }: Extent): Promise<Bod
   const body = file && parseBody(file.subarray(0, bytes), path);
   if (bytes !== undefined && body?.bytes !== bytes) throw damaged(path, body ? 'it is cut short' : 'it is missing');
   return body;
+}
+
+const PAGE_BYTES = 4_000_000;
+
+/** The entries that `readJournal` gives, read a page at a time. */
+export async function* streamJournal(folder: string): AsyncGenerator<string> {
+  const extents: Extent[] = [];
+  for (let next: Extent | null = { segment: (await listFolder(folder)).segment }; next && next.segment > 0; ) {
+    const path = segmentPath(folder, next.segment);
+    const top = await unlessMissing(readLines(path, 3));
+    if (top) extents.push(next);
+    else if (next.bytes !== undefined) throw damaged(path, 'it is missing');
+    const seal: Body['seal'] = top && parseBody(top.subarray(0, next.bytes), path).seal;
+    next = seal === undefined ? { segment: next.segment - 1 } : seal;
+  }
+  for (const extent of extents.reverse()) yield* streamSegment(segmentPath(folder, extent.segment), extent.bytes);
+}
+
+async function* streamSegment(path: string, bytes = Infinity): AsyncGenerator<string> {
+  // The first two records are the header and the seal.
+  let [position, skip] = [BANNER.length, 2];
+  for (let size = PAGE_BYTES, isLast = false; !isLast; ) {
+    const page = (await readRange(path, position, Math.min(position + size, bytes))) ?? Buffer.alloc(0);
+    const { texts, end } = parseRecords(page, position, path);
+    yield* texts.slice(skip);
+    isLast = page.length < size;
+    if (texts.length === 0) size *= 4;
+    [position, skip] = [end, Math.max(0, skip - texts.length)];
+  }
+  if (bytes !== Infinity && position !== bytes) throw damaged(path, 'it is cut short');
 }
 
 export interface Survey extends Latest {

@@ -1,5 +1,5 @@
 /** The few file operations that need more than one call to be right. */
-import { type FileHandle, mkdir, open } from 'node:fs/promises';
+import { type FileHandle, mkdir, open, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { StopwiseError } from '../errors.js';
 import { codeOf, messageOf } from './failures.js';
@@ -9,10 +9,14 @@ export async function onDisk<Result>(path: string, work: () => Promise<Result>):
   try {
     return await work();
   } catch (cause) {
-    if (cause instanceof StopwiseError) throw cause;
-    const remedy = 'Check its free space and permissions, then resume the run.';
-    throw new StopwiseError('store_failed', `Could not use ${path}: ${messageOf(cause)}. ${remedy}`, { cause });
+    throw diskFailure(path, cause);
   }
+}
+
+export function diskFailure(path: string, cause: unknown): StopwiseError {
+  if (cause instanceof StopwiseError) return cause;
+  const remedy = 'Check its free space and permissions, then resume the run.';
+  return new StopwiseError('store_failed', `Could not use ${path}: ${messageOf(cause)}. ${remedy}`, { cause });
 }
 
 /** The result of `work`, or undefined if its file is not there. */
@@ -71,4 +75,20 @@ export async function makeFolder(path: string): Promise<void> {
   const first = await mkdir(path, { recursive: true, mode: 0o700 });
   if (first === undefined) return;
   for (let made = path; made.length >= first.length; made = dirname(made)) await flushFolder(dirname(made));
+}
+
+/** A folder that is being deleted goes by this name. */
+export const binOf = (folder: string): string => `${folder}.deleted`;
+export const BIN = /^[0-9a-f]{32}(\.budget)?\.deleted$/;
+
+export const removeAll = (path: string): Promise<void> => rm(path, { recursive: true, force: true, maxRetries: 3 });
+
+/** Removes a folder with one rename, so that no crash leaves half of it. `release` gives up the caller's claim on it. */
+export async function removeAtOnce(folder: string, release = async (): Promise<void> => {}): Promise<void> {
+  const bin = binOf(folder);
+  const move = (): Promise<void> => removeAll(bin).then(() => unlessMissing(rename(folder, bin)));
+  // Windows refuses the rename while anyone has a file in the folder open.
+  await (process.platform === 'win32' ? release().then(move) : move().finally(release));
+  await unlessMissing(flushFolder(dirname(folder)));
+  await removeAll(bin);
 }

@@ -1,7 +1,9 @@
 /** Answers `read` and `find` for one run's folder. */
-import { codeOf } from './failures.js';
+import { statSync } from 'node:fs';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { isUnreadable } from './failures.js';
 import { readDerived, saveDerived } from './file-derived.js';
-import { type Mark, readId, type Survey, survey } from './file-folder.js';
+import { type Mark, readId, type Survey, segmentPath, survey } from './file-folder.js';
 import { isStopRequested } from './file-stops.js';
 import type { FoundRun, ReadOptions, ReadResult } from './store.js';
 
@@ -30,20 +32,36 @@ export async function findIn(
   folder: string,
   rebuild: (id: string) => Promise<FoundRun | undefined>,
 ): Promise<FoundRun | undefined> {
-  const listing = await readDerived(folder, 'listing');
-  const seen = await survey(folder, { after: listing?.mark }).catch((error) => {
+  // The reads for a finished run are synchronous, so other work gets its turn between them.
+  await nextTurn();
+  const saved = await readDerived(folder, 'listing');
+  const listing: FoundRun | undefined = saved && JSON.parse(saved.text);
+  const after = listing?.total && saved?.mark;
+  if (after && isUntouched(folder, after) && !mayBeStopped(listing)) return { ...listing, held: false };
+
+  const seen = await survey(folder, { after }).catch((error) => {
     // One run that cannot be read must not hide the others.
-    if (codeOf(error) !== 'journal_damaged' && codeOf(error) !== 'journal_too_new') throw error;
+    if (!isUnreadable(error)) throw error;
   });
   if (!seen?.journal.end) return undefined;
   const { entries, end, partial } = seen.journal;
-  if (listing && partial && entries.length === 0) return { ...JSON.parse(listing.text), ...ownershipOf(seen) };
+  if (listing && partial && entries.length === 0) return { ...listing, ...ownershipOf(seen) };
 
   const id = await readId(folder);
   const found = id === undefined ? undefined : await rebuild(id);
   if (!found) return undefined;
   const { held, stopRequested: _, ...kept } = found;
-  // An owner saves the listing itself when it closes.
-  if (!held) await saveDerived(folder, 'listing', end, JSON.stringify(kept));
+  // An owner saves the listing itself when it closes. A reader that may not write rebuilds it each time.
+  if (!held) await saveDerived(folder, 'listing', end, JSON.stringify(kept)).catch(() => {});
   return found;
 }
+
+/** The journal ends at the mark, and nobody has opened the run since. */
+function isUntouched(folder: string, { segment, bytes }: Mark): boolean {
+  const sizeOf = (number: number) => statSync(segmentPath(folder, number), { throwIfNoEntry: false })?.size;
+  return sizeOf(segment) === bytes && sizeOf(segment + 1) === undefined;
+}
+
+/** Only then does it matter whether the folder has a request to stop. */
+const mayBeStopped = ({ status, unattended }: FoundRun): boolean =>
+  status === 'unfinished' || status === 'stopping' || unattended === true;

@@ -30,7 +30,7 @@ export interface Body {
 }
 
 const FORMAT = 1;
-const BANNER = `stopwise ${FORMAT} held=1\n`;
+export const BANNER = `stopwise ${FORMAT} held=1\n`;
 const NEWLINE = 0x0a;
 const CHECKSUM_LENGTH = 8;
 

@@ -3,7 +3,7 @@ import { codeOf, runBusy, runLost } from './failures.js';
 import { type Claim, claimFolder } from './file-claim.js';
 import { readDerived, saveDerived } from './file-derived.js';
 import { type Latest, type Mark, readJournal, segmentPath, survey } from './file-folder.js';
-import { flushFile, flushFolder, onDisk, writeAll } from './file-io.js';
+import { flushFile, flushFolder, onDisk, removeAtOnce, writeAll } from './file-io.js';
 import { encodeRecords, type Seal } from './file-segment.js';
 import { hasStop, type OwnerName, removeStops, stopsIn } from './file-stops.js';
 import type { Contents, Writing } from './opened.js';
@@ -92,18 +92,31 @@ export class SegmentWriter implements Writing {
 
   saveCheckpoint(text: string): Promise<void> {
     return this.#queue(async () => {
-      if (!this.#closed) await this.#save('checkpoint', text);
+      if (!this.#closed) await onDisk(this.#folder, () => this.#save('checkpoint', text));
     });
   }
 
   close(): Promise<void> {
     return this.#queue(async () => {
       if (this.#closed) return;
-      this.#closed = true;
-      clearInterval(this.#stopTimer);
-      if (this.#listing) await this.#save('listing', JSON.stringify({ id: this.#id, ...this.#listing }));
-      await onDisk(this.#folder, () => this.#claim.release({ empty: this.#empty }));
+      // A listing that cannot be saved is rebuilt from the journal when it is next needed.
+      if (this.#listing)
+        await this.#save('listing', JSON.stringify({ id: this.#id, ...this.#listing })).catch(() => {});
+      await onDisk(this.#folder, () => this.#release());
     });
+  }
+
+  delete(): Promise<void> {
+    return this.#queue(async () => {
+      if (this.#closed || !(await this.#claim.isCurrent())) throw runLost(this.#id);
+      await removeAtOnce(this.#folder, () => this.#release());
+    });
+  }
+
+  #release(): Promise<void> {
+    this.#closed = true;
+    clearInterval(this.#stopTimer);
+    return this.#claim.release({ empty: this.#empty });
   }
 
   onStop(listener: () => void): void {

@@ -1,12 +1,12 @@
-import { readdir, rename, rm, stat } from 'node:fs/promises';
-import { dirname, join, resolve } from 'node:path';
+import { readdir, stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
 import { invalidOption } from '../errors.js';
 import { digestOf } from './digest.js';
 import { checkId, codeOf, runBusy } from './failures.js';
 import { readBudget, writeBudget } from './file-budgets.js';
 import { claimFolder } from './file-claim.js';
-import { findLatest, type Latest, listSegments, readId } from './file-folder.js';
-import { flushFolder, onDisk, unlessMissing } from './file-io.js';
+import { findLatest, type Latest, listSegments, readId, streamJournal } from './file-folder.js';
+import { BIN, binOf, diskFailure, onDisk, removeAll, removeAtOnce, unlessMissing } from './file-io.js';
 import { findIn, readFolder } from './file-reader.js';
 import { writeStop } from './file-stops.js';
 import { openFolder, type SegmentWriter } from './file-writer.js';
@@ -32,6 +32,8 @@ export function fileStore(dir: string): Store {
 
   async function runFolders(): Promise<string[]> {
     const names = (await onDisk(root, () => unlessMissing(readdir(root)))) ?? [];
+    // Finishes any delete that a crash interrupted. A reader that may not write leaves that to one that may.
+    await Promise.allSettled(names.filter((name) => BIN.test(name)).map((name) => removeAll(join(root, name))));
     return names.filter((name) => FOLDER_NAME.test(name)).map((name) => join(root, name));
   }
 
@@ -54,7 +56,15 @@ export function fileStore(dir: string): Store {
       return writerOf(contents, writing(id, segment), options);
     },
     read: (id, options) => onDisk(root, () => readFolder(folderOf(id), options)),
-    delete: (id) => onDisk(root, () => deleteFolder(folderOf(id), id)),
+    delete: (id, options) =>
+      onDisk(root, () => (options?.asOwner && owned.get(id)?.delete()) || deleteFolder(folderOf(id), id)),
+    async *stream(id) {
+      try {
+        yield* streamJournal(folderOf(id));
+      } catch (error) {
+        throw diskFailure(root, error);
+      }
+    },
     async *list() {
       for (const folder of await runFolders()) {
         const id = await onDisk(root, () => readId(folder));
@@ -68,6 +78,7 @@ export function fileStore(dir: string): Store {
     onStop: (id, listener) => owned.get(id)?.onStop(listener),
     readBudget: (key) => onDisk(root, () => readBudget(budgetFolderOf(key))),
     writeBudget: (key, record) => onDisk(root, () => writeBudget(budgetFolderOf(key), record)),
+    deleteBudget: (key) => onDisk(root, () => removeAtOnce(budgetFolderOf(key))),
   };
 }
 
@@ -79,10 +90,8 @@ async function requestStop(folder: string): Promise<boolean> {
 }
 
 async function deleteFolder(folder: string, id: string): Promise<void> {
-  const bin = `${folder}.deleted`;
-  const emptyBin = (): Promise<void> => rm(bin, { recursive: true, force: true, maxRetries: 3 });
   // Finishes a delete that a crash interrupted.
-  await emptyBin();
+  await removeAll(binOf(folder));
   if (!(await unlessMissing(stat(folder)))) return;
 
   const look = (): Promise<Latest> => findUnheld(folder, id);
@@ -91,13 +100,7 @@ async function deleteFolder(folder: string, id: string): Promise<void> {
     if (codeOf(error) !== 'ENOSPC' && codeOf(error) !== 'EDQUOT') throw error;
     await look();
   });
-  // Another delete may have used the bin before this claim was made, so it is emptied again. None can use it now.
-  const move = (): Promise<void> => emptyBin().then(() => unlessMissing(rename(folder, bin)));
-  const release = async (): Promise<void> => owned?.claim.release({ empty: true });
-  // One rename, so that no crash leaves half a run. Windows refuses it while anyone has a file in the folder open.
-  await (process.platform === 'win32' ? release().then(move) : move().finally(release));
-  await flushFolder(dirname(folder));
-  await emptyBin();
+  await removeAtOnce(folder, async () => owned?.claim.release({ empty: true }));
 }
 
 async function findUnheld(folder: string, id: string): Promise<Latest> {

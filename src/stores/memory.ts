@@ -73,8 +73,9 @@ export function memoryStore(): Store {
       yield* [...runs.keys()];
     },
 
-    async delete(id) {
-      if (owners.has(checkId(id))) throw runBusy(id);
+    async delete(id, options) {
+      if (owners.has(checkId(id)) && !options?.asOwner) throw runBusy(id);
+      owners.delete(id);
       runs.delete(id);
     },
 
@@ -102,6 +103,8 @@ export function memoryStore(): Store {
       budgets.set(key, { version, text });
       return true;
     },
+
+    deleteBudget: async (key) => void budgets.delete(key),
   };
 }
 

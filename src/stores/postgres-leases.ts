@@ -55,6 +55,10 @@ export class Leases {
     return lease;
   }
 
+  ownerOf(id: string): string | undefined {
+    return this.#byId.get(id)?.owner;
+  }
+
   onStop(id: string, listener: () => void): void {
     this.#byId.get(id)?.stop.listen(listener);
   }

@@ -1,5 +1,6 @@
 /** Sends statements through the user's pool, and retries those that fail for a transient reason. */
 import { StopwiseError } from '../errors.js';
+import { now } from '../util/clock.js';
 import { codeOf, messageOf } from './failures.js';
 
 /** The part of a `pg` pool that the store uses. */
@@ -36,8 +37,8 @@ export function connect(pool: PostgresPool, defaultRetryMs: number): Query {
           staleConnections ??= ((pool as { totalCount?: number }).totalCount ?? 0) + 1;
           if (staleConnections-- > 0) continue;
         }
-        deadline ??= performance.now() + retryMs;
-        if (!isTransient(error) || performance.now() >= deadline) throw failed(error, pool);
+        deadline ??= now() + retryMs;
+        if (!isTransient(error) || now() >= deadline) throw failed(error, pool);
         await new Promise((resolve) => setTimeout(resolve, waitMs * (0.5 + Math.random() / 2)));
         waitMs = Math.min(waitMs * 2, 1000);
       }

@@ -4,7 +4,7 @@ import { digestOf } from './digest.js';
 import { quote } from './failures.js';
 import { fromLine, toLine } from './line.js';
 import type { Query } from './postgres-query.js';
-import { READ_CHECKPOINT, readSql } from './postgres-sql.js';
+import { READ_CHECKPOINT, READ_PAGE, readSql } from './postgres-sql.js';
 import type { ReadOptions, ReadResult } from './store.js';
 
 /** A place in a journal. A run that is deleted and begun again has another row. */
@@ -26,7 +26,9 @@ export async function read(
   asOwner = false,
 ): Promise<Found | undefined> {
   if (options.after !== undefined) {
-    const found = await readAfter(query, id, options.after ? JSON.parse(options.after) : undefined, asOwner);
+    const found = await (options.after
+      ? readAfter(query, id, JSON.parse(options.after), asOwner)
+      : readAfter(query, id, undefined, asOwner, options.last));
     return found && { ...found, result: { ...found.result, cursor: JSON.stringify(found.end) } };
   }
   const saved = options.fromCheckpoint ? await readCheckpoint(query, id) : undefined;
@@ -37,19 +39,36 @@ export async function read(
 
 type EntryRow = Mark & { held: boolean; stop: boolean | null; entry: string | null };
 
-async function readAfter(query: Query, id: string, after: Mark | undefined, asOwner: boolean) {
-  const skipped = after?.length ?? 0;
-  const rows = await query<EntryRow>(readSql(asOwner), [toLine(id), skipped]);
+async function readAfter(query: Query, id: string, after: Mark | undefined, asOwner: boolean, last = Infinity) {
+  const seen = after?.length ?? 0;
+  const rows = await query<EntryRow>(readSql(asOwner), [toLine(id), seen, last < 2 ** 31 ? last : null]);
   const [first] = rows;
-  if (!first?.length || (after && (after.run !== first.run || skipped > first.length))) return undefined;
+  if (!first?.length || (after && (after.run !== first.run || seen > first.length))) return undefined;
   const { run, length, held, stop } = first;
+  const skipped = Math.max(seen, length - last);
   const entries = rows.flatMap(({ entry }) => (entry === null ? [] : fromLine(entry)));
-  if (skipped + entries.length !== length) {
-    const problem = `Run ${quote(id)} is damaged: it has ${skipped + entries.length} of its ${length} entries.`;
-    throw new StopwiseError('journal_damaged', `${problem} Restore its rows from a backup, or delete the run.`);
-  }
+  if (skipped + entries.length !== length)
+    throw damaged(id, `it has ${skipped + entries.length} of its ${length} entries`);
   const result: ReadResult = { entries, held, ...(stop && { stopRequested: true }) };
   return { result, lastLine: rows.at(-1)?.entry ?? undefined, end: { run, length } };
+}
+
+const PAGE_BYTES = 4_000_000;
+
+export async function* stream(query: Query, id: string): AsyncGenerator<string> {
+  for (let count = 0; ; ) {
+    const page = await query<{ position: number; entry: string }>(READ_PAGE, [toLine(id), count, PAGE_BYTES]);
+    if (page.length === 0) return;
+    for (const { position, entry } of page) {
+      if (position !== ++count) throw damaged(id, `entry ${count} is missing`);
+      yield fromLine(entry);
+    }
+  }
+}
+
+function damaged(id: string, why: string): StopwiseError {
+  const remedy = 'Restore its rows from a backup, or delete the run.';
+  return new StopwiseError('journal_damaged', `Run ${quote(id)} is damaged: ${why}. ${remedy}`);
 }
 
 type CheckpointRow = Mark & { digest: string; checkpoint: string; entry: string };

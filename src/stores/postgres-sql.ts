@@ -4,7 +4,7 @@
 export const SCHEMA_VERSION = 1;
 
 /** Counts the additions to a version. Earlier releases do not read it, and work on beside later ones. */
-export const REVISION = 1;
+export const REVISION = 2;
 
 /** The SQL that creates or updates the store's tables, for teams that run their own migrations. Safe to repeat. */
 export const schemaSql: string = `CREATE TABLE IF NOT EXISTS stopwise_schema (
@@ -61,6 +61,19 @@ CREATE TABLE IF NOT EXISTS stopwise_budgets (
   record text NOT NULL
 );
 
+-- Revision 2. It too only adds.
+ALTER TABLE stopwise_runs
+  ADD COLUMN IF NOT EXISTS detailed_length integer NOT NULL DEFAULT 0, -- how many entries the next four columns describe
+  ADD COLUMN IF NOT EXISTS agent text,
+  ADD COLUMN IF NOT EXISTS waits boolean, -- a call waits, or has started an effect
+  ADD COLUMN IF NOT EXISTS due_at double precision, -- when tend has work to do
+  ADD COLUMN IF NOT EXISTS details text; -- the rest of the listing, as JSON
+
+CREATE INDEX IF NOT EXISTS stopwise_runs_by_agent ON stopwise_runs (agent, updated_at, run) WHERE agent IS NOT NULL;
+CREATE INDEX IF NOT EXISTS stopwise_runs_by_wait ON stopwise_runs (updated_at, run) WHERE waits;
+CREATE INDEX IF NOT EXISTS stopwise_runs_by_due ON stopwise_runs (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX IF NOT EXISTS stopwise_runs_undetailed ON stopwise_runs (run) WHERE detailed_length < length;
+
 UPDATE stopwise_schema SET revision = ${REVISION} WHERE version = ${SCHEMA_VERSION} AND revision < ${REVISION};
 `;
 
@@ -105,13 +118,14 @@ const append = (alsoSet: string): string => `
   )
   SELECT stop FROM fenced`;
 
-const SET_LISTING = `, listed_length = ${NEW_LENGTH}, status = $6, updated_at = $7, usage = $8,
-  metadata = coalesce($9, metadata), tags = coalesce($10, tags)`;
+const SET_LISTING = `, listed_length = ${NEW_LENGTH}, detailed_length = ${NEW_LENGTH},
+  status = $6, updated_at = $7, usage = $8, agent = $9, waits = $10, due_at = $11, details = $12,
+  metadata = coalesce($13, metadata), tags = coalesce($14, tags)`;
 
 /** Each takes run, owner, lease, the length so far, entries. It returns no row to a writer that has been replaced. */
 export const APPEND = {
   unlisted: append(''),
-  /** Also takes status, time, usage, metadata, tags. The last two are null when they have not changed. */
+  /** Also takes the listing's columns, then metadata and tags. Those two are null when they have not changed. */
   listed: append(SET_LISTING),
 };
 
@@ -127,7 +141,7 @@ export const CLOSE = `
   UPDATE stopwise_runs SET owner = NULL WHERE run = $1 AND owner = $2 AND length > 0`;
 
 /**
- * Takes id, and how many entries to skip. Returns a row for each entry, or one with a null entry.
+ * Takes id, how many entries to skip, and how many of the latest are enough, or null. Returns a row for each entry, or one with a null entry.
  * After a failover, a connection may still lead to the old primary, which lags. An owner must see every entry, so it
  * takes a lock, which a read-only server refuses.
  */
@@ -137,7 +151,16 @@ export const readSql = (asOwner: boolean): string => `
     FROM stopwise_runs r WHERE key = ${KEY} ${asOwner ? 'FOR KEY SHARE' : ''}
   )
   SELECT r.run::text, r.length, r.held, r.stop, e.entry
-  FROM r LEFT JOIN stopwise_entries e ON e.run = r.run AND e.position > $2 ORDER BY e.position`;
+  FROM r LEFT JOIN stopwise_entries e ON e.run = r.run AND e.position > greatest($2, r.length - $3::integer)
+  ORDER BY e.position`;
+
+/** Takes id, how many entries to skip, and the size of a page in bytes. A page has at least one entry, if any is left. */
+export const READ_PAGE = `
+  SELECT position, entry FROM (
+    SELECT position, entry, sum(octet_length(entry)) OVER (ORDER BY position) - octet_length(entry) AS bytes_before
+    FROM stopwise_entries WHERE run = (SELECT run FROM stopwise_runs WHERE key = ${KEY}) AND position > $2
+    ORDER BY position LIMIT 2000
+  ) page WHERE bytes_before < $3 ORDER BY position`;
 
 /** Takes id. Returns the checkpoint with the last entry that it stands for. */
 export const READ_CHECKPOINT = `
@@ -159,21 +182,24 @@ export const REQUEST_STOP = `
 export const STOPS = 'SELECT owner::text FROM stopwise_runs WHERE run = ANY ($1::bigint[]) AND stop_owner = owner';
 
 /** Takes the last run seen, and the size of a page. */
-export const BEHIND = `
+export const behindSql = (column: 'listed_length' | 'detailed_length'): string => `
   SELECT r.run::text, r.id, r.length FROM stopwise_runs r
-  WHERE r.listed_length < r.length AND r.run > $1 ORDER BY r.run LIMIT $2`;
+  WHERE r.${column} < r.length AND r.run > $1 ORDER BY r.run LIMIT $2`;
 
 /** Takes the listings as JSON. One that an owner has stored in the meantime is later, and stays. */
 export const RELIST = `
-  UPDATE stopwise_runs r SET listed_length = l.length, status = l.status, updated_at = l.updated_at,
-    usage = l.usage, metadata = l.metadata, tags = l.tags
-  FROM json_to_recordset($1::json)
-    AS l (run bigint, length integer, status text, updated_at float8, usage text, metadata text, tags text[])
-  WHERE r.run = l.run AND r.listed_length < l.length`;
+  UPDATE stopwise_runs r SET listed_length = l.length, detailed_length = l.length,
+    status = l.status, updated_at = l.updated_at, usage = l.usage, agent = l.agent, waits = l.waits,
+    due_at = l.due_at, details = l.details, metadata = l.metadata, tags = l.tags
+  FROM json_to_recordset($1::json) AS l (run bigint, length integer, status text, updated_at float8, usage text,
+    agent text, waits boolean, due_at float8, details text, metadata text, tags text[])
+  WHERE r.run = l.run AND r.detailed_length < l.length AND r.listed_length <= l.length`;
 
 /** Takes the time and run to start below, the size of a page, and then the values of the `conditions`. */
 export const findSql = (conditions: readonly string[]): string => `
-  SELECT r.run::text, r.id, r.status, r.updated_at, r.usage, r.metadata, ${HELD} AS held, stop_length = length AS stop
+  SELECT r.run::text, r.id, r.status, r.updated_at, r.usage, r.metadata, r.length,
+    CASE WHEN r.detailed_length >= r.listed_length THEN r.details END AS details,
+    ${HELD} AS held, stop_length = length AS stop
   FROM stopwise_runs r WHERE ${['(r.updated_at, r.run) < ($1::float8, $2::bigint)', ...conditions].join(' AND ')}
   ORDER BY r.updated_at DESC, r.run DESC LIMIT $3`;
 
@@ -186,12 +212,17 @@ export const WRITE_BUDGET = {
   next: `UPDATE stopwise_budgets SET version = $2, record = $3 WHERE key = ${KEY} AND version = $2::bigint - 1 RETURNING 1`,
 };
 
+/** Takes the budget's key. */
+export const DELETE_BUDGET = `DELETE FROM stopwise_budgets WHERE key = ${KEY}`;
+
 /** Takes the last run seen, and the size of a page. */
 export const LIST = `
   SELECT r.run::text, r.id FROM stopwise_runs r WHERE r.run > $1 AND r.length > 0 ORDER BY r.run LIMIT $2`;
 
-/** Takes id. */
+/** Takes id, and the caller's token if it owns the run. It is refused if someone else does. */
 export const DELETE = `
-  WITH found AS (SELECT run, ${HELD} AS held FROM stopwise_runs r WHERE key = ${KEY} FOR UPDATE),
-  removed AS (DELETE FROM stopwise_runs WHERE run IN (SELECT run FROM found WHERE NOT held))
-  SELECT held FROM found`;
+  WITH found AS (
+    SELECT run, CASE WHEN $2::uuid IS NULL THEN ${HELD} ELSE owner IS DISTINCT FROM $2 END AS refused
+    FROM stopwise_runs r WHERE key = ${KEY} FOR UPDATE
+  ), removed AS (DELETE FROM stopwise_runs WHERE run IN (SELECT run FROM found WHERE NOT refused))
+  SELECT refused FROM found`;

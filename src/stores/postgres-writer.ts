@@ -19,17 +19,17 @@ export function writing(query: Query, lease: Lease, lastLine: string | undefined
   // An append that failed may have been stored all the same. The statement would take different entries at the same
   // position for a repeat and drop them, so only the same entries may be sent next.
   let inDoubt: string[] | undefined;
-  // A run's metadata never changes, so only this writer's first listing needs to carry it.
-  let metadataSent = false;
+  // Metadata seldom changes, and its tags are costly to make and to index, so it is sent only when it has.
+  let sentMetadata: string | undefined;
 
   async function send(lines: string[], listing: Listing | undefined): Promise<{ stop: boolean | null }[]> {
     const values = [run, owner, lease.ms, length, lines];
     if (!listing) return query(APPEND.unlisted, values);
-    const given = metadataSent ? undefined : listing.metadata;
-    const { status, updated_at, usage, metadata } = columnsOf({ ...listing, metadata: given });
-    const tags = given === undefined ? null : tagsOf(given);
-    const rows = await query<{ stop: boolean }>(APPEND.listed, [...values, status, updated_at, usage, metadata, tags]);
-    metadataSent = true;
+    const { status, updated_at, usage, agent, waits, due_at, details, metadata } = columnsOf(listing);
+    const changes = metadata && metadata !== sentMetadata ? [metadata, tagsOf(listing.metadata)] : [null, null];
+    const columns = [status, updated_at, usage, agent, waits, due_at, details, ...changes];
+    const rows = await query<{ stop: boolean }>(APPEND.listed, [...values, ...columns]);
+    sentMetadata = metadata ?? undefined;
     return rows;
   }
 
@@ -55,8 +55,8 @@ export function writing(query: Query, lease: Lease, lastLine: string | undefined
         if (closed || lastLine === undefined) return;
         const checkpoint = toLine(text);
         const digest = checkpointDigest({ run, length }, lastLine, checkpoint);
-        // A checkpoint only saves time, so it is worth neither a retry nor a failure.
-        await query(SAVE_CHECKPOINT, [run, owner, length, digest, checkpoint], 0).catch(() => {});
+        // A checkpoint only saves time, so it is not worth a retry.
+        await query(SAVE_CHECKPOINT, [run, owner, length, digest, checkpoint], 0);
       }),
     close: () =>
       queue(async () => {

@@ -1,14 +1,14 @@
 import { invalidOption } from '../errors.js';
 import { check, oneOf, type Rule, type Rules } from '../util/rules.js';
-import { checkId, runBusy } from './failures.js';
+import { checkId, runBusy, runLost } from './failures.js';
 import { fromLine, toLine } from './line.js';
 import { writerOf } from './opened.js';
 import { Leases } from './postgres-leases.js';
-import { catchUp, findListed } from './postgres-listings.js';
+import { findListed } from './postgres-listings.js';
 import { connect, type PostgresPool, type Query } from './postgres-query.js';
-import { read } from './postgres-reader.js';
+import { read, stream } from './postgres-reader.js';
 import { onCurrentTables } from './postgres-schema.js';
-import { DELETE, LIST, READ_BUDGET, REQUEST_STOP, WRITE_BUDGET } from './postgres-sql.js';
+import { DELETE, DELETE_BUDGET, LIST, READ_BUDGET, REQUEST_STOP, WRITE_BUDGET } from './postgres-sql.js';
 import { writing } from './postgres-writer.js';
 import type { Store } from './store.js';
 
@@ -56,15 +56,15 @@ export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions 
 
     list: () => listIds(query),
 
-    async delete(id) {
-      const [found] = await query<{ held: boolean }>(DELETE, [toLine(checkId(id))]);
-      if (found?.held) throw runBusy(id);
+    async delete(id, options) {
+      const owner = options?.asOwner ? leases.ownerOf(id) : undefined;
+      const [found] = await query<{ refused: boolean }>(DELETE, [toLine(checkId(id)), owner ?? null]);
+      if (found?.refused) throw owner ? runLost(id) : runBusy(id);
     },
 
-    async *find(filter, rebuild) {
-      await catchUp(query, rebuild);
-      yield* findListed(query, filter);
-    },
+    stream: (id) => stream(query, checkId(id)),
+
+    find: (filter, rebuild) => findListed(query, filter, rebuild),
 
     requestStop: async (id) => (await query(REQUEST_STOP, [toLine(checkId(id))])).length > 0,
 
@@ -79,6 +79,10 @@ export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions 
       const sql = version === 1 ? WRITE_BUDGET.first : WRITE_BUDGET.next;
       return (await query(sql, [toLine(key), version, toLine(text)])).length > 0;
     },
+
+    deleteBudget: async (key) => void (await query(DELETE_BUDGET, [toLine(key)])),
+
+    timeoutMs: retryMs + 30_000,
   };
 }
 

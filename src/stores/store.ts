@@ -1,5 +1,7 @@
+import type { ErrorCode } from '../errors.js';
 import type { Status, Usage } from '../outcome.js';
 import type { Json } from '../util/json.js';
+import type { Keyring } from './keyring.js';
 
 /**
  * Keeps each run as a list of opaque strings, and gives each run one writer at a time.
@@ -15,7 +17,10 @@ export interface Store {
   /** The id of every run, in no particular order. */
   list(): AsyncIterable<string>;
   /** Removes a run, if there is one. Rejects with `run_busy` while a live owner holds it. */
-  delete(id: string): Promise<void>;
+  delete(id: string, options?: DeleteOptions): Promise<void>;
+
+  /** For `context.recall`: every entry of a run, oldest first, with only a few megabytes of them in memory at once. */
+  stream?(id: string): AsyncIterable<string>;
 
   /**
    * For `listRuns`: the runs that match, latest first. It may yield others too, which are then filtered out.
@@ -38,6 +43,21 @@ export interface Store {
    * Otherwise, or if it cannot tell whether the record was stored, it resolves to false.
    */
   writeBudget?(key: string, record: BudgetRecord): Promise<boolean>;
+  /** For `budget.delete()`: removes the record, if there is one, so that its versions start again. */
+  deleteBudget?(key: string): Promise<void>;
+
+  /** How long one call may take before it counts as `store_failed`, in milliseconds. Default: 60,000. */
+  readonly timeoutMs?: number | undefined;
+  /** Set by `encrypted`, so that what is kept about a run outside this store can be sealed with the same keys. */
+  readonly keyring?: Keyring | undefined;
+}
+
+export interface DeleteOptions {
+  /**
+   * This store object has the run open, so delete it although it is held. Reject with `run_lost` if that writer has been
+   * replaced. The caller closes the writer afterwards. Default: false.
+   */
+  asOwner?: boolean | undefined;
 }
 
 export interface OpenOptions {
@@ -96,6 +116,20 @@ export interface Listing {
   updatedAt: number;
   metadata?: Json;
   usage: Usage;
+  /** The usage of all tasks. A listing that lacks it was made by release 0.2, and is rebuilt. */
+  total?: Usage;
+  agent?: string;
+  error?: { code: ErrorCode; message: string };
+  /** What stopped a task that is `aborted`. */
+  why?: 'abort' | 'pause' | 'stop' | 'disconnect';
+  /** How many calls wait for a decision or a result, when the first began to, and when the first wait expires. */
+  waiting?: number;
+  waitingSince?: number;
+  expiresAt?: number;
+  /** How many more calls have started an effect. They wait too, unless the run has an owner. */
+  inDoubt?: number;
+  /** The task is unfinished or paused, so `tend` resumes it if the run has no owner. */
+  unattended?: true;
 }
 
 export interface FoundRun extends Listing, Pick<ReadResult, 'held' | 'stopRequested'> {
@@ -106,7 +140,15 @@ export interface RunFilter {
   statuses?: readonly Listing['status'][] | undefined;
   /** Objects match by the fields given, at any depth. Other values, arrays included, must be equal. */
   metadata?: Json | undefined;
+  /** As `metadata`, but any one of these will do. */
+  metadataAnyOf?: readonly Json[] | undefined;
+  agents?: readonly string[] | undefined;
   updatedBefore?: number | undefined;
+  updatedAfter?: number | undefined;
+  /** Only runs with a call that is `waiting` or `inDoubt`. */
+  waiting?: true | undefined;
+  /** Only runs that are `unattended`, or whose `expiresAt` is no later than this time. */
+  dueBy?: number | undefined;
 }
 
 export interface BudgetRecord {

@@ -1,4 +1,6 @@
-// The store suite's cases on what a store may leave out: listings, stops, budgets, cursors and checkpoints.
+// The store suite's cases on what a store may leave out: listings, stops, budgets, partial reads and checkpoints.
+
+import { codeOf } from '../stores/failures.js';
 import type { FoundRun, Listing, RunFilter } from '../stores/store.js';
 import { type Check, type Subject, same } from './store-checks.js';
 
@@ -8,7 +10,8 @@ const FROM_CHECKPOINT = { fromCheckpoint: true };
 const usage = { turns: 1, inputTokens: 2, outputTokens: 3, cacheReadTokens: 4, cacheWriteTokens: 5, usd: 0.25 };
 
 /** Stores a run whose one entry is its listing, so that `found` can rebuild the listing from the journal. */
-async function storeListed({ open }: Subject, id: string, listing: Listing, passItOn = true): Promise<void> {
+async function storeListed({ open }: Subject, id: string, given: Listing, passItOn = true): Promise<void> {
+  const listing = { total: usage, ...given };
   const writer = await open(undefined, id);
   await writer.append([JSON.stringify(listing)], passItOn ? listing : undefined);
   await writer.close();
@@ -50,6 +53,28 @@ const listings: Record<string, Check> = {
     for (const filter of filters) {
       const isFound = (await found(subject, filter)).some((run) => run.id === `${id}-b`);
       same(isFound, true, `Whether find(${JSON.stringify(filter)}) yields the run that matches`);
+    }
+  },
+
+  'finds a run by its latest listing, and by each kind of filter': async (subject) => {
+    const { store, id, open } = subject;
+    if (!store.find) return;
+    const first: Listing = { status: 'unfinished', updatedAt: 1000, metadata: { a: 1 }, usage, total: usage };
+    const details = { agent: AWKWARD, metadata: { a: 1, b: 2 }, waiting: 1, expiresAt: 5000 };
+    const writer = await open();
+    for (const listing of [first, { ...first, ...details, status: 'waiting' as const, updatedAt: 2000 }])
+      await writer.append([JSON.stringify(listing)], listing);
+    await writer.close();
+    const filters: RunFilter[] = [
+      { metadata: { b: 2 } },
+      { metadataAnyOf: [{ c: 3 }, { a: 1, b: 2 }] },
+      { agents: ['other', AWKWARD], updatedAfter: 1999 },
+      { waiting: true },
+      { dueBy: 5000 },
+    ];
+    for (const filter of filters) {
+      const times = (await found(subject, filter)).map((run) => [run.id, run.updatedAt]);
+      same(times, [[id, 2000]], `The runs from find(${JSON.stringify(filter)})`);
     }
   },
 
@@ -131,6 +156,25 @@ const budgets: Record<string, Check> = {
     for (const version of [1, 3, 5])
       same(await store.writeBudget(key, { version, text: '' }), false, `writeBudget() of version ${version} after 3`);
     same([await store.readBudget(id), await listed()], [undefined, []], 'readBudget() of another key, and list()');
+    if (!store.deleteBudget) return;
+    for (const time of ['first', 'second']) {
+      await store.deleteBudget(key);
+      same(await store.readBudget(key), undefined, `readBudget() after the ${time} deleteBudget()`);
+      same(await store.writeBudget(key, { version: 1, text: 'new' }), true, 'writeBudget() of a deleted budget');
+    }
+    await store.deleteBudget(key);
+  },
+};
+
+const deletes: Record<string, Check> = {
+  'lets an owner delete its run, or else keeps the run whole': async ({ store, id, open, listed }) => {
+    await (await open(['a'])).close();
+    const writer = await open();
+    const refusal = await store.delete(id, { asOwner: true }).catch(codeOf);
+    await writer.close();
+    const left = refusal === 'run_busy' ? ['a'] : undefined;
+    same([(await store.read(id))?.entries, await listed()], [left, left ? [id] : []], 'read() and list()');
+    same((await open()).entries, left ?? [], "The next owner's entries");
   },
 };
 
@@ -151,6 +195,27 @@ const partialReads: Record<string, Check> = {
     await store.delete(id);
     await open(['a', 'b', 'c', 'd']);
     same(await store.read(id, { after: start.cursor }), undefined, "read() with a deleted run's cursor");
+  },
+
+  'gives at least the latest entries that were asked for, and a cursor from their end': async ({ store, id, open }) => {
+    const all = ['a', 'b', 'c', 'd', 'e'];
+    for (const batch of [all.slice(0, 2), all.slice(2, 3), all.slice(3)]) await (await open(batch)).close();
+    for (const last of [1, 3, 5, 9]) {
+      const { entries = [] } = (await store.read(id, { after: '', last })) ?? {};
+      same(entries, all.slice(-Math.max(last, entries.length)), `The entries from a read of the last ${last}`);
+    }
+    const { cursor } = (await store.read(id, { after: '', last: 1 })) ?? {};
+    await open(['f']);
+    if (cursor) same((await store.read(id, { after: cursor }))?.entries, ['f'], 'The entries after that cursor');
+  },
+
+  'streams the entries that it would read': async ({ store, id, open }) => {
+    if (!store.stream) return;
+    const batches = [['a', AWKWARD], [], ['x'.repeat(4_100_000), 'b'], ['c']];
+    for (const batch of batches) await (await open(batch)).close();
+    const entries: string[] = [];
+    for (const each of [id, `${id}-none`]) for await (const entry of store.stream(each)) entries.push(entry);
+    same(entries, batches.flat(), 'The entries from stream()');
   },
 
   'gives a checkpoint with the entries after it, only to those who ask': async ({ store, id, open }) => {
@@ -184,4 +249,4 @@ const partialReads: Record<string, Check> = {
   },
 };
 
-export const optionalCases: Record<string, Check> = { ...listings, ...stops, ...budgets, ...partialReads };
+export const optionalCases: Record<string, Check> = { ...listings, ...stops, ...budgets, ...deletes, ...partialReads };

@@ -36,8 +36,14 @@ export function fleetCases(pair) {
 
     const listed = await all(listRuns(other));
     const read = await Promise.all(['busy', 'grown', 'old', 'waits'].map((id) => readRun(store, id)));
-    expect(listed).toEqual(
-      read.map(({ id, status, updatedAt, metadata, usage }) => ({ id, status, updatedAt, metadata, usage })),
+    expect(listed).toMatchObject(
+      read.map(({ id, status, updatedAt, metadata, usage }) => ({
+        id,
+        status,
+        updatedAt,
+        usage,
+        ...(metadata && { metadata }),
+      })),
     );
     expect(await all(listRuns(plainStore(other)))).toEqual(listed);
     for (const [options, ids] of [

@@ -67,13 +67,14 @@ test('50 runs in 3 processes, one of them killed, use most of a budget and never
 test('listRuns uses indexes among 100,000 runs, reads no journal, and pages through runs of one millisecond', async () => {
   const { pool } = await database(schemaSql);
   await pool.query(`
-    INSERT INTO stopwise_runs (key, id, length, listed_length, lease_until, status, updated_at, usage, metadata, tags)
-    SELECT sha256(n::text::bytea), n, 1, 1, now(), CASE WHEN n % 100 = 0 THEN 'waiting' ELSE 'completed' END,
-      n / 30000, '{}', '{}', ARRAY[md5(n::text)]
+    INSERT INTO stopwise_runs (key, id, length, listed_length, detailed_length, lease_until, status, updated_at, usage,
+      metadata, tags, agent, waits, details)
+    SELECT sha256(n::text::bytea), n, 1, 1, 1, now(), CASE WHEN n % 100 = 0 THEN 'waiting' ELSE 'completed' END,
+      n / 30000, '{}', '{}', ARRAY[md5(n::text)], 'agent-' || n % 3, n % 100 = 0, '{"total":{}}'
     FROM generate_series(1, 100000) n;
     ANALYZE stopwise_runs`);
   const filters = [{}, { status: 'waiting' }, { status: 'aborted' }, { metadata: { team: 'a' } }, { updatedBefore: 1 }];
-  for (const filter of filters) {
+  for (const filter of [...filters, { waiting: true }, { agent: 'agent-1' }, { updatedAfter: 2 }, { error: true }]) {
     const plans = (await plansOf(pool, { ...filter, limit: 50 })).join('\n');
     expect(plans).toMatch(/stopwise_runs_by_/);
     expect(plans).not.toMatch(/Seq Scan|stopwise_entries/);
@@ -136,7 +137,7 @@ describe('the tables of the first release', () => {
     const { pool, url } = await database();
     const store = await create(url);
     for (const use of [() => store.open('run'), () => store.read('run'), () => store.readBudget('team')])
-      await expect(use()).rejects.toThrow(/lacks stopwise schema 1, revision 1.*Run schemaSql/);
+      await expect(use()).rejects.toThrow(/lacks stopwise schema 1, revision 2.*Run schemaSql/);
     await pool.query(schemaSql);
     await write(store, 'run', ['a']);
     expect(await store.read('run')).toEqual({ entries: ['a'], held: false });

@@ -3,8 +3,9 @@ import pg from 'pg';
 import { type PostgresPool, postgresStore, schemaSql } from 'stopwise/postgres';
 import { storeSuite } from 'stopwise/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { encrypted } from '../../src/stores/encrypted.js';
 import { toLine } from '../../src/stores/line.js';
-import { listed, startOwner, withCode, write } from '../stores/support.js';
+import { KEYS, listed, startOwner, withCode, write } from '../stores/support.js';
 import { startPgbouncer, startPostgres } from '../support/services.js';
 
 const PATIENTLY = { timeout: 60_000 };
@@ -57,6 +58,10 @@ describe.each([
   };
   const expire = (id: string) => pool.query('UPDATE stopwise_runs SET lease_until = now() WHERE id = $1', [toLine(id)]);
   for (const { name, run } of storeSuite(create, { expire })) test(name, run);
+  if (_ === 'directly') {
+    const createEncrypted = () => encrypted(create(), { keys: KEYS });
+    for (const { name, run } of storeSuite(createEncrypted, { expire })) test(`encrypted: ${name}`, run);
+  }
 
   test('twenty workers create the schema at once', async () => {
     const empty = await database(url());

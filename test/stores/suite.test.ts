@@ -2,7 +2,9 @@ import { memoryStore, type RunWriter, type Store } from 'stopwise';
 import { fileStore } from 'stopwise/node';
 import { storeSuite } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
-import { expireOwners, tempDir, withCode } from './support.js';
+import { encrypted } from '../../src/stores/encrypted.js';
+import { plainStore } from '../fleet/support.js';
+import { expireOwners, KEYS, tempDir, withCode } from './support.js';
 
 describe('memoryStore', () => {
   for (const { name, run } of storeSuite(memoryStore)) test(name, run);
@@ -15,6 +17,13 @@ describe('fileStore', () => {
     return fileStore(dir);
   }
   for (const { name, run } of storeSuite(create, { expire: () => expireOwners(dir) })) test(name, run);
+});
+
+describe.each([
+  ['memoryStore', memoryStore],
+  ['a store with only the required methods', plainStore],
+])('encrypted, over %s', (_, create) => {
+  for (const { name, run } of storeSuite(() => encrypted(create(), { keys: KEYS }))) test(name, run);
 });
 
 test.each(['open', 'read', 'delete'])('%s refuses an id that is not a string', async (method) => {

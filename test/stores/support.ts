@@ -10,6 +10,8 @@ import { encodeHeader, encodeRecords, parseBody, parseHeader } from '../../src/s
 
 const OWNER_SCRIPT = fileURLToPath(new URL('owner.js', import.meta.url));
 
+export const KEYS = [1, 2].map((byte) => Buffer.alloc(32, byte).toString('base64'));
+
 export const withCode = (code: string) => ({ name: 'StopwiseError', code });
 
 export function tempDir(): string {
