@@ -1,5 +1,15 @@
 // The rules between blocks: every call has one result, at the start of the very next turn.
-import { type Block, isCall, isMedia, isThinking, type ToolResult, type ToolUse, textBlock } from '../util/api.js';
+import {
+  type Block,
+  isCall,
+  isMedia,
+  isServerCall,
+  isServerResult,
+  isThinking,
+  type ToolResult,
+  type ToolUse,
+  textBlock,
+} from '../util/api.js';
 import { isBlank } from '../util/text.js';
 import { flatten } from './blocks.js';
 import { type Draft, type Piece, type ReportAt, turnsOf } from './draft.js';
@@ -90,6 +100,34 @@ function rekeyer(turns: readonly Draft[][], report: ReportAt): (call: ToolUse, a
     used.add(id);
     return id === call.id ? call : { ...call, id };
   };
+}
+
+/** The API takes only ids of its own form for the tools that it runs. Another provider's gateway gives others. */
+export function rekeyServerCalls(drafts: readonly Draft[], report: ReportAt): void {
+  const pieces = drafts.flatMap((draft) => draft.pieces);
+  const taken = new Set(pieces.flatMap(({ block }) => (isServerCall(block) ? block.id : [])));
+  const renamed = new Map<string, string>();
+  for (const piece of pieces) {
+    const { block } = piece;
+    if (block.type === 'server_tool_use' && !/^srvtoolu_\w+$/.test(block.id)) {
+      report(
+        'bad_call_id',
+        `The id of a server call must be srvtoolu_ and letters, digits or _, unlike ${block.id}.`,
+        piece,
+      );
+      const id = freshId(`srvtoolu_${String(block.id).replace(/^srvtoolu_|\W/g, '') || 'call'}`, (each) =>
+        taken.has(each),
+      );
+      taken.add(id);
+      renamed.set(block.id, id);
+      piece.block = { ...block, id };
+    } else if (isServerResult(block) && renamed.has(block.tool_use_id)) {
+      piece.block = { ...block, tool_use_id: renamed.get(block.tool_use_id) } as Block;
+    }
+    const { caller } = piece.block as { caller?: { tool_id?: string } | null };
+    const tool_id = renamed.get(caller?.tool_id ?? '');
+    if (tool_id) piece.block = { ...piece.block, caller: { ...caller, tool_id } } as Block;
+  }
 }
 
 function missingResult({ call }: Pair, report: ReportAt): Piece {

@@ -7,9 +7,9 @@ import { isBlank } from '../util/text.js';
 import { asText, cleanBlock } from './blocks.js';
 import { type Draft, hasContent, type Piece, type ReportAt, setsEffort, turnsOf } from './draft.js';
 import { excessMedia, type MediaLimits, mediaIn, WIDEST, withoutMedia } from './media.js';
-import { pairCalls, textBeforeCalls } from './pairing.js';
+import { pairCalls, rekeyServerCalls, textBeforeCalls } from './pairing.js';
 import { type HistoryProblem, problem } from './problems.js';
-import { pairServerCalls, rekeyServerCalls } from './server-calls.js';
+import { pairServerCalls } from './server-calls.js';
 import { readSession } from './sessions/read.js';
 import { placeSystem } from './system.js';
 

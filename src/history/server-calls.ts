@@ -13,7 +13,6 @@ import {
 } from '../util/api.js';
 import { omit, stringify } from '../util/json.js';
 import type { Draft, Piece, ReportAt } from './draft.js';
-import { freshId } from './pairing.js';
 
 export function trackServerCalls(open: Set<string>, blocks: readonly Block[]): void {
   for (const block of blocks) {
@@ -78,33 +77,5 @@ export function pairServerCalls(drafts: readonly Draft[], report: ReportAt): voi
     draft.pieces = draft.pieces.flatMap((piece) =>
       abandon(piece.block, abandoned).map((block) => ({ ...piece, block })),
     );
-  }
-}
-
-/** The API takes only ids of its own form for the tools that it runs. Another provider's gateway gives others. */
-export function rekeyServerCalls(drafts: readonly Draft[], report: ReportAt): void {
-  const pieces = drafts.flatMap((draft) => draft.pieces);
-  const taken = new Set(pieces.flatMap(({ block }) => (isServerCall(block) ? block.id : [])));
-  const renamed = new Map<string, string>();
-  for (const piece of pieces) {
-    const { block } = piece;
-    if (block.type === 'server_tool_use' && !/^srvtoolu_\w+$/.test(block.id)) {
-      report(
-        'bad_call_id',
-        `The id of a server call must be srvtoolu_ and letters, digits or _, unlike ${block.id}.`,
-        piece,
-      );
-      const id = freshId(`srvtoolu_${String(block.id).replace(/^srvtoolu_|\W/g, '') || 'call'}`, (each) =>
-        taken.has(each),
-      );
-      taken.add(id);
-      renamed.set(block.id, id);
-      piece.block = { ...block, id };
-    } else if (isServerResult(block) && renamed.has(block.tool_use_id)) {
-      piece.block = { ...block, tool_use_id: renamed.get(block.tool_use_id) } as Block;
-    }
-    const { caller } = piece.block as { caller?: { tool_id?: string } | null };
-    const tool_id = renamed.get(caller?.tool_id ?? '');
-    if (tool_id) piece.block = { ...piece.block, caller: { ...caller, tool_id } } as Block;
   }
 }
