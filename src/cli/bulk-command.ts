@@ -1,18 +1,9 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Status } from '../outcome.js';
+import type { BulkFlags } from './bulk.js';
 import { examples, notBlank, usd, wholeNumber, withStoreOption } from './flags.js';
 
-export interface BulkFlags {
-  agent: string;
-  batch?: boolean;
-  maxUsd?: number;
-  maxTurns?: number;
-  concurrency?: number;
-  retry?: Status[];
-  store?: string;
-}
-
-export const RETRIABLE: readonly Status[] = ['failed', 'refused', 'truncated', 'limit'];
+const RETRIABLE: readonly Status[] = ['failed', 'refused', 'truncated', 'limit'];
 
 function retriable(text: string, earlier: Status[] = []): Status[] {
   const given = text.split(',').map((status) => status.trim().toLowerCase() as Status);

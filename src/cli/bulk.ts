@@ -9,12 +9,21 @@ import { figure } from '../util/text.js';
 import { brief, shellWord, toJson } from '../view/escape.js';
 import { count, dollars, duration } from '../view/format.js';
 import { loadAgent } from './agent-module.js';
-import { type BulkFlags, RETRIABLE } from './bulk-command.js';
 import { openTaskFile } from './bulk-file.js';
 import { EXIT, UsageError } from './exit.js';
 import { stopSignal } from './signals.js';
 import { prepareFolder, type Runs, withRuns } from './store.js';
 import { err, PROGRAM, warn } from './terminal.js';
+
+export interface BulkFlags {
+  agent: string;
+  batch?: boolean;
+  maxUsd?: number;
+  maxTurns?: number;
+  concurrency?: number;
+  retry?: Status[];
+  store?: string;
+}
 
 export async function bulk(path: string, flags: BulkFlags): Promise<number> {
   const file = await openTaskFile(path);
@@ -105,7 +114,7 @@ function adviceOn(
   { maxUsd }: BulkFlags,
 ): string[] {
   if (wasStopped) return ['To carry on, and to collect any batches:', `  ${command({})}`];
-  const retry = present.filter((status) => status !== 'limit' && RETRIABLE.includes(status));
+  const retry = present.filter((status) => ['failed', 'refused', 'truncated'].includes(status));
   const raised = maxUsd === undefined ? {} : { maxUsd: 2 * maxUsd };
   return [
     ...(retry.length > 0 ? ['To retry the failures:', `  ${command({ retry })}`] : []),

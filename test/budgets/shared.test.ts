@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { gate, MODEL, never, setup, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 import { finishRichRun, richAgent, richModel } from '../support/rich-run.js';
-import { plainStore } from './support.js';
+import { plainStore } from '../fleet/support.js';
 
 const words = (count) => 'word '.repeat(count);
 
