@@ -13,6 +13,7 @@ import type { Fact, Reached } from './entries.js';
 import { type Ask, admitWithin, askOf, type Grant, outputFor, type PricedQuote } from './ledger.js';
 import { type Admission, admit, lastTurnOf, type Quote, roomIn, sharersOf, tokensUsed } from './limits.js';
 import { type Plan, windowOf } from './plan.js';
+import { isCountable } from './room.js';
 import { lineOf, type Thread } from './state.js';
 import { SUMMARY_OUTPUT } from './summary.js';
 import { WRAP_UP } from './words.js';
@@ -125,6 +126,7 @@ function worthCounting(thread: Thread, plan: Plan, funds: Funds, quote: Quote, o
   const room = Math.min(ownRoom, roomFor(funds, quote));
   if (room >= quote.output || thread.counted || plan.context.count === 'never' || thread.task.route.cannotCount)
     return false;
+  if (!isCountable(thread)) return false;
   const hoped = { ...quote, prompt: (thread.measured ?? plan.prefix.likely / 2) + thread.fresh.likely / 2 };
   return Math.min(roomIn(plan.budgets, hoped).tokens, roomFor(funds, hoped)) >= Math.max(quote.least, 2 * room);
 }

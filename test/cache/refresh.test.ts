@@ -23,6 +23,23 @@ describe('during a task', () => {
     for (const parts of [events, stored, [{ usage: mock.bill }]]) expectSum(parts, usage);
   });
 
+  test('a request that leaves a server call for the API to run is never sent again', async () => {
+    const search = { type: 'server_tool_use', id: 'srvtoolu_1', name: 'web_search', input: { query: 'kettles' } };
+    const found = { type: 'web_search_tool_result', tool_use_id: search.id, content: [] };
+    const tools = [worker(), { type: 'web_search_20250305', name: 'web_search' }];
+    const { run, mock } = cached([[search, work()], [found, work(6)], work(6), 'Done.'], { tools });
+    expect((await run()).status).toBe('completed');
+    expect(mock.refreshes.map(({ body }) => body.messages.length)).toEqual([5]);
+  });
+
+  test('a new prompt that the cache does not hold yet is left out of a refresh', async () => {
+    const { agent, mock } = cached(['Hello.', work(9), 'Done.'], { store: memoryStore() });
+    await agent.run('Hi.', { id: 'r' });
+    await agent.with({ system: 'New rules. '.repeat(2000) }).run('Go.', { id: 'r' });
+    expect(mock.requests[1].body.messages.at(-1).role).toBe('system');
+    expect(mock.refreshes.map(({ body }) => body.messages.at(-1).role)).toEqual(['user', 'user']);
+  });
+
   test.each(platforms)('%s takes a refresh', async (platform) => {
     const mock = mockClaude([work(6), 'Done.']);
     const client = platformClient(platform, mock);

@@ -164,7 +164,7 @@ async function stream(session: Session, { order, reply, permit, scope }: Attempt
       idleMs: idleMsOf(session),
       headers,
       traceAs,
-      ...(permit && { onAccepted: permit.accepted }),
+      permit,
     },
     reply,
   );
@@ -240,7 +240,7 @@ export function faultOf(
   // With no permit the request was in a batch, and the next one is a long way off as it is.
   if (fault.cure !== 'wait' || !permit) return fault;
   const backoff = backoffOf(agent.retry.backoffMs, attempts, Math.random());
-  const queued = fault.code === 'rate_limited' && !permit.limited(fault.waitMs, backoff);
+  const queued = fault.code === 'rate_limited' && !permit.limited(fault.waitMs, backoff, error);
   return { ...fault, waitMs: fault.waitMs ?? backoff, ...(queued && { queued }) };
 }
 

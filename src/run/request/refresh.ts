@@ -1,6 +1,5 @@
 // Refreshes the cache, or writes a summary from it, while the conversation stands still. It runs beside the driver,
 // which never waits for it, and nothing that goes wrong here reaches the task.
-import { queueFor } from '../../claude/rate-queue.js';
 import { dueAt, RETRY_MS, type Refresh, refreshIntervalOf } from '../../loop/cache/policy.js';
 import { nextRefresh, refreshOrder } from '../../loop/cache/refresh.js';
 import { entriesToKeep } from '../../loop/cache/schedule.js';
@@ -10,6 +9,7 @@ import { inBackground, Scope } from '../../util/scope.js';
 import { paramsOf } from '../actions/prepare.js';
 import type { Session } from '../session.js';
 import { exchange } from './exchange.js';
+import { queueOf } from './queue.js';
 import { unwatchedReply } from './summary.js';
 
 export const nextRefreshOf = (session: Session): Refresh | undefined =>
@@ -63,7 +63,7 @@ export function refreshWhileRunning(session: Session): () => Promise<void> | und
 export async function performRefresh(session: Session, refresh: Refresh, scope: Scope): Promise<boolean> {
   const { thread, plan, log } = session;
   // Turns are waiting for the rate limit, and they come first.
-  if (queueFor(plan.target.client, plan.target.model).pausedMs > 0) return false;
+  if (queueOf(session).pausedMs > 0) return false;
   const reply = unwatchedReply();
   // While a budget is asked, the conversation may move on, or the entry may expire.
   const compose = () =>
