@@ -80,7 +80,9 @@ for (const turns of lengths) {
     progress(`${turns} turns, hit rate ${hitRate ?? 'none'}: ${batches} batches, ${Math.round(ms / 60_000)} minutes`);
     const goal = GOALS[turns]?.[column];
     const floor = `floor ${percent(floorOf(turns, hitRate) / fixedOf(turns))}`;
-    cells.push(`${percent(usd / fixed)} (${floor}${goal ? `; goal ${against(`${goal}%`, usd / fixed <= goal / 100)}` : ''})`);
+    cells.push(
+      `${percent(usd / fixed)} (${floor}${goal ? `; goal ${against(`${goal}%`, usd / fixed <= goal / 100)}` : ''})`,
+    );
   }
   rows.push([turns, ...cells]);
 }

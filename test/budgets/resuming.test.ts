@@ -8,7 +8,8 @@ const approve = { decisions: { toolu_1: { type: 'approve' } } };
 /** An agent that waits for approval, and then writes a reply that costs five cents. */
 function refunder(options) {
   const store = memoryStore();
-  const model = ({ body }) => (body.messages.length === 1 ? call('refund', {}, { id: 'toolu_1' }) : 'word '.repeat(4000));
+  const model = ({ body }) =>
+    body.messages.length === 1 ? call('refund', {}, { id: 'toolu_1' }) : 'word '.repeat(4000);
   const refund = spy('refund', { approval: true });
   const budgetOf = (usd, where = store, key = 'ann') => sharedBudget(where, key, { usd });
   return { store, refund, budgetOf, ...setup(model, { store, tools: [refund], ...options }) };

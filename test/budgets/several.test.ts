@@ -12,7 +12,9 @@ test("after a hand-off, a request fits the target's budget and the run's", async
   const store = memoryStore();
   const [all, experts] = [sharedBudget(store, 'all', { usd: 10 }), sharedBudget(store, 'experts', { usd: 0.01 })];
   const expert = setup(() => LONG, { budget: experts });
-  const triage = setup([call('pass')], { tools: [handoff({ name: 'pass', description: 'Passes.', to: expert.agent })] });
+  const triage = setup([call('pass')], {
+    tools: [handoff({ name: 'pass', description: 'Passes.', to: expert.agent })],
+  });
   expect((await triage.run('Go.', { budget: all })).status).toBe('limit');
   expect(expert.mock.bill.usd).toBeLessThanOrEqual(0.01);
   expect(await experts.spent()).toBeCloseTo(expert.mock.bill.usd, 9);
@@ -79,7 +81,12 @@ test("a store that fails as a summary reserves its cost stops the run, and the m
     if (type === 'distilled') ways.push(by);
   };
   let next = () => agent.run('Read on.', { id: 'run', onEvent });
-  while (await next().then(() => false, ({ code }) => code === 'store_failed')) {
+  while (
+    await next().then(
+      () => false,
+      ({ code }) => code === 'store_failed',
+    )
+  ) {
     isDown = false;
     next = () => agent.resume('run', { onEvent });
   }
@@ -90,7 +97,10 @@ test('a settlement that the store fails is made later', async () => {
   skipWaits();
   const store = memoryStore();
   let writes = 0;
-  const flaky = { ...store, writeBudget: (...args) => (++writes === 2 ? Promise.reject('down') : store.writeBudget(...args)) };
+  const flaky = {
+    ...store,
+    writeBudget: (...args) => (++writes === 2 ? Promise.reject('down') : store.writeBudget(...args)),
+  };
   const budget = sharedBudget(flaky, 'team', { usd: 100 });
   const { run, mock } = setup(['Done.'], { budget });
   expect((await run()).status).toBe('completed');

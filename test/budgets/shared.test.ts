@@ -1,10 +1,10 @@
 import { createAgent, memoryStore, sharedBudget } from 'stopwise';
 import { call, reply } from 'stopwise/testing';
 import { expect, test } from 'vitest';
+import { plainStore } from '../fleet/support.js';
 import { gate, MODEL, never, setup, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 import { finishRichRun, richAgent, richModel } from '../support/rich-run.js';
-import { plainStore } from '../fleet/support.js';
 
 const words = (count) => 'word '.repeat(count);
 

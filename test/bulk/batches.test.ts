@@ -66,11 +66,18 @@ test('stopRun keeps a task from acting on its reply, which is still charged', as
 
 test('an item that errors is tried again as any turn is, until its attempts are spent', async () => {
   const asked = [0, 0, 0];
-  const { agent } = batching((request) => (asked[numberOf(request)]++ < 2 * numberOf(request) ? httpError(529) : 'Done.'), {
-    retry: { attempts: 3 },
-  });
+  const { agent } = batching(
+    (request) => (asked[numberOf(request)]++ < 2 * numberOf(request) ? httpError(529) : 'Done.'),
+    {
+      retry: { attempts: 3 },
+    },
+  );
   const outcomes = await outcomesOf(agent, itemsOf(3), { batch });
-  expect([outcomes['item-1'].status, outcomes['item-2'].error.code, asked]).toEqual(['completed', 'overloaded', [1, 3, 3]]);
+  expect([outcomes['item-1'].status, outcomes['item-2'].error.code, asked]).toEqual([
+    'completed',
+    'overloaded',
+    [1, 3, 3],
+  ]);
 });
 
 test('a batch that expires is sent again, and costs nothing', async () => {
@@ -113,7 +120,11 @@ test.each([
 
 test.each([
   ['a platform', (agent) => agent.with({ platform: 'foundry' })],
-  ['a gateway', (agent, mock) => agent.with({ client: clientOn(mock, (route, send) => (route === CREATE ? failure(404) : send())) })],
+  [
+    'a gateway',
+    (agent, mock) =>
+      agent.with({ client: clientOn(mock, (route, send) => (route === CREATE ? failure(404) : send())) }),
+  ],
 ])('on %s with no batches, there is one notice and the job runs directly', async (_, adapt) => {
   const { agent, mock } = batching();
   const outcomes = await outcomesOf(adapt(agent, mock), itemsOf(5), { batch });
@@ -125,7 +136,9 @@ test('a bad key ends the job, whether it shows as a batch is created or as it is
   for (const isBad of [(route) => route === CREATE, (route) => route.startsWith('GET')]) {
     const { agent, mock } = batching();
     const client = clientOn(mock, (route, send) => (isBad(route) ? failure(401) : send()));
-    await expect(outcomesOf(agent.with({ client }), itemsOf(3), { batch })).rejects.toMatchObject({ code: 'authentication' });
+    await expect(outcomesOf(agent.with({ client }), itemsOf(3), { batch })).rejects.toMatchObject({
+      code: 'authentication',
+    });
   }
 });
 
@@ -151,7 +164,7 @@ test('a job that is killed at any step loses no item, repeats no write, and pays
     });
     /** A process can die before a step has its effect, or after. */
     const step = async (work) => {
-      const pass = () => (++steps < last ? undefined : onKill(true) ?? never());
+      const pass = () => (++steps < last ? undefined : (onKill(true) ?? never()));
       await pass();
       const result = await work();
       await pass();
@@ -165,7 +178,11 @@ test('a job that is killed at any step loses no item, repeats no write, and pays
         if (steps >= last) await never();
         const writer = await store.open(id);
         writers.push(writer);
-        return { entries: writer.entries, append: (...args) => step(() => writer.append(...args)), close: () => writer.close() };
+        return {
+          entries: writer.entries,
+          append: (...args) => step(() => writer.append(...args)),
+          close: () => writer.close(),
+        };
       },
     };
     const client = clientOn(mock, (_, send) => step(send));

@@ -11,7 +11,10 @@ const AGENT = `import Anthropic from ${JSON.stringify(import.meta.resolve('@anth
 import { createAgent } from '${built('index.js')}';
 export default createAgent({ client: new Anthropic(), model: 'claude-sonnet-5-6' });`;
 
-const tasks = (count) => itemsOf(count).map((item) => `${JSON.stringify(item)}\n`).join('');
+const tasks = (count) =>
+  itemsOf(count)
+    .map((item) => `${JSON.stringify(item)}\n`)
+    .join('');
 const bulk = (file, ...flags) => ['bulk', file, '--agent', 'agent.mjs', ...flags];
 const byId = (stdout) => jsonLines(stdout).sort((a, b) => a.id.localeCompare(b.id));
 
@@ -47,8 +50,16 @@ test('reads CSV as a spreadsheet saves it, with the other columns as metadata', 
 });
 
 test.each([
-  ['tasks.jsonl', `${tasks(2)}\n{"id": "x"\n${tasks(1)}{"id": 5}\n`, /:4: This is not.*:5: The id "item-0" is also on line 1.*:6: .*no input/s],
-  ['tasks.csv', 'id,input\na,"Two\nlines"\nb,One, two\na,Again\n', /:4: This row has a cell under no column.*:5: The id "a"/s],
+  [
+    'tasks.jsonl',
+    `${tasks(2)}\n{"id": "x"\n${tasks(1)}{"id": 5}\n`,
+    /:4: This is not.*:5: The id "item-0" is also on line 1.*:6: .*no input/s,
+  ],
+  [
+    'tasks.csv',
+    'id,input\na,"Two\nlines"\nb,One, two\na,Again\n',
+    /:4: This row has a cell under no column.*:5: The id "a"/s,
+  ],
 ])('the bad lines of %s are named before anything is sent', async (name, text, message) => {
   const { cli, mock } = await workspace([], { 'agent.mjs': AGENT, [name]: text });
   expect(await cli(bulk(name))).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(message) });

@@ -26,7 +26,10 @@ test('gives outcomes in order of completion, reads items as it needs them, and k
 
 test('one request goes before the rest, and one-turn tasks write nothing but the shared prompt', async () => {
   skipWaits();
-  const { agent } = setup(() => reply('Done.', { delayMs: 500 }), { system: 'Rules. '.repeat(2000), tools: [spy('pay')] });
+  const { agent } = setup(() => reply('Done.', { delayMs: 500 }), {
+    system: 'Rules. '.repeat(2000),
+    tools: [spy('pay')],
+  });
   const [first, ...rest] = Object.values(await outcomesOf(agent, itemsOf(8))).map(({ usage }) => usage);
   expect(first.cacheWriteTokens).toBeGreaterThan(3000);
   for (const usage of rest) expect([usage.cacheWriteTokens, usage.cacheReadTokens > 3000]).toEqual([0, true]);
@@ -61,11 +64,18 @@ test('leaving the loop pauses the job, and lets go of its runs and its source', 
 });
 
 test("an item's own error is its outcome", async () => {
-  const hooks = { beforeFinish: ({ runId }) => (runId === 'item-1' ? Promise.reject(new Error('Broken.')) : undefined) };
+  const hooks = {
+    beforeFinish: ({ runId }) => (runId === 'item-1' ? Promise.reject(new Error('Broken.')) : undefined),
+  };
   const { agent, mock } = setup(() => 'Done.', { hooks, store: memoryStore() });
   const items = [...itemsOf(3), { id: 'empty', input: '' }];
   const outcomes = await outcomesOf(agent, items);
-  expect(items.map(({ id }) => outcomes[id].error?.code)).toEqual([undefined, 'hook_failed', undefined, 'invalid_option']);
+  expect(items.map(({ id }) => outcomes[id].error?.code)).toEqual([
+    undefined,
+    'hook_failed',
+    undefined,
+    'invalid_option',
+  ]);
   expect(usdOf(outcomes)).toBeCloseTo(mock.bill.usd, 9);
   const changed = await outcomesOf(agent, [{ id: 'item-0', input: 'Another task.' }], { retry: ['failed'] });
   expect([changed['item-0'].error.code, mock.requests.length]).toEqual(['input_conflict', 3]);
@@ -106,7 +116,8 @@ test.each([
   expect([outcomes['item-0'].text, asked]).toEqual(['Seen 1.', [2, 2, 2]]);
   expect(usdOf(outcomes)).toBeCloseTo(mock.bill.usd, 9);
   if (!store) return;
-  for (const retry of [['refused'], undefined]) expect(await outcomesOf(agent, itemsOf(3), { retry })).toEqual(outcomes);
+  for (const retry of [['refused'], undefined])
+    expect(await outcomesOf(agent, itemsOf(3), { retry })).toEqual(outcomes);
   expect(asked).toEqual([2, 2, 2]);
 });
 
