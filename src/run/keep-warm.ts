@@ -6,12 +6,14 @@
 import { Journal } from '../journal/journal.js';
 import { look } from '../journal/look.js';
 import { appendingBriefly, inTheBackgroundOf } from '../journal/own.js';
+import { warn } from '../journal/store-calls.js';
 import { RETRY_MS } from '../loop/cache/policy.js';
 import type { Entry } from '../loop/entries.js';
 import { treeOf } from '../loop/state.js';
 import { codeOf } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
 import { inBackground, Scope } from '../util/scope.js';
+import { describe } from '../util/text.js';
 import { Brake } from './brake.js';
 import type { Config } from './config.js';
 import { Feed } from './feed.js';
@@ -84,7 +86,10 @@ class Keeper {
     // Any other error, such as from a run that has moved on, only means that there is nothing to keep warm.
     const next = await this.#refreshIfDue().catch((error) => {
       failed = failures + 1;
-      return codeOf(error) === 'store_failed' && failed < STORE_TRIES ? Date.now() + RETRY_MS : undefined;
+      if (codeOf(error) !== 'store_failed') return undefined;
+      if (failed < STORE_TRIES) return Date.now() + RETRY_MS;
+      warn(`The cache of run ${JSON.stringify(this.#run.id)} is no longer kept warm. ${describe(error)}`);
+      return undefined;
     });
     this.#working = undefined;
     if (next === undefined || this.#scope.reason) void this.#stop();

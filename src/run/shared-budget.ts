@@ -1,5 +1,5 @@
 import { invalidOption } from '../errors.js';
-import { answerTo, checkStore } from '../journal/store-calls.js';
+import { checkStore, deleteBudget } from '../journal/store-calls.js';
 import { totalOf } from '../loop/ledger.js';
 import type { SharedBudget } from '../options.js';
 import type { Store } from '../stores/store.js';
@@ -36,7 +36,7 @@ export function sharedBudget(store: Store, key: string, options: { usd: number }
     async delete() {
       if (!store.deleteBudget)
         throw invalidOption('This store cannot delete a budget: it has no deleteBudget(). Add it.');
-      await answerTo(() => store.deleteBudget?.(key));
+      await deleteBudget(store, key);
     },
     // A function, so that logging a budget does not show its store's connection.
     [STORE]: () => store,

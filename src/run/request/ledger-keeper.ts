@@ -1,6 +1,6 @@
 // Keeps a shared budget's ledger in a store. A process has one keeper for each budget in use. It serves requests in the
 // order that they came, and puts all the changes that are due into one write, so its runs never race each other.
-import { answerTo, storeFailure } from '../../journal/store-calls.js';
+import { readBudget, storeFailure, warn, writeBudget } from '../../journal/store-calls.js';
 import {
   type Ask,
   addReservation,
@@ -42,7 +42,7 @@ export function keeperOf(store: BudgetStore, key: string): LedgerKeeper {
 }
 
 export async function readLedger(store: BudgetStore, key: string): Promise<{ version: number; text: string }> {
-  return (await answerTo(() => store.readBudget(key))) ?? { version: 0, text: '{"spent":0,"reserved":{}}' };
+  return (await readBudget(store, key)) ?? { version: 0, text: '{"spent":0,"reserved":{}}' };
 }
 
 const sleep = (ms: number): Promise<void> => new Promise((wake) => setTimeout(wake, ms));
@@ -131,7 +131,7 @@ class LedgerKeeper {
 
     const text = JSON.stringify(ledger);
     const record = { version: version + 1, text };
-    if (text !== before && !(await answerTo(() => this.#store.writeBudget(this.#key, record)))) {
+    if (text !== before && !(await writeBudget(this.#store, this.#key, record))) {
       if (++this.#conflicts >= MAX_CONFLICTS) throw `it refused ${MAX_CONFLICTS} writes of a budget in a row`;
       this.#due = true;
       // Two processes that lost to a third would otherwise meet again.
@@ -187,6 +187,8 @@ class LedgerKeeper {
     this.#conflicts = 0;
     for (const id of [...this.#waiting.keys()]) this.#dismiss(id)?.reject(storeFailure(error));
     for (const { done } of this.#settling.values()) done?.();
-    if (++this.#failures >= MAX_FAILURES) this.#settling.clear();
+    if (++this.#failures < MAX_FAILURES || this.#settling.size === 0) return;
+    warn(`Reservations in a shared budget stay spent in full. ${storeFailure(error).message}`);
+    this.#settling.clear();
   }
 }
