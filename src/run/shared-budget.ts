@@ -33,11 +33,7 @@ export function sharedBudget(store: Store, key: string, options: { usd: number }
     key,
     usd: options.usd,
     spent: async () => totalOf(JSON.parse((await readLedger(store, key)).text)),
-    async delete() {
-      if (!store.deleteBudget)
-        throw invalidOption('This store cannot delete a budget: it has no deleteBudget(). Add it.');
-      await deleteBudget(store, key);
-    },
+    delete: () => deleteBudget(store, key),
     // A function, so that logging a budget does not show its store's connection.
     [STORE]: () => store,
   });
