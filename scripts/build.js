@@ -2,6 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { builtinModules } from 'node:module';
 import { join, posix } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -51,7 +52,7 @@ async function buildCode() {
     target: 'es2023',
     // A package in devDependencies is carried inside dist. That suits one that has no CommonJS build, that bundlers
     // trip over, or that is much larger than the part that is used.
-    external: ['node:*', ...Object.keys({ ...dependencies, ...peerDependencies })],
+    external: ['node:*', ...builtinModules, ...Object.keys({ ...dependencies, ...peerDependencies })],
     plugins: [namedBuild()],
     metafile: true,
   };
