@@ -14,5 +14,5 @@ export function installPeers() {
 
 export function peerVersions() {
   const { dependencies } = JSON.parse(readFileSync(new URL('package.json', dir), 'utf8'));
-  return ['ai', 'langchain', '@mariozechner/pi-agent-core'].map((name) => `\`${name}\` ${dependencies[name]}`);
+  return ['ai', 'langchain', '@earendil-works/pi-agent-core'].map((name) => `\`${name}\` ${dependencies[name]}`);
 }

@@ -79,9 +79,18 @@ function* setupOf({ agent, body, release }, toolNames) {
   }
 }
 
+/** The numbers of the messages that make up the conversation as far as this one, once edits have taken others back. */
+function standingAt(messages, number) {
+  const index = messages.findIndex((message) => message.number === number);
+  if (index < 0) return [];
+  const { replaces } = messages[index];
+  const earlier = replaces ? standingAt(messages, replaces).slice(0, -1) : standingAt(messages, messages[index - 1]?.number);
+  return [...earlier, number];
+}
+
 /** 3. Each accepted request has the prompt and tools of the agent in charge, and tells of all that it must know. */
 function* requests({ world, toolNames }) {
-  const [pins, retracted, sent] = [new Map(), new Set(), new Set()];
+  const pins = new Map();
   for (const [index, turn] of world.turns.entries()) {
     const { body, conversation, agent, message } = turn;
     const text = json(body.messages);
@@ -96,17 +105,12 @@ function* requests({ world, toolNames }) {
         faults.push(['a request omits a late result', late.text]);
     }
 
-    const { replaces } = world.messages.find(({ number }) => number === message);
-    if (replaces && !sent.has(message)) {
-      for (const { number } of world.messages) if (number >= replaces && number < message) retracted.add(number);
-      // A pin goes with the turns that an edit takes back.
-      pins.clear();
-    }
-    sent.add(message);
-    for (const number of retracted) {
-      if (text.includes(mark('message', number))) faults.push(['a request holds retracted text', `message ${number}`]);
+    const standing = standingAt(world.messages, message);
+    for (const [, number] of text.matchAll(/message~(\d+)~/g)) {
+      if (!standing.includes(Number(number))) faults.push(['a request holds retracted text', `message ${number}`]);
     }
 
+    for (const pin of pins.keys()) if (!standing.includes(world.calls.get(pin.slice(4, -1)).message)) pins.delete(pin);
     for (const [pin] of text.matchAll(/pin~call~\d+~~/g)) {
       const made = world.calls.get(pin.slice(4, -1));
       if (conversation && made.conversation === conversation) pins.set(pin, conversation);
