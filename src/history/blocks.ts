@@ -105,8 +105,9 @@ export function asText(given: unknown): Block | undefined {
   if (given === null || given === undefined) return undefined;
   const block = given as Block;
   if (isTyped(given) && isMedia(block) && block.source?.type !== 'text') return mediaNote(block, 'it was misplaced');
-  const onlyText = isObject(given) && Object.keys(omit(given, 'type')).join() === 'text';
-  const words = onlyText ? given.text : given;
+  const fields = isObject(given) && Object.keys(omit(given, 'type')).join();
+  const onlyText = isObject(given) && (fields === 'text' || (fields === '' && given.type === 'text'));
+  const words = onlyText ? (given.text ?? '') : given;
   // As text, a file in a data URL would cost a great many tokens and say nothing.
   const text = typeof words === 'string' ? words : stringify(words).replace(/;base64,[\w+/=]+/g, ';base64,…');
   return isBlank(text) ? undefined : textBlock(text.toWellFormed());

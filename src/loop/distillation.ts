@@ -100,7 +100,7 @@ export function distillationFacts(
   const earlier = carried.tasks ? earlierTasks(thread, plan, from) : [];
   const { blocks: pinned, lostPins } = carried.results
     ? resultsToCarry(thread, plan, thread.messages.slice(from))
-    : { blocks: [], lostPins: [] };
+    : { blocks: [], lostPins: () => [] };
   const omit = transientIn(thread.messages, from);
   const shape = {
     from,
@@ -118,7 +118,7 @@ export function distillationFacts(
   const changes = copy(dropStaleCitations(plan.target.binds ? withoutThinking(messages) : messages, thread.messages));
   const after = Math.round((before * is) / was);
   return [
-    ...noRoomFor(lostPins),
+    ...noRoomFor(lostPins()),
     { type: 'distilled', summary, by, before, after, ...shape, unbind: plan.target.binds },
     ...(changes.length > 0 ? [{ type: 'rewrite', edit: 'blocks', changes } as const] : []),
   ];

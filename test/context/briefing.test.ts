@@ -100,6 +100,13 @@ describe('writes, pins and late results', () => {
     expect(json(sent())).toMatch(/The call to build.*left out/);
   });
 
+  test('two writes that are alike are both listed', async () => {
+    const script = [call('send'), REFUSAL, call('send'), REFUSAL, 'Fine.'];
+    const { chat, sent } = behindGateway(script, { tools: [spy('send')] });
+    for (let n = 0; n < 3; n++) await chat();
+    expect(json(sent()).match(/- send/g)).toHaveLength(2);
+  });
+
   test('a sub-agent’s writes are listed once its result has been withdrawn', async () => {
     const helper = setup([call('send', { to: 'staff' }), 'Sent.'], { tools: [spy('send')] });
     const tools = [helper.agent.asTool({ name: 'helper', description: 'Helps.' })];

@@ -80,6 +80,11 @@ test('one from version 4 of the AI SDK gives its words once', () => {
   ]);
 });
 
+test.each([{ type: 'text' }, { type: 'text', text: null }])('a part with no words, %j, adds none', (part) => {
+  const { messages } = repairHistory([{ id: 'u1', role: 'user', parts: [part, text('Hi.')] }]);
+  expect(messages).toEqual([{ role: 'user', content: [text('Hi.')] }]);
+});
+
 test('a file in it that cannot be sent is reported', () => {
   const parts = [
     { type: 'file', mediaType: 'application/zip', url: 'data:application/zip;base64,/w==' },

@@ -20,6 +20,7 @@ import {
   textOf,
 } from '../../util/api.js';
 import { copy, omit, same } from '../../util/json.js';
+import { clip } from '../../util/text.js';
 import { type Fact, notice, type Prompt } from '../entries.js';
 import { type Action, type Plan, record, windowOf } from '../plan.js';
 import type { Thread, Write } from '../state.js';
@@ -38,7 +39,7 @@ export function restatement(thread: Thread, plan: Plan): Action | undefined {
   const sight = sightOf(thread.messages);
   const { blocks, lostPins } = missingResults(thread, plan, sight);
   const content = [...missingWrites(thread, sight), ...blocks];
-  const facts: Fact[] = thread.noticed.has('pin_dropped') ? [] : noRoomFor(lostPins);
+  const facts: Fact[] = thread.noticed.has('pin_dropped') ? [] : noRoomFor(lostPins());
   // A copy, so that the state is the same whether this entry was just made or read back.
   if (content.length > 0) facts.push({ type: 'restate', content: copy(content) });
   return facts.length > 0 ? record(...facts) : undefined;
@@ -49,13 +50,16 @@ export const resultsToCarry = (thread: Thread, plan: Plan, kept: readonly Messag
   missingResults(thread, plan, sightOf(kept));
 
 export function noRoomFor(pins: readonly string[]): Fact[] {
-  const message = `Pinned results may fill a quarter of the threshold, so these were only summarised: ${pins.join(', ')}.`;
+  const names = clip(pins.toReversed().join(', '), 500);
+  const message = `Pinned results may fill a quarter of the threshold, so these were only summarised: ${names}.`;
   return pins.length > 0 ? [notice('pin_dropped', message)] : [];
 }
 
 /** What the model reads of the user's side of a history. */
 interface Sight {
   texts: Set<string>;
+  /** The lists of writes. Two can be the same, and stand for different writes. */
+  lists: string[];
   /** By the id of their call. */
   results: Map<string, ResultContent>;
 }
@@ -68,12 +72,14 @@ export function sinceCompaction(messages: readonly Message[]): readonly Message[
 }
 
 function sightOf(messages: readonly Message[]): Sight {
-  const sight: Sight = { texts: new Set(), results: new Map() };
+  const sight: Sight = { texts: new Set(), lists: [], results: new Map() };
   for (const message of sinceCompaction(messages)) {
     if (message.role !== 'user') continue;
     for (const block of blocksOf(message)) {
-      if (block.type === 'text') sight.texts.add(block.text);
-      else if (block.type === 'tool_result') sight.results.set(block.tool_use_id, block.content ?? '');
+      if (block.type === 'tool_result') sight.results.set(block.tool_use_id, block.content ?? '');
+      if (block.type !== 'text') continue;
+      sight.texts.add(block.text);
+      if (block.text.startsWith('[') && LIST_HEADING.test(block.text)) sight.lists.push(block.text);
     }
   }
   return sight;
@@ -85,18 +91,16 @@ const isStandIn = (result: ResultContent | undefined): boolean => result === REF
 const LIST_HEADING = /(effects stand\.|from the record\.[^\]\n]*)\]\n/;
 
 /** A write is known from its own call and result, or from its line in a list. */
-function missingWrites({ writes, knowledge }: Thread, { texts, results }: Sight): Block[] {
+function missingWrites({ writes, knowledge }: Thread, { lists, results }: Sight): Block[] {
   const unseen = writes.latest.filter(({ call, through = call, result }) => {
     if (typeof result !== 'string' && knowledge.late.some((late) => late.call === call)) return false;
     return !results.has(through) || isStandIn(results.get(through));
   });
   if (unseen.length === 0) return [];
-  const lists = [...texts].filter((text) => text.startsWith('[') && LIST_HEADING.test(text));
-  const lines = lists.flatMap((list) => list.slice(list.search(LIST_HEADING)).split('\n'));
+  const lines = lists.flatMap((list) => list.slice(list.search(LIST_HEADING)).split('\n')).map((line) => `${line} -> `);
   const missing = unseen.filter(({ name, input }) => {
-    const isItsLine = (line: string): boolean =>
-      [`- ${name} ${input}`, `- ${name}`].some((start) => line === start || line.startsWith(`${start} -> `));
-    const at = lines.findIndex(isItsLine);
+    const starts = [`- ${name} ${input} -> `, `- ${name} -> `];
+    const at = lines.findIndex((line) => starts.some((start) => line.startsWith(start)));
     if (at >= 0) lines.splice(at, 1);
     return at < 0;
   });
@@ -118,7 +122,7 @@ function lineOf({ name, input, result }: Write, withoutResult: boolean): string 
 interface Missing {
   blocks: Block[];
   /** The names of the pins that there is no room for. */
-  lostPins: string[];
+  lostPins(): string[];
 }
 
 /** A pin or a late result, as the model is told of it. */
@@ -128,13 +132,20 @@ interface Result {
   content: Block[];
 }
 
+/** Made once for each pin, so that its blocks are weighed once. */
+const pinned = new WeakMap<object, Result & { name: string }>();
+
 const pinsOf = ({ pins }: Thread): (Result & { name: string })[] =>
-  [...pins].map(([name, { callId, content }]) => ({
-    name,
-    call: callId,
-    heading: textBlock(pinnedResult(name)),
-    content: asUserContent(content),
-  }));
+  Array.from(pins, ([name, pin]) => {
+    const made = pinned.get(pin) ?? {
+      name,
+      call: pin.callId,
+      heading: textBlock(pinnedResult(name)),
+      content: asUserContent(pin.content),
+    };
+    pinned.set(pin, made);
+    return made;
+  });
 
 const lateResultsOf = ({ knowledge }: Thread): Result[] =>
   knowledge.late.map(({ call, message: [heading, ...content] }) => ({ call, heading: heading as Block, content }));
@@ -144,7 +155,7 @@ const textsOf = (blocks: readonly Block[]): string[] =>
 
 /** Only words are looked for. An image that had to become a note would otherwise come back on every turn. */
 function missingResults(thread: Thread, plan: Plan, { texts, results }: Sight): Missing {
-  if (thread.pins.size + thread.knowledge.late.length === 0) return { blocks: [], lostPins: [] };
+  if (thread.pins.size + thread.knowledge.late.length === 0) return { blocks: [], lostPins: () => [] };
   const { threshold } = windowOf(thread, plan);
   const { withheld } = thread.knowledge;
   const isSaid = (blocks: readonly Block[]): boolean => textsOf(blocks).every((text) => texts.has(text));
@@ -173,7 +184,7 @@ function missingResults(thread: Thread, plan: Plan, { texts, results }: Sight): 
   });
   return {
     blocks: [...fittingPins.filter((pin) => !isCopied(pin)).flatMap(whole), ...missingLate],
-    lostPins: pins.filter((pin) => !fittingPins.includes(pin) && !isCopied(pin)).map(({ name }) => name),
+    lostPins: () => pins.filter((pin) => !fittingPins.includes(pin) && !isCopied(pin)).map(({ name }) => name),
   };
 }
 

@@ -29,7 +29,10 @@ export function changeTo(wanted: Prompt, thread: Thread, plan: Plan): PromptChan
   if (thread.paused || thread.serverCalls.size > 0 || lacks(thread, plan, 'system_message')) return undefined;
   if (tools.content.length > 0 && lacks(thread, plan, 'tool_changes')) return undefined;
   // The API can compact in the middle of a reply, and would then go on under the prompt in the request's own fields.
-  if (plan.target.params.context_management?.edits?.some(({ type }) => type.startsWith('compact'))) return undefined;
+  // A new tool that it loses sight of until the next request does no harm.
+  const compacts = plan.target.params.context_management?.edits?.some(({ type }) => type.startsWith('compact'));
+  const isHarmless = (block: Block): boolean => block.type === 'tool_addition' && definedBy(block).length === 0;
+  if (compacts && (reworded || !tools.content.every(isHarmless))) return undefined;
   if (!reworded) return tools;
   const content = [...(system ? [] : [textBlock(NO_INSTRUCTIONS)]), ...tools.content];
   return { heading: NEW_INSTRUCTIONS, content, declares: tools.declares };
