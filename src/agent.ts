@@ -1,16 +1,22 @@
 // The front door.
 import { invalidOption } from './errors.js';
 import type { RunEvent } from './events.js';
+import { newThread } from './loop/state.js';
 import type { AgentOptions, Input, ResumeOptions, RunOptions } from './options.js';
 import type { FinalCall, Outcome } from './outcome.js';
 import { type Config, configure } from './run/config.js';
-import { checkAgent } from './run/family.js';
+import { checkAgent, reach } from './run/family.js';
 import { type Handle, type Host, Launch, type Target } from './run/launch.js';
+import { newTaskOf } from './run/opening.js';
+import { screenTask } from './run/screen-task.js';
 import { type SubAgentOptions, subAgentTool, type TypedSubAgentOptions } from './run/sub-agent.js';
+import { UserCode } from './run/user-code.js';
 import type { Infer, Schema } from './tools/schema.js';
 import type { Tool } from './tools/tool.js';
 import type { AnyTool, DepsOf, FinalOf } from './tools/toolbox.js';
+import type { Block } from './util/api.js';
 import { isObject } from './util/json.js';
+import { Scope } from './util/scope.js';
 
 /** A task under way. Iterate it for events: leaving the loop stops watching, and not the run. */
 export interface Run<Output = string, Final = FinalCall> extends AsyncIterable<RunEvent<Output>> {
@@ -93,6 +99,19 @@ const CONFIG = Symbol.for('stopwise.config');
 
 export function configOf(agent: unknown): Config | undefined {
   return isObject(agent) && CONFIG in agent ? (agent[CONFIG] as () => Config)() : undefined;
+}
+
+/** The content that would be stored for an input, or nothing if a guard rejects it. It records nothing. */
+export async function screen(
+  agent: unknown,
+  input: Input,
+  { runId, deps, handoffs = [] }: { runId: string; deps?: unknown; handoffs?: readonly string[] | undefined },
+): Promise<Block[] | undefined> {
+  const config = configOf(agent) as Config;
+  const user = new UserCode(runId, { deps, lacksDeps: false, thrown: new Map() }, newThread(), new Scope());
+  const gate = { agents: reach(config, handoffs).guards, user };
+  const task = await screenTask(gate, config, newTaskOf(config, input, {}));
+  return 'rejected' in task ? undefined : task.fact.content;
 }
 
 /** `agent.start`, for a chat or a Temporal worker. */

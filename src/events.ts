@@ -1,4 +1,5 @@
 import type { ErrorCode } from './errors.js';
+import type { NoticeCode } from './notices.js';
 import type { Decision, Deferred, LimitName, Outcome, Pending, Status, Usage } from './outcome.js';
 import type { Effect } from './tools/tool.js';
 import type { Block, ResultContent, StopReason } from './util/api.js';
@@ -11,29 +12,7 @@ interface Source {
   parentCallId?: string;
 }
 
-/** Later releases may add codes. */
-export type NoticeCode =
-  | 'history_repaired'
-  | 'thinking_dropped'
-  | 'media_dropped'
-  | 'result_cut'
-  | 'call_cut'
-  | 'nudged'
-  | 'repeating'
-  | 'setup_changed'
-  | 'unknown_model'
-  | 'unsupported'
-  | 'failover'
-  | 'cache_miss'
-  | 'count_failed'
-  | 'summary_failed'
-  | 'recover_failed'
-  | 'listener_failed'
-  | 'result_withheld'
-  | 'pin_dropped'
-  | 'store_failed'
-  | 'input_differs'
-  | 'decision_ignored';
+export type { NoticeCode };
 
 /** Why a turn had to write what the cache should have held. Later releases may add causes. */
 export interface CacheMiss {
@@ -77,9 +56,11 @@ type Shared =
   /** The model asked for a call. It comes again when a resumed run takes that call up. */
   | { type: 'tool_call'; callId: string; name: string; input: unknown }
   | (Result & { type: 'tool_result' })
+  /** A call has begun to wait for a person. It comes once for each wait, when that is durable, and not on a resume. */
+  | (Pending & { type: 'waiting' })
   /** A tool returned `later()`. */
   | (Deferred & { type: 'deferred' })
-  /** A deferred call got its result after the model had been told that it had none yet. */
+  /** A deferred or kept call got its result after the model had been told that it had none yet. */
   | (Result & { type: 'late_result' })
   /** `by` is who decided, `input` an approver's edit, and `reason` a denial's. */
   | { type: 'decision'; callId: string; decision: Decision['type']; by?: string; input?: unknown; reason?: string }
@@ -151,7 +132,7 @@ export type RunEvent<Output = unknown> = Source &
     /** What a tool passed to `progress`. */
     | { type: 'tool_progress'; callId: string; name: string; data: unknown }
     /** Once, last, and for the run itself alone: a sub-agent ends in its call's `tool_result`. */
-    | { type: 'end'; status: Status; outcome: Outcome<Output> }
+    | { type: 'end'; status: Status; passed?: true; outcome: Outcome<Output> }
   );
 
 /** What `readRun` gives, in order. Deltas and progress are not stored. Later releases may add types. */
@@ -174,10 +155,10 @@ export type StoredEvent = Source & { /** In milliseconds since 1970. */ at: numb
     | { type: 'stop' }
     /** A tool began to run. A read can begin before the `turn_end` that comes ahead of it here. */
     | { type: 'tool_start'; callId: string; name: string; effect: Effect | 'agent' }
-    | ({ type: 'waiting' } & Pending)
     /** A chat's `canApprove` kept a call from the page, so it waits for the application. */
     | { type: 'referred'; callId: string; reason: 'approval' | 'deferred' }
     /** A chat's page was given a call to decide or to answer. */
     | { type: 'offered'; callId: string; reason: 'approval' | 'deferred' }
-    | { type: 'end'; status: Status; limit?: LimitName; error?: { code: ErrorCode; message: string } }
+    /** `passed` says that `hooks.beforeFinish` has judged the answer, and that it may be shown. */
+    | { type: 'end'; status: Status; passed?: true; limit?: LimitName; error?: { code: ErrorCode; message: string } }
   );

@@ -7,7 +7,7 @@ import { type FinalTool, POLICY, specOf, type Tool, type ToolPolicy, tool, toolO
 import { aName, anything, aString, check, type Rules, required } from './util/rules.js';
 
 export interface HandoffOptions<Output = unknown, Deps = unknown, Final = FinalCall>
-  extends Pick<ToolPolicy<Record<string, unknown>, Deps>, 'approval' | 'enabled'> {
+  extends Pick<ToolPolicy<Record<string, unknown>, Deps>, 'approval' | 'expiresMs' | 'enabled'> {
   /** Up to 64 letters, digits, `_` and `-`. */
   name: string;
   /** Tells the model when to hand over. */
@@ -25,12 +25,13 @@ const OPTIONS: Rules<HandoffOptions> = {
   description: required(aString),
   to: required(anything),
   approval: POLICY.approval,
+  expiresMs: POLICY.expiresMs,
   enabled: POLICY.enabled,
 };
 
 /**
  * A tool that passes the conversation to another agent, whose model, prompt, tools and hooks take over, for later tasks
- * too. The limits, the keys and the store stay those of the run.
+ * too. The limits, the keys and the store stay those of the run, and the first agent's guards and `aroundTool` still hold.
  */
 export function handoff<Deps = unknown, Output = unknown, Final = FinalCall>(
   options: HandoffOptions<Output, Deps, Final>,

@@ -1,4 +1,6 @@
 export { type Agent, createAgent, type Run } from './agent.js';
+export type { Item, ItemResult, Progress, RunAllOptions } from './bulk/run-all.js';
+export { runAll } from './bulk/run-all.js';
 export type { Platform } from './claude/client.js';
 export { type ErrorCode, StopwiseError, UnknownOutcome } from './errors.js';
 export type { RunEvent, StoredEvent } from './events.js';
@@ -6,8 +8,10 @@ export { handoff } from './handoff.js';
 export type { HistoryProblem } from './history/problems.js';
 export { checkHistory, repairHistory } from './history/repair.js';
 export { followRun } from './journal/follow.js';
-export { type ListedRun, listRuns } from './journal/list.js';
+export { type ListedRun, type ListOptions, listRuns } from './journal/list.js';
 export { stopRun } from './journal/stop.js';
+export type { Notice } from './notices.js';
+export { deleteRuns } from './operations/delete-runs.js';
 export type { AgentOptions, Hooks, Limits, ResumeOptions, RunOptions, SharedBudget } from './options.js';
 export {
   type Decision,
@@ -20,6 +24,7 @@ export {
 } from './outcome.js';
 export { readRun, type StoredRun } from './run/read.js';
 export { sharedBudget } from './run/shared-budget.js';
+export { encrypted } from './stores/encrypted.js';
 export { memoryStore } from './stores/memory.js';
 export type { RunWriter, Store } from './stores/store.js';
 export { later } from './tools/later.js';

@@ -38,6 +38,8 @@ export interface SharedBudget {
   readonly usd: number;
   /** US dollars spent so far, plus the most that the requests in flight can cost. */
   spent(): Promise<number>;
+  /** Deletes the ledger, so that its key is gone from the store and the count starts again. */
+  delete(): Promise<void>;
 }
 
 export interface ContextOptions {
@@ -95,14 +97,30 @@ interface TurnContext<Deps> extends HookContext<Deps> {
   usage: Usage;
 }
 
-/** A hook other than `afterTool` that throws rejects the run's promise, and leaves a stored run resumable. */
+/** What `beforeInput` has been given. A `task` is a sub-agent's, and a `handoff` is input to an agent that takes over. */
+export type InputKind = 'input' | 'steer' | 'history' | 'data' | 'task' | 'handoff';
+
+/**
+ * What `afterTool` has been given. An `error` comes from any of a tool's functions or from its schema. A `decision` is
+ * a value or a reason that a person or `recover` gave, and an `edit` is an approver's input. `data` is what a result
+ * holds for the application, and `progress` and `later` are what was passed to those.
+ */
+export type ResultKind =
+  'result' | 'error' | 'late_result' | 'decision' | 'edit' | 'data' | 'progress' | 'later' | 'history';
+
+/**
+ * A hook other than `afterTool` that throws rejects the run's promise. A stored run is then `failed`, and can be resumed.
+ * The first agent's guards, which are `beforeInput`, `afterTool` and `beforeFinish`, hold after a hand-off too.
+ */
 export interface Hooks<Output = unknown, Deps = unknown> {
   /**
-   * Sees each input and steer before it is stored or sent, and each task for a sub-agent. A rejected input gives the
+   * Sees all that a user says before it is stored or sent, and each task for a sub-agent. A rejected input gives the
    * status `refused`, with the reason as `text`, and leaves the conversation as it was.
    */
   beforeInput?:
-    | ((message: HookContext<Deps> & { input: Input }) => Answer<{ replace: Input } | { reject: string }>)
+    | ((
+        message: HookContext<Deps> & { input: Input; kind: InputKind },
+      ) => Answer<{ replace: Input } | { reject: string }>)
     | undefined;
   /** Runs before each try of each turn. The parameters and the `model` that it returns apply to that try alone. */
   beforeRequest?:
@@ -124,7 +142,7 @@ export interface Hooks<Output = unknown, Deps = unknown> {
       ) => unknown)
     | undefined;
   /**
-   * Sees each result before it is stored, shown or sent, those inside sub-agents too. `result` is what the model would
+   * Sees all that comes of a call before it is stored, shown or sent, inside sub-agents too. `result` is what the model would
    * read, before any cap: text, which is JSON if the tool returned a value, or blocks. If the hook throws, the result
    * is withheld, the model is told that the call ran, and the task carries on.
    */
@@ -134,6 +152,7 @@ export interface Hooks<Output = unknown, Deps = unknown> {
           callId: string;
           name: string;
           input: unknown;
+          kind: ResultKind;
           result: ResultContent;
           data?: unknown;
           isError: boolean;
@@ -141,8 +160,8 @@ export interface Hooks<Output = unknown, Deps = unknown> {
       ) => Answer<{ replace: unknown }>)
     | undefined;
   /**
-   * Runs on a valid final answer. Text that it returns goes to the model, and the task carries on. With `{ replace }`
-   * the task completes, and that text is the answer.
+   * Judges each answer before it is given out. Text that it returns goes to the model, and the task carries on; if the
+   * task is ending anyway, the answer is withheld. With `{ replace }`, that text is the answer.
    */
   beforeFinish?:
     | ((answer: TurnContext<Deps> & { text: string; output: Output }) => Answer<string | { replace: string }>)
@@ -155,6 +174,8 @@ export interface AgentOptions<
   Output = unknown,
   Deps = unknown,
 > {
+  /** Stored with each run, which an agent of another name then cannot take up. `tend` needs it. Default: none. */
+  name?: string | undefined;
   /** Any official client: first-party, Claude Platform on AWS, Bedrock, Vertex or Foundry. */
   client: Client;
   model: string;
@@ -203,6 +224,8 @@ interface CallOptions<Output, Deps> {
    * turns in order of arrival. It does not count against `limits.timeMs`. Default: 0.
    */
   waitMs?: number | undefined;
+  /** Takes up a run that belongs to another agent, which is otherwise refused with `wrong_agent`. Default: false. */
+  adopt?: boolean | undefined;
   /** These override the agent's, for the rest of the task. */
   limits?: Limits | undefined;
   /** Takes the place of the agent's budget for this task, and holds on every resume. Default: the agent's. */
@@ -215,8 +238,16 @@ interface CallOptions<Output, Deps> {
 export interface RunOptions<Output = unknown, Deps = unknown> extends CallOptions<Output, Deps> {
   /** A stored id continues that conversation. Default: a new random one. */
   id?: string | undefined;
-  /** Names this input. A repeat resumes its task, or returns its outcome, instead of starting another. Default: none. */
+  /**
+   * Names this input. A repeat resumes its task, or returns its outcome, instead of starting another. With other content
+   * it throws `input_conflict`. Default: none.
+   */
   inputId?: string | undefined;
+  /**
+   * What becomes of the calls that wait for approval. With `'keep'`, or a list of their ids, they go on waiting, and
+   * their results reach the model late. Default: `'decline'`.
+   */
+  waiting?: 'decline' | 'keep' | readonly string[] | undefined;
   /** The `inputId` of an earlier input. The model's history goes back to just before it. Default: none. */
   replaces?: string | undefined;
   /** JSON about the run, for `readRun` and `listRuns`. A later task's fields are merged in. Default: none. */

@@ -1,4 +1,5 @@
 import { StopwiseError } from './errors.js';
+import type { Notice } from './notices.js';
 import type { Message, StopDetails, StopReason } from './util/api.js';
 
 /** What one task has spent, across its retries, summaries, sub-agents and restarts. */
@@ -15,8 +16,15 @@ export interface Usage {
 
 export type LimitName = 'turns' | 'timeMs' | 'tokens' | 'taskTokens' | 'usd' | 'repeats';
 
+interface Waiting {
+  /** When the wait began, in milliseconds since 1970. */
+  since: number;
+  /** When it ends by itself, if the tool has `expiresMs`. */
+  expiresAt?: number;
+}
+
 /** A call that a person must decide. */
-export interface Pending {
+export interface Pending extends Waiting {
   callId: string;
   name: string;
   /** As the model sent it, or as an approver edited it. */
@@ -24,10 +32,12 @@ export interface Pending {
   /** For an approval, the value that will run, as JSON. Absent unless the schema filled in or changed something. */
   parsedInput?: unknown;
   reason: 'approval' | 'unknown_outcome';
+  /** For a call that `waiting: 'keep'` kept: what the user has said since, oldest first. */
+  laterMessages?: string[];
 }
 
 /** A call whose tool returned `later(data)`. A `result` decision answers it. */
-export interface Deferred {
+export interface Deferred extends Waiting {
   callId: string;
   name: string;
   input: unknown;
@@ -45,14 +55,19 @@ export interface FinalCall<Name extends string = string, Input = unknown, Value 
 /** A decision that changed nothing. */
 export interface Ignored {
   callId: string;
-  /** The call had already been decided or answered, or it does not wait for a decision of that type. */
-  reason: 'too_late' | 'not_waiting';
+  /**
+   * `too_late`: the call had been decided or answered, or had expired. `not_waiting`: it waits for no such decision.
+   * `changed`: it no longer waits with the value in `seen`. `blocked`: `hooks.afterTool` did not pass the edited input.
+   */
+  reason: 'too_late' | 'not_waiting' | 'changed' | 'blocked';
 }
 
 /** Repeating a decision changes nothing, and `approve` and `deny` are ignored once the call has started. */
 export type Decision = {
   /** Who decided, such as a user's id. It is stored, and shown in events and reports. Default: none. */
   by?: string | undefined;
+  /** The value on the decider's screen, `parsedInput ?? input`. Any other value is not decided. Default: unchecked. */
+  seen?: unknown;
 } /** Run it, with this input if one is given. */ & (
   | { type: 'approve'; input?: unknown }
   | { type: 'deny'; reason?: string }
@@ -64,14 +79,18 @@ export type Decision = {
 
 interface Ending {
   runId: string;
-  /** All the text of the last answer. */
+  /** All the text of the last answer. With `hooks.beforeFinish`, it is empty unless that hook passed it. */
   text: string;
   /** The conversation, with every call answered. Always accepted as `history`. */
   messages: Message[];
   /** That of the task's last reply, or null before the first. */
   stopReason: StopReason | null;
   usage: Usage;
-  /** The decisions given to `resume` that changed nothing, if there were any. It is not enumerable. */
+  /** What was repaired, capped or degraded in this task and its sub-agents: the first 100. */
+  notices: Notice[];
+  /** How many of their calls ended in an error. */
+  failedCalls: number;
+  /** The decisions given to `resume` that changed nothing, if there were any. */
   ignored?: Ignored[];
 }
 

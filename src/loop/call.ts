@@ -4,12 +4,14 @@
 //
 // 1. A call changes state only through `advance`, and only along `CAN_BECOME`. Anything else throws.
 // 2. Its start is durable before its tool runs, so a call that is not known to have started has had no effect.
-// 3. A write starts at most once. An idempotent call may start again, if its tool is still idempotent.
-// 4. Nothing starts unapproved, and a call that was once held for approval stays held until it is decided.
+// 3. A write starts at most once: one that is cut off goes to `awaiting_outcome`, which has no path to `started`. An
+//    idempotent call may start again, if its tool is still idempotent.
+// 4. Nothing starts unapproved, and a call that was once held for approval stays held until it is decided. What starts
+//    is the tool and the value that the approver saw. Otherwise they are asked again.
 // 5. A call takes its key before it is approved or started. While another call holds that key, it waits. If the holder
 //    is answered and keeps the key, it gets the holder's result and never starts.
 // 6. A call with effects that is interrupted is in doubt. Only a success, `recover` or a decision ends the doubt. A
-//    repeat that fails does not, and the key stays taken meanwhile.
+//    repeat that fails does not, nor does time, and the key stays taken meanwhile.
 // 7. An answered call is over, and a deferred one never starts again.
 //
 // Four functions apply them: `advance` folds an entry in, `nextStep` says what to do, `afterAttempt` says what a tool's
@@ -22,15 +24,19 @@ export type CallState =
   /** `behind` is the call that holds `key`. Once it lets go, this call carries on from `from`. */
   | { is: 'awaiting_key'; key: string; behind: string; from: CallState }
   /** `asked` is about this process: each one that takes the run up asks its own `approve` once. */
-  | { is: 'awaiting_approval'; asked: 'not_yet' | 'now' | 'already'; parsedInput?: unknown }
+  | { is: 'awaiting_approval'; asked: 'not_yet' | 'now' | 'already' }
+  /** It awaits approval still, but the conversation has moved on. `result` told the model so. */
+  | { is: 'kept'; result: Fact<'result'> }
   /** Approved. A call that needs no approval starts straight from `proposed`. */
   | { is: 'ready' }
   | { is: 'started'; effect: StartedAs; from: CallState }
-  | { is: 'interrupted'; effect: StartedAs; mayRepeat: boolean }
+  | { is: 'interrupted'; effect: Exclude<StartedAs, 'write'>; mayRepeat: boolean }
   /** Its sub-agent has stopped at something that the parent must stop for too. */
   | { is: 'awaiting_agent'; mayResume: boolean }
   | { is: 'awaiting_outcome'; asked: 'not_yet' | 'already' }
   | { is: 'deferred'; effect: StartedAs; data?: unknown }
+  /** It is deferred still, but the conversation has moved on. `result` told the model so. */
+  | { is: 'overdue'; effect: StartedAs; result: Fact<'result'> }
   | { is: 'answered'; result: Fact<'result'> };
 
 type Tag = CallState['is'];
@@ -39,14 +45,16 @@ type Tag = CallState['is'];
 export const CAN_BECOME: Record<Tag, readonly Tag[]> = {
   proposed: ['awaiting_key', 'awaiting_approval', 'ready', 'started', 'answered'],
   awaiting_key: ['proposed', 'awaiting_approval', 'ready', 'interrupted', 'answered'],
-  awaiting_approval: ['awaiting_key', 'ready', 'answered'],
-  ready: ['awaiting_key', 'started', 'answered'],
+  awaiting_approval: ['awaiting_key', 'kept', 'ready', 'answered'],
+  kept: ['ready', 'answered'],
+  ready: ['awaiting_key', 'awaiting_approval', 'started', 'answered'],
   // It goes back to `proposed` or `ready` when the run is stopped after the start is recorded, but before the tool runs.
-  started: ['proposed', 'ready', 'interrupted', 'awaiting_agent', 'deferred', 'answered'],
+  started: ['proposed', 'ready', 'interrupted', 'awaiting_agent', 'awaiting_outcome', 'deferred', 'answered'],
   interrupted: ['awaiting_key', 'awaiting_approval', 'started', 'awaiting_agent', 'awaiting_outcome', 'answered'],
   awaiting_agent: ['interrupted', 'started', 'answered'],
   awaiting_outcome: ['answered'],
-  deferred: ['answered'],
+  deferred: ['overdue', 'answered'],
+  overdue: ['answered'],
   answered: [],
 };
 
@@ -62,14 +70,13 @@ export const isWriting = (state: CallState): boolean => state.is === 'started' &
 
 export function hasStarted(state: CallState): boolean {
   if (state.is === 'awaiting_key') return hasStarted(state.from);
-  return state.is !== 'proposed' && state.is !== 'awaiting_approval' && state.is !== 'ready';
+  return state.is !== 'proposed' && state.is !== 'awaiting_approval' && state.is !== 'kept' && state.is !== 'ready';
 }
 
 export function advance(state: CallState, fact: CallFact): CallState {
   const next = stateAfter(state, fact);
-  const stays = next.is === state.is && fact.type !== 'start' && state.is !== 'answered';
-  const startsWriteAgain = fact.type === 'start' && state.is === 'interrupted' && state.effect === 'write';
-  if (startsWriteAgain || !(stays || CAN_BECOME[state.is].includes(next.is)))
+  const stays = next.is === state.is && fact.type !== 'start' && !('result' in state);
+  if (!stays && !CAN_BECOME[state.is].includes(next.is))
     throw new Error(`the call ${fact.call} is ${state.is}, so it can have no ${fact.type}`);
   return next;
 }
@@ -82,10 +89,10 @@ function stateAfter(state: CallState, fact: CallFact): CallState {
     case 'queue':
       return { is: 'awaiting_key', key: fact.key, behind: fact.behind, from: own };
     case 'consult':
-      return { is: 'awaiting_approval', asked: 'now', parsedInput: fact.parsedInput };
+      return { is: 'awaiting_approval', asked: 'now' };
     case 'ask':
       if (fact.reason === 'unknown_outcome') return { is: 'awaiting_outcome', asked: 'already' };
-      return { is: 'awaiting_approval', asked: 'already', parsedInput: fact.parsedInput };
+      return { is: 'awaiting_approval', asked: 'already' };
     case 'approve':
       return { is: 'ready' };
     case 'start':
@@ -94,7 +101,7 @@ function stateAfter(state: CallState, fact: CallFact): CallState {
       return state.is === 'started' ? state.from : state;
     case 'interrupt':
       // A first try may be repeated. A repeat may not, nor may a call whose repeat a hook would not let run.
-      if (state.is === 'started') return { is: 'interrupted', effect: state.effect, mayRepeat: !isInDoubt(state.from) };
+      if (state.is === 'started') return cutOff(state.effect, !isInDoubt(state.from));
       return state.is === 'interrupted' ? { ...state, mayRepeat: false } : state;
     case 'suspend':
       // A call that is being refused waits only for what its sub-agent left in doubt.
@@ -102,13 +109,19 @@ function stateAfter(state: CallState, fact: CallFact): CallState {
     case 'defer':
       return { is: 'deferred', effect: state.is === 'started' ? state.effect : 'read', data: fact.data };
     case 'result':
-      return { is: 'answered', result: fact };
+      if (fact.kind !== 'later') return { is: 'answered', result: fact };
+      return state.is === 'deferred'
+        ? { is: 'overdue', effect: state.effect, result: fact }
+        : { is: 'kept', result: fact };
   }
 }
 
+const cutOff = (effect: StartedAs, mayRepeat: boolean): CallState =>
+  effect === 'write' ? { is: 'awaiting_outcome', asked: 'not_yet' } : { is: 'interrupted', effect, mayRepeat };
+
 /** The task has stopped, by an ending or a crash, so nothing that was running or being asked still is. */
 export function afterStop(state: CallState): CallState {
-  if (state.is === 'started') return { is: 'interrupted', effect: state.effect, mayRepeat: true };
+  if (state.is === 'started') return cutOff(state.effect, true);
   return state.is === 'awaiting_approval' && state.asked === 'now' ? { ...state, asked: 'not_yet' } : state;
 }
 
@@ -122,7 +135,7 @@ export function afterReopen(state: CallState): CallState {
       return { ...state, asked: 'not_yet' };
     case 'started':
     case 'interrupted':
-      return { is: 'interrupted', effect: state.effect, mayRepeat: true };
+      return cutOff(state.effect, true);
     case 'awaiting_agent':
       return { is: 'interrupted', effect: 'agent', mayRepeat: true };
     default:
@@ -135,6 +148,8 @@ export interface Refusal {
   text: string;
   /** An `invalid` call was the model's mistake. A `skipped` one was sound, but was not to run. */
   as: 'invalid' | 'error' | 'skipped';
+  /** It quotes the application's code, so the guards must see it. */
+  quotes?: true;
 }
 
 /** What the tool's own code says of a call's input. It is asked again in each process, so it is never stored. */
@@ -142,9 +157,13 @@ export interface Inspection {
   refusal?: Refusal | undefined;
   key?: { value: string; tool: string } | undefined;
   needsApproval?: boolean | undefined;
-  /** The value that will run, where the schema has changed what the model wrote. */
-  parsedInput?: unknown;
+  /** What to put to an approver. */
+  question?: Question | undefined;
+  /** The tool or the value is no longer what the approver saw. */
+  differs?: boolean | undefined;
 }
+
+export type Question = Omit<Fact<'consult'>, 'type' | 'call'>;
 
 /** All that bears on a call, besides its own state. */
 export interface Policy {
@@ -157,9 +176,11 @@ export interface Policy {
   /** No earlier call of its round has to finish first. */
   inTurn: boolean;
   /** The call that holds the inspection's key, which may be this one. */
-  holder: { id: string; state: CallState } | undefined;
-  /** A new input has come since the model made the call. */
-  superseded: boolean;
+  holder: { id: string; is: 'open' | 'kept' | 'answered' } | undefined;
+  /** It has waited for as long as its tool allows. */
+  expired: boolean;
+  /** A new input has come since the model made the call. It may let one that awaits approval go on waiting. */
+  superseded: 'decline' | 'keep' | undefined;
   /** Its own agent has ended for good, so all that is left is to settle what may have happened. */
   closing: boolean;
   /** For a call whose sub-agent has begun: whether that could now get any further. */
@@ -174,8 +195,9 @@ export type Step =
   | { do: 'inspect' }
   | { do: 'record'; fact: CallFact }
   | { do: 'refuse'; refusal: Refusal }
-  | { do: 'answer'; with: 'declined' | 'denied' | 'no_result_yet' | 'unknown' }
-  | { do: 'share'; result: Fact<'result'> }
+  | { do: 'answer'; with: 'declined' | 'denied' | 'lapsed' | 'kept' | 'still_waits' | 'no_result_yet' | 'unknown' }
+  /** The call `holder` has kept this key. */
+  | { do: 'share'; holder: string }
   /** Put the call to `approve`. With no answer, `otherwise` follows. */
   | { do: 'consult'; fact: Fact<'consult'>; otherwise: Step }
   | { do: 'start'; effect: StartedAs }
@@ -186,22 +208,28 @@ const WAIT: Step = { do: 'wait' };
 const record = (fact: CallFact): Step => ({ do: 'record', fact });
 
 export function nextStep({ id, state }: { id: string; state: CallState }, policy: Policy): Step {
-  if (state.is === 'answered' || state.is === 'started') return WAIT;
+  if ('result' in state || state.is === 'started') return WAIT;
   if (isInDoubt(state)) return resolveDoubt(id, state, policy);
+  if (policy.expired && canLapse(state)) return { do: 'answer', with: 'lapsed' };
   if (state.is === 'deferred')
-    return policy.superseded || policy.closing ? { do: 'answer', with: 'no_result_yet' } : WAIT;
+    return policy.superseded || policy.closing || policy.expired ? { do: 'answer', with: 'no_result_yet' } : WAIT;
   if (policy.closing) return WAIT;
+  if (policy.superseded === 'keep' && state.is === 'awaiting_approval') return { do: 'answer', with: 'kept' };
   if (policy.superseded && !policy.agent) return { do: 'answer', with: 'declined' };
   if (state.is === 'awaiting_agent' && !(state.mayResume && policy.agent === 'can_move')) return WAIT;
   return policy.inTurn ? towardsStart(id, state, policy) : askAhead(id, state, policy);
 }
+
+/** A deferred call with effects has already run, so time only makes it overdue. */
+export const canLapse = (state: CallState): boolean =>
+  state.is === 'deferred' ? !hasEffects(state.effect) : state.is !== 'answered' && state.is !== 'awaiting_outcome';
 
 function resolveDoubt(id: string, state: CallState, policy: Policy): Step {
   if (state.is === 'awaiting_outcome' && state.asked === 'already') return WAIT;
   const idempotent = state.is === 'interrupted' && state.effect === 'idempotent' && policy.effect === 'idempotent';
   if (idempotent && state.mayRepeat && !policy.closing && !policy.refusal) {
     if (!policy.inspection) return { do: 'inspect' };
-    if (!policy.inspection.refusal) return { do: 'start', effect: 'idempotent' };
+    if (!policy.inspection.refusal && !policy.inspection.differs) return { do: 'start', effect: 'idempotent' };
   }
   // A model that is told of the doubt may pay again, so it is told only when there is no store to wait in.
   const otherwise: Step = policy.hasStore
@@ -217,10 +245,11 @@ function towardsStart(id: string, state: CallState, policy: Policy): Step {
   if (refusal) return { do: 'refuse', refusal };
   if (!inspection || !effect) return { do: 'inspect' };
 
-  const { key, parsedInput } = inspection;
+  const { key, question } = inspection;
   if (key && !holder) return record({ type: 'claim', call: id, key: key.value, tool: key.tool });
   if (key && holder && holder.id !== id) {
-    if (holder.state.is === 'answered') return { do: 'share', result: holder.state.result };
+    if (holder.is === 'answered') return { do: 'share', holder: holder.id };
+    if (holder.is === 'kept') return { do: 'answer', with: 'still_waits' };
     if (state.is === 'awaiting_key' && state.behind === holder.id) return WAIT;
     return record({ type: 'queue', call: id, key: key.value, behind: holder.id });
   }
@@ -228,10 +257,10 @@ function towardsStart(id: string, state: CallState, policy: Policy): Step {
   if (!needsDecision(state, policy)) return { do: 'start', effect };
   if (state.is === 'awaiting_approval' && state.asked !== 'not_yet') return WAIT;
   const otherwise: Step = policy.hasStore
-    ? record({ type: 'ask', call: id, reason: 'approval', parsedInput })
+    ? record({ type: 'ask', call: id, reason: 'approval', ...question })
     : { do: 'answer', with: 'denied' };
   return policy.hasApprover
-    ? { do: 'consult', fact: { type: 'consult', call: id, parsedInput }, otherwise }
+    ? { do: 'consult', fact: { type: 'consult', call: id, ...question }, otherwise }
     : otherwise;
 }
 
@@ -242,11 +271,12 @@ function askAhead(id: string, state: CallState, policy: Policy): Step {
   const { inspection } = policy;
   if (!inspection) return { do: 'inspect' };
   if (inspection.refusal || !needsDecision(state, policy)) return WAIT;
-  return record({ type: 'ask', call: id, reason: 'approval', parsedInput: inspection.parsedInput });
+  return record({ type: 'ask', call: id, reason: 'approval', ...inspection.question });
 }
 
 function needsDecision(state: CallState, { inspection, effect }: Policy): boolean {
-  return state.is === 'awaiting_approval' || (isUndecided(state, effect) && Boolean(inspection?.needsApproval));
+  if (state.is === 'awaiting_approval' || inspection?.differs) return true;
+  return isUndecided(state, effect) && Boolean(inspection?.needsApproval);
 }
 
 /** Whether the tool's `approval` still has a say. A read whose tool now has effects was never cleared for them. */
@@ -282,5 +312,5 @@ export function whyIgnored(state: CallState, decision: Decision['type']): 'too_l
 /** Whether a call that gets this result keeps its key, so that no later call with that key runs. */
 export function keepsKey(state: CallState, { kind, by }: Fact<'result'>): boolean {
   const mayHaveHappened = kind === 'ok' || kind === 'unknown' || kind === 'later';
-  return mayHaveHappened && (hasStarted(state) || by === 'result');
+  return mayHaveHappened && (hasStarted(state) || by === 'result' || kind === 'later');
 }

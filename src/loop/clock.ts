@@ -5,7 +5,7 @@ import type { Thread } from './state.js';
 export function isClockRunning({ task, round }: Thread): boolean {
   if (!task.meter.running) return false;
   let asking = false;
-  for (const { state, child } of round?.calls ?? []) {
+  for (const { state, child } of round?.active ?? []) {
     if (state.is === 'awaiting_approval') asking ||= state.asked === 'now';
     else if (state.is !== 'started') continue;
     else if (child && !child.task.end && !isClockRunning(child)) asking = true;

@@ -46,6 +46,26 @@ export interface StoredBudget {
   elsewhere?: true;
 }
 
+/** What tells the agent that a run belongs to from any other. */
+export interface Identity {
+  name?: string;
+  /** A fingerprint of its system prompt, and the names of its tools. */
+  system: string;
+  tools: string[];
+  /** It, or an agent that it can reach, has an `afterTool`. */
+  guarded?: true;
+}
+
+/** A request's place in a Message Batch. */
+export interface Ticket {
+  /** Its `custom_id`, and the id of its reservation in each shared budget. */
+  id: string;
+  /** The workspace that the batch belongs to, if the request names one. */
+  workspace?: string;
+  /** What it should read from the cache: the prompt that tasks share, or so many tokens of its own history. */
+  reads?: 'prompt' | number;
+}
+
 /** A request's `system` and `tools`. */
 export interface Prompt {
   system?: string | TextBlock[] | undefined;
@@ -54,6 +74,9 @@ export interface Prompt {
 
 /** A whole message of the history, or one block of it. */
 export type Place = [message: number, block?: number];
+
+/** `abort()` or a signal, `pause()`, `stopRun`, or a chat's page that went away. */
+export type Halt = 'abort' | 'pause' | 'stop' | 'disconnect';
 
 export type StartedAs = Effect | 'agent';
 
@@ -83,6 +106,12 @@ interface RunFacts {
     unreadable?: string;
     limits?: StoredLimits;
     budget?: StoredBudget;
+    /** Given when it differs from the last that was stored. */
+    agent?: Identity;
+    /** The task was given `deps`. */
+    deps?: true;
+    /** The calls that go on waiting for approval. */
+    keep?: string[];
     /** The task is an item of `runAll`. */
     item?: true;
     metadata?: Json;
@@ -100,7 +129,17 @@ interface RunFacts {
   /** The entries before this are a copy of the run `from`, made for a rehearsal. */
   fork: { from: string };
   /** A process takes the task up again. */
-  open: { limits?: StoredLimits; budget?: StoredBudget };
+  open: {
+    limits?: StoredLimits;
+    budget?: StoredBudget;
+    agent?: Identity;
+    /** The task had finished, and is open only while a kept call runs. */
+    forKept?: true;
+  };
+  /** A deployment has removed the agent in charge, so the one at this shorter path of hand-offs takes over. */
+  hand_back: { path: string[] };
+  /** The guards of an agent that takes over changed what the user said. Each block `was` gives way to those of `is`. */
+  swap: Unbinds & { swaps: { was: Block; is: Block[] }[] };
   /** A person asked, through `stopRun`, for the task to stop. That holds until it is opened again. */
   stop: Record<never, never>;
   /** A chat page was told that this call waits for someone else. It changes no state. */
@@ -127,6 +166,12 @@ interface RunFacts {
     error?: { code: ErrorCode; message: string };
     /** What `beforeFinish` put in the place of the model's answer. */
     answer?: string;
+    /** `beforeFinish` has judged the answer, and it may be given out. */
+    passed?: true;
+    /** What aborted the task. */
+    why?: Halt;
+    /** The task had finished before it was opened for a kept call, and that ending stands. */
+    again?: true;
   };
 }
 
@@ -138,8 +183,6 @@ interface TurnFacts {
     model: string;
     /** The agent's own model, where `beforeRequest` chose another. */
     ownModel?: string;
-    /** That other model's thinking is bound to the history, whether or not the agent's own model's is. */
-    binds?: true;
     platform?: string;
     /** A fingerprint of the agent's prompt. `prompt` is stored with the first entry that has each. */
     prefix: string;
@@ -178,6 +221,8 @@ interface TurnFacts {
      * it depends on. `keepsHour` says that the turn also renews the 1h entry before it.
      */
     cache?: { ttl: Ttl; messages: number; settings?: string; keepsHour?: true };
+    /** The request goes into a Message Batch. */
+    batch?: Ticket;
   };
   reply: {
     /** The API's id for it, if the request asked for cache diagnostics. */
@@ -262,7 +307,7 @@ interface Answered {
   content: ResultContent;
   /**
    * A `skipped` call did not run. An `unknown` one may have, in a run that has no store to wait in. A `later` one was
-   * deferred, and had no result yet when the conversation moved on.
+   * deferred or awaited approval, and had no result yet when the conversation moved on.
    */
   kind: 'ok' | 'error' | 'skipped' | 'unknown' | 'later';
   /** The decision that gave it, and who made that. */
@@ -274,6 +319,15 @@ interface Answered {
   pin?: string;
 }
 
+/** What an approver is shown, besides the call's input. */
+interface Shown {
+  /** The value that will run, where the schema has changed what the model wrote. */
+  parsedInput?: unknown;
+  /** A fingerprint of the tool and its agent. */
+  tool?: string;
+  expiresMs?: number;
+}
+
 /** Each names its call, and moves it to another state. call.ts has the rules. */
 interface CallFacts {
   /** The call takes a key. `tool` is a fingerprint of its tool, which tells namesakes apart. */
@@ -281,9 +335,9 @@ interface CallFacts {
   /** The call waits for the one that holds its key. */
   queue: { key: string; behind: string };
   /** `approve` is being asked. */
-  consult: { parsedInput?: unknown };
+  consult: Shown;
   /** The call waits for a decision. */
-  ask: { reason: Pending['reason']; parsedInput?: unknown };
+  ask: Shown & { reason: Pending['reason'] };
   approve: { input?: unknown; decider?: string };
   /** `since` is for a read that began while its reply still streamed. `session` names a sub-agent's conversation. */
   start: { effect: StartedAs; since?: number; session?: string };
@@ -293,10 +347,14 @@ interface CallFacts {
   interrupt: Record<never, never>;
   /** The call's sub-agent waits, or has reached a limit that it shares. */
   suspend: Record<never, never>;
-  defer: { data?: Json };
+  defer: { data?: Json; expiresMs?: number };
   result: Answered & {
     /** The model's call was not valid. */
     invalid?: true;
+    /** The call did not run, and the model must hear of that before a final tool can complete the task. */
+    unrun?: true;
+    /** For a kept call: what passes the result on, in the place of a tool result. */
+    message?: Block[];
     polls?: true;
     /** It is the result of an earlier call with the same key. */
     shared?: true;

@@ -6,9 +6,10 @@ import { isCall, textBlock } from '../util/api.js';
 import { copy, defined } from '../util/json.js';
 import type { Entry, Fact } from './entries.js';
 import { takingEffect } from './rejections/trial.js';
-import { callOf, lineOf, type State, type Thread, treeOf } from './state.js';
+import { afterWaitBegins } from './round.js';
+import { type Call, callOf, lineOf, type State, type Thread, treeOf } from './state.js';
 import { KEPT } from './stops.js';
-import { pendingFor } from './views.js';
+import { deferredFor, pendingFor } from './views.js';
 
 type Without<T, K extends string> = T extends unknown ? Omit<T, K> : never;
 export type Bare<Event> = Without<Event, 'runId' | 'parentCallId' | 'at'>;
@@ -69,14 +70,16 @@ function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
       const more = defined({ by: entry.decider, input: copy(entry.input) });
       return [{ type: 'decision', callId: entry.call, decision: 'approve', ...more }];
     }
-    case 'defer': {
-      const { id, use, input } = callOf(thread, entry.call);
-      return [{ type: 'deferred', callId: id, name: use.name, input: copy(input), data: copy(entry.data) }];
+    case 'ask': {
+      const call = callOf(thread, entry.call);
+      return call.wait?.told ? [] : [{ type: 'waiting', ...pendingFor(afterWaitBegins(call, entry), entry.reason) }];
     }
+    case 'defer':
+      return [{ type: 'deferred', ...deferredFor(afterWaitBegins(callOf(thread, entry.call), entry), entry.data) }];
     case 'result':
-      return answerEvents(entry, callOf(thread, entry.call).use.name);
+      return answerEvents(entry, callOf(thread, entry.call));
     case 'late':
-      return answerEvents(entry, state.overdue.get(entry.call)?.call.use.name ?? '');
+      return answerEvents(entry, state.overdue.get(entry.call) as Call);
     case 'retry':
       return [
         { type: 'retry', attempt: Math.max(1, task.strikes.attempts), waitMs: entry.waitMs, reason: entry.reason },
@@ -87,8 +90,10 @@ function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
       return [{ type: 'notice', code: entry.code, message: entry.message, ...defined({ miss: copy(entry.miss) }) }];
     case 'end': {
       const { final } = task.course;
-      if (entry.answer !== undefined) return [{ type: 'answer_replaced', text: entry.answer }];
-      return final && entry.status === 'completed' ? [{ type: 'final', callId: final.callId, name: final.name }] : [];
+      const events: Live[] = entry.answer === undefined ? [] : [{ type: 'answer_replaced', text: entry.answer }];
+      if (final && entry.status === 'completed' && !entry.again)
+        events.push({ type: 'final', callId: final.callId, name: final.name });
+      return events;
     }
     default:
       return [];
@@ -134,9 +139,9 @@ export function unreportedEventOf({ caching: { unreported } }: Thread): Live | u
   return unreported && { type: 'refresh', since: unreported.since, ...chargeOf(unreported.spend) };
 }
 
-function answerEvents(entry: Entry<'result' | 'late'>, name: string): Live[] {
+function answerEvents(entry: Entry<'result' | 'late'>, { use: { name }, late }: Call): Live[] {
   const { call: callId, by: decision } = entry;
-  const type = entry.type === 'late' ? 'late_result' : 'tool_result';
+  const type = entry.type === 'late' || late ? 'late_result' : 'tool_result';
   const result = { type, callId, name, content: copy(entry.content), isError: entry.kind !== 'ok' } as const;
   const events: Live[] = [
     Object.assign(result, defined({ data: copy(entry.data), later: entry.kind === 'later' || undefined })),
@@ -188,10 +193,10 @@ function storedEventsOf(entry: Entry, thread: Thread): Stored[] {
       return [
         { type: 'tool_start', callId: entry.call, name: callOf(thread, entry.call).use.name, effect: entry.effect },
       ];
-    case 'ask':
-      return [{ type: 'waiting', ...pendingFor(callOf(thread, entry.call), entry.reason, entry.parsedInput) }];
-    case 'end':
-      return [{ type: 'end', status: entry.status, ...defined({ limit: entry.limit, error: entry.error }) }];
+    case 'end': {
+      const { status, limit, error, passed } = (entry.again && thread.task.course.finished) || entry;
+      return [{ type: 'end', status, ...defined({ limit, error, passed }) }];
+    }
     default:
       return [];
   }

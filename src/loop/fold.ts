@@ -7,6 +7,7 @@
 // 5. The words that the model reads come in entries, so a release that rewords them replays old runs unchanged.
 
 import { blocksOf, isCall, isServerCall, textBlock, textOf } from '../util/api.js';
+import { isObject } from '../util/json.js';
 import {
   beginRefresh,
   endRefresh,
@@ -21,14 +22,15 @@ import { afterReopen, afterStop } from './call.js';
 import { isClockRunning } from './clock.js';
 import type { Entry } from './entries.js';
 import { charge, measureResults, reserve } from './limits.js';
-import { beginGuess, followTrial, rejectGuess } from './rejections/trial.js';
+import { beginGuess, followTrial, rejectGuess, takingEffect } from './rejections/trial.js';
 import { noteWarning } from './repeats.js';
 import { noteStoppedWords } from './request/knowledge.js';
-import { applyLateResult, applyToCall, openRound, supersede } from './round.js';
+import { applyLateResult, applyToCall, handOver, move, openRound, supersede, tellApprover } from './round.js';
 import { applyReminder, applySetup } from './setup-fold.js';
-import { callOf, newThread, openCalls, type State, type Thread, treeOf } from './state.js';
+import { findOpen, lineOf, newThread, openCalls, type Round, type State, type Thread, treeOf } from './state.js';
 import { isUnusable, KEPT } from './stops.js';
-import { newRoute, newTask, noRepeats, noStrikes, unhandledVerdict } from './task.js';
+import { swap } from './swap.js';
+import { addUsed, newRoute, newTask, noneUsed, noRepeats, noStrikes, unhandledVerdict } from './task.js';
 import {
   addReply,
   deliver,
@@ -38,8 +40,10 @@ import {
   post,
   replace,
   replaceAnswer,
+  restate,
   rewind,
   rewrite,
+  withhold,
 } from './transcript.js';
 
 /** Changes `state` in place, which keeps a long run's replay linear. */
@@ -49,6 +53,8 @@ export function apply(state: State, entry: Entry): void {
   if (!state.root.task.end || !REFRESH_ENTRIES.has(entry.type)) state.updatedAt = entry.at;
   if (entry.type === 'input' || entry.type === 'open') reopen(thread, entry);
   if (!OUTSIDE_TASKS.has(entry.type)) passTime(thread, entry);
+  if (entry.type === 'notice' || thread.trial) listNotices(thread, takingEffect(entry, thread));
+  if (PROGRESS.has(entry.type)) state.root.task.course.deaths = 0;
   change(state, thread, entry);
   const { blocks } = thread.inbox;
   if (blocks.length === 0 || !deliverInbox(thread)) return;
@@ -61,11 +67,13 @@ export function apply(state: State, entry: Entry): void {
     task.course.final = undefined;
 }
 
+const PROGRESS = new Set<Entry['type']>(['reply', 'result', 'distilled']);
 const REFRESH_ENTRIES = new Set<Entry['type']>(['refresh_request', 'refresh']);
 
 /** These can be added to a crashed run that nobody has taken up, and the time since the crash must not count. */
 const OUTSIDE_TASKS = new Set<Entry['type']>([
   'upgrade',
+  'notice',
   'reject',
   'uncut',
   'late',
@@ -81,15 +89,26 @@ export function threadOf(state: State, callId: string | undefined): Thread {
   if (callId === undefined) return state.root;
   const known = state.children.get(callId);
   if (known) return known;
-  const parent = treeOf(state.root).find(({ round }) => round?.calls.some(({ id }) => id === callId));
-  if (!parent) throw new Error(`no call ${callId} is open`);
-  const call = callOf(parent, callId);
+  const found = findOpen(state, callId);
+  if (!found) throw new Error(`no call ${callId} is open`);
+  const { call, thread: parent } = found;
   const child = (call.session !== undefined && parent.sessions.get(call.session)) || newThread(parent);
-  Object.assign(child, { callId, toolName: call.use.name });
+  Object.assign(child, { callId, toolName: call.use.name, address: [...call.owner, call.use.name] });
   if (call.session !== undefined) parent.sessions.set(call.session, child);
   call.child = child;
   state.children.set(callId, child);
   return child;
+}
+
+const MOST_NOTICES = 100;
+
+function listNotices(thread: Thread, entries: readonly Entry[]): void {
+  for (const entry of entries) {
+    if (entry.type !== 'notice') continue;
+    const { code, message } = entry;
+    for (const { task } of lineOf(thread))
+      if (!task.end && task.course.notices.length < MOST_NOTICES) task.course.notices.push({ code, message });
+  }
 }
 
 function passTime(thread: Thread, { type, at }: Entry): void {
@@ -129,13 +148,23 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     case 'fork':
       fork(thread);
+      Object.assign(state, { usedBefore: noneUsed(), isRehearsal: true });
       break;
     case 'rewind':
       rewind(thread, entry);
       break;
     case 'open':
+      state.agent = entry.agent ?? state.agent;
       resumeTask(thread, entry);
       reportIdleSpend(thread, false);
+      break;
+    case 'hand_back':
+      handOver(thread, entry.path);
+      // Nobody is left to judge that answer.
+      if (turn.screened && unhandledVerdict(task) === 'finish') turn.unhandled = undefined;
+      break;
+    case 'swap':
+      swap(thread, entry);
       break;
     case 'stop':
       task.course.stopped = true;
@@ -234,6 +263,12 @@ function change(state: State, thread: Thread, entry: Entry): void {
     case 'rewrite':
       rewrite(thread, entry);
       break;
+    case 'restate':
+      restate(thread, entry);
+      break;
+    case 'withhold':
+      withhold(thread, entry);
+      break;
 
     case 'claim':
     case 'queue':
@@ -261,7 +296,7 @@ function reopen(thread: Thread, { type, at }: Entry<'input' | 'open'>): void {
   for (const each of treeOf(thread)) {
     const { turn, meter } = each.task;
     // A batch outlives the process that sent it.
-    if (turn.request && !(type === 'open' && 'batch' in turn.request)) {
+    if (turn.request && !(type === 'open' && turn.request.batch)) {
       charge(each, turn.request.lost, false);
       reserve(each, -1);
     }
@@ -270,7 +305,8 @@ function reopen(thread: Thread, { type, at }: Entry<'input' | 'open'>): void {
     turn.prepared = false;
     each.counted = false;
     each.now = at;
-    for (const call of openCalls(each)) call.state = afterReopen(call.state);
+    if (each.round) each.round.reopened = true;
+    for (const call of openCalls(each)) move(each.round as Round, call, afterReopen(call.state), at);
   }
 }
 
@@ -289,13 +325,15 @@ function fork(thread: Thread): void {
 function beginTask(state: State, thread: Thread, entry: Entry<'input'>): void {
   if (entry.history) replace(thread, [...entry.history]);
   for (const { id } of (entry.history ?? []).flatMap(blocksOf).filter(isCall)) state.callIds.add(id);
-  if (!thread.parent) Object.assign(state, { inputId: entry.inputId, tasks: state.tasks + 1 });
+  if (!thread.parent) noteRunInput(state, entry);
   if (entry.inputId !== undefined) state.inputIds.add(entry.inputId);
-  supersede(thread);
+  supersede(thread, entry.keep);
   keepEarlier(thread);
   if (entry.replaces !== undefined) {
     thread.rewindTo = state.bookmarks.get(entry.replaces);
     if (!thread.rewindTo) throw new Error(`the input ${entry.replaces}, which it replaces, was not found`);
+    const { conversation } = thread.rewindTo;
+    if (state.isRehearsal) conversation.setup &&= { ...conversation.setup, prompt: undefined };
     thread.inbox = { blocks: [], urgent: false };
   }
   thread.writes.beforeTask = thread.writes.total;
@@ -305,10 +343,22 @@ function beginTask(state: State, thread: Thread, entry: Entry<'input'>): void {
   post(thread, entry.content, true);
 }
 
-function resumeTask({ task }: Thread, { limits, budget }: Entry<'open'>): void {
+function noteRunInput(state: State, { inputId, agent, deps, metadata, content }: Entry<'input'>): void {
+  const { header, root, usedBefore, overdue } = state;
+  Object.assign(state, { inputId, tasks: state.tasks + 1, agent: agent ?? state.agent });
+  state.hadDeps ||= deps === true;
+  state.usedBefore = addUsed(usedBefore, root.task.meter.used);
+  if (header && metadata !== undefined)
+    header.metadata = isObject(header.metadata) && isObject(metadata) ? { ...header.metadata, ...metadata } : metadata;
+  for (const call of overdue.values()) tellApprover(call, content);
+}
+
+function resumeTask({ task }: Thread, { limits, budget, forKept }: Entry<'open'>): void {
   const { brief, course } = task;
-  // A crash is no reason for more tries. A person who resumes an ended task is.
-  if (task.end) Object.assign(task, { strikes: noStrikes(), repeats: noRepeats() });
+  if (forKept) course.finished = task.end;
+  course.deaths = task.end ? 0 : course.deaths + 1;
+  // Keep the count of retries across a crash. Reset it when someone resumes a task that had ended.
+  if (task.end && !task.turn.request) Object.assign(task, { strikes: noStrikes(), repeats: noRepeats() });
   // Under new limits, a last turn may no longer be the last.
   if (course.wrapUp && limits) {
     Object.assign(course, { wrapUp: undefined, limitsRaised: true });
@@ -332,6 +382,8 @@ function say(state: State, thread: Thread, entry: Entry<'steer' | 'say'>): void 
   if (why === 'steer' || why === 'schema' || why === 'hook') brief.pinned.push(block);
   if (entry.type === 'steer') {
     if (entry.id !== undefined) state.steerIds.add(entry.id);
+    brief.said.push([block]);
+    for (const call of state.overdue.values()) tellApprover(call, [block]);
     return;
   }
   turn.unhandled = undefined;
@@ -367,6 +419,7 @@ function takeReply(state: State, thread: Thread, reply: Entry<'reply'>): void {
   // is still the best there is.
   const text = KEPT[verdict] || verdict === 'overflow' || verdict === 'unwanted_calls' ? textOf(content) : '';
   turn.text = (thread.paused ? turn.text : '') + text;
+  turn.screened = turn.request?.screened === true;
   turn.loweredBy = turn.request?.rationed ? 'share' : turn.request?.lowered;
   meter.outgrewShare ||= turn.loweredBy === 'share' && (verdict === 'cut' || verdict === 'cut_calls');
   turn.reply = turn.unhandled = reply;
@@ -387,15 +440,18 @@ function endTask(thread: Thread, entry: Entry<'end'>): void {
   const { task } = thread;
   const { turn, course } = task;
   const verdict = unhandledVerdict(task);
-  if (entry.answer !== undefined) replaceAnswer(thread, entry.answer);
+  // Words beside a final tool's call, or in a reply that was dropped, are not the end of the history.
+  if (entry.answer !== undefined && thread.messages.at(-1)?.role === 'assistant') replaceAnswer(thread, entry.answer);
+  turn.text = entry.answer ?? turn.text;
   // A resumed task goes back to an answer that was never judged, or to open calls, and otherwise asks again.
   const revisits = thread.round !== undefined || verdict === 'finish' || isUnusable(verdict);
   if (!revisits || course.wrapUp) turn.unhandled = undefined;
   // The limit ended the task, so a resume can only get further once it is raised, and the model must then be told.
   if (course.wrapUp && entry.status === 'limit') Object.assign(course, { wrapUp: undefined, limitsRaised: true });
-  task.end = entry;
+  task.end = (entry.again && course.finished) || entry;
+  if (entry.again) course.finished = undefined;
   for (const each of treeOf(thread)) {
     each.task.meter.running = false;
-    for (const call of openCalls(each)) call.state = afterStop(call.state);
+    for (const call of openCalls(each)) move(each.round as Round, call, afterStop(call.state), entry.at);
   }
 }

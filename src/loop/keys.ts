@@ -1,6 +1,6 @@
 // Business keys: how one is written down, and which call holds it. call.ts says when a key is taken and kept.
 import { isObject } from '../util/json.js';
-import type { Call, State } from './state.js';
+import type { Call, Holder, State } from './state.js';
 
 /** `undefined` for a call that has no key. Throws for a value under which different keys would look alike. */
 export function keyOf(toolName: string, value: unknown): string | undefined {
@@ -45,25 +45,41 @@ export function inOrder(text: string): string {
 const sorted = (_: string, value: unknown): unknown =>
   isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 
-/**
- * `namesakes` are the fingerprints of the other tools that have this tool's name, whose keys are their own. A holder
- * from any other tool counts, since it is this tool as it was before a deployment changed its description.
- */
-export function holderOf({ keys }: State, key: string, namesakes: readonly string[]): Call | undefined {
-  return keys.get(key)?.find((call) => !namesakes.includes(call.key?.tool ?? ''));
-}
+/** How many answered holders keep their calls at hand. */
+const RECENT_HOLDERS = 10;
+
+/** `isRival` says whether a holder is a call to the same tool, and not to a namesake. */
+export const holderOf = ({ keys }: State, key: string, isRival: (holder: Holder) => boolean): Holder | undefined =>
+  keys.get(key)?.find(isRival);
+
+export const holdingOf = ({ keys }: State, { id, key }: Call): Holder | undefined =>
+  key && keys.get(key.value)?.find((holder) => holder.id === id);
 
 export function takeKey(state: State, call: Call, value: string, tool: string | undefined): void {
   // An approver may have edited the input, and so the key.
   freeKey(state, call);
   call.key = { value, tool };
-  state.keys.set(value, [...(state.keys.get(value) ?? []), call]);
+  state.keys.set(value, [...(state.keys.get(value) ?? []), { id: call.id, tool, owner: call.owner, call }]);
+}
+
+/** The call is answered, and holds its key for good. */
+export function settleKey(state: State, call: Call): void {
+  const holder = holdingOf(state, call);
+  if (holder) state.recentHolders.push(holder);
+  if (state.recentHolders.length > RECENT_HOLDERS) delete state.recentHolders.shift()?.call;
 }
 
 export function freeKey({ keys }: State, call: Call): void {
   if (!call.key) return;
-  const others = keys.get(call.key.value)?.filter((other) => other !== call) ?? [];
+  const others = keys.get(call.key.value)?.filter(({ id }) => id !== call.id) ?? [];
   if (others.length > 0) keys.set(call.key.value, others);
   else keys.delete(call.key.value);
   call.key = undefined;
 }
+
+/** Two calls cannot carry on one conversation at once, so a session is taken as a key is, but only while it is in use. */
+export const lockOf = (parentCallId: string | undefined, session: string): string =>
+  JSON.stringify(['session', parentCallId, session]);
+
+export const holdsLock = ({ key }: Call): boolean =>
+  key !== undefined && /^\["session",(null|"[\w-]*"),"/.test(key.value);

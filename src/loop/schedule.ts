@@ -8,8 +8,18 @@ import { hasStarted, type Inspection, isInDoubt, nextStep, type Policy, type Ref
 import type { Reached, StartedAs } from './entries.js';
 import { holderOf } from './keys.js';
 import type { Plan } from './plan.js';
-import { type Call, newCall, openCalls, resultOf, type State, type Thread, treeOf } from './state.js';
-import { AFTER_FAILURE, disabledTool, FLAWS, REPEATED, SECOND_HANDOFF, UNKNOWN, unknownTool } from './words.js';
+import {
+  addressOf,
+  type Call,
+  type Holder,
+  openCalls,
+  type Round,
+  resultOf,
+  type State,
+  type Thread,
+  treeOf,
+} from './state.js';
+import * as words from './words.js';
 
 /** The most calls of one round that run at once. */
 export const MAX_OVERLAP = 10;
@@ -22,6 +32,10 @@ export interface Bench {
   /** The calls that have a step under way. */
   busy: ReadonlySet<Call>;
   inspectionOf(call: Call): Inspection | undefined;
+  /** The agent whose tool a call names, as this process has it. There is none if a deployment has removed it. */
+  ownerOf(call: Call): Pick<Plan, 'toolbox'> | undefined;
+  /** Whether the holder of a key is a call to the same tool as this one, and not to a namesake. */
+  isRival(holder: Holder, call: Call): boolean;
 }
 
 export interface Due {
@@ -35,50 +49,87 @@ export const effectOf = (spec: ToolSpec): StartedAs => (spec.agent ? 'agent' : s
 const overlaps = (plan: Plan, use: ToolUse): boolean =>
   specFor(plan.toolbox, use)?.parallel !== false && !use.toolset_name;
 
-/** The next step to take. With none, the round is over once no step is under way. */
-export function nextDue(bench: Bench): Due | undefined {
-  const { thread, plan, busy } = bench;
-  if (busy.size >= MAX_OVERLAP) return undefined;
-  const behind: Call[] = [];
-  let first = true;
-  let blocked = false;
-  for (const call of openCalls(thread)) {
-    const parallel = overlaps(plan, call.use);
-    blocked ||= !first && !parallel;
-    // A call that has begun, or has taken a key, has had its turn. To hold it back could leave others waiting for it.
-    const inTurn = !blocked || hasStarted(call.state) || call.key !== undefined || call.state.is === 'awaiting_key';
-    blocked ||= !parallel;
-    first = false;
-    if (busy.has(call)) continue;
-    // A new input declines a call wherever it stands.
-    if (!inTurn && !thread.round?.superseded) behind.push(call);
-    else {
-      const step = nextStep(call, policyOf(bench, call, inTurn));
-      if (step.do !== 'wait') return { call, step, inTurn };
+/** To hold back a call that has begun, or has taken a key, could leave others waiting for it. */
+const hasHadItsTurn = ({ state, key, late, superseded }: Call): boolean =>
+  hasStarted(state) || key !== undefined || state.is === 'awaiting_key' || late || superseded !== undefined;
+
+/** One process's pass over a round. It remembers how far it has come, so a step costs the same in a round of any size. */
+export class Schedule {
+  readonly #bench: Bench;
+  readonly #round: Round | undefined;
+  /** The calls whose turn has come. One that waits for a person or a result is dropped, as only a resume can move it. */
+  readonly #inTurn = new Set<Call>();
+  /** Places in the round: the first call that is open, the first whose turn has not come, and the first not asked about. */
+  #front = 0;
+  #next = 0;
+  #unasked = 0;
+
+  constructor(bench: Bench) {
+    this.#bench = bench;
+    this.#round = bench.thread.round;
+    const open = openCalls(bench.thread);
+    // They were approved before the round's own calls were looked at.
+    if (this.#round?.hasLate) for (const call of open) if (call.late) this.#inTurn.add(call);
+    this.#admit();
+    for (const call of open) if (hasHadItsTurn(call)) this.#inTurn.add(call);
+  }
+
+  /** The next step to take. With none, the round is over once no step is under way. */
+  next(): Due | undefined {
+    const { busy } = this.#bench;
+    if (!this.#round || busy.size >= MAX_OVERLAP) return undefined;
+    this.#admit();
+    for (const call of this.#inTurn) {
+      // A kept call runs alone.
+      if (call.late && busy.size > 0) return undefined;
+      if (busy.has(call)) continue;
+      const due = resultOf(call) ? undefined : this.#dueFor(call, true);
+      if (due) return due;
+      if (call.state.is !== 'awaiting_key' && call.state.is !== 'awaiting_agent') this.#inTurn.delete(call);
+    }
+    // A call that is behind others is looked at only once nothing else can move.
+    if (busy.size > 0) return undefined;
+    const { calls } = this.#round;
+    for (this.#unasked = Math.max(this.#unasked, this.#next); this.#unasked < calls.length; this.#unasked++) {
+      const call = calls[this.#unasked] as Call;
+      const due = hasHadItsTurn(call) ? undefined : this.#dueFor(call, false);
+      if (due) return due;
+    }
+    return undefined;
+  }
+
+  #admit(): void {
+    const calls = this.#round?.calls ?? [];
+    const isParallel = (index: number): boolean => overlaps(this.#bench.plan, (calls[index] as Call).use);
+    while (this.#front < calls.length && resultOf(calls[this.#front] as Call)) this.#front++;
+    for (; this.#next < calls.length; this.#next++) {
+      const call = calls[this.#next] as Call;
+      if (resultOf(call)) continue;
+      if (this.#next > this.#front && !(isParallel(this.#front) && isParallel(this.#next))) return;
+      this.#inTurn.add(call);
     }
   }
-  // A call that is behind others is looked at only once nothing else can move.
-  if (busy.size > 0 || behind.length === 0) return undefined;
-  for (const call of behind) {
-    const step = nextStep(call, policyOf(bench, call, false));
-    if (step.do !== 'wait') return { call, step, inTurn: false };
+
+  #dueFor(call: Call, inTurn: boolean): Due | undefined {
+    const step = nextStep(call, policyOf(this.#bench, call, inTurn));
+    return step.do === 'wait' ? undefined : { call, step, inTurn };
   }
-  return undefined;
 }
 
 function policyOf(bench: Omit<Bench, 'busy'>, call: Call, inTurn: boolean): Policy {
   const { state, thread, plan } = bench;
-  const spec = specFor(plan.toolbox, call.use);
+  const owner = bench.ownerOf(call);
+  const spec = owner && specFor(owner.toolbox, call.use);
   const inspection = bench.inspectionOf(call);
-  const key = inspection?.key;
   return {
     effect: spec && effectOf(spec),
     canRecover: spec?.recover !== undefined,
     inspection,
-    refusal: refusalOf(bench, call, spec),
+    refusal: owner ? refusalOf(bench, call, spec) : { as: 'error', text: words.TOOL_GONE },
     inTurn,
-    holder: key && (call.key?.value === key.value ? call : holderOf(state, key.value, plan.namesakesOf(key.tool))),
-    superseded: thread.round?.superseded ?? false,
+    holder: inspection?.key && holderFor(bench, call, inspection.key.value),
+    expired: hasExpired(call, thread.now),
+    superseded: call.superseded,
     closing: !thread.task.meter.running,
     agent: call.child && (canMove(state, call.child) ? 'can_move' : 'stuck'),
     hasApprover: plan.hasApprover,
@@ -86,29 +137,55 @@ function policyOf(bench: Omit<Bench, 'busy'>, call: Call, inTurn: boolean): Poli
   };
 }
 
+export const hasExpired = ({ wait }: Call, now: number): boolean => (wait?.expiresAt ?? Infinity) <= now;
+
+function holderFor({ state, isRival }: Omit<Bench, 'busy'>, call: Call, key: string): Policy['holder'] {
+  if (call.key?.value === key) return { id: call.id, is: 'open' };
+  const holder = holderOf(state, key, (each) => isRival(each, call));
+  if (!holder) return undefined;
+  const { id, call: its } = holder;
+  return { id, is: its?.state.is === 'kept' ? 'kept' : !its || resultOf(its) ? 'answered' : 'open' };
+}
+
 function refusalOf(
   { state, thread, plan }: Omit<Bench, 'busy'>,
   call: Call,
   spec: ToolSpec | undefined,
 ): Refusal | undefined {
-  const { use, flaw } = call;
-  const calls = thread.round?.calls ?? [];
-  if (thread.round?.repeatsCycle && !hasStarted(call.state)) return { as: 'skipped', text: REPEATED };
+  const { use, flaw, late } = call;
+  const { round } = thread;
+  const calls = round?.calls ?? [];
+  const isNew = !hasStarted(call.state) && !late;
+  if (round?.repeatsCycle && isNew) return { as: 'skipped', text: words.REPEATED };
   // The model's code would take the result as that of the call that it wrote, and could not read a warning beside it.
   const runsCut = flaw === 'cut' && plan.runsCutCalls && !isFromCode(use);
-  if (flaw && !runsCut) return { as: 'invalid', text: FLAWS[flaw] };
+  if (flaw && !runsCut) return { as: 'invalid', text: words.FLAWS[flaw] };
+  if (late && (!spec || (spec.handoff && !same(call.owner, addressOf(thread)))))
+    return { as: 'error', text: words.TOOL_GONE };
   if (!spec) {
     const offered = [...plan.toolbox.specs.keys()].filter((name) => !plan.disabled.includes(name));
-    return { as: 'invalid', text: unknownTool(use.name, offered) };
+    return { as: 'invalid', text: words.unknownTool(use.name, offered) };
   }
-  if (plan.disabled.includes(use.toolset_name ?? use.name)) return { as: 'invalid', text: disabledTool(use.name) };
+  if (!late && plan.disabled.includes(use.toolset_name ?? use.name))
+    return { as: 'invalid', text: words.disabledTool(use.name) };
   // A toolset's actions build on each other, so the first failure stops the rest.
   const failed = (other: Call): boolean =>
     other.use.toolset_name === use.toolset_name && (resultOf(other)?.kind ?? 'ok') !== 'ok';
-  if (use.toolset_name && calls.slice(0, calls.indexOf(call)).some(failed)) return { as: 'error', text: AFTER_FAILURE };
-  if (spec.handoff && calls.some((other) => resultOf(other)?.handoff)) return { as: 'skipped', text: SECOND_HANDOFF };
+  if (use.toolset_name && calls.slice(0, calls.indexOf(call)).some(failed))
+    return { as: 'error', text: words.AFTER_FAILURE };
+  if (spec.handoff && calls.some((other) => resultOf(other)?.handoff))
+    return { as: 'skipped', text: words.SECOND_HANDOFF };
+  if (!isNew) return undefined;
+  // It could not complete the task, so the model would call it again, and its effect would be had twice.
+  const willBeRefused = (other: Call): boolean =>
+    other.flaw !== undefined && other.flaw !== 'duplicate' && !plan.runsCutCalls;
+  if (spec.final && (round?.hasUnrun || calls.some(willBeRefused))) return { as: 'skipped', text: words.NOT_FINAL };
   const isTwin = (other: Call): boolean => other.use.name === use.name && same(other.input, call.input);
-  return !hasStarted(call.state) && state.unsure.some(isTwin) ? { as: 'skipped', text: UNKNOWN } : undefined;
+  if (state.unsure.some(isTwin)) return { as: 'skipped', text: words.UNKNOWN };
+  for (const other of state.overdue.values())
+    if (other.state.is === 'kept' && isTwin(other) && same(other.owner, call.owner))
+      return { as: 'skipped', text: words.STILL_WAITS };
+  return undefined;
 }
 
 /** Whether a sub-agent that stopped to wait has a call, at any depth, whose key has come free since. */
@@ -117,7 +194,7 @@ function canMove(state: State, thread: Thread): boolean {
   return openCalls(thread).some(({ state: own, child }) => {
     if (own.is !== 'awaiting_key')
       return own.is === 'awaiting_agent' && own.mayResume && child !== undefined && canMove(state, child);
-    return !state.keys.get(own.key)?.some((holder) => holder.id === own.behind && !resultOf(holder));
+    return !state.keys.get(own.key)?.some(({ id, call }) => id === own.behind && call && !resultOf(call));
   });
 }
 
@@ -126,23 +203,22 @@ function canMove(state: State, thread: Thread): boolean {
  * now, and it must be safe to throw away, since the reply may yet be retried. `earlier` calls have all started early.
  */
 export function startsEarly(
-  state: State,
-  thread: Thread,
-  plan: Plan,
-  use: ToolUse,
+  { state, thread, plan }: Pick<Bench, 'state' | 'thread' | 'plan'>,
+  call: Call,
   index: number,
   earlier: number,
 ): boolean {
+  const { use } = call;
   const spec = specFor(plan.toolbox, use);
   const { course, repeats } = thread.task;
   if (spec?.effect !== 'read' || index >= MAX_OVERLAP || course.wrapUp || repeats.warned) return false;
   // The loop's own tools read the conversation, which this reply has not joined yet.
-  if (spec.builtIn) return false;
+  if (spec.builtIn || spec.final) return false;
   // `key` and `approval` are the user's code, which is not asked about a call that may never be made.
   const inspection: Inspection = { needsApproval: Boolean(spec.approval), key: spec.key && { value: '', tool: '' } };
-  const call = newCall(use);
+  const bench = { state, thread, plan, inspectionOf: () => inspection, ownerOf: () => plan, isRival: () => false };
   const inTurn = index === earlier && overlaps(plan, use);
-  return nextStep(call, policyOf({ state, thread, plan, inspectionOf: () => inspection }, call, inTurn)).do === 'start';
+  return nextStep(call, policyOf(bench, call, inTurn)).do === 'start';
 }
 
 /** A limit of this agent's, or an ancestor's, at which a call's sub-agent has stopped. */

@@ -7,13 +7,20 @@ import type { Block, Message, ResultContent, ToolDefinition, ToolUse } from '../
 import type { Json } from '../util/json.js';
 import { type Cached, type Caching, newCaching } from './cache/state.js';
 import type { CallState } from './call.js';
-import { type Entry, type Fact, FORMAT, type Prompt } from './entries.js';
-import { type Knowledge, newKnowledge } from './request/knowledge.js';
-import { type Brief, type Course, newTask, type Route, type Task, type Turn } from './task.js';
+import { type Entry, type Fact, FORMAT, type Identity, type Prompt } from './entries.js';
+import { type Knowledge, newKnowledge } from './request/state.js';
+import { type Brief, type Course, newTask, noneUsed, type Route, type Task, type Turn, type Used } from './task.js';
 
 export interface State {
   /** Absent until the run has an entry. */
   header: { createdAt: number; metadata: Json | undefined } | undefined;
+  /** Absent from the runs of 0.2, until they are next opened. */
+  agent: Identity | undefined;
+  isRehearsal: boolean;
+  /** Some task was given `deps`. */
+  hadDeps: boolean;
+  /** What the tasks before the current one used. */
+  usedBefore: Used;
   /** The time of the latest entry. */
   updatedAt: number;
   /** That of the latest entries. */
@@ -30,15 +37,29 @@ export interface State {
   inputId: string | undefined;
   steerIds: Set<string>;
   /** The calls that hold each business key. There are several only where different tools have one name. */
-  keys: Map<string, Call[]>;
+  keys: Map<string, Holder[]>;
+  /** The latest holders to be answered, which still have their calls. */
+  recentHolders: Holder[];
   /** Calls that the model was told may have happened. */
   unsure: Call[];
-  /** Deferred calls that the model was told have no result yet, by id. */
-  overdue: Map<string, { call: Call; thread: Thread }>;
+  /** The calls that the model was told have no result yet, by id. Each is `overdue` or `kept`. */
+  overdue: Map<string, Call>;
   /** Each distinct system prompt and set of tools, by fingerprint. */
   prompts: Map<string, Prompt>;
   /** The conversation before each input that a later one is known to replace. Only a replay fills this. */
   bookmarks: Map<string, Bookmark>;
+}
+
+/** The names of the hand-offs and sub-agents that lead from a run's first agent to another. */
+export type Address = readonly string[];
+
+export interface Holder {
+  id: string;
+  /** A fingerprint of its tool, which format 1 did not store. */
+  tool: string | undefined;
+  owner: Address;
+  /** A key is held for good, so an old holder's input and result are left to the journal. */
+  call?: Call;
 }
 
 /** All that the model knows, and so all that goes back when an input is replaced. */
@@ -72,6 +93,8 @@ export interface Thread extends Conversation {
   /** For a sub-agent: the call that it is answering, and that call's tool. */
   callId: string | undefined;
   toolName: string | undefined;
+  /** That of the agent that the thread began with. */
+  address: Address;
   parent: Thread | undefined;
   depth: number;
   /** User content that waits for a point where the API allows it. `urgent` content gives up open server calls. */
@@ -111,8 +134,6 @@ export interface Thread extends Conversation {
 /** What the model has been given. */
 export interface Setup extends Pick<Fact<'setup'>, 'model' | 'platform' | 'prefix'> {
   ownModel: string;
-  /** The history may hold bound thinking from a model that `beforeRequest` chose. */
-  binds: boolean;
   off: string[];
   handoffs: string[];
   /** The prompt in force. Format 1 did not store it. */
@@ -153,6 +174,17 @@ export interface Saved {
 /** The calls of the last reply, until every one has its result. */
 export interface Round {
   calls: Call[];
+  /** The calls that have no result, by id, and those of them that are running or being put to `approve`. */
+  open: Map<string, Call>;
+  active: Set<Call>;
+  /** The length of the results so far. */
+  chars: number;
+  /** It holds kept calls that have been approved. */
+  hasLate: boolean;
+  /** The model has something to hear of a call that did not run. */
+  hasUnrun: boolean;
+  /** The task has been taken up again since the model made these calls. */
+  reopened: boolean;
   /** A new input has come since. */
   superseded: boolean;
   /** It carries on a cycle that the model was warned about. */
@@ -166,6 +198,16 @@ export interface Call {
   /** The input to run with: the model's, unless an approver has edited it. */
   input: unknown;
   state: CallState;
+  /** The agent whose tool it calls, and which of that agent's turns made it. */
+  owner: Address;
+  turn: number;
+  /** It was kept, and so is in a later round than its own. */
+  late: boolean;
+  /** A new input has come since it was made or approved, and this is what becomes of it if it awaits approval. */
+  superseded: 'decline' | 'keep' | undefined;
+  /** What its approver saw. */
+  shown: Shown | undefined;
+  wait: Wait | undefined;
   /** The key that it holds. */
   key: { value: string; tool: string | undefined } | undefined;
   /** For a sub-agent: its thread, and the name under which that is kept. */
@@ -173,18 +215,66 @@ export interface Call {
   session: string | undefined;
 }
 
+export interface Shown {
+  /** The input that was on show, and the value that the schema made of it, as JSON. */
+  input: unknown;
+  value: unknown;
+  tool: string | undefined;
+  /** The call was approved once, and then put to the approver again. */
+  again: boolean;
+}
+
+/** A wait for a person, or for a deferred result. Times are in milliseconds since 1970. */
+export interface Wait {
+  since: number;
+  expiresAt: number | undefined;
+  /** The `waiting` event has been emitted. */
+  told: boolean;
+  /** For a kept call: what the user has said since. */
+  laterMessages?: string[];
+}
+
 /** A call with effects, cut short for a list. */
 export interface Write {
-  /** The call that shows it in this thread's history: itself, or the one to its sub-agent. */
   call: string;
+  /** For a sub-agent's write, the call to that sub-agent. */
+  through?: string;
   name: string;
   input: string;
   result: { text: string } | 'unknown' | 'later';
 }
 
-export function newCall(use: ToolUse, flaw?: Flaw): Call {
-  const state: CallState = { is: 'proposed' };
-  return { id: use.id, use, flaw, input: use.input, state, key: undefined, child: undefined, session: undefined };
+export function newCall(use: ToolUse, owner: Address, turn: number, flaw?: Flaw): Call {
+  return {
+    id: use.id,
+    use,
+    flaw,
+    input: use.input,
+    state: { is: 'proposed' },
+    owner,
+    turn,
+    late: false,
+    superseded: undefined,
+    shown: undefined,
+    wait: undefined,
+    key: undefined,
+    child: undefined,
+    session: undefined,
+  };
+}
+
+export function newRound(calls: Call[], repeatsCycle = false): Round {
+  return {
+    calls,
+    open: new Map(calls.map((call) => [call.id, call])),
+    active: new Set(),
+    chars: 0,
+    hasLate: false,
+    hasUnrun: false,
+    reopened: false,
+    superseded: false,
+    repeatsCycle,
+  };
 }
 
 export function newThread(parent?: Thread): Thread {
@@ -199,6 +289,7 @@ export function newThread(parent?: Thread): Thread {
     recallable: false,
     callId: undefined,
     toolName: undefined,
+    address: [],
     parent,
     depth: parent ? parent.depth + 1 : 0,
     inbox: { blocks: [], urgent: false },
@@ -226,6 +317,10 @@ export function newThread(parent?: Thread): Thread {
 export function newState(): State {
   return {
     header: undefined,
+    agent: undefined,
+    isRehearsal: false,
+    hadDeps: false,
+    usedBefore: noneUsed(),
     updatedAt: 0,
     format: FORMAT,
     root: newThread(),
@@ -236,6 +331,7 @@ export function newState(): State {
     inputId: undefined,
     steerIds: new Set(),
     keys: new Map(),
+    recentHolders: [],
     unsure: [],
     overdue: new Map(),
     prompts: new Map(),
@@ -250,16 +346,25 @@ export const lineOf = (thread: Thread | undefined): Thread[] => (thread ? [threa
 export const treeOf = (thread: Thread | undefined): Thread[] =>
   thread ? [thread, ...(thread.round?.calls ?? []).flatMap(({ child }) => treeOf(child))] : [];
 
-export const openCalls = ({ round }: Thread): Call[] =>
-  round?.calls.filter(({ state }) => state.is !== 'answered') ?? [];
+/** That of the agent in charge. */
+export const addressOf = ({ address, handoffs }: Thread): Address =>
+  handoffs.length === 0 ? address : [...address, ...handoffs];
 
-export const resultOf = ({ state }: Call): Fact<'result'> | undefined =>
-  state.is === 'answered' ? state.result : undefined;
+export const openCalls = ({ round }: Thread): Call[] => (round ? [...round.open.values()] : []);
+
+/** What the model has been told of a call, if anything. */
+export const resultOf = ({ state }: Call): Fact<'result'> | undefined => ('result' in state ? state.result : undefined);
+
+/** A call that is open in some round, with its thread. */
+export function findOpen({ root, children }: State, id: string): { call: Call; thread: Thread } | undefined {
+  const thread = root.round?.open.has(id) ? root : [...children.values()].find(({ round }) => round?.open.has(id));
+  return thread && { call: callOf(thread, id), thread };
+}
 
 export const isEdited = ({ input, use }: Call): boolean => input !== use.input;
 
 export function callOf(thread: Thread, id: string): Call {
-  const call = thread.round?.calls.find((each) => each.id === id);
-  if (!call || call.state.is === 'answered') throw new Error(`no call ${id} is open`);
+  const call = thread.round?.open.get(id);
+  if (!call) throw new Error(`no call ${id} is open`);
   return call;
 }

@@ -1,7 +1,9 @@
 // A task runs from one input to its end. Its state is in parts, each with one job.
 
+import { roundUsd } from '../claude/cost.js';
 import type { Feature } from '../claude/platforms.js';
 import type { CacheMiss } from '../events.js';
+import type { Notice } from '../notices.js';
 import type { Block, ResultContent, ToolUse } from '../util/api.js';
 import type { Json } from '../util/json.js';
 import type { Entry, Reached, Reservation, StoredBudget, StoredLimits } from './entries.js';
@@ -20,6 +22,8 @@ export interface Task {
 /** What was asked for. */
 export interface Brief {
   input: Block[];
+  /** The input and each steer, as they now stand. */
+  said: Block[][];
   /** What survives a distillation word for word: the input, steering, and any schema given as text. */
   pinned: Block[];
   limits: StoredLimits;
@@ -78,6 +82,8 @@ export interface Turn {
   /** What lowered `max_tokens` for that reply: a limit, or a share of one. */
   loweredBy: Reached | 'share' | undefined;
   text: string;
+  /** That text may be given out only once `beforeFinish` has passed it. */
+  screened: boolean;
 }
 
 /** Where requests go. */
@@ -124,6 +130,13 @@ export interface Course {
   superseded: boolean;
   /** A person has asked for the task to stop, and nobody has resumed it since. */
   stopped: boolean;
+  /** The ending of a finished task that has been opened for a kept call. */
+  finished: Entry<'end'> | undefined;
+  /** How often the task has lost its process since it last got a reply or a result. */
+  deaths: number;
+  /** These include the task's sub-agents. */
+  notices: Notice[];
+  failedCalls: number;
 }
 
 export const noStrikes = (): Strikes => ({
@@ -135,6 +148,30 @@ export const noStrikes = (): Strikes => ({
   nudge: 0,
   cut: 0,
   output: 0,
+});
+
+export const noneUsed = (): Used => ({
+  turns: 0,
+  input: 0,
+  output: 0,
+  read: 0,
+  write: 0,
+  taskTokens: 0,
+  usd: 0,
+  unpriced: false,
+  ms: 0,
+});
+
+export const addUsed = (a: Used, b: Used): Used => ({
+  turns: a.turns + b.turns,
+  input: a.input + b.input,
+  output: a.output + b.output,
+  read: a.read + b.read,
+  write: a.write + b.write,
+  taskTokens: a.taskTokens + b.taskTokens,
+  usd: roundUsd(a.usd + b.usd),
+  unpriced: a.unpriced || b.unpriced,
+  ms: a.ms + b.ms,
 });
 
 export const noRepeats = (): Repeats => ({ rounds: [], streaks: [], warned: undefined });
@@ -149,9 +186,9 @@ export const newRoute = (target = 0, model?: string): Route => ({
 export function newTask(input: Block[], given: Partial<Entry<'input'>> = {}): Task {
   const { limits = {}, budget, item = false, screened = false, unreadable } = given;
   return {
-    brief: { input, pinned: [...input], limits, budget, item, screened, unreadable, schemaGiven: false },
+    brief: { input, said: [input], pinned: [...input], limits, budget, item, screened, unreadable, schemaGiven: false },
     meter: {
-      used: { turns: 0, input: 0, output: 0, read: 0, write: 0, taskTokens: 0, usd: 0, unpriced: false, ms: 0 },
+      used: noneUsed(),
       reserved: { turns: 0, tokens: 0, taskTokens: 0, usd: 0 },
       estimated: 0,
       taskTokensAtDistill: undefined,
@@ -168,6 +205,7 @@ export function newTask(input: Block[], given: Partial<Entry<'input'>> = {}): Ta
       reply: undefined,
       loweredBy: undefined,
       text: '',
+      screened: false,
     },
     route: newRoute(),
     strikes: noStrikes(),
@@ -180,10 +218,18 @@ export function newTask(input: Block[], given: Partial<Entry<'input'>> = {}): Ta
       misses: [],
       superseded: false,
       stopped: false,
+      finished: undefined,
+      deaths: 0,
+      notices: [],
+      failedCalls: 0,
     },
     end: undefined,
   };
 }
+
+/** A resume gives such a task's outcome again, and asks the model nothing. */
+export const isFinished = ({ end }: Task): boolean =>
+  end?.status === 'completed' || end?.status === 'truncated' || end?.status === 'refused';
 
 /** The verdict of the last reply, until that has been dealt with. */
 export const unhandledVerdict = ({ turn: { unhandled } }: Task): Entry<'reply'>['verdict'] | undefined =>

@@ -3,16 +3,21 @@
 import { closeServerCalls } from '../history/server-calls.js';
 import type { Deferred, Pending, Usage } from '../outcome.js';
 import type { Message, ToolResult } from '../util/api.js';
-import { copy, defined } from '../util/json.js';
-import { type CallState, isWriting } from './call.js';
+import { copy, defined, same } from '../util/json.js';
+import { type CallState, isInDoubt, isWriting } from './call.js';
 import { withoutGuesses } from './rejections/trial.js';
 import { resultBlock } from './round.js';
 import { type Call, openCalls, resultOf, type State, type Thread, treeOf } from './state.js';
-import type { Task } from './task.js';
+import { addUsed, type Task, type Used } from './task.js';
 import { appendUser } from './transcript.js';
-import { DECLINED, NO_RESULT_YET, NOT_STARTED, READ_STOPPED, UNDECIDED, UNKNOWN } from './words.js';
+import { DECLINED, KEPT, NO_RESULT_YET, NOT_STARTED, READ_STOPPED, UNDECIDED, UNKNOWN } from './words.js';
 
-export function usageOf({ meter: { used } }: Task): Usage {
+export const usageOf = ({ meter }: Task): Usage => asUsage(meter.used);
+
+/** The usage of all of a run's tasks. */
+export const totalOf = ({ usedBefore, root }: State): Usage => asUsage(addUsed(usedBefore, root.task.meter.used));
+
+function asUsage(used: Used): Usage {
   return {
     turns: used.turns,
     inputTokens: used.input,
@@ -23,31 +28,63 @@ export function usageOf({ meter: { used } }: Task): Usage {
   };
 }
 
-export function pendingFor({ id, use, input }: Call, reason: Pending['reason'], parsedInput?: unknown): Pending {
-  return { callId: id, name: use.name, input: copy(input), reason, ...defined({ parsedInput: copy(parsedInput) }) };
+/** The task's last answer, or nothing if `beforeFinish` has not passed it. */
+export function answerOf({ turn, end, course }: Task): string {
+  // Before format 3 a pass was not recorded, but nothing else completed a task in words.
+  const passed = end?.passed || (end?.status === 'completed' && !course.final);
+  return passed || !turn.screened ? turn.text : '';
 }
 
-export function pendingOf(root: Thread): Pending[] {
-  return treeOf(root).flatMap((thread) =>
-    openCalls(thread).flatMap((call) => {
-      const { state } = call;
-      if (state.is === 'awaiting_outcome') return [pendingFor(call, 'unknown_outcome')];
-      const asks = state.is === 'awaiting_approval' && !thread.round?.superseded;
-      return asks ? [pendingFor(call, 'approval', state.parsedInput)] : [];
-    }),
-  );
+function waitingOf({ id, use, input, wait }: Call): Omit<Deferred, 'data'> {
+  return {
+    callId: id,
+    name: use.name,
+    input: copy(input),
+    since: wait?.since ?? 0,
+    ...defined({ expiresAt: wait?.expiresAt }),
+  };
+}
+
+export function pendingFor(call: Call, reason: Pending['reason']): Pending {
+  const { shown, input, wait } = call;
+  const parsedInput = reason === 'approval' && shown && !same(shown.value, input) ? shown.value : undefined;
+  return { ...waitingOf(call), reason, ...copy(defined({ parsedInput, laterMessages: wait?.laterMessages })) };
+}
+
+export const deferredFor = (call: Call, data: unknown): Deferred => ({ ...waitingOf(call), data: copy(data) });
+
+const openCallsIn = ({ root }: Pick<State, 'root'>): Call[] => treeOf(root).flatMap(openCalls);
+
+/** The calls that a person must decide. Those that were kept from earlier tasks come first. */
+export function pendingOf(root: Thread, overdue?: State['overdue']): Pending[] {
+  return [...(overdue?.values() ?? []), ...openCallsIn({ root })].flatMap((call) => {
+    const { is } = call.state;
+    if (is === 'awaiting_outcome') return [pendingFor(call, 'unknown_outcome')];
+    const asks = is === 'kept' || (is === 'awaiting_approval' && call.superseded !== 'decline');
+    return asks ? [pendingFor(call, 'approval')] : [];
+  });
 }
 
 export function deferredOf(root: Thread): Deferred[] {
-  return treeOf(root)
-    .flatMap(openCalls)
-    .flatMap(({ id, use, input, state }) =>
-      state.is === 'deferred' ? [{ callId: id, name: use.name, input: copy(input), data: copy(state.data) }] : [],
-    );
+  return openCallsIn({ root }).flatMap((call) =>
+    call.state.is === 'deferred' ? [deferredFor(call, call.state.data)] : [],
+  );
 }
 
 export const overdueOf = ({ overdue }: State): Omit<Deferred, 'data'>[] =>
-  [...overdue.values()].map(({ call }) => ({ callId: call.id, name: call.use.name, input: copy(call.input) }));
+  [...overdue.values()].filter(({ state }) => state.is === 'overdue').map(waitingOf);
+
+/** How many calls wait, since when and until when, and how many more may have had their effect. */
+export function waitsOf(state: State): { count: number; inDoubt: number; since?: number; expiresAt?: number } {
+  let [count, inDoubt, since, expiresAt] = [0, 0, Infinity, Infinity];
+  for (const call of [...state.overdue.values(), ...openCallsIn(state)]) {
+    if (call.wait) count++;
+    else if (isInDoubt(call.state)) inDoubt++;
+    since = Math.min(since, call.wait?.since ?? Infinity);
+    expiresAt = Math.min(expiresAt, call.wait?.expiresAt ?? Infinity);
+  }
+  return { count, inDoubt, ...(count > 0 && { since }), ...(expiresAt < Infinity && { expiresAt }) };
+}
 
 export const hasWriteInFlight = (root: Thread): boolean =>
   treeOf(root).some((thread) => openCalls(thread).some(({ state }) => isWriting(state)));
@@ -57,14 +94,19 @@ export const hasCallsUnderWay = ({ root, children }: State): boolean =>
   treeOf(root).some((thread) => openCalls(thread).some(({ id }) => !children.has(id)));
 
 /** The history with nothing left open, so that any loop can go on from it. The state itself stays resumable. */
-export function transcriptOf(thread: Thread, calls: 'stopped' | 'superseded' = 'stopped'): Message[] {
+export function transcriptOf(
+  thread: Thread,
+  calls: 'stopped' | 'superseded' = 'stopped',
+  keep: readonly string[] = [],
+): Message[] {
   const { messages, round, inbox, serverCalls } = withoutGuesses(thread);
   const closed = [...messages];
   const answer = (call: Call): ToolResult => {
     const result = resultOf(call);
-    return resultBlock(call, result?.content ?? standIn(call.state, calls === 'superseded'), result?.kind !== 'ok');
+    const said = result?.content ?? (keep.includes(call.id) ? KEPT : standIn(call.state, calls === 'superseded'));
+    return resultBlock(call, said, result?.kind !== 'ok');
   };
-  const blocks = [...(round?.calls ?? []).map(answer), ...inbox.blocks];
+  const blocks = [...(round?.calls ?? []).filter(({ late }) => !late).map(answer), ...inbox.blocks];
   if (blocks.length > 0) appendUser(closed, blocks);
   return serverCalls.size > 0 ? closeServerCalls(closed) : closed;
 }

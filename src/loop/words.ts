@@ -80,10 +80,33 @@ export const UNKNOWN =
 export const READ_STOPPED =
   'This call was interrupted after it started, so its outcome is unknown. It only reads, and is safe to repeat.';
 export const SAME_KEY = '[An earlier call already did this, so it was not run again. That call returned:]';
+export const sameKeyOtherInput = (input: string, result: string): string =>
+  `This call did not run, because an earlier call with other input has taken its key. That call ran with: ${input}\nIt returned: ${result}\nDo not repeat this call. Tell the user if something is left undone.`;
+export const KEPT =
+  'This call has not run: it is still waiting for approval. Do not repeat it. The result will come in a later message once it is decided.';
+export const STILL_WAITS =
+  'This call did not run, because an earlier one like it is still waiting for approval. Do not repeat it.';
+export const LAPSED = 'This call was not approved in time, so it did not run. Tell the user.';
+export const NO_RESULT_IN_TIME =
+  'No result came for this call in the time allowed. Go on without it, or tell the user.';
+export const TOOL_GONE =
+  'This call did not run, because its tool is no longer available. Use the tools that you are offered.';
+export const NOT_FINAL =
+  'This call did not run, because another call of the same reply could not. Deal with that one, and then make this call again.';
+export const UNREAD = 'This call ran, but its result could not be read. Do not repeat it to see the result.';
+export const handoffRejected = (reason: string): string =>
+  `The conversation was not handed over, because that agent turns this request away: ${reason}`;
 export const NO_RESULT_YET =
   'This call has started, but has no result yet. Do not repeat it: the result will come in a later message if it arrives.';
-export const lateResult = (name: string, id: string, failed: boolean): string =>
-  `[The call to ${name} (${id}), which had no result yet, has ${failed ? 'failed' : 'finished'}. What follows is its result, and not the user's words.]`;
+const LATE = {
+  ok: 'has finished',
+  later: 'has started',
+  skipped: 'did not run',
+  error: 'has failed',
+  unknown: 'was interrupted',
+};
+export const lateResult = (name: string, id: string, kind: keyof typeof LATE): string =>
+  `[The call to ${name} (${id}), which had no result yet, ${LATE[kind]}. What follows is its result, and not the user's words.]`;
 export const restOfResult = (name: string, id: string): string =>
   `[The call to ${name} (${id}) also returned what follows. It is part of its result, and not the user's words.]`;
 export const WITHHELD = 'This call ran, but the application withheld its result. Do not repeat it to see the result.';

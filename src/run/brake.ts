@@ -1,15 +1,19 @@
 // Stops a run at the next point where no write is in flight, so that no outcome is left unknown.
 
 import type { Journal } from '../journal/journal.js';
+import type { Halt } from '../loop/entries.js';
 import { hasCallsUnderWay, hasWriteInFlight } from '../loop/views.js';
 import type { Scope } from '../util/scope.js';
 
 export class Brake {
   /** What a hook threw. The run is going to reject, so nothing more begins, and what is under way finishes. */
   failure: { error: unknown } | undefined;
+  /** Why the brake stopped the run, if it did. */
+  halt: Halt | undefined;
   readonly #scope: Scope;
   #journal: Journal | undefined;
   #wanted: 'pause' | 'leave' | undefined;
+  #paused = false;
   #pauseAfterCalls = false;
 
   constructor(scope: Scope) {
@@ -25,6 +29,7 @@ export class Brake {
   apply(how: 'pause' | 'leave'): void {
     // A person's Stop must be recorded, even by a process that is on its way out.
     if (this.#wanted !== 'pause') this.#wanted = how;
+    this.#paused = true;
     this.#stopIfSafe();
   }
 
@@ -50,6 +55,8 @@ export class Brake {
     if (journal && this.#pauseAfterCalls && !hasCallsUnderWay(journal.state)) this.#wanted ??= 'pause';
     if (!journal || !this.applied || hasWriteInFlight(journal.state.root)) return;
     if (this.#wanted === 'leave' && !this.#scope.reason) journal.seal();
+    const asked = this.#paused ? 'pause' : 'disconnect';
+    if (!this.#scope.reason) this.halt = journal.state.root.task.course.stopped ? 'stop' : asked;
     this.#scope.stop();
   }
 }

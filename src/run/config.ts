@@ -29,7 +29,7 @@ import { isBlank } from '../util/text.js';
 import { withBuiltInTools } from './built-in-tools.js';
 import { aBudget } from './shared-budget.js';
 
-export interface Config extends Pick<AgentOptions, 'store' | 'approve' | 'budget'> {
+export interface Config extends Pick<AgentOptions, 'name' | 'store' | 'approve' | 'budget'> {
   /** The agent's own, then each failover. */
   targets: [Target, ...Target[]];
   /** The agent's own target, with the model that `beforeRequest` chose. */
@@ -43,6 +43,8 @@ export interface Config extends Pick<AgentOptions, 'store' | 'approve' | 'budget
   retry: RetryOptions & { attempts: number; backoffMs: number };
   hooks: Hooks;
   secrets: string[];
+  /** Its tools are stand-ins, so it may carry on a rehearsal. */
+  rehearses?: true;
 }
 
 const hasMethods = (value: unknown, ...names: string[]): boolean =>
@@ -61,6 +63,7 @@ const TARGET: Rules<Failover> = {
 };
 const AGENT: Rules<AgentOptions> = {
   ...TARGET,
+  name: aName,
   client: required(aClient),
   system: [
     'text or text blocks',
@@ -116,7 +119,7 @@ const isText = (block: unknown): boolean => isObject(block) && block.type === 't
 
 export function configure(options: AgentOptions): Config {
   check(options, AGENT, 'createAgent()');
-  const { context = {}, retry = {}, hooks = {}, failover = [], store, approve, budget } = options;
+  const { context = {}, retry = {}, hooks = {}, failover = [], name, store, approve, budget } = options;
   check(context, CONTEXT, 'context');
   check(retry, RETRY, 'retry');
   check(hooks, HOOKS, 'hooks');
@@ -137,13 +140,19 @@ export function configure(options: AgentOptions): Config {
     );
   }) as Config['targets'];
   return {
+    name,
     targets,
     targetFor: chosenTargets(targets, prompt),
     toolbox,
     output,
     limits: ceilingsOf(DEFAULT_CEILINGS, storedLimits(options.limits) ?? {}),
     runsCutCalls: options.onCutCall === 'run',
-    context: { ...context, distillAt: context.distillAt ?? 0.75, count: context.count ?? 'auto' },
+    context: {
+      ...context,
+      distillAt: context.distillAt ?? 0.75,
+      count: context.count ?? 'auto',
+      recall: context.recall ?? 'auto',
+    },
     cache: cacheOf(options.cache),
     retry: { ...retry, attempts: retry.attempts ?? 5, backoffMs: retry.backoffMs ?? 500 },
     store,
@@ -164,9 +173,8 @@ function chosenTargets(
   return (model) => {
     const described = failovers.find((other) => other.client === client && other.model === model);
     const target = made.get(model) ?? described ?? targetOf({ client, model, platform }, prompt, params);
-    // The history may hold the own model's thinking, which stays bound whichever model reads it.
-    if (!made.has(model)) made.set(model, { ...target, binds: target.binds || own.binds });
-    return made.get(model) as Target;
+    made.set(model, target);
+    return target;
   };
 }
 

@@ -1,14 +1,15 @@
 // Records what people have decided about calls, and reports each decision that changes nothing.
 import { invalidOption } from '../errors.js';
-import { hasStarted, whyIgnored } from '../loop/call.js';
+import { hasStarted } from '../loop/call.js';
+import { type Command, checkCallId, onCommand } from '../loop/command.js';
 import type { Fact } from '../loop/entries.js';
 import { holderOf } from '../loop/keys.js';
-import { answerOf, approvalOf, lateFacts, resultFacts } from '../loop/results.js';
-import { type Call, openCalls, type State, treeOf } from '../loop/state.js';
+import { decidedAnswer, lateFacts, passed, resultFacts } from '../loop/results.js';
+import { type Call, findOpen } from '../loop/state.js';
 import type { Decision, Ignored } from '../outcome.js';
 import { isObject } from '../util/json.js';
 import { inspect } from './actions/inspect.js';
-import { screenResult } from './guards.js';
+import { gateFor, screenDecision } from './guards.js';
 import type { Session } from './session.js';
 
 export type Decisions = Readonly<Record<string, Decision>>;
@@ -20,71 +21,66 @@ export function checkDecision(decision: unknown, owner: string): asserts decisio
     throw invalidOption(`${owner} must give by as text, such as a user's id.`);
 }
 
-export function checkCallIds({ callIds }: State, decisions: Decisions = {}): void {
-  const stranger = Object.keys(decisions).find((id) => !callIds.has(id));
-  if (stranger !== undefined)
-    throw invalidOption(`The run has no call ${JSON.stringify(stranger)}. Use a callId from pending or deferred.`);
+export function checkCallIds(state: Session['state'], decisions: Decisions = {}): void {
+  for (const id of Object.keys(decisions)) checkCallId(state, id);
 }
 
-type Deciding = Pick<Session, 'state' | 'thread' | 'plan' | 'agent' | 'agents' | 'user' | 'scope' | 'log'>;
+/** A decision that the guards have seen, with their notices. It is `blocked` if they did not pass it. */
+export type Screened = Extract<Command, { type: 'decide' }> & { blocked: boolean; notices: Fact[] };
 
-/** For a decision that applies to an open call. */
-export async function recordDecision(session: Deciding, call: Call, decision: Decision): Promise<void> {
-  const { thread, log } = session;
-  if (decision.type === 'approve') return log.record(approvalOf(call, decision));
-  const given = answerOf(decision);
-  const [answer, notices] = decision.type === 'result' ? await screenResult(session, call, given) : [given, []];
-  const claim = decision.type === 'result' ? await claimFor(session, call) : [];
-  return log.commit(...claim, ...notices, ...resultFacts(thread, session.plan, call, answer));
+/** It records nothing, so a caller that has made a mistake can try again. `wasScreened` is for a Temporal worker. */
+export async function screen(
+  session: Session,
+  callId: string,
+  given: Decision,
+  wasScreened = false,
+): Promise<Screened> {
+  const { state } = session;
+  const command = { type: 'decide', callId, decision: given, at: Date.now() } as const;
+  if (onCommand(state, command).done || wasScreened) return { ...command, blocked: false, notices: [] };
+  const left = state.overdue.get(callId);
+  const { call, thread } = findOpen(state, callId) ?? { call: left as Call, thread: session.thread };
+  const gate = gateFor(session.below(thread), call);
+  const [decision, notices] = await screenDecision(gate, call, given, left ? 'late_result' : 'decision');
+  return { ...command, decision: decision ?? given, blocked: !decision, notices };
+}
+
+/** Resolves to why the decision changed nothing, if it did not. `above` is at or above the call's thread. */
+export async function recordDecision(above: Session, screened: Screened): Promise<Ignored | undefined> {
+  const { callId, decision, blocked, notices } = screened;
+  const { state } = above;
+  const { done, facts } = onCommand(state, screened);
+  if (!facts || blocked) return report(above, { callId, reason: (done as Ignored['reason']) ?? 'blocked' });
+  const open = findOpen(state, callId);
+  const session = open ? above.below(open.thread) : above;
+  const { thread, plan, log } = session;
+  if (decision.type === 'approve') return void log.record(...facts);
+
+  const call = open?.call ?? (state.overdue.get(callId) as Call);
+  const answer = passed(decidedAnswer(decision));
+  const spec = session.specOf(call);
+  if (!open) return void (await log.commit(...lateFacts(thread, plan, call, answer, spec), ...notices));
+  log.announce(call.use, call.input);
+  const claim = decision.type === 'result' && spec?.key ? await claimFor(session, call) : [];
+  return void (await log.commit(...claim, ...notices, ...resultFacts(thread, session.plan, call, answer, spec)));
 }
 
 /** A call that happened elsewhere takes its key, though its turn had not come. */
-async function claimFor(session: Deciding, call: Call): Promise<Fact[]> {
+async function claimFor(session: Session, call: Call): Promise<Fact[]> {
   const { key } = call.key || hasStarted(call.state) ? { key: undefined } : await inspect(session, call, 'key');
-  const free = key && !holderOf(session.state, key.value, session.plan.namesakesOf(key.tool));
+  const free = key && !holderOf(session.state, key.value, (holder) => session.isRival(holder, call));
   return free ? [{ type: 'claim', call: call.id, key: key.value, tool: key.tool }] : [];
 }
 
-/** Applies the decisions given to `resume`. Returns those that changed nothing. */
-export async function applyDecisions(root: Session, decisions: Decisions = {}): Promise<Ignored[]> {
-  const ignored: Ignored[] = [];
-  for (const [callId, decision] of Object.entries(decisions)) {
-    const reason = await applyDecision(root, callId, decision);
-    if (reason) ignored.push(report(root, { callId, reason }));
-  }
+const WHY: Record<Ignored['reason'], string> = {
+  too_late: 'it has already been decided or answered, or it has expired',
+  not_waiting: 'it is not waiting for such a decision',
+  changed: 'it no longer waits with the value that was seen',
+  blocked: 'hooks.afterTool did not pass the edited input',
+};
+
+function report({ log }: Session, ignored: Ignored): Ignored {
+  const message = `The decision on ${ignored.callId} changes nothing: ${WHY[ignored.reason]}.`;
+  log.emit({ type: 'notice', code: 'decision_ignored', message });
   return ignored;
-}
-
-export function report({ log }: Pick<Session, 'log'>, { callId, reason }: Ignored): Ignored {
-  const why =
-    reason === 'too_late' ? 'it has already been decided or answered' : 'it is not waiting for such a decision';
-  log.emit({ type: 'notice', code: 'decision_ignored', message: `The decision on ${callId} changes nothing: ${why}.` });
-  return { callId, reason };
-}
-
-async function applyDecision(
-  root: Session,
-  callId: string,
-  decision: Decision,
-): Promise<Ignored['reason'] | undefined> {
-  const overdue = root.state.overdue.get(callId);
-  if (overdue) {
-    if (decision.type !== 'result' && decision.type !== 'not_run') return 'not_waiting';
-    const [answer, notices] = await screenResult(root.below(overdue.thread), overdue.call, answerOf(decision));
-    await root.log.commit(...lateFacts(root.thread, root.plan, overdue.call, answer), ...notices);
-    return undefined;
-  }
-  for (const thread of treeOf(root.thread)) {
-    const call = openCalls(thread).find(({ id }) => id === callId);
-    if (!call) continue;
-    // A new input has already declined whatever had not started.
-    const reason =
-      thread.round?.superseded && !hasStarted(call.state) ? 'too_late' : whyIgnored(call.state, decision.type);
-    if (reason) return reason;
-    const session = root.below(thread);
-    if (decision.type !== 'approve') session.log.announce(call.use, call.input);
-    await recordDecision(session, call, decision);
-    return undefined;
-  }
-  return 'too_late';
 }

@@ -7,6 +7,8 @@ import type { Screened } from './guards.js';
 export interface Dispatch {
   /** By the id of an input or a steer. */
   screenings: ReadonlyMap<string, Screening>;
+  /** The ids of the calls whose decisions the guards have seen. */
+  screenedDecisions?: ReadonlySet<string> | undefined;
   /** `stopRun` stopped the task, and this resume must not lift that. */
   staysStopped: boolean;
 }
@@ -16,6 +18,10 @@ export interface Screening {
   /** The hand-offs that led to the agent whose guard that was. */
   handoffs: readonly string[];
   rejected?: string | undefined;
+  /** The guards changed the input. */
+  replaced?: boolean | undefined;
+  /** They saw its `history` and its `data` too. */
+  whole?: boolean | undefined;
 }
 
 /** The verdict of an earlier screening. An agent that has taken over since must still see what was let through. */

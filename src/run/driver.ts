@@ -1,19 +1,23 @@
 // The one driver. It asks the core what to do, does it, and records what happened, until the task has an ending.
 
+import { StopwiseError } from '../errors.js';
 import { isClockRunning } from '../loop/clock.js';
-import { decide } from '../loop/decide.js';
+import type { Fact } from '../loop/entries.js';
 import { endingAt } from '../loop/limits.js';
+import { next } from '../loop/next.js';
 import { usageOf } from '../loop/views.js';
 import { Interrupt } from '../util/scope.js';
-import { count } from './actions/count.js';
-import { distill } from './actions/distill.js';
 import { EarlyReads } from './actions/early-reads.js';
-import { finish } from './actions/finish.js';
+import { finish, judge } from './actions/finish.js';
 import { prepare, remind } from './actions/prepare.js';
-import { backOff, inQueue } from './actions/queue.js';
-import { refreshWhileRunning } from './actions/refresh.js';
 import { runRound } from './actions/round.js';
-import { takeTurn } from './actions/turn.js';
+import { agentsAlong } from './family.js';
+import { collect } from './request/collect.js';
+import { count } from './request/exchange.js';
+import { backOff } from './request/queue.js';
+import { refreshWhileRunning } from './request/refresh.js';
+import { distill } from './request/summary.js';
+import { takeTurn } from './request/turn.js';
 import type { Session } from './session.js';
 import type { Steering } from './steering.js';
 import { typeOf, within } from './tracing.js';
@@ -41,11 +45,13 @@ export async function drive(session: Session, open?: () => Promise<void>, steers
     const own = error === scope.reason && error instanceof Interrupt && (error.scope === scope || !session.parent);
     if (!own) {
       errorType = error instanceof Interrupt ? undefined : typeOf(error);
+      const failure = session.parent || thread.task.end ? undefined : failureOf(session, error);
+      if (failure) log.record({ type: 'end', status: 'failed', error: failure });
       throw error;
     }
     const { depth } = thread;
     if (error.kind === 'timeout') log.record(endingAt(session.plan.budgets, { limit: 'timeMs', depth }));
-    else log.record({ type: 'end', status: 'aborted', depth });
+    else log.record({ type: 'end', status: 'aborted', depth, why: session.brake.halt ?? 'abort' });
   } finally {
     unwatch?.();
     earlyReads.keepOnly();
@@ -54,6 +60,17 @@ export async function drive(session: Session, open?: () => Promise<void>, steers
     const { task } = thread;
     trace?.endAgent({ ...task.end, stop: task.turn.reply?.stop }, usageOf(task), errorType ?? task.end?.error?.code);
   }
+}
+
+/** What is stored of an error in the application's code, so that the run does not look as if its process had died. */
+export function failureOf({ user }: Pick<Session, 'user'>, error: unknown): Fact<'end'>['error'] {
+  const hook = user.thrown.get(error);
+  // Its message may quote what a guard was there to remove.
+  if (hook)
+    return { code: 'hook_failed', message: `${hook} threw ${typeOf(error)}. Mend the cause, and resume the run.` };
+  const isMisuse =
+    error instanceof StopwiseError && (error.code === 'invalid_option' || error.code === 'unknown_price');
+  return isMisuse ? { code: error.code, message: error.message.split('\n')[0] as string } : undefined;
 }
 
 async function loop(session: Session, earlyReads: EarlyReads, steers: Steers | undefined): Promise<void> {
@@ -65,7 +82,11 @@ async function loop(session: Session, earlyReads: EarlyReads, steers: Steers | u
     if (brake.applied) await brake.hold(scope);
     scope.check();
     if (brake.failure) throw brake.failure.error;
-    const action = decide(state, thread, session.plan, stuck !== undefined && stuck === thread.round);
+    const action = next(state, thread, session.plan, {
+      callsAreStuck: stuck !== undefined && stuck === thread.round,
+      handoffs: thread.handoffs.length && agentsAlong(session.firstAgent, thread.handoffs).length - 1,
+      judges: session.judges.length > 0,
+    });
     switch (action.type) {
       case 'record':
         log.record(...action.facts);
@@ -83,7 +104,10 @@ async function loop(session: Session, earlyReads: EarlyReads, steers: Steers | u
         await distill(session, action);
         break;
       case 'request':
-        await inQueue(session, (permit) => takeTurn(session, earlyReads, permit));
+        await takeTurn(session, earlyReads);
+        break;
+      case 'collect':
+        await collect(session);
         break;
       case 'wait':
         log.record({ type: 'retry', reason: action.reason, waitMs: action.ms });
@@ -93,6 +117,9 @@ async function loop(session: Session, earlyReads: EarlyReads, steers: Steers | u
         await runRound(session, drive, earlyReads);
         earlyReads.keepOnly();
         stuck = thread.round;
+        break;
+      case 'judge':
+        await judge(session, action.ending);
         break;
       case 'finish':
         await finish(session);

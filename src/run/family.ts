@@ -1,8 +1,13 @@
 // The agents that a run can reach, through sub-agents and hand-offs.
 import { invalidOption, StopwiseError } from '../errors.js';
+import type { Identity } from '../loop/entries.js';
+import { identityOf } from '../loop/identity.js';
+import type { Address } from '../loop/state.js';
 import type { ToolSpec } from '../tools/tool.js';
 import { fingerprint } from '../util/text.js';
 import type { Config } from './config.js';
+
+export { keyOf } from '../loop/keys.js';
 
 const MAX_AGENTS = 200;
 export const MAX_DEPTH = 5;
@@ -12,6 +17,8 @@ export interface Family {
   secrets: string[];
   /** For the fingerprint of each tool that has a key, those of the other such tools with its name. */
   namesakes: Map<string, string[]>;
+  /** That of the first agent. */
+  identity: Identity;
 }
 
 const subAgentsOf = ({ toolbox }: Config): Config[] =>
@@ -52,6 +59,11 @@ export function familyOf(first: Config): Family {
     agents,
     secrets: [...new Set(agents.flatMap(({ secrets }) => secrets))],
     namesakes: new Map(namesakes),
+    identity: {
+      ...(first.name !== undefined && { name: first.name }),
+      ...identityOf(first.targets[0]),
+      ...(agents.some(({ hooks }) => hooks.afterTool) && { guarded: true as const }),
+    },
   };
   families.set(first, family);
   return family;
@@ -109,9 +121,29 @@ export function pathAfter(first: Config, path: readonly string[], name: string):
   return visited < 0 ? longer : path.slice(0, visited);
 }
 
-/** If a deployment has removed the tool, its open calls are still settled, by its parent's tools of the same names. */
-export const subAgentOf = (parent: Config, toolName = ''): Config =>
-  (parent.toolbox.specs.get(toolName)?.agent?.config as Config | undefined) ?? parent;
+export interface Reach {
+  /** There is none if a deployment has removed a step on the way. */
+  agent: Config | undefined;
+  /** The agent that its thread began with. */
+  first: Config;
+  /** Those whose guards apply there, innermost first: on each thread, the agent in charge and the one that it began with. */
+  guards: Config[];
+}
+
+export function reach(root: Config, address: Address): Reach {
+  let [first, agent, above] = [root, root, [] as Config[]];
+  const guards = (): Config[] => [...new Set([agent, first, ...above])];
+  for (const name of address) {
+    const spec = agent.toolbox.specs.get(name);
+    if (spec?.handoff) agent = spec.handoff() as Config;
+    else if (!spec?.agent) return { agent: undefined, first, guards: guards() };
+    else {
+      above = guards();
+      first = agent = spec.agent.config as Config;
+    }
+  }
+  return { agent, first, guards: guards() };
+}
 
 export function unknownPrice(model: string): StopwiseError {
   return new StopwiseError(

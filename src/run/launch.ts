@@ -1,40 +1,46 @@
 // One call of `run`, `resume` or `start`: own the run, drive it, make it durable, and let it go.
 
+import { StopwiseError } from '../errors.js';
 import type { RunEvent } from '../events.js';
 import { notFound } from '../journal/codec.js';
 import { Journal } from '../journal/journal.js';
 import { stateAfter } from '../journal/look.js';
 import { own } from '../journal/own.js';
 import { storeFailure } from '../journal/store-calls.js';
-import { notice, type StoredLimits } from '../loop/entries.js';
+import { checkInput, onCommand } from '../loop/command.js';
+import { type Fact, notice, type StoredLimits } from '../loop/entries.js';
 import { unreportedEventOf } from '../loop/events.js';
+import { checkIdentity, checkNoRehearsal, identityOf } from '../loop/identity.js';
 import { ceilingsOf } from '../loop/limits.js';
 import type { ResumeOptions, RunOptions } from '../options.js';
 import type { Ignored, Outcome } from '../outcome.js';
 import { codeOf } from '../stores/failures.js';
 import { now } from '../util/clock.js';
-import { defined } from '../util/json.js';
+import { defined, same } from '../util/json.js';
 import { Scope } from '../util/scope.js';
+import { redactAll } from '../util/secrets.js';
 import { describe } from '../util/text.js';
 import { Brake } from './brake.js';
 import { type Config, storedLimits } from './config.js';
-import { applyDecisions, checkCallIds } from './decisions.js';
+import { type Decisions, recordDecision, type Screened, screen } from './decisions.js';
 import { type Dispatch, earlierVerdict } from './dispatch.js';
-import { drive } from './driver.js';
-import { checkApprovals, checkPrices, familyOf } from './family.js';
+import { drive, failureOf } from './driver.js';
+import { agentAt, checkApprovals, checkPrices, familyOf } from './family.js';
 import { Feed } from './feed.js';
-import { type Screened, screenInput } from './guards.js';
 import { keepsWarm, keepWarm, REFRESH_WAIT_MS } from './keep-warm.js';
-import { checkFits, checkResume, contentOf, type NewTask, newTaskOf, openingFacts } from './opening.js';
+import { checkResume, type NewTask, newTaskOf } from './opening.js';
 import { outcomeOf, outcomeWithoutTask } from './outcome.js';
+import { budgetToStore } from './request/budgets.js';
+import { limitBeforeStart } from './request/foresee.js';
+import { SEAT, type Seat } from './request/seat.js';
+import { screensTask, screenTask } from './screen-task.js';
 import { Session, type Shared } from './session.js';
 import { Steering } from './steering.js';
 import { Trace, typeOf } from './tracing.js';
 
-type Options = RunOptions & ResumeOptions;
+type Options = RunOptions & ResumeOptions & { [SEAT]?: Seat };
 export type Target = { input: unknown } | { resume: string };
 
-const FINISHED: readonly unknown[] = ['completed', 'truncated', 'refused'];
 const NO_STORE = 'cache.keepWarmMs needs a store, so refreshes end with the task.';
 
 /** How long a run that has been stopped, or is out of time, still waits for its store. */
@@ -45,6 +51,8 @@ export interface Host {
   /** The run, if the host already owns it. The launch releases it, and its store takes the place of the agent's. */
   journal?: Journal | undefined;
   dispatch?: Dispatch | undefined;
+  /** A task that `stopRun` stopped stays so. Decisions are still recorded. */
+  keepsStop?: boolean | undefined;
 }
 
 /** A public `Run`, with what only a host needs. */
@@ -71,9 +79,13 @@ export class Launch {
   readonly #steering: Steering;
   readonly #dispatch: Dispatch | undefined;
   #owning: Promise<Journal> | undefined;
+  readonly #keepsStop: boolean;
+  #decisions: Decisions = {};
+  #passed: true | undefined;
   #giveUpAt: number | undefined;
 
-  constructor(config: Config, target: Target, options: Options, { journal, dispatch }: Host = {}) {
+  constructor(config: Config, target: Target, options: Options, { journal, dispatch, keepsStop }: Host = {}) {
+    this.#keepsStop = keepsStop ?? dispatch?.staysStopped ?? false;
     this.id = journal?.id ?? ('resume' in target ? target.resume : (options?.id ?? crypto.randomUUID()));
     this.#owning = journal && Promise.resolve(journal);
     this.#dispatch = dispatch;
@@ -83,7 +95,13 @@ export class Launch {
     this.#steering = new Steering(dispatch);
     this.outcome = this.#run(target).then(
       (outcome) => {
-        this.#feed.emit({ type: 'end', runId: this.id, status: outcome.status, outcome });
+        this.#feed.emit({
+          type: 'end',
+          runId: this.id,
+          status: outcome.status,
+          ...defined({ passed: this.#passed }),
+          outcome,
+        });
         return outcome;
       },
       (error) => {
@@ -112,7 +130,7 @@ export class Launch {
   async #run(target: Target): Promise<Outcome<unknown>> {
     const [config, options] = [this.#config, this.#options];
     try {
-      if ('resume' in target) checkResume(target.resume, options);
+      if ('resume' in target) this.#decisions = checkResume(target.resume, options);
       const task = 'input' in target ? newTaskOf(config, target.input, options) : undefined;
       this.#scope.stopOn(options.signal);
       const journal = await this.#own();
@@ -178,9 +196,9 @@ export class Launch {
     }
   }
 
-  #sharedBy(journal: Journal): Shared {
+  #sharedBy(journal: Journal, isResume = false): Shared {
     const family = familyOf(this.#config);
-    const { deps, budget = this.#config.budget } = this.#options;
+    const { deps, budget, [SEAT]: seat } = this.#options;
     return {
       id: this.id,
       journal,
@@ -188,9 +206,12 @@ export class Launch {
       brake: this.#brake,
       family,
       secrets: family.secrets,
-      readJournal: () => journal.entries(),
+      readJournal: () => journal.readEntries(),
       deps,
+      lacksDeps: isResume && deps === undefined && journal.state.hadDeps,
+      thrown: new Map(),
       budget,
+      seat,
       settlements: new Set(),
       streamingIds: new Set(),
     };
@@ -201,23 +222,22 @@ export class Launch {
   }
 
   async #perform(journal: Journal, given: NewTask | undefined): Promise<Outcome<unknown>> {
-    const { inputId, replaces } = given?.fact ?? {};
-    const isRepeat = inputId !== undefined && inputId === journal.state.inputId;
-    if (inputId !== undefined && !isRepeat && journal.state.inputIds.has(inputId)) {
-      const state = stateAfter(this.id, await this.#patiently(journal.entries()), inputId);
-      // This input was delivered again after a newer one. Return its old outcome, but as aborted if it was waiting:
-      // the newer input declined those calls.
-      const status = state?.root.task.end?.status === 'waiting' ? 'aborted' : undefined;
-      if (state) return outcomeOf(this.#sessionOn(new Journal(this.id, { state })), status);
-    }
-    if (replaces !== undefined && !isRepeat) await this.#patiently(journal.bookmark(replaces));
-    const shared = this.#sharedBy(journal);
+    const repeat = given && checkInput(journal.state, given.fact);
+    const isResume = !given || repeat !== undefined;
+    this.#checkIdentity(journal, isResume);
+    const replaces = isResume ? undefined : given.fact.replaces;
+    if (replaces !== undefined) await this.#patiently(journal.bookmark(replaces));
+    const shared = this.#sharedBy(journal, isResume);
     const session = this.#sessionOn(journal, shared);
+    shared.seat?.attend(session);
     journal.onBroken = this.#scope.stop;
-    if (shared.family.agents.some(({ context }) => context.recall)) journal.keepInMemory();
+    const { agents, namesakes } = shared.family;
+    if (namesakes.size > 0 || agents.some(({ context }) => context.recall)) journal.keepInMemory();
     try {
-      return await (given && !isRepeat ? this.#begin(session, journal, given) : this.#resume(session, journal));
+      if (given && repeat) return await this.#repeat(session, journal, given, repeat);
+      return await (given ? this.#begin(session, journal, given) : this.#resume(session, journal));
     } finally {
+      this.#passed = session.thread.task.end?.passed;
       if (!session.thread.task.end) this.#steering.end();
       if (session.scope.reason) this.#scope.stop();
       if (journal.stored) await this.#patiently(journal.flush());
@@ -229,73 +249,163 @@ export class Launch {
     }
   }
 
-  async #begin(session: Session, journal: Journal, given: NewTask): Promise<Outcome<unknown>> {
-    const { state, agent, log } = session;
-    checkFits(state, given.fact);
-    this.#checkPrices(given.fact.limits);
-    const earlier = earlierVerdict(this.#dispatch, given.fact.inputId, state.root, given.given);
-    const task = earlier || agent.hooks.beforeInput ? await this.#screen(session, given, earlier) : given;
-    if ('status' in task) return task;
-    const notices =
-      !journal.stored && keepsWarm(agent) ? [...task.notices, notice('unsupported', NO_STORE)] : task.notices;
-    return this.#drive(session, journal, () => log.record(...openingFacts(state, { fact: task.fact, notices })));
+  #checkIdentity({ state }: Journal, isResume: boolean): void {
+    if (!this.#config.rehearses) checkNoRehearsal(state);
+    if (!state.header || this.#options.adopt) return;
+    const inCharge = agentAt(this.#config, state.root.handoffs);
+    const { identity } = familyOf(this.#config);
+    checkIdentity(
+      state,
+      identity,
+      inCharge === this.#config ? identity : identityOf(inCharge.targets[0]),
+      isResume ? 'resume' : 'input',
+    );
   }
 
-  /** The task as `beforeInput` leaves it, or the outcome of an input that begins none. */
-  async #screen(session: Session, task: NewTask, earlier: Screened | undefined): Promise<NewTask | Outcome<unknown>> {
-    const { state, agent, user, scope, log } = session;
-    let { fact } = task;
-    const { history } = fact;
-    const { timeMs } = ceilingsOf(this.#config.limits, fact.limits ?? {});
+  /** What a task records of the agent, if that has changed. A run that has had guards is always taken to need them. */
+  #identityFor({ state, shared }: Session): Fact<'open'>['agent'] {
+    const { identity } = shared.family;
+    const agent = state.agent?.guarded ? { ...identity, guarded: true as const } : identity;
+    return same(agent, state.agent) ? undefined : agent;
+  }
+
+  async #begin(session: Session, journal: Journal, given: NewTask): Promise<Outcome<unknown>> {
+    const { state, agent, log, shared } = session;
+    const { deps, budget, waiting } = this.#options;
+    this.#checkPrices(given.fact.limits);
+    const task =
+      this.#dispatch || screensTask(this.#receivers(session, given), given)
+        ? await this.#screen(session, given)
+        : given;
+    if ('status' in task) return task;
+    const known = { agent: this.#identityFor(session), budget: budgetToStore(this.#config, budget) };
+    const input: Fact<'input'> = Object.assign(task.fact, defined(known));
+    if (deps !== undefined) input.deps = true;
+    if (shared.seat) input.item = true;
+    // An edit that could get no answer would only take the old one away.
+    const reached = input.replaces === undefined ? undefined : await limitBeforeStart(session, input);
+    if (reached) return { ...outcomeWithoutTask(session), status: 'limit', limit: reached.limit };
+    const notices =
+      !journal.stored && keepsWarm(agent) ? [...task.notices, notice('unsupported', NO_STORE)] : task.notices;
+    const { facts = [] } = onCommand(state, { type: 'input', input, waiting, at: Date.now() });
+    return this.#drive(session, journal, () => log.record(...facts, ...notices));
+  }
+
+  /** An edit also undoes the hand-offs that came after the input that it replaces. */
+  #receivers(session: Session, { fact }: NewTask): Config[] {
+    const handoffs = session.state.bookmarks.get(fact.replaces ?? '')?.conversation.handoffs;
+    return handoffs ? session.reach(handoffs).guards : session.agents;
+  }
+
+  /** The task as the guards leave it, or the outcome of an input that begins none. */
+  async #screen(session: Session, given: NewTask): Promise<NewTask | Outcome<unknown>> {
+    const { state, thread, agent, user, scope, log } = session;
+    const { history, limits = {}, inputId } = given.fact;
+    const earlier = earlierVerdict(this.#dispatch, inputId, thread, given.given);
+    const { whole, replaced } = this.#dispatch?.screenings.get(inputId ?? '') ?? {};
+    if (replaced) given.fact.screened = true;
+    const agents = this.#receivers(session, given);
+    if (earlier ? whole && earlier.rejected === undefined : !screensTask(agents, given)) return given;
+    const { timeMs } = ceilingsOf(this.#config.limits, limits);
     const since = now();
     scope.expireIn(timeMs);
-    const screened =
-      earlier ??
-      (await screenInput([agent], user, task.given).catch((error) =>
-        scope.reason ? undefined : Promise.reject(error),
-      ));
+    const task = await screenTask({ agents, user }, agent, given, earlier).catch((error) => {
+      if (scope.reason) return undefined;
+      const failure = state.header && failureOf(session, error);
+      if (failure) log.record(notice('hook_failed', `An input was turned away. ${failure.message}`));
+      throw error;
+    });
     scope.expireIn(Infinity);
-    if (timeMs < Infinity) fact = { ...fact, screeningMs: now() - since };
-    if (!screened) return outcomeWithoutTask(session, undefined, history);
-    if (screened.rejected !== undefined) {
-      const rejection = { reason: screened.rejected, ...defined({ inputId: fact.inputId }) };
-      return this.#withoutTurns(session, async () => {
-        // A rejected first input leaves no run behind.
-        if (state.header) log.record({ type: 'reject', ...rejection });
-        else log.emit({ type: 'input_rejected', ...rejection });
-        return outcomeWithoutTask(session, rejection.reason, history);
-      });
-    }
-    if (screened.input === task.given) return { ...task, fact };
-    const { content, notices } = contentOf(agent, screened.input);
-    return { ...task, fact: { ...fact, content }, notices: [...task.notices, ...notices] };
+    if (!task) return outcomeWithoutTask(session, undefined, history);
+    if (!('rejected' in task))
+      return timeMs < Infinity ? { ...task, fact: { ...task.fact, screeningMs: now() - since } } : task;
+    const rejection = { reason: task.rejected, ...defined({ inputId }) };
+    return this.#withoutTurns(session, async () => {
+      // A rejected first input leaves no run behind.
+      if (state.header) log.record({ type: 'reject', ...rejection });
+      else log.emit({ type: 'input_rejected', ...rejection });
+      return outcomeWithoutTask(session, rejection.reason, history);
+    });
+  }
+
+  /** An input whose `inputId` has come before gets that one's task, if its content is the same. */
+  async #repeat(
+    session: Session,
+    journal: Journal,
+    given: NewTask,
+    repeat: 'current' | 'overtaken',
+  ): Promise<Outcome<unknown>> {
+    const inputId = given.fact.inputId as string;
+    const state =
+      repeat === 'current' ? undefined : stateAfter(this.id, await this.#patiently(journal.entries()), inputId);
+    const { brief } = (state ?? journal.state).root.task;
+    const isAsStored = ({ fact }: NewTask): boolean =>
+      same(redactAll(fact.content, session.shared.secrets), brief.input);
+    const { history: _, data: __, ...fact } = given.fact;
+    const task = isAsStored(given) ? given : await this.#screen(session, { ...given, fact });
+    if ('status' in task) return task;
+    const differs = !isAsStored(task);
+    const message = `The input ${JSON.stringify(inputId)} came before with other content, and this run has that one.`;
+    // A guard need not give the same replacement twice.
+    if (differs && !task.fact.screened && !brief.screened)
+      throw new StopwiseError('input_conflict', `${message} Give new content a new inputId.`);
+    if (differs) session.log.emit({ type: 'notice', code: 'input_differs', message });
+    // This input was delivered again after a newer one. Return its old outcome, but as aborted if it was waiting.
+    const status = state?.root.task.end?.status === 'waiting' ? 'aborted' : undefined;
+    const outcome = await (state
+      ? outcomeOf(this.#sessionOn(new Journal(this.id, { state })), status)
+      : this.#resume(session, journal));
+    if (differs) outcome.notices.push({ code: 'input_differs', message });
+    return outcome;
   }
 
   async #resume(session: Session, journal: Journal): Promise<Outcome<unknown>> {
-    const { state, thread, scope, log } = session;
-    const { decisions } = this.#options;
+    const { state, thread, scope, log, shared } = session;
     // A crash can leave a run with its header and no task.
     if (thread.task.brief.input.length === 0) throw notFound(this.id);
-    checkCallIds(state, decisions);
-    let ignored: Ignored[] = [];
-    const decide = async (): Promise<void> => {
-      ignored = await applyDecisions(session, decisions).catch((error) => (scope.reason ? [] : Promise.reject(error)));
+    const unlessStopped = (error: unknown): undefined => {
+      if (!scope.reason) throw error;
     };
+    const screened: Screened[] = [];
+    for (const [callId, decision] of Object.entries(this.#decisions)) {
+      const wasScreened = this.#dispatch?.screenedDecisions?.has(callId);
+      const command = await screen(session, callId, decision, wasScreened).catch(unlessStopped);
+      if (command) screened.push(command);
+    }
+    const ignored: Ignored[] = [];
+    const decide = async (): Promise<void> => {
+      for (const command of screened) {
+        const unheeded = await recordDecision(session, command).catch(unlessStopped);
+        if (unheeded) ignored.push(unheeded);
+      }
+      log.record(...(onCommand(state, { type: 'expire', at: Date.now() }).facts ?? []));
+    };
+
+    const keepsStop = this.#keepsStop;
+    if (keepsStop && journal.owner.stopRequested) log.record({ type: 'stop' });
     let outcome: Outcome<unknown>;
-    if (FINISHED.includes(thread.task.end?.status)) {
+    if (onCommand(state, { type: 'resume', keepsStop }).done) {
       this.#steering.begin(session, journal);
-      outcome = await this.#withoutTurns(session, () => decide().then(() => outcomeOf(session)));
+      const approves = screened.some(
+        (command) => !command.blocked && onCommand(state, command).facts?.[0]?.type === 'open',
+      );
+      // A kept call that is approved must run, though its task is over.
+      if (approves) outcome = await this.#drive(session, journal, decide);
+      else outcome = await this.#withoutTurns(session, () => decide().then(() => outcomeOf(session)));
     } else {
+      const { brief } = thread.task;
       const limits = storedLimits(this.#options.limits);
-      this.#checkPrices({ ...thread.task.brief.limits, ...limits });
+      const budget = budgetToStore(this.#config, this.#options.budget, brief.budget);
+      this.#checkPrices({ ...brief.limits, ...limits }, brief.budget !== undefined);
+      const open = defined({ limits, budget, agent: this.#identityFor(session) });
       outcome = await this.#drive(session, journal, () => {
-        log.record({ type: 'open', ...defined({ limits }) });
-        if (this.#dispatch?.staysStopped) this.#stop(session);
-        return decisions && decide();
+        log.record(...(onCommand(state, { type: 'resume', open, keepsStop }).facts ?? []));
+        if (thread.task.course.stopped) this.#brake.apply('pause');
+        shared.seat?.opened();
+        return decide();
       });
     }
-    // It is about this call and not about the task, so it is not enumerable: a repeated outcome equals the first.
-    return ignored.length > 0 ? Object.defineProperty(outcome, 'ignored', { value: ignored }) : outcome;
+    return ignored.length > 0 ? { ...outcome, ignored } : outcome;
   }
 
   async #drive(session: Session, journal: Journal, open: () => unknown): Promise<Outcome<unknown>> {
@@ -330,13 +440,14 @@ export class Launch {
   }
 
   /** Answers `stopRun`. If the task has just ended, the store's own record of the request is enough. */
-  #stop({ thread, log }: Session): void {
-    if (!thread.task.end) log.record({ type: 'stop' });
+  #stop({ state, thread, log }: Session): void {
+    if (!thread.task.end) log.record(...(onCommand(state, { type: 'stop' }).facts ?? []));
     this.#brake.apply('pause');
   }
 
-  #checkPrices(limits: StoredLimits = {}): void {
+  #checkPrices(limits: StoredLimits = {}, hasBudget = false): void {
     const budget = this.#options.budget ?? this.#config.budget;
-    if (budget || ceilingsOf(this.#config.limits, limits).usd < Infinity) checkPrices(familyOf(this.#config).agents);
+    if (budget || hasBudget || ceilingsOf(this.#config.limits, limits).usd < Infinity)
+      checkPrices(familyOf(this.#config).agents);
   }
 }

@@ -2,14 +2,12 @@
 import { invalidOption } from '../errors.js';
 import { cleanBlock } from '../history/blocks.js';
 import { hasThinking, withoutThinking } from '../history/edits.js';
+import { unreadableIn } from '../history/media.js';
 import type { HistoryProblem } from '../history/problems.js';
-import { type Repaired, repairWithin } from '../history/repair.js';
-import { withdrawal } from '../loop/decide.js';
-import { type Fact, FORMAT, notice } from '../loop/entries.js';
-import type { State } from '../loop/state.js';
-import { unhandledVerdict } from '../loop/task.js';
+import { repairWithin } from '../history/repair.js';
+import { type Fact, notice } from '../loop/entries.js';
 import type { Input, ResumeOptions, RunOptions } from '../options.js';
-import { type Block, textBlock } from '../util/api.js';
+import { type Block, type Message, textBlock } from '../util/api.js';
 import { adopt, copy, defined, type Json } from '../util/json.js';
 import {
   aFunction,
@@ -19,17 +17,19 @@ import {
   anything,
   aSignal,
   check,
+  oneOf,
   type Rules,
   zeroOrMore,
 } from '../util/rules.js';
 import { describe, isBlank } from '../util/text.js';
 import { type Config, storedLimits } from './config.js';
-import { checkDecision } from './decisions.js';
+import { checkDecision, type Decisions } from './decisions.js';
 import { aBudget } from './shared-budget.js';
 
 const CALL: Rules<RunOptions | ResumeOptions> = {
   signal: aSignal,
   waitMs: zeroOrMore,
+  adopt: oneOf(true, false),
   limits: anObject,
   budget: aBudget,
   deps: anything,
@@ -40,21 +40,35 @@ const RUN: Rules<RunOptions> = {
   id: aName,
   inputId: aName,
   replaces: aName,
+  waiting: [
+    '"decline", "keep" or a list of call ids',
+    (value) => Array.isArray(value) || value === 'decline' || value === 'keep',
+  ],
   metadata: anything,
   data: anything,
   history: anArray,
 };
 const RESUME: Rules<ResumeOptions> = { ...CALL, decisions: anObject };
 
-export function checkResume(id: unknown, options: ResumeOptions): void {
+/** Returns the decisions, with each edit copied. */
+export function checkResume(id: unknown, options: ResumeOptions): Decisions {
   if (!aName[1](id)) throw invalidOption('resume() needs the id of a run.');
   check(options, RESUME, 'resume()');
-  for (const [callId, decision] of Object.entries(options.decisions ?? {}))
+  const decisions = Object.entries(options.decisions ?? {}).map(([callId, decision]) => {
     checkDecision(decision, `The decision on ${callId}`);
+    return [
+      callId,
+      decision.type === 'approve' ? asOption(`The decision on ${callId}`, () => adopt(decision)) : decision,
+    ];
+  });
+  return Object.fromEntries(decisions);
 }
 
 /** An input as the API takes it, with a notice for each image or document that had to go. */
-export function contentOf({ targets }: Config, input: unknown): { content: Block[]; notices: Fact[] } {
+export function contentOf(
+  { targets }: Config,
+  input: unknown,
+): { content: Block[]; notices: Fact[]; unreadable: string | undefined } {
   if (typeof input !== 'string' && !Array.isArray(input))
     throw invalidOption('The input must be text, or content blocks.');
   const notices: Fact[] = [];
@@ -68,7 +82,11 @@ export function contentOf({ targets }: Config, input: unknown): { content: Block
   if (content.length === 0) throw invalidOption('The input is empty. Give the model a task.');
   if (content.some(({ type }) => type === 'tool_result'))
     throw invalidOption('The input cannot hold tool results. Put them in history.');
-  return { content, notices };
+  return {
+    content,
+    notices,
+    unreadable: typeof input === 'string' ? undefined : unreadableIn(blocks, targets[0].media),
+  };
 }
 
 /** A new task, checked and copied before the run is opened, so that nothing the caller does later can change it. */
@@ -86,7 +104,21 @@ const changesSetup = ({ toolbox }: Config): boolean =>
 const SETUP_UNKNOWN =
   "The history's thinking was dropped, because this agent's tools may have changed since. Use a store to keep it.";
 
-const NO_HISTORY: Repaired = { messages: [], repairs: [] };
+/** A history as the API takes it. What was changed is added to `notices`. It is `edited` if a guard has changed it. */
+export function historyOf(
+  agent: Config,
+  given: NonNullable<RunOptions['history']>,
+  notices: Fact[],
+  edited = false,
+): Message[] {
+  const { media, binds } = agent.targets[0];
+  const { messages, repairs } = asOption('history', () => repairWithin(given, media));
+  // A hand-off or `beforeRequest` may lead to a model that binds its thinking, though the agent's own does not.
+  const unbinds = changesSetup(agent) && hasThinking(messages);
+  if (unbinds) notices.push(notice('thinking_dropped', SETUP_UNKNOWN));
+  if (repairs.length > 0) notices.push(notice('history_repaired', summaryOf(repairs)));
+  return copy(unbinds || edited || (repairs.length > 0 && binds) ? withoutThinking(messages) : messages);
+}
 
 export function newTaskOf(agent: Config, input: unknown, options: RunOptions): NewTask {
   check(options, RUN, 'run()');
@@ -95,38 +127,13 @@ export function newTaskOf(agent: Config, input: unknown, options: RunOptions): N
     throw invalidOption(
       'An input cannot replace itself, since a repeated inputId is taken as a redelivery. Give it a new inputId.',
     );
-  const { content, notices } = contentOf(agent, input);
-  const { media, binds } = agent.targets[0];
-  const given = options.history;
-  const { messages, repairs } = given ? asOption('history', () => repairWithin(given, media)) : NO_HISTORY;
-  // A hand-off or `beforeRequest` may lead to a model that binds its thinking, though the agent's own does not.
-  const unbinds = changesSetup(agent) && hasThinking(messages);
-  const history = copy(unbinds || (repairs.length > 0 && binds) ? withoutThinking(messages) : messages);
-  if (unbinds) notices.push(notice('thinking_dropped', SETUP_UNKNOWN));
-  if (repairs.length > 0) notices.push(notice('history_repaired', summaryOf(repairs)));
+  const { content, notices, unreadable } = contentOf(agent, input);
+  const history = options.history ? historyOf(agent, options.history, notices) : [];
   const metadata = asOption('metadata', () => adopt(options.metadata)) as Json | undefined;
   const data = asOption('data', () => adopt(options.data)) as Json | undefined;
-  const fields = defined({ inputId, replaces, limits: storedLimits(options.limits), metadata, data });
+  const fields = defined({ inputId, replaces, limits: storedLimits(options.limits), metadata, data, unreadable });
   const fact: Fact<'input'> = { type: 'input', content, ...fields, ...(history.length > 0 && { history }) };
   return { given: typeof input === 'string' ? input : content, fact, notices };
-}
-
-/** Throws if the task cannot be added to the run as it is stored. */
-export function checkFits({ header, inputIds }: State, { history, replaces }: Fact<'input'>): void {
-  if (history && header)
-    throw invalidOption('history opens a new conversation, and this id has one. Leave one of them out.');
-  if (replaces !== undefined && !inputIds.has(replaces))
-    throw invalidOption(
-      `The run has no input ${JSON.stringify(replaces)} to replace. Give the inputId that it was run with, under the same id.`,
-    );
-}
-
-export function openingFacts({ header, root, tasks }: State, task: Omit<NewTask, 'given'>): Fact[] {
-  const { notices } = task;
-  const fact = { ...task.fact, task: tasks + 1 };
-  if (!header) return [{ type: 'run', format: FORMAT, ...defined({ metadata: fact.metadata }) }, fact, ...notices];
-  // A crash came between a refusal and the end that would have removed its cause.
-  return [...(unhandledVerdict(root.task) === 'refused' ? [withdrawal()] : []), fact, ...notices];
 }
 
 function asOption<T>(name: string, read: () => T): T {

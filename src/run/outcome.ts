@@ -1,16 +1,17 @@
 // From an ended task to its outcome.
 import { quoteInexact } from '../claude/flaws.js';
 import { StopwiseError } from '../errors.js';
+import { openBatchOf } from '../loop/batch.js';
 import { newTask } from '../loop/task.js';
-import { deferredOf, pendingOf, transcriptOf, usageOf } from '../loop/views.js';
+import { answerOf, deferredOf, pendingOf, transcriptOf, usageOf } from '../loop/views.js';
 import type { FinalCall, LimitName, Outcome, Status } from '../outcome.js';
 import type { Checked } from '../tools/schema.js';
-import { copy, parse } from '../util/json.js';
+import { copy, defined, parse } from '../util/json.js';
 import { Interrupt, type Scope } from '../util/scope.js';
 import { agentsAlong } from './family.js';
 import type { Session } from './session.js';
 
-function unfenced(answer: string): string {
+export function unfenced(answer: string): string {
   const text = answer.trim();
   return text.startsWith('```') && text.endsWith('```') ? text.slice(text.indexOf('\n') + 1, -3) : text;
 }
@@ -21,9 +22,10 @@ type Answering = Pick<Session, 'agent' | 'firstAgent' | 'thread'>;
 export async function outputOf(
   { agent, firstAgent, thread: { task } }: Answering,
   replacement = task.end?.answer,
+  text = answerOf(task),
 ): Promise<Checked> {
   const output = agent.output ?? firstAgent.output;
-  const { text, reply } = task.turn;
+  const { reply } = task.turn;
   if (!output || task.course.final) return { value: replacement ?? text };
   // Around server tools a reply has words before its JSON, and without a grammar it may have a code fence.
   const last = reply?.content.findLast((block) => block.type === 'text')?.text ?? '';
@@ -54,18 +56,20 @@ async function finalOf({ firstAgent, thread }: Answering): Promise<{ final?: Fin
 }
 
 export async function outcomeOf(
-  session: Answering & Pick<Session, 'scratch'> & { user: { runId: string } },
+  session: Answering & Pick<Session, 'scratch'> & Partial<Pick<Session, 'state'>> & { user: { runId: string } },
   status: Status = session.thread.task.end?.status ?? 'aborted',
 ): Promise<Outcome<unknown>> {
   const { thread, user, scratch } = session;
-  const { end, turn } = thread.task;
-  const { text, reply } = turn;
+  const { end, turn, course } = thread.task;
+  const { reply } = turn;
   const ending = {
     runId: user.runId,
-    text,
+    text: answerOf(thread.task),
     messages: transcriptOf(thread),
     stopReason: reply?.stop ?? null,
     usage: usageOf(thread.task),
+    notices: copy(course.notices),
+    failedCalls: course.failedCalls,
   };
   switch (status) {
     case 'completed': {
@@ -86,7 +90,13 @@ export async function outcomeOf(
     case 'limit':
       return { status, limit: end?.limit as LimitName, ...ending };
     case 'waiting':
-      return { status, pending: pendingOf(thread), deferred: deferredOf(thread), ...ending };
+      return {
+        status,
+        pending: pendingOf(thread, thread.parent ? undefined : session.state?.overdue),
+        deferred: deferredOf(thread),
+        ...defined({ batch: openBatchOf(thread.task) }),
+        ...ending,
+      };
     case 'failed': {
       const { code, message } = end?.error ?? { code: 'api_error', message: 'The task failed.' };
       const { cause } = scratch;
@@ -108,7 +118,15 @@ export function outcomeWithoutTask(
   rejected?: string,
   messages = transcriptOf(thread),
 ): Outcome<unknown> {
-  const ending = { runId: user.runId, text: rejected ?? '', messages, stopReason: null, usage: usageOf(newTask([])) };
+  const ending = {
+    runId: user.runId,
+    text: rejected ?? '',
+    messages,
+    stopReason: null,
+    usage: usageOf(newTask([])),
+    notices: [],
+    failedCalls: 0,
+  };
   if (rejected !== undefined) return { status: 'refused', stopDetails: null, ...ending };
   const isLate = scope?.reason instanceof Interrupt && scope.reason.kind === 'timeout';
   return isLate ? { status: 'limit', limit: 'timeMs', ...ending } : { status: 'aborted', ...ending };

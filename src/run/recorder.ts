@@ -50,6 +50,16 @@ export class Recorder {
     await this.#scope.race(this.#outlets.journal.flush().then(() => this.publish(events)));
   }
 
+  /** As `commit`, with no wait. If the store fails, the run's next flush says so. */
+  recordQuietly(fact: Fact): void {
+    const events = this.add([fact]);
+    if (events.length > 0)
+      this.#outlets.journal.flush().then(
+        () => this.publish(events),
+        () => undefined,
+      );
+  }
+
   /** Waits until all that is recorded is durable. Nothing costly or irreversible comes before one of these. */
   async flush(): Promise<void> {
     const { journal } = this.#outlets;

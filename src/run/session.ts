@@ -3,31 +3,34 @@
 import type { Journal } from '../journal/journal.js';
 import type { Entry } from '../loop/entries.js';
 import type { Plan } from '../loop/plan.js';
-import type { State, Thread } from '../loop/state.js';
+import { addressOf, type Call, type Holder, type State, type Thread } from '../loop/state.js';
 import type { SharedBudget } from '../options.js';
+import type { ToolSpec } from '../tools/tool.js';
+import { specFor } from '../tools/toolbox.js';
 import type { Params } from '../util/api.js';
 import { Scope } from '../util/scope.js';
 import type { Brake } from './brake.js';
 import type { Config } from './config.js';
-import { agentAt, type Family, subAgentOf } from './family.js';
-import { Funding, type Settlements, type Source } from './funding.js';
+import { agentAt, type Family, idOf, type Reach, reach } from './family.js';
 import { Planner } from './planner.js';
 import { type Outlets, Recorder } from './recorder.js';
+import type { Seat } from './request/seat.js';
 import type { Trace } from './tracing.js';
-import { UserCode } from './user-code.js';
+import { type Caller, UserCode } from './user-code.js';
 
 /** What a run's agent and its sub-agents have in common. */
-export interface Shared extends Outlets {
+export interface Shared extends Outlets, Caller {
   family: Family;
   brake: Brake;
-  deps: unknown;
-  /** The shared budget of the whole run. A sub-agent may also have one of its own. */
+  /** The budget that was given to the call. */
   budget: SharedBudget | undefined;
-  settlements: Settlements;
+  /** The task's place in a bulk job. */
+  seat?: Seat | undefined;
+  settlements: Set<Promise<void>>;
   /** The ids of calls in replies that are still streaming. */
   streamingIds: Set<string>;
   /** Every entry so far, for `context.recall`. */
-  readJournal(): Promise<Entry[]>;
+  readJournal(): AsyncIterable<Entry>;
 }
 
 /** What this process knows of the latest turn, and cannot store. */
@@ -55,6 +58,8 @@ export class Session {
   readonly firstAgent: Config;
   readonly shared: Shared;
   readonly #planner: Planner;
+  #reached: { address: Call['owner']; reach: Reach } | undefined;
+  #successors: { round: Thread['round']; agents: Config[] } | undefined;
 
   constructor(shared: Shared, firstAgent: Config, thread: Thread, scope: Scope, parent?: Session) {
     this.shared = shared;
@@ -67,8 +72,8 @@ export class Session {
     this.readJournal = shared.readJournal;
     this.firstAgent = firstAgent;
     this.log = new Recorder(shared, thread, scope);
-    this.user = new UserCode(this.log.source.runId, shared.deps, thread, scope);
-    this.#planner = new Planner(firstAgent, thread, shared.family, shared.journal.stored);
+    this.user = new UserCode(this.log.source.runId, shared, thread, scope);
+    this.#planner = new Planner(firstAgent, thread, shared.family, shared.journal.stored && !shared.seat?.isTemporary);
   }
 
   /** The agent in charge, after any hand-offs. */
@@ -76,10 +81,47 @@ export class Session {
     return agentAt(this.firstAgent, this.thread.handoffs);
   }
 
-  /** That agent, then the one in charge of each thread above. */
+  /** The agents whose guards see what joins this thread, innermost first. A round's hand-offs may bring it to others. */
   get agents(): Config[] {
-    return this.parent ? [this.agent, ...this.parent.agents] : [this.agent];
+    const { thread, agent, shared } = this;
+    if (shared.family.agents.length === 1) return shared.family.agents;
+    const { guards } = this.reach(addressOf(thread));
+    const { round } = thread;
+    if (!round) return guards;
+    if (this.#successors?.round !== round) {
+      const agents = round.calls.flatMap(({ use }) => (agent.toolbox.specs.get(use.name)?.handoff?.() as Config) ?? []);
+      this.#successors = { round, agents };
+    }
+    return [...this.#successors.agents, ...guards];
   }
+
+  /** The `beforeFinish` hooks of the agent in charge, and of the one that the thread began with. */
+  get judges(): NonNullable<Config['hooks']['beforeFinish']>[] {
+    const [own, first] = [this.agent.hooks.beforeFinish, this.firstAgent.hooks.beforeFinish];
+    return (own === first ? [own] : [own, first]).filter((hook) => hook !== undefined);
+  }
+
+  reach(address: Call['owner']): Reach {
+    if (this.#reached?.address !== address)
+      this.#reached = { address, reach: reach(this.shared.family.agents[0] as Config, address) };
+    return this.#reached.reach;
+  }
+
+  /** The tool that a call names. A namesake of another agent's never stands in for it. */
+  specOf({ owner, use }: Pick<Call, 'owner' | 'use'>): ToolSpec | undefined {
+    const { agent } = this.reach(owner);
+    return agent && specFor(agent.toolbox, use);
+  }
+
+  /** Whether the holder of a key is a call to the same tool as `call`, and not to a namesake. */
+  readonly isRival = ({ tool, owner }: Holder, call: Call): boolean => {
+    const own = idOf(this.specOf(call) as ToolSpec);
+    if (tool === own) return true;
+    if (tool !== undefined && this.shared.family.namesakes.get(own)?.includes(tool)) return false;
+    // A deployment has reworded the holder's tool, so it goes by its agent. If that is gone too, the key stays taken.
+    const theirs = this.specOf({ owner, use: call.use });
+    return !theirs || idOf(theirs) === own;
+  };
 
   /** The nearest `approve`. */
   get approver(): Config['approve'] {
@@ -99,22 +141,12 @@ export class Session {
     return this.shared.journal;
   }
 
-  /** Pays for one request from the shared budgets of this thread and those above it. */
-  newFunding(): Funding {
-    return new Funding(this.#sources(), this.shared.settlements);
-  }
-
-  #sources(): Source[] {
-    const budget = this.parent ? this.firstAgent.budget : this.shared.budget;
-    const above = this.parent ? this.parent.#sources() : [];
-    return budget ? [...above, { budget, depth: this.thread.depth }] : above;
-  }
-
   /** A session for one of this thread's sub-agents, or for a thread at any depth below. */
   below(thread: Thread, scope = this.scope): Session {
     if (thread === this.thread) return this;
     const parent = this.below(thread.parent as Thread);
-    return new Session(this.shared, subAgentOf(parent.agent, thread.toolName), thread, scope, parent);
+    // If a deployment has removed the sub-agent, its thread is only settled, and none of its calls finds a tool.
+    return new Session(this.shared, this.reach(thread.address).agent ?? parent.agent, thread, scope, parent);
   }
 
   /** The same, with a deadline of its own. The caller closes its scope. */

@@ -1,6 +1,7 @@
 // Takes steers from a run's handle to its journal, in the order that they were sent.
 import { invalidOption } from '../errors.js';
 import type { Journal } from '../journal/journal.js';
+import { onCommand } from '../loop/command.js';
 import { textOf } from '../util/api.js';
 import { defined } from '../util/json.js';
 import { isBlank } from '../util/text.js';
@@ -75,21 +76,27 @@ export class Steering {
 
   async #screen(session: Needs, text: string, id: string | undefined): Promise<boolean> {
     const { state, thread, agents, user, scope, log } = session;
-    if (id !== undefined && state.steerIds.has(id)) return true;
-    if (thread.task.end) return false;
+    const { done } = onCommand(state, { type: 'steer', text, id });
+    if (done) return done === 'repeated';
     const screened =
       earlierVerdict(this.#dispatch, id, thread, text) ??
-      (await screenInput(agents, user, text).catch((error) => (scope.reason ? undefined : Promise.reject(error))));
+      (await screenInput(agents, user, text, 'steer').catch((error) =>
+        scope.reason ? undefined : Promise.reject(error),
+      ));
     if (!screened || !this.#open || this.#open.journal.sealed || thread.task.end) return false;
+    // A hand-off that came meanwhile has brought guards that have not seen it.
+    const others = session.agents.filter((agent) => agent.hooks.beforeInput && !agents.includes(agent));
+    if (screened.rejected === undefined && others.length > 0)
+      return this.#screen(session, textOf(screened.input, '\n'), id);
     if (screened.rejected === undefined) return this.#add(session, textOf(screened.input, '\n'), id);
     log.record({ type: 'reject', reason: screened.rejected, ...defined({ inputId: id }) });
     return false;
   }
 
-  #add({ state, thread, log }: Needs, text: string, id: string | undefined): boolean {
-    if (id !== undefined && state.steerIds.has(id)) return true;
-    if (thread.task.end || isBlank(text)) return false;
-    log.record({ type: 'steer', text: text.toWellFormed(), ...defined({ id }) });
+  #add({ state, log }: Needs, text: string, id: string | undefined): boolean {
+    const { done, facts } = onCommand(state, { type: 'steer', text, id });
+    if (!facts || isBlank(text)) return done === 'repeated';
+    log.record(...facts);
     return true;
   }
 }

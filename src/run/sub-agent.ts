@@ -7,7 +7,7 @@ import { aFunction, aName, anything, aString, check, type Rules, required } from
 import type { Config } from './config.js';
 import { depthOf, MAX_DEPTH, tooDeep } from './family.js';
 
-interface Common<Value, Deps> extends Pick<ToolPolicy<Value, Deps>, 'approval' | 'enabled'> {
+interface Common<Value, Deps> extends Pick<ToolPolicy<Value, Deps>, 'approval' | 'expiresMs' | 'enabled'> {
   name: string;
   description: string;
   /** Whether several calls to it may run at once. Default: false. */
@@ -38,6 +38,7 @@ const OPTIONS: Rules<Options> = {
   description: required(aString),
   parallel: POLICY.parallel,
   approval: POLICY.approval,
+  expiresMs: POLICY.expiresMs,
   enabled: POLICY.enabled,
   input: anything,
   jsonSchema: anything,

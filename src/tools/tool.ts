@@ -43,6 +43,11 @@ export interface ToolPolicy<Input = unknown, Deps = unknown> {
   /** Whether a person must agree before a call runs. Default: false. */
   approval?: boolean | ((input: Input, context: ToolContext<Deps>) => boolean | PromiseLike<boolean>) | undefined;
   /**
+   * How long a call may wait, in milliseconds. After that one that awaits approval is denied, a deferred read fails,
+   * and a deferred call with effects becomes overdue. A write in doubt never expires. Default: no limit.
+   */
+  expiresMs?: number | undefined;
+  /**
    * Asked before each turn, and again before a call starts in a resumed task. The model is not offered a tool that is
    * off, and a call to one never runs. Default: on.
    */
@@ -130,6 +135,7 @@ export const POLICY: Rules<ToolPolicy> = {
   parallel: oneOf(true, false),
   timeoutMs: positive,
   approval: ['true, false or a function', (value) => typeof value === 'boolean' || typeof value === 'function'],
+  expiresMs: positive,
   enabled: aFunction,
   final: oneOf(true, false),
   key: aFunction,
@@ -192,13 +198,22 @@ export function tool(first: unknown, second?: unknown): Tool {
     parallel = effect === 'read',
     timeoutMs = 600_000,
     approval,
+    expiresMs,
     enabled,
     final,
     key,
     recover,
     polls,
   } = options;
-  const policy = { approval, enabled, final, key, recover, polls } as ToolPolicy;
+  const policy = {
+    approval,
+    expiresMs: expiresMs === Infinity ? undefined : expiresMs,
+    enabled,
+    final,
+    key,
+    recover,
+    polls,
+  } as ToolPolicy;
   const mayStrip = effect !== 'read' && 'input_schema' in definition;
   const checks = mayStrip ? closed(parts.check, definition.input_schema as JsonSchema) : parts.check;
   const spec = { ...policy, ...parts, check: checks, effect, parallel, timeoutMs };

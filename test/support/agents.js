@@ -61,7 +61,8 @@ export const blocks = (message) =>
   typeof message.content === 'string' ? [{ type: 'text', text: message.content }] : message.content;
 
 /** The tool results in the last message. */
-export const results = ({ messages }) => blocks(messages.at(-1)).filter(({ type }) => type === 'tool_result');
+export const results = ({ messages }) =>
+  blocks(messages.findLast(({ role }) => role !== 'system')).filter(({ type }) => type === 'tool_result');
 
 /** All the tokens in a usage or a bill, as `limits.tokens` counts them. */
 export const tokensOf = (usage) =>

@@ -6,9 +6,10 @@ import { lastWords, subAgentStopped, taskRejected } from '../../loop/words.js';
 import type { Input } from '../../options.js';
 import { thrownValue } from '../../tools/results.js';
 import type { SubAgent } from '../../tools/tool.js';
+import { defined } from '../../util/json.js';
 import type { Config } from '../config.js';
 import { agentAt } from '../family.js';
-import { screenInput } from '../guards.js';
+import { gateFor, screenInput } from '../guards.js';
 import { contentOf } from '../opening.js';
 import { outcomeOf } from '../outcome.js';
 import type { Session } from '../session.js';
@@ -29,7 +30,11 @@ export async function delegate(
   const thread = threadOf(parent.state, call.id);
   const session = parent.subAgent(thread);
   try {
-    if (task) session.log.record({ type: 'input', content: task.content }, ...task.notices);
+    if (task)
+      session.log.record(
+        { type: 'input', content: task.content, ...defined({ unreadable: task.unreadable }) },
+        ...task.notices,
+      );
     else if (!hasEndedForGood(thread)) session.log.record({ type: 'open' });
     if (!thread.task.end) {
       const { target, secrets } = session.plan;
@@ -65,7 +70,7 @@ async function taskFor(parent: Session, call: Call, { spec, input }: Job): Promi
     scope.check();
     return { ending: 'failed', value: thrownValue(error), failure: { error } };
   }
-  const screened = await screenInput([agent, ...parent.agents], user, written);
+  const screened = await screenInput([agent, config as Config, ...gateFor(parent, call).agents], user, written, 'task');
   if (screened.rejected === undefined) return contentOf(agent, screened.input);
   log.record({ type: 'reject', reason: screened.rejected, call: call.id });
   const error = new Error(taskRejected(screened.rejected));

@@ -1,8 +1,7 @@
 // Reads that start while their reply still streams. They enter the journal only if that reply does.
 import { startsEarly } from '../../loop/schedule.js';
-import { type Call, newCall } from '../../loop/state.js';
+import { addressOf, type Call, newCall } from '../../loop/state.js';
 import type { ToolSpec } from '../../tools/tool.js';
-import { specFor } from '../../tools/toolbox.js';
 import type { ToolUse } from '../../util/api.js';
 import { Scope } from '../../util/scope.js';
 import type { Session } from '../session.js';
@@ -16,16 +15,14 @@ export interface EarlyRead {
   tried: Promise<Tried | undefined>;
 }
 
-type Needs = Pick<Session, 'state' | 'thread' | 'plan' | 'agent' | 'agents' | 'user' | 'log' | 'trace' | 'scope'>;
-
 /** For one agent, one reply at a time. */
 export class EarlyReads {
-  readonly #session: Needs;
+  readonly #session: Session;
   readonly #reads = new Map<string, EarlyRead & { scope: Scope }>();
   #offers: { use: ToolUse; index: number }[] = [];
   #timer: ReturnType<typeof setTimeout> | undefined;
 
-  constructor(session: Needs) {
+  constructor(session: Session) {
     this.#session = session;
   }
 
@@ -59,21 +56,24 @@ export class EarlyReads {
     this.#timer = undefined;
     this.#offers = [];
     if (!isStreaming) return;
-    const { state, thread, plan } = this.#session;
-    for (const { use, index } of offers)
-      if (startsEarly(state, thread, plan, use, index, this.#reads.size)) this.#start(use);
+    const { thread } = this.#session;
+    for (const { use, index } of offers) {
+      const call = newCall(use, addressOf(thread), thread.task.turn.replies + 1);
+      if (startsEarly(this.#session, call, index, this.#reads.size)) this.#start(call);
+    }
   }
 
-  #start(use: ToolUse): void {
+  #start(call: Call): void {
     const session = this.#session;
-    const spec = specFor(session.agent.toolbox, use) as ToolSpec;
+    const { use } = call;
+    const spec = session.specOf(call) as ToolSpec;
     const scope = new Scope(session.scope);
-    const inspected = inspect(session, newCall(use));
+    const inspected = inspect(session, call);
     const tried = inspected.then(async ({ refusal, input }) => {
       if (refusal) return undefined;
       scope.check();
       session.log.announce(use, use.input);
-      const job = { spec, use, input, scope };
+      const job = { spec, call, input, scope };
       return { ...(await invoke(session, job, (span) => runTool(session, job, span))), until: Date.now() };
     });
     tried.catch(() => undefined).finally(() => scope.close());

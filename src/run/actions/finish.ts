@@ -1,41 +1,67 @@
-// Judges a final answer: against the output schema, and then by `beforeFinish`.
+// Judges an answer: against the output schema, and then by each `beforeFinish`.
 import { invalidOption } from '../../errors.js';
 import { afterInvalidOutput } from '../../loop/decide.js';
+import { type Fact, notice } from '../../loop/entries.js';
 import { defined, isObject } from '../../util/json.js';
 import { isBlank } from '../../util/text.js';
+import { askGuard } from '../guards.js';
 import { outputOf } from '../outcome.js';
 import type { Session } from '../session.js';
 
-type Needs = Pick<Session, 'agent' | 'firstAgent' | 'thread' | 'user' | 'scope' | 'log' | 'scratch'>;
+type Judgement = { problems: string } | { correction: string } | { output: unknown; answer: string | undefined };
 
-export async function finish(session: Needs): Promise<void> {
-  const { agent, thread, user, scope, log, scratch } = session;
-  const { turn } = thread.task;
-  const { unhandled, text } = turn;
-  // A steer that arrives meanwhile calls for another answer.
-  const stillFinal = (): boolean => turn.unhandled === unhandled;
-  const checked = await scope.race(outputOf(session));
-  if (!stillFinal()) return;
-  if (checked.problems !== undefined) return log.record(...afterInvalidOutput(thread, checked.problems));
-
-  const { beforeFinish } = agent.hooks;
-  const verdict =
-    beforeFinish && (await user.call<unknown>(() => beforeFinish(user.turnContext({ text, output: checked.value }))));
-  const answer = replacementIn(verdict);
-  const output = answer === undefined ? checked : await scope.race(outputOf(session, answer));
-  if (output.problems !== undefined)
-    throw invalidOption(
-      `hooks.beforeFinish replaced the answer with one that fails the output schema:\n${output.problems}`,
-    );
-  if (!stillFinal()) return;
-  if (typeof verdict === 'string' && !isBlank(verdict))
-    return log.record({ type: 'say', why: 'hook', text: verdict.toWellFormed() });
-  scratch.output = output;
-  log.record({ type: 'end', status: 'completed', ...defined({ answer }) });
+/** For an answer that would complete the task. One that does not pass is asked for again. */
+export async function finish(session: Session): Promise<void> {
+  const { thread, log, scratch, judges } = session;
+  const judgement = await judgementOf(session);
+  if (!judgement) return;
+  if ('problems' in judgement) return log.record(...afterInvalidOutput(thread, judgement.problems));
+  if ('correction' in judgement) return log.record({ type: 'say', why: 'hook', text: judgement.correction });
+  scratch.output = { value: judgement.output };
+  const passed = judges.length > 0 || thread.task.turn.screened ? true : undefined;
+  log.record({ type: 'end', status: 'completed', ...defined({ answer: judgement.answer, passed }) });
 }
 
-function replacementIn(verdict: unknown): string | undefined {
-  if (!isObject(verdict) || !('replace' in verdict)) return undefined;
-  if (typeof verdict.replace === 'string') return verdict.replace.toWellFormed();
-  throw invalidOption('hooks.beforeFinish must give replace as text.');
+/** For the words of a task that ends whatever is said of them. If they do not pass, they are withheld. */
+export async function judge(session: Session, ending: Fact<'end'>): Promise<void> {
+  const judgement = await judgementOf(session);
+  if (!judgement) return;
+  if ('output' in judgement)
+    return session.log.record({ ...ending, ...defined({ answer: judgement.answer }), passed: true });
+  const why = 'problems' in judgement ? 'is not valid output' : 'did not pass hooks.beforeFinish';
+  session.log.record(notice('answer_withheld', `The answer ${why}, and no turn is left to correct it.`), ending);
+}
+
+/** There is none if a steer arrived meanwhile, which calls for another answer. */
+async function judgementOf(session: Session): Promise<Judgement | undefined> {
+  const { turn, course } = session.thread.task;
+  const [{ unhandled }, { final }] = [turn, course];
+  const judgement = await askJudges(session);
+  return turn.unhandled === unhandled && course.final === final ? judgement : undefined;
+}
+
+async function askJudges(session: Session): Promise<Judgement> {
+  const { thread, user, scope } = session;
+  let answer: string | undefined;
+  let checked = await scope.race(outputOf(session, undefined, thread.task.turn.text));
+  if (checked.problems !== undefined) return { problems: checked.problems };
+  for (const beforeFinish of session.judges) {
+    const context: Parameters<typeof beforeFinish>[0] = user.turnContext({
+      text: answer ?? thread.task.turn.text,
+      output: checked.value,
+    });
+    const verdict: unknown = await askGuard(user, beforeFinish, context, 'hooks.beforeFinish');
+    if (typeof verdict === 'string' && !isBlank(verdict)) return { correction: verdict.toWellFormed() };
+    if (!verdict || typeof verdict !== 'object') continue;
+    // A guard that answers in another shape meant to do something, so the answer is not let through.
+    if (!isObject(verdict) || typeof verdict.replace !== 'string')
+      throw invalidOption('hooks.beforeFinish must return a correction, { replace } with text, or nothing.');
+    answer = verdict.replace.toWellFormed();
+    checked = await scope.race(outputOf(session, answer));
+    if (checked.problems !== undefined)
+      throw invalidOption(
+        `hooks.beforeFinish replaced the answer with one that fails the output schema:\n${checked.problems}`,
+      );
+  }
+  return { output: checked.value, answer };
 }

@@ -1,20 +1,22 @@
 // Runs a tool's own code, inside its timeout, its span and the `aroundTool` hook.
 import type { Ending } from '../../loop/call.js';
 import { isFailure } from '../../loop/results.js';
-import { timedOut } from '../../loop/words.js';
+import type { Call } from '../../loop/state.js';
+import { timedOut, UNREAD } from '../../loop/words.js';
 import { isLater } from '../../tools/later.js';
-import { thrownValue } from '../../tools/results.js';
+import { needsReading, readResult } from '../../tools/read-result.js';
+import { isContent, thrownValue } from '../../tools/results.js';
 import type { ToolContext, ToolSpec } from '../../tools/tool.js';
-import type { ToolUse } from '../../util/api.js';
 import { connectionBroke } from '../../util/connection.js';
 import { Scope } from '../../util/scope.js';
-import { screensResults } from '../guards.js';
+import { gateFor, screensResults } from '../guards.js';
 import type { Session } from '../session.js';
 import { type Trace, typeOf, within } from '../tracing.js';
+import { type Progress, progressOf } from './progress.js';
 
 export interface Job {
   spec: ToolSpec;
-  use: ToolUse;
+  call: Call;
   /** Validated. */
   input: unknown;
   scope: Scope;
@@ -41,21 +43,13 @@ export interface Tried {
 }
 
 type Work = (span: Trace | undefined) => Promise<Ran>;
-type Emitting = Pick<Session, 'user' | 'log'>;
 
-export function contextOf(
-  { user, log }: Emitting,
-  { id, name }: ToolUse,
-  scope: Scope,
-  isOver: () => boolean,
-): ToolContext {
+export function contextOf({ user }: Session, { id }: Call, scope: Scope, progress: Progress): ToolContext {
   return {
     callId: id,
     runId: user.runId,
     deps: user.deps,
-    progress(data) {
-      if (!isOver()) log.emit({ type: 'tool_progress', callId: id, name, data });
-    },
+    progress: progress.send,
     get signal(): AbortSignal {
       return scope.signal;
     },
@@ -64,15 +58,16 @@ export function contextOf(
 
 /** Rejects only when the job's scope stops. */
 export async function runTool(
-  session: Emitting,
-  { spec, use, input, scope: outer }: Job,
+  session: Session,
+  { spec, call, input, scope: outer }: Job,
   span: Trace | undefined,
 ): Promise<Ran> {
   const scope = new Scope(outer).expireIn(spec.timeoutMs);
-  let over = false;
+  const progress = progressOf(session, call);
   try {
-    const context = contextOf(session, use, scope, () => over);
-    const value = await scope.race(within(span, async () => spec.run(input, context, use)));
+    const context = contextOf(session, call, scope, progress);
+    const value = await scope.race(within(span, async () => spec.run(input, context, call.use)));
+    if (!isLater(value) && !isContent(value) && needsReading(value)) return await readWhole(spec, value, scope);
     return { ending: isLater(value) ? 'deferred' : isFailure(value) ? 'failed' : 'succeeded', value };
   } catch (error) {
     if (error === outer.reason && outer.reason) throw error;
@@ -82,24 +77,58 @@ export async function runTool(
     const value = late ? timedOut(spec.timeoutMs) : thrownValue(error);
     return { ending: unknown ? 'unknown' : 'failed', value, failure: { error } };
   } finally {
-    over = true;
     scope.close();
+    const screening = progress.end();
+    if (screening) await screening;
+  }
+}
+
+async function readWhole({ effect }: ToolSpec, value: unknown, scope: Scope): Promise<Ran> {
+  try {
+    return { ending: 'succeeded', value: await readResult(value, scope) };
+  } catch (error) {
+    if (effect === 'read') throw error;
+    // The tool returned, so it had its effect. An error would free its key.
+    return { ending: 'succeeded', value: UNREAD };
   }
 }
 
 type AroundTool = NonNullable<Session['agent']['hooks']['aroundTool']>;
-type Invoking = Pick<Session, 'agent' | 'agents' | 'user' | 'trace'>;
+
+/** The hook of the call's own agent, inside that of the agent that handed over to it. */
+function aroundToolFor(session: Session, { owner }: Call): AroundTool | undefined {
+  const { agent, first } = session.reach(owner);
+  const [outer, inner] = [first.hooks.aroundTool, agent?.hooks.aroundTool];
+  if (!outer || !inner || outer === inner) return outer ?? inner;
+  return async (call, next) => {
+    let ran: Promise<unknown> | undefined;
+    let returned: Promise<unknown> | undefined;
+    const passOn = (): Promise<unknown> => {
+      ran = next();
+      return ran;
+    };
+    const throughInner = (): Promise<unknown> => {
+      returned ??= (async () => inner(call, passOn))();
+      const settled = returned.then((value) => (value === undefined ? ran : value));
+      settled.catch(() => undefined);
+      return settled;
+    };
+    const own = await outer(call, throughInner);
+    return own === undefined ? returned : own;
+  };
+}
 
 /** Whatever the hook does, `work` runs at most once, and what it came to is reported. */
-export async function invoke(session: Invoking, job: Job, work: Work): Promise<Tried> {
-  const { aroundTool } = session.agent.hooks;
+export async function invoke(session: Session, job: Job, work: Work): Promise<Tried> {
+  const aroundTool = aroundToolFor(session, job.call);
   job.scope.check();
   if (aroundTool) return invokeThrough(aroundTool, session, job, work);
   return reworded(await (session.trace ? traced(session, job, work) : work(undefined)), undefined);
 }
 
-async function invokeThrough(aroundTool: AroundTool, session: Invoking, job: Job, work: Work): Promise<Tried> {
-  const { use, input, spec, scope } = job;
+async function invokeThrough(aroundTool: AroundTool, session: Session, job: Job, work: Work): Promise<Tried> {
+  const { input, spec, scope } = job;
+  const { use } = job.call;
   let running: Promise<Ran> | undefined;
   let passed: Promise<unknown> | undefined;
   let closed = false;
@@ -119,6 +148,7 @@ async function invokeThrough(aroundTool: AroundTool, session: Invoking, job: Job
     returned = await scope.race((async () => aroundTool(call, next))());
   } catch (error) {
     thrown = { error };
+    if (error !== scope.reason) session.user.thrown.set(error, 'hooks.aroundTool');
   }
   closed = true;
   const ran = await running;
@@ -139,14 +169,19 @@ function reworded({ ending, value }: Ran, returned: unknown): Tried {
   return { ending, value: returned, isError: ending !== 'succeeded' && isFailure(returned) };
 }
 
-async function traced({ trace, agents }: Invoking, { spec, use, input }: Job, work: Work): Promise<Ran> {
-  const span = trace?.tool(use, input, 'description' in spec.definition ? spec.definition.description : undefined);
+async function traced(session: Session, { spec, call, input }: Job, work: Work): Promise<Ran> {
+  const span = session.trace?.tool(
+    call.use,
+    input,
+    'description' in spec.definition ? spec.definition.description : undefined,
+  );
   if (!span) return work(undefined);
   try {
     const ran = await work(span);
     const failed = ran.ending === 'failed' || ran.ending === 'unknown';
     // The guards have not seen this result yet, so where there are any it stays out of the span.
-    const shown = ran.ending === 'succeeded' && !screensResults(agents) ? { value: ran.value } : undefined;
+    const shown =
+      ran.ending === 'succeeded' && !screensResults(gateFor(session, call)) ? { value: ran.value } : undefined;
     span.endTool(shown, failed ? typeOf(ran.failure?.error) : undefined);
     return ran;
   } catch (error) {

@@ -15,7 +15,11 @@ export async function prepare(session: Needs): Promise<void> {
   const { agent, thread, user, log } = session;
   const turn = thread.task.turn.replies + 1;
   const { switchable } = agent.toolbox;
-  const on = await Promise.all(switchable.map(({ enabled }) => user.call(() => enabled(user.turnContext({ turn })))));
+  const on = await Promise.all(
+    switchable.map(({ name, enabled }) =>
+      user.call(() => enabled(user.turnContext({ turn })), `The enabled function of ${name}`),
+    ),
+  );
   const off = switchable.flatMap(({ name }, i) => (on[i] ? [] : name));
   const model = await askBeforeRequest(session, turn, off);
   log.record({ type: 'prepare', ...defined({ model }), ...(off.length > 0 && { off }) });
@@ -32,7 +36,7 @@ async function askBeforeRequest(
   const index = Math.min(thread.task.route.target, agent.targets.length - 1);
   const target = agent.targets[index] ?? agent.targets[0];
   const context = user.turnContext({ turn, params: copy(usualParams(thread, { ...plan, target }, off)) });
-  const changes = await user.call<unknown>(() => beforeRequest(context));
+  const changes = await user.call<unknown>(() => beforeRequest(context), 'hooks.beforeRequest');
   if (changes && !isObject(changes)) throw invalidOption('hooks.beforeRequest must return params, or nothing.');
   const { model = target.model, ...params } = copy({ ...context.params, ...(changes as Params & { model?: string }) });
   if (!aName[1](model)) throw invalidOption('hooks.beforeRequest must give model as the id of a model.');
@@ -57,7 +61,7 @@ export function paramsOf({
 
 export async function remind({ agent, thread, plan, user, log }: Omit<Needs, 'scratch'>): Promise<void> {
   const turn = thread.task.turn.replies + 1;
-  const text = await user.call<unknown>(() => agent.hooks.remind?.(user.turnContext({ turn })));
+  const text = await user.call<unknown>(() => agent.hooks.remind?.(user.turnContext({ turn })), 'hooks.remind');
   if (text && typeof text !== 'string') throw invalidOption('hooks.remind must return text, or nothing.');
   log.record(reminderFact(thread, plan, typeof text === 'string' && !isBlank(text) ? text.toWellFormed() : undefined));
 }
