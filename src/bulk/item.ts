@@ -64,7 +64,17 @@ async function tryOnce({ job, agent, options }: Setting, item: Given, ids: RunOp
       cause instanceof StopwiseError
         ? cause
         : new StopwiseError('hook_failed', `A hook threw: ${describe(cause)}`, { cause });
-    return { status: 'failed', error, runId: id, text: '', messages: [], stopReason: null, usage };
+    return {
+      status: 'failed',
+      error,
+      runId: id,
+      text: '',
+      messages: [],
+      stopReason: null,
+      usage,
+      notices: [],
+      failedCalls: 0,
+    };
   }
 }
 

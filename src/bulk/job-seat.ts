@@ -1,7 +1,7 @@
 // One task's place in a job. The loop asks it how to send each turn, and the job asks it what the task waits for.
-import { type Ticket, whyNoBatch } from '../loop/batch.js';
+import { whyNoBatch } from '../loop/batch.js';
 import { learnFromBatch, learnFromReply, sharesCache, type Way, wayFor } from '../loop/batch-ways.js';
-import { type Fact, notice } from '../loop/entries.js';
+import { type Fact, notice, type Ticket } from '../loop/entries.js';
 import type { Plan } from '../loop/plan.js';
 import type { Account, News } from '../run/request/batches.js';
 import type { Seat, Seated } from '../run/request/seat.js';

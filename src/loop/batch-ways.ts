@@ -2,10 +2,9 @@
 import type { Marks } from '../claude/cache.js';
 import { type ApiUsage, pricesOf, usualPrices } from '../claude/cost.js';
 import { isCall, type Params } from '../util/api.js';
-import type { Ticket } from './batch.js';
 import { addTo, type Choice, choose, type Experience, readableBy, type Situation, turnTally } from './batch-policy.js';
 import { liveEntriesOf, marksToRead, settingsOf } from './cache/schedule.js';
-import type { Fact } from './entries.js';
+import type { Fact, Ticket } from './entries.js';
 import { lacks, type Plan, sizeOf } from './plan.js';
 import type { Thread } from './state.js';
 

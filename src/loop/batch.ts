@@ -8,22 +8,15 @@ import type { Entry, Fact } from './entries.js';
 import type { Plan } from './plan.js';
 import type { Task } from './task.js';
 
-export interface Ticket {
-  /** The request's `custom_id` in its batch, and the id of its reservation in each shared budget. */
-  id: string;
-  /** The workspace that the batch belongs to, if the request names one. */
-  workspace?: string;
-  /** What the request should read from the cache: the prompt that tasks share, or so many tokens of its own history. */
-  reads?: 'prompt' | number;
-}
-
 /** The batch that a task waits for, once its id is known. */
 export const openBatchOf = ({ turn }: Task): { id: string } | undefined =>
   turn.request?.batch && turn.batchId !== undefined ? { id: turn.batchId } : undefined;
 
 /** A task is `waiting` only when it can say for which batch. Until then it has paused. */
 export const endingForBatch = (task: Task): Fact<'end'> =>
-  openBatchOf(task) && !task.course.stopped ? { type: 'end', status: 'waiting' } : { type: 'end', status: 'aborted' };
+  openBatchOf(task) && !task.course.stopped
+    ? { type: 'end', status: 'waiting' }
+    : { type: 'end', status: 'aborted', why: task.course.stopped ? 'stop' : 'pause' };
 
 /** Why the turns of this agent cannot go in a batch, if they cannot. */
 export function whyNoBatch({ target }: Plan, { speed, fallbacks }: Params): string | undefined {

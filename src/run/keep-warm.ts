@@ -120,6 +120,8 @@ class Keeper {
       ...this.#run,
       ...outlets,
       deps: undefined,
+      lacksDeps: false,
+      thrown: new Map(),
       readJournal: () => journal.entries(),
       streamingIds: new Set<string>(),
     };

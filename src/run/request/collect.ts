@@ -1,9 +1,9 @@
 // Takes up a task whose turn went into a batch, and records what has become of that.
 import { spendOf } from '../../claude/cost.js';
 import { Reply } from '../../claude/reply.js';
-import { endingForBatch, type Ticket } from '../../loop/batch.js';
+import { endingForBatch } from '../../loop/batch.js';
 import { turnRequest } from '../../loop/body.js';
-import { type Entry, notice } from '../../loop/entries.js';
+import { type Entry, notice, type Ticket } from '../../loop/entries.js';
 import { paramsOf } from '../actions/prepare.js';
 import type { Session } from '../session.js';
 import { advance, batchesBetween, CREATED_WITHIN_MS, type News, type Search } from './batches.js';

@@ -18,9 +18,9 @@ import {
   type Send,
   type Step,
 } from '../../loop/admission.js';
-import type { Ticket } from '../../loop/batch.js';
 import type { Way } from '../../loop/batch-ways.js';
 import { countRequest } from '../../loop/body.js';
+import type { Ticket } from '../../loop/entries.js';
 import { notice, type Reached } from '../../loop/entries.js';
 import { afterFailedCount, afterFailedRefresh, backoffOf, isRejection, mayBeStaleToken } from '../../loop/failures.js';
 import { defined, stringify } from '../../util/json.js';
@@ -123,7 +123,7 @@ async function attempt<O extends Order>(session: Session, planned: Attempt<O>, a
     ...batch,
   };
   const fact = requestFact(thread, plan, order, admitted);
-  if (fact.type === 'request' && purpose === 'turn' && session.agent.hooks.beforeFinish) fact.screened = true;
+  if (fact.type === 'request' && purpose === 'turn' && session.judges.length > 0) fact.screened = true;
   if (fact.type === 'request' && ticket) fact.batch = ticket;
   log.record(fact);
 

@@ -1,8 +1,7 @@
 // What a bulk job tells the loop about one of its tasks, and hears from it. bulk/ implements this.
 
-import type { Ticket } from '../../loop/batch.js';
 import type { Way } from '../../loop/batch-ways.js';
-import type { Fact } from '../../loop/entries.js';
+import type { Fact, Ticket } from '../../loop/entries.js';
 import type { Plan } from '../../loop/plan.js';
 import type { State, Thread } from '../../loop/state.js';
 import type { Body, Params } from '../../util/api.js';

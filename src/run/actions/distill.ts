@@ -1,1 +1,0 @@
-export { distill } from '../request/summary.js';

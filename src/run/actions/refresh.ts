@@ -1,1 +1,0 @@
-export { refreshWhileRunning } from '../request/refresh.js';

@@ -1,1 +1,0 @@
-export { takeTurn } from '../request/turn.js';

@@ -1,3 +1,0 @@
-export type Settlements = Set<Promise<void>>;
-export type Source = unknown;
-export class Funding {}
