@@ -1,4 +1,4 @@
-// A back end for the AI SDK's useChat. Refunds over $50 wait for approval, even across a restart.
+// A back end for the AI SDK's useChat, for a shop's clerk. Refunds over $50 wait for their approval, even across a restart.
 //
 //   node examples/chat-server.js
 //   curl -N 127.0.0.1:3000/api/chat --json \
@@ -41,7 +41,7 @@ const store = fileStore('.stopwise');
 const agent = createAgent({
   client: new Anthropic(),
   model: 'claude-sonnet-5-6',
-  system: "You answer a shop's customers. Look an order up before you refund it.",
+  system: "You help a shop's clerk. Look an order up before you refund it.",
   tools: [findOrder, refund],
   limits: { turns: 10, usd: 0.5 },
   store,
@@ -55,7 +55,10 @@ async function route(request) {
   if (!(Number(request.headers['content-length']) <= MAX_BODY_BYTES)) {
     return new Response('Send a Content-Length of at most 10 MB.', { status: 413 });
   }
-  return chatResponse(agent, await json(request).catch(() => undefined), { store });
+  const body = await json(request).catch(() => undefined);
+  if (!/^[\w-]{1,64}$/.test(body?.id ?? '')) return new Response("Send JSON with the chat's id.", { status: 400 });
+  // Whoever names a run can read it, so the user's id comes first. Here that user is the shop's own clerk, who may approve.
+  return chatResponse(agent, body, { store, id: `clerk/${body.id}`, canApprove: () => true });
 }
 
 const server = createServer(async (request, response) => {

@@ -5,7 +5,7 @@ import type { ResultContent } from '../util/api.js';
 import { parse } from '../util/json.js';
 import type { Ignored } from './decisions.js';
 import { DENIED, PAUSED, REFERRED, UNFINISHED, UNKNOWN } from './stand-ins.js';
-import type { Waiting } from './waiting.js';
+import { approvalIdOf, type Waiting } from './waiting.js';
 import type { CallRef, MessageWriter } from './writer.js';
 
 type EventOf<Type> = Extract<RunEvent, { type: Type }>;
@@ -27,6 +27,7 @@ export class CallParts {
   readonly #message: MessageWriter;
   readonly #toolErrorText: CallOptions['toolErrorText'];
   readonly #denied: Set<string>;
+  readonly #outermost = new Map<string, string>();
   #unreported: readonly Ignored[];
 
   constructor(message: MessageWriter, { denied, ignored = [], toolErrorText }: CallOptions) {
@@ -40,20 +41,28 @@ export class CallParts {
     if (decision === 'deny') this.#denied.add(callId);
   }
 
+  /** A sub-agent's call is the progress of the call that began it all. The page gets its name, and no more of it. */
+  noteCall({ callId, name, parentCallId }: EventOf<'tool_call'>, tell: boolean): void {
+    const outermost = parentCallId === undefined ? callId : (this.#outermost.get(parentCallId) ?? parentCallId);
+    this.#outermost.set(callId, outermost);
+    if (tell && parentCallId) this.#showProgress(outermost, { tool: name });
+  }
+
   push(event: CallEvent): void {
-    const { callId, name } = event;
+    const { callId } = event;
     const shown = this.#message.shown(callId);
     switch (event.type) {
       case 'tool_call':
+        this.noteCall(event, true);
         // A sub-agent's call shows only once it has needed a decision. A part that has an approval cannot take an input.
         if (shown ? !shown.approval : !event.parentCallId) this.#message.call(event, event.input);
         break;
       case 'tool_progress':
-        if (shown?.state === 'open')
-          this.#message.send({ type: 'data-progress', id: callId, data: { callId, name, progress: event.data } });
+        this.#showProgress(callId, event.data);
         break;
       default:
-        this.#showResult(event);
+        // The model has only been told that the call has no result yet.
+        if (!('later' in event)) this.#showResult(event);
     }
   }
 
@@ -84,6 +93,11 @@ export class CallParts {
     this.#unreported = this.#unreported.filter((each) => !isDue(each));
   }
 
+  #showProgress(callId: string, progress: unknown): void {
+    const { state, name } = this.#message.shown(callId) ?? {};
+    if (state === 'open') this.#message.send({ type: 'data-progress', id: callId, data: { callId, name, progress } });
+  }
+
   #showResult({ callId, name, content, isError, data }: ResultEvent): void {
     const message = this.#message;
     const shown = message.shown(callId);
@@ -103,7 +117,7 @@ export class CallParts {
     const message = this.#message;
     const { callId, input } = call;
     const shown = message.shown(callId);
-    if (!shown || (call.reason === 'approval' && !shown.approval)) message.call(call, input);
+    if (!shown) message.call(call, input);
     if (call.reason === 'unknown_outcome') message.fail(callId, UNKNOWN);
     else if (call.referred) message.fail(callId, REFERRED);
     else if (call.reason === 'approval') this.#askApproval(call);
@@ -115,13 +129,13 @@ export class CallParts {
   }
 
   #askApproval(call: Waiting): void {
-    // If the page made up an output for this call, sending the input again is the only way to clear it.
-    if (this.#message.shown(call.callId)?.state === 'settled') this.#message.call(call, call.input);
-    this.#message.askApproval(call.callId);
+    // The approver sees the value that will run. Sending it also clears any output that the page made up.
+    this.#message.call(call, 'parsedInput' in call ? call.parsedInput : call.input);
+    this.#message.askApproval(call.callId, approvalIdOf(call));
   }
 }
 
 /** An object or an array went to the model as JSON text. The page gets it back as a value. */
-function outputOf(content: ResultContent): unknown {
+export function outputOf(content: ResultContent): unknown {
   return (typeof content === 'string' && /^[[{]/.test(content) && parse(content)) || content;
 }

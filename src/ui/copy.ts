@@ -3,13 +3,13 @@
 import type { StoredEvent } from '../events.js';
 import { type Block, isCall, isServerCall, textOf } from '../util/api.js';
 import { isObject } from '../util/json.js';
-import type { Part } from './request.js';
+import type { Part } from './parts.js';
 import { isStandIn } from './stand-ins.js';
 import type { ShownCall } from './writer.js';
 
 /** What the user decided about a call. Nothing here has been checked against the run yet. */
 export type PageDecision =
-  | { type: 'approve' }
+  | { type: 'approve'; approvalId: unknown }
   | { type: 'deny'; reason: string | undefined }
   | { type: 'result'; value: unknown; isError: boolean };
 
@@ -109,6 +109,6 @@ function decisionOf({ state, approval, output, errorText }: Part): PageDecision 
   if (state === 'output-error' && typeof errorText === 'string' && !isStandIn(errorText))
     return { type: 'result', value: errorText, isError: true };
   if (state !== 'approval-responded' || !isObject(approval) || typeof approval.approved !== 'boolean') return undefined;
-  if (approval.approved) return { type: 'approve' };
+  if (approval.approved) return { type: 'approve', approvalId: approval.id };
   return { type: 'deny', reason: typeof approval.reason === 'string' ? approval.reason : undefined };
 }

@@ -1,14 +1,14 @@
 // Which of a page's decisions count. This is the only place where anything a browser says about a call is believed.
 import type { StoredEvent } from '../events.js';
-import type { Decision } from '../outcome.js';
+import type { Decision, Pending } from '../outcome.js';
 import { parse, same } from '../util/json.js';
 import type { CopiedCall, PageDecision } from './copy.js';
-import type { Waiting } from './waiting.js';
+import { approvalIdOf, type Waiting } from './waiting.js';
 
 /** A decision that changed nothing. The page gets it as a `data-ignored` part. */
 export interface Ignored {
   callId: string;
-  reason: 'too_late' | 'not_waiting' | 'not_allowed';
+  reason: 'too_late' | 'not_waiting' | 'not_allowed' | 'changed';
 }
 
 export interface Vetted {
@@ -34,7 +34,8 @@ export function vetDecisions(
   const results = new Map<string, unknown>();
   for (const event of events) {
     if (event.type === 'decision') decided.set(event.callId, new Set(decided.get(event.callId)).add(event.decision));
-    if (event.type === 'tool_result' || event.type === 'late_result') results.set(event.callId, event.content);
+    if ((event.type === 'tool_result' && !event.later) || event.type === 'late_result')
+      results.set(event.callId, event.content);
   }
 
   /** Each request carries the whole message, with the results that the server sent and the decisions that it took. */
@@ -52,7 +53,9 @@ export function vetDecisions(
     const call = open.get(callId);
     if (call?.reason === (decision.type === 'result' ? 'deferred' : 'approval')) {
       if (call.referred) ignored.push({ callId, reason: 'not_allowed' });
-      else accepted.set(callId, { ...decision, by });
+      else if (decision.type !== 'approve') accepted.set(callId, { ...decision, by });
+      else if (decision.approvalId === approvalIdOf(call)) accepted.set(callId, { type: 'approve', by });
+      else ignored.push({ callId, reason: 'changed' });
     } else if (!isKnown(copied, decision)) {
       ignored.push({ callId, reason: results.has(callId) || decided.has(callId) ? 'too_late' : 'not_waiting' });
     }
@@ -63,6 +66,35 @@ export function vetDecisions(
     ...[...accepted].flatMap(([callId, { type }]) => (type === 'deny' ? callId : [])),
   ]);
   return { decisions: Object.fromEntries(accepted), ignored, denied };
+}
+
+const WITHDRAWN = 'The user withdrew this request.';
+
+/** Any page may decline a call that waits for approval. The calls that were to follow it may rest on it, so they go too. */
+export function vetWithdrawal(
+  callId: string,
+  pending: readonly Pending[],
+  events: readonly StoredEvent[],
+  by: string,
+): Omit<Vetted, 'denied'> {
+  const calls = events.filter((event) => event.type === 'tool_call');
+  const idsOf = (...types: StoredEvent['type'][]): Set<string | undefined> =>
+    new Set(events.map((event) => (types.includes(event.type) && 'callId' in event ? event.callId : undefined)));
+  if (!pending.some((call) => call.callId === callId && call.reason === 'approval')) {
+    const isPast = idsOf('decision', 'tool_result').has(callId) && !idsOf('deferred').has(callId);
+    return { decisions: {}, ignored: [{ callId, reason: isPast ? 'too_late' : 'not_waiting' }] };
+  }
+  const passed = idsOf('tool_result', 'deferred');
+  /** Those of its own agent, and then of each agent above. The loop ignores the denial of one that has started. */
+  function behind(id: string | undefined): string[] {
+    const place = calls.findIndex((call) => call.callId === id);
+    if (place < 0) return [];
+    const parent = calls[place]?.parentCallId;
+    const later = calls.slice(place + 1).filter((call) => call.parentCallId === parent && !passed.has(call.callId));
+    return [...later.map((call) => call.callId), ...behind(parent)];
+  }
+  const denial = { type: 'deny', reason: WITHDRAWN, by } as const;
+  return { decisions: Object.fromEntries([callId, ...behind(callId)].map((id) => [id, denial])), ignored: [] };
 }
 
 /** A result is stored as text: a string as it is, and any other value as JSON. */

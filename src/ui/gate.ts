@@ -57,8 +57,8 @@ export class AnswerGate {
   }
 
   /** Returns what is left to show when the task ends: its answer, or the words of a reply that was cut off. */
-  end(status: Status): WholeReply[] {
-    if (status === 'completed') return this.#unjudged.splice(0);
+  end(status: Status, passed: boolean): WholeReply[] {
+    if (status === 'completed' || passed) return this.#unjudged.splice(0);
     const partial = this.#partial.splice(0);
     return [...this.#takeUnjudged(), ...((this.#buffer ?? this.#screened) ? [] : partial)];
   }

@@ -25,17 +25,19 @@ export type UIPart =
 export interface UIMessage {
   id: string;
   role: 'user' | 'assistant';
+  metadata?: unknown;
   parts: UIPart[];
 }
 
-type Fields = Record<string, unknown>;
+/** A part about which nothing is known yet. */
+export type Part = Record<string, unknown>;
 
 /** It handles only the chunks that stored events lead to, which include no deltas of a call's input. */
 export class PartsBuilder {
-  readonly #parts: Fields[] = [];
+  readonly #parts: Part[] = [];
   /** Where each call's part is, and each data part that has an id. */
   readonly #positions = new Map<string, number>();
-  readonly #approvals = new Map<string, Fields>();
+  readonly #approvals = new Map<string, Part>();
 
   get parts(): UIPart[] {
     return this.#parts as UIPart[];
@@ -47,7 +49,7 @@ export class PartsBuilder {
 
   /** What `addToolApprovalResponse` does. */
   respondToApproval(callId: string, approved: boolean, reason: string | undefined): void {
-    this.#approvals.set(callId, defined({ id: callId, approved, reason }));
+    this.#approvals.set(callId, { ...this.#approvals.get(callId), ...defined({ approved, reason }) });
     this.#update(callId, { state: 'input-available' });
   }
 
@@ -85,6 +87,7 @@ export class PartsBuilder {
         break;
       }
       case 'tool-approval-request':
+        this.#approvals.set(callId, { id: chunk.approvalId });
         this.#update(callId, { state: 'approval-requested', approval: { id: chunk.approvalId } });
         break;
       case 'tool-output-available':
@@ -92,17 +95,19 @@ export class PartsBuilder {
       case 'tool-output-denied':
         this.#update(callId, { ...omit(chunk, 'type'), state: chunk.type.replace('tool-', ''), approval });
         break;
+      case 'data-progress':
+        break;
       default:
         if (chunk.type.startsWith('data-')) this.#put(`${chunk.type} ${chunk.id}`, chunk);
     }
   }
 
-  #update(callId: string, fields: Fields): void {
+  #update(callId: string, fields: Part): void {
     const part = this.#parts[this.#positions.get(`call ${callId}`) ?? -1];
     if (part) this.#put(`call ${callId}`, { ...omit(part, 'output', 'errorText', 'approval'), ...defined(fields) });
   }
 
-  #put(key: string, part: Fields): void {
+  #put(key: string, part: Part): void {
     const position = this.#positions.get(key) ?? this.#parts.length;
     this.#positions.set(key, position);
     this.#parts[position] = part;

@@ -13,7 +13,8 @@ const AT_ONCE = { attempt: 1, waitMs: 0 };
 
 export class ReplySteps {
   readonly #message: MessageWriter;
-  readonly #buffer: boolean | undefined;
+  /** Where it is not given, a reply is sent whole if `beforeFinish` may judge it, and so is every later one. */
+  #buffer: boolean | undefined;
   readonly #copy: PageCopy | undefined;
   readonly #gate: AnswerGate;
   /** The latest live reply. One that is `dropped` arrived whole, but stays out of the history, as a refusal does. */
@@ -30,9 +31,9 @@ export class ReplySteps {
     this.#sawTurn = copy !== undefined;
   }
 
-  /** Whether a live reply has begun, and is not yet known to be part of the history. */
-  get isOpen(): boolean {
-    return this.#reply === 'open';
+  /** Whether a live reply has begun that the page will get only once it is whole. */
+  get isHeld(): boolean {
+    return this.#buffer === true && this.#reply === 'open';
   }
 
   /** Marks the page's last step as discarded, if it is incomplete or out of date and so must be sent again. */
@@ -56,15 +57,18 @@ export class ReplySteps {
   }
 
   pushLive(event: RunEvent): void {
+    if (event.type === 'turn_start' && event.screened && this.#buffer === undefined) {
+      if (this.#reply === 'open' || this.#reply === 'dropped') this.#discard(AT_ONCE);
+      this.#buffer = true;
+    }
     if (this.#buffer) this.#sendWhenWhole(event);
     else this.#stream(event);
   }
 
   /** `text` is the outcome's, and is needed when no turn was seen, as for an input that `beforeInput` rejected. */
-  end(status: Status, text: string | undefined): void {
-    for (const reply of this.#gate.end(status)) this.#sendWhole(reply);
-    const isJudged = status === 'completed' || status === 'refused';
-    if (!this.#sawTurn && text && (isJudged || !this.#buffer)) this.#sendWhole({ turn: 0, content: [textBlock(text)] });
+  end(status: Status, text: string | undefined, passed: boolean): void {
+    for (const reply of this.#gate.end(status, passed)) this.#sendWhole(reply);
+    if (!this.#sawTurn && text) this.#sendWhole({ turn: 0, content: [textBlock(text)] });
   }
 
   #sendWhenWhole(event: RunEvent): void {

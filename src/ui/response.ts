@@ -1,12 +1,14 @@
 // An assistant message as an HTTP response, in the AI SDK's UI message stream protocol.
 import type { Run } from '../agent.js';
 import { invalidOption } from '../errors.js';
+import type { Outcome } from '../outcome.js';
+import type { Handle } from '../run/launch.js';
 import { stringify } from '../util/json.js';
 import { check } from '../util/rules.js';
 import { errorText, UI_OPTIONS, type UIOptions } from './options.js';
-import { type Page, relay } from './relay.js';
-import { Translator, type TranslatorOptions } from './translate.js';
-import type { Chunk } from './writer.js';
+import { type Opening, Translator } from './translate.js';
+import { referOwn, unansweredOf, type Waiting } from './waiting.js';
+import type { CallRef, Chunk } from './writer.js';
 
 const HEADERS = {
   'content-type': 'text/event-stream',
@@ -22,28 +24,65 @@ const KEEP_ALIVE_MS = 15_000;
 export function uiResponse(run: Run<unknown>, options: UIOptions = {}): Response {
   if (typeof run?.abort !== 'function') throw invalidOption('uiResponse() must be given what agent.start() returns.');
   check(options, UI_OPTIONS, 'uiResponse()');
-  return respond(options, {}, (page) => relay(run, page, options));
+  return respond(options, async (page) => {
+    const translator = page.begin(undefined, {});
+    await relay(run, translator, page, options);
+    await end(await run.outcome, translator, options);
+  });
 }
 
-/** What a response starts from. Without a `messageId`, it adds to the page's last message. */
-export type Opening = Pick<TranslatorOptions, 'copy' | 'endings' | 'denied' | 'ignored'> & {
-  messageId?: string | undefined;
-};
+/** The other end of a response. */
+export interface Page {
+  /** Begins the message. Without an id, it adds to the page's last one. */
+  begin(messageId: string | undefined, opening: Opening): Translator;
+  /** Whether the client has gone away. */
+  readonly isGone: boolean;
+  onGone(listener: () => void): void;
+}
 
-/** `fill` writes the message. It is called at once, and an error that it throws ends the response as a failure. */
-export function respond(options: UIOptions, opening: Opening, fill: (page: Page) => Promise<unknown>): Response {
-  const { buffer = false, signal } = options;
+/** Writes a message. It is called at once, and an error that it throws ends the response as a failure. */
+export type Answer = (page: Page) => Promise<unknown>;
+
+export async function relay(run: Run<unknown>, translator: Translator, page: Page, options: UIOptions): Promise<void> {
+  const { onDisconnect = 'pause' } = options;
+  // Someone who closes a tab has not asked to stop, so the calls of a round that has begun all finish.
+  if (onDisconnect === 'pause') page.onGone(() => ((run as Partial<Handle>).disconnect ?? run.abort).call(run));
+  if (onDisconnect === 'abort') page.onGone(() => run.abort());
+  for await (const event of run) translator.pushLive(event);
+}
+
+/** Resolves to the calls that the task waits on. It rejects if the task failed. */
+export async function end(outcome: Outcome<unknown>, translator: Translator, options: UIOptions): Promise<Waiting[]> {
+  const waiting = outcome.status === 'waiting' ? await referOwn(unansweredOf(outcome), options) : [];
+  translator.end({ ...outcome, waiting });
+  if (outcome.status === 'failed') throw outcome.error;
+  return waiting;
+}
+
+export function respond(options: UIOptions, answer: Answer): Response {
+  const { buffer, signal } = options;
   const encoder = new TextEncoder();
-  const leaving = new AbortController();
+  const listeners: (() => void)[] = [];
   let controller: ReadableStreamDefaultController<Uint8Array> | undefined;
+  let translator: Translator | undefined;
   const write = (text: string): void => controller?.enqueue(encoder.encode(`${text}\n\n`));
   const send = (chunk: Chunk): void => write(`data: ${stringify(chunk)}`);
-  const toolErrorText: TranslatorOptions['toolErrorText'] = (error, call) => errorText(options, error, call);
-  const translator = new Translator(send, { ...opening, buffer, toolErrorText });
+  const page: Page = {
+    begin(messageId, opening) {
+      send({ type: 'start', messageId });
+      const toolErrorText = (error: Error, call: CallRef): string => errorText(options, error, call);
+      translator = new Translator(send, { ...opening, buffer, toolErrorText });
+      return translator;
+    },
+    get isGone() {
+      return !controller;
+    },
+    onGone: (listener) => (controller ? listeners.push(listener) : listener()),
+  };
 
   function leave(): void {
     controller = undefined;
-    leaving.abort();
+    for (const listener of listeners.splice(0)) listener();
   }
 
   function hangUp(): void {
@@ -56,10 +95,12 @@ export function respond(options: UIOptions, opening: Opening, fill: (page: Page)
     signal?.addEventListener('abort', hangUp);
     try {
       if (signal?.aborted) hangUp();
-      send({ type: 'start', messageId: opening.messageId });
-      await fill({ translator, gone: leaving.signal });
+      await answer(page);
     } catch (error) {
-      translator.error(errorText(options, error));
+      // Calls are left as they are, so that a page which sends the message again also sends its decisions again.
+      translator?.endStep();
+      send({ type: 'error', errorText: errorText(options, error) });
+      send({ type: 'finish', finishReason: 'error' });
     } finally {
       clearInterval(keepAlive);
       signal?.removeEventListener('abort', hangUp);

@@ -9,13 +9,19 @@ import { ReplySteps } from './replies.js';
 import type { Waiting } from './waiting.js';
 import { type Chunk, MessageWriter } from './writer.js';
 
-export interface TranslatorOptions extends CallOptions {
-  /** `undefined` when it is not known how the chat was streamed. */
-  buffer: boolean | undefined;
+/** What a response starts from. */
+export interface Opening extends Pick<CallOptions, 'denied' | 'ignored'> {
+  /** The data parts that come before all else. */
+  parts?: readonly Chunk[] | undefined;
   /** What the page has already, when this response carries a message on. */
   copy?: PageCopy | undefined;
   /** The task's earlier endings, when this response sends a message from its start. */
   endings?: ReadonlyMap<StoredEvent, Ending> | undefined;
+}
+
+interface TranslatorOptions extends Opening, CallOptions {
+  /** `undefined` to keep back only what `beforeFinish` is to judge. */
+  buffer: boolean | undefined;
 }
 
 export interface Ending {
@@ -23,6 +29,8 @@ export interface Ending {
   text?: string;
   limit?: LimitName | undefined;
   waiting: readonly Waiting[];
+  /** It was waiting or had failed, and then a later task began. */
+  movedOn?: boolean;
 }
 
 const FINISH_REASONS: Record<Exclude<Status, 'aborted' | 'failed'>, string> = {
@@ -41,6 +49,8 @@ export class Translator {
   /** With `buffer`, a read can start before its reply is sent. Its events wait here until then. */
   #earlyEvents: CallEvent[] = [];
   #hasOutcome: boolean;
+  /** `beforeFinish` passed the answer with which the task last ended. */
+  #passed = false;
 
   constructor(send: (chunk: Chunk) => void, options: TranslatorOptions) {
     const { buffer, copy } = options;
@@ -49,24 +59,28 @@ export class Translator {
     this.#replies = new ReplySteps(this.#message, buffer, copy);
     this.#calls = new CallParts(this.#message, options);
     this.#hasOutcome = copy?.hasOutcome ?? false;
+    for (const part of options.parts ?? []) send(part);
   }
 
   /** Sends what the journal has of this task and the page lacks. */
   catchUp(events: readonly StoredEvent[]): void {
     this.#replies.discardCopiedStep();
     for (const event of events) {
-      this.pushStored(event);
+      if (event.type === 'tool_call') this.#calls.noteCall(event, false);
+      else this.pushStored(event);
       const ending = this.#options.endings?.get(event);
       if (!ending) continue;
       // The calls that waited then must not ask again, so only the data parts of that ending are sent.
       for (const call of ending.waiting) this.#calls.sendDeferredData(call);
-      this.#sendOutcome(ending.status, ending.limit, ending.waiting);
+      this.#sendOutcome(ending);
     }
     this.#calls.reportIgnored();
   }
 
   pushStored(event: StoredEvent): void {
+    this.#notePassed(event);
     if (event.type === 'decision') this.#calls.noteDecision(event);
+    else if (event.type === 'tool_call') this.#calls.noteCall(event, true);
     else if (event.type === 'late_result') this.#calls.push(event);
     else if (event.type === 'tool_result') {
       const copied = this.#options.copy?.calls.find(({ callId }) => callId === event.callId);
@@ -75,15 +89,16 @@ export class Translator {
   }
 
   pushLive(event: RunEvent): void {
+    this.#notePassed(event);
     if (event.type === 'decision') this.#calls.noteDecision(event);
     else if (isCallEvent(event)) {
-      if (this.#options.buffer && this.#replies.isOpen) this.#earlyEvents.push(event);
+      if (this.#replies.isHeld) this.#earlyEvents.push(event);
       else this.#calls.push(event);
     } else if (!event.parentCallId) {
       this.#replies.pushLive(event);
       // A turn that starts again has dropped the reply that those reads came from.
       if (event.type === 'turn_start') this.#earlyEvents = [];
-      if (!this.#replies.isOpen) for (const early of this.#earlyEvents.splice(0)) this.#calls.push(early);
+      if (!this.#replies.isHeld) for (const early of this.#earlyEvents.splice(0)) this.#calls.push(early);
     }
   }
 
@@ -92,31 +107,34 @@ export class Translator {
     this.#message.noteApproval(callId, approved);
   }
 
-  /** A task that failed is not finished here, because `error` follows. */
-  end({ status, text, limit, waiting }: Ending): void {
-    this.#replies.end(status, text);
+  /** A task that failed is not finished here, because an error follows. */
+  end(ending: Ending): void {
+    const { status, text, waiting } = ending;
+    this.#replies.end(status, text, this.#passed);
     this.#calls.end(status === 'waiting', waiting);
     this.#message.endStep();
-    this.#sendOutcome(status, limit, waiting);
+    this.#sendOutcome(ending);
     if (status === 'aborted') this.#message.send({ type: 'abort' });
     else if (status !== 'failed') this.#message.send({ type: 'finish', finishReason: FINISH_REASONS[status] });
   }
 
-  /** Calls are left as they are, so that a page which sends the message again also sends its decisions again. */
-  error(errorText: string): void {
+  endStep(): void {
     this.#message.endStep();
-    this.#message.send({ type: 'error', errorText });
-    this.#message.send({ type: 'finish', finishReason: 'error' });
+  }
+
+  #notePassed(event: RunEvent | StoredEvent): void {
+    if (!event.parentCallId && (event.type === 'end' || event.type === 'turn_start')) this.#passed = 'passed' in event;
   }
 
   /** An ordinary ending needs no part. But a part cannot be removed, so one that the message has is kept up to date. */
-  #sendOutcome(status: Status, limit: LimitName | undefined, waiting: readonly Waiting[]): void {
+  #sendOutcome({ status, limit, waiting, movedOn }: Ending): void {
     const idsOf = (calls: readonly Waiting[]): string[] | undefined =>
       calls.length > 0 ? calls.map(({ callId }) => callId) : undefined;
     const unknown = idsOf(waiting.filter(({ reason }) => reason === 'unknown_outcome'));
     const referred = idsOf(waiting.filter((call) => call.referred));
-    this.#hasOutcome ||= ['truncated', 'limit', 'refused'].includes(status) || Boolean(unknown ?? referred);
-    if (this.#hasOutcome)
-      this.#message.send({ type: 'data-outcome', id: 'outcome', data: defined({ status, limit, unknown, referred }) });
+    const stopped = (status === 'aborted' && !movedOn) || undefined;
+    this.#hasOutcome ||= ['truncated', 'limit', 'refused'].includes(status) || Boolean(stopped ?? unknown ?? referred);
+    const data = defined({ status, limit, stopped, unknown, referred });
+    if (this.#hasOutcome) this.#message.send({ type: 'data-outcome', id: 'outcome', data });
   }
 }

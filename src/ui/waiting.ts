@@ -1,53 +1,77 @@
 // The calls that a task waits on, and which of them a page may decide.
 import type { StoredEvent } from '../events.js';
+import { ownBriefly } from '../journal/own.js';
 import type { Pending } from '../outcome.js';
-import type { StoredRun } from '../run/read.js';
 import { omit } from '../util/json.js';
-import type { CopiedCall } from './copy.js';
+import { fingerprint } from '../util/text.js';
+import type { RunView } from '../view/read.js';
+import type { Task, TaskEnd } from '../view/tasks.js';
 import { errorText, type ViewOptions, type WaitingCall } from './options.js';
+import { type Chat, unless } from './runner.js';
 
-export type Unanswered = WaitingCall | (Pending & { reason: 'unknown_outcome' });
+export type Unanswered = TaskEnd['unanswered'][number];
 
 /** A call that is `referred` waits for the application, because `canApprove` did not let this page decide it. */
 export type Waiting = Unanswered & { referred: boolean };
 
-interface Lists {
-  pending?: readonly Pending[] | undefined;
-  deferred?: readonly Omit<WaitingCall, 'reason'>[] | undefined;
+export function unansweredOf(lists: { pending?: Pending[]; deferred?: Omit<WaitingCall, 'reason'>[] }): Unanswered[] {
+  const { pending = [], deferred = [] } = lists;
+  return [...pending, ...deferred.map((call) => ({ ...call, reason: 'deferred' as const }))];
 }
 
-export function unansweredOf({ pending = [], deferred = [] }: Lists): Unanswered[] {
-  return [...(pending as Unanswered[]), ...deferred.map((call) => ({ ...call, reason: 'deferred' as const }))];
-}
+/** Whether the call is from an earlier task than the one whose ending lists it, and so belongs to another message. */
+export const isKept = (call: Unanswered): boolean => 'laterMessages' in call;
 
-/** A late result is recorded by resuming the run. In any other status, that would also carry the latest task on. */
-const AT_REST: readonly StoredRun['status'][] = ['completed', 'truncated', 'refused', 'waiting'];
-
-/** The deferred calls of an earlier task, whose `events` these are, that can still take a result, and that the page still holds open. */
-export function overdueOf(
-  { status, overdue = [] }: StoredRun,
-  events: readonly StoredEvent[],
-  copied: readonly CopiedCall[],
-): Unanswered[] {
-  if (!AT_REST.includes(status)) return [];
-  return events.flatMap((event) => {
-    if (event.type !== 'deferred' || !overdue.some(({ callId }) => callId === event.callId)) return [];
-    const isOpen = copied.some(({ callId, hasResult }) => callId === event.callId && !hasResult);
-    return isOpen ? { ...event, reason: 'deferred' as const } : [];
+/** The calls of an earlier task that still wait: an approval that was kept, or a deferred call that is overdue. */
+export function stillWaiting({ run }: RunView, { events }: Task): Unanswered[] {
+  return events.flatMap((event): Unanswered | [] => {
+    const isIt = ({ callId }: { callId: string }): boolean => 'callId' in event && callId === event.callId;
+    if (event.type === 'tool_call') return run.pending.find((call) => isIt(call) && call.reason === 'approval') ?? [];
+    if (event.type !== 'deferred' || !run.overdue.some(isIt)) return [];
+    return { ...omit(event, 'type', 'runId', 'parentCallId', 'at'), reason: 'deferred' };
   });
 }
 
 /** Asks `canApprove` about each call. Anything but `true`, a throw included, keeps the call from the page. */
 export function refer(calls: readonly Unanswered[], options: ViewOptions): Promise<Waiting[]> {
-  const { canApprove } = options;
   async function isReferred(call: Unanswered): Promise<boolean> {
-    if (!canApprove || call.reason === 'unknown_outcome') return false;
+    if (call.reason === 'unknown_outcome') return false;
     try {
-      return (await canApprove(omit(call, 'type', 'runId', 'parentCallId', 'at'))) !== true;
+      return (await options.canApprove?.({ ...call } as WaitingCall)) !== true;
     } catch (error) {
       errorText(options, error);
       return true;
     }
   }
   return Promise.all(calls.map(async (call) => ({ ...call, referred: await isReferred(call) })));
+}
+
+export const referOwn = (calls: readonly Unanswered[], options: ViewOptions): Promise<Waiting[]> =>
+  refer(
+    calls.filter((call) => !isKept(call)),
+    options,
+  );
+
+/** A call is put to its approver again when the value that would run has changed, and an earlier yes must not count. */
+export function approvalIdOf(call: Unanswered): string {
+  return 'parsedInput' in call ? `${call.callId}:${fingerprint(JSON.stringify(call.parsedInput))}` : call.callId;
+}
+
+/** Whether a page was asked to decide a call, or told that it waits for someone else. */
+export function wasPut(as: 'offered' | 'referred', events: readonly StoredEvent[], call: Unanswered): boolean {
+  return events.some((event) => event.type === as && event.callId === call.callId && event.reason === call.reason);
+}
+
+/** Records how each call was put to the page, so that `uiMessages` can show it in the same way. */
+export async function recordWaiting(chat: Chat, waiting: readonly Waiting[], known: readonly StoredEvent[]) {
+  const facts = waiting.flatMap((call) => {
+    if (call.reason === 'unknown_outcome' || wasPut(call.referred ? 'referred' : 'offered', known, call)) return [];
+    return { type: call.referred ? ('refer' as const) : ('offer' as const), call: call.callId, reason: call.reason };
+  });
+  if (facts.length === 0) return;
+  // The chat may have been deleted meanwhile. Whoever has it already is deciding these calls, or moving on from them.
+  await ownBriefly(chat.options.store, chat.id, (journal) => journal.state.header && journal.record(...facts))
+    .catch(unless('run_busy'))
+    // The page has its whole answer, so only the application is told.
+    .catch((error) => errorText(chat.options, error));
 }

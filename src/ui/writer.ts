@@ -102,8 +102,8 @@ export class MessageWriter {
     this.#calls.set(callId, { ...shown, callId, name, state: 'open' });
   }
 
-  askApproval(callId: string): void {
-    this.send({ type: 'tool-approval-request', toolCallId: callId, approvalId: callId });
+  askApproval(callId: string, approvalId: string): void {
+    this.send({ type: 'tool-approval-request', toolCallId: callId, approvalId });
     Object.assign(this.shown(callId) ?? {}, { state: 'open', approval: 'asked' });
   }
 

@@ -1,6 +1,7 @@
-import { UnknownOutcome } from 'stopwise';
+import { tool, UnknownOutcome } from 'stopwise';
 import { call, text } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
 import { json, results, setup, spy } from '../support/agents.js';
 import { chatWith, chunksOf } from './support.js';
 
@@ -60,7 +61,7 @@ describe.each([false, true])('with buffer: %s', (buffer) => {
     expect(chat.part('tool-pay')).toMatchObject({ state: 'approval-requested', input: { cents: 9 } });
     await chat.decide('pay', true);
     expect([chat.shown, pay.calls.length]).toEqual([
-      ['|', 'helper: output-available', 'pay: output-available', '|', 'Outer.'],
+      ['|', 'helper: output-available', 'data-progress', 'pay: output-available', '|', 'Outer.'],
       1,
     ]);
   });
@@ -108,7 +109,7 @@ test('a denial that the page does not hold is told as one, and not as a failure'
   const otherTab = open({ messages: structuredClone(chat.messages) });
   await chat.decide('pay', false);
   await otherTab.decide('pay', true);
-  await chat.regenerate();
+  await chat.resumeStream();
   for (const page of [chat, otherTab]) {
     expect([page.part('tool-pay').errorText, page.shown.at(-1)]).toEqual([
       'This call was denied, and did not run.',
@@ -174,4 +175,20 @@ test('an unknown outcome is not offered for approval, and the chat goes on once 
     'It went through.',
     1,
   ]);
+});
+
+test('the page is shown the value that will run, and a yes to another value approves nothing', async () => {
+  const paid = [];
+  const input = z.object({ cents: z.number().default(900) });
+  const pay = tool({ name: 'pay', description: 'Pays.', input, approval: true, run: (value) => paid.push(value) });
+  const { chat, post } = chatWith([call('pay', {}), 'Paid.'], { tools: [pay] });
+  await chat.sendMessage({ text: 'Pay.' });
+  const asked = chat.part('tool-pay');
+  expect(asked.input).toEqual({ cents: 900 });
+  const approval = { id: `${asked.toolCallId}:0123456789abcdef`, approved: true };
+  const parts = [{ ...asked, state: 'approval-responded', approval }];
+  const chunks = await chunksOf(await post({ message: { ...chat.lastMessage, parts } }));
+  expect([chunks.find(({ type }) => type === 'data-ignored').data.reason, paid]).toEqual(['changed', []]);
+  await chat.decide('pay', true);
+  expect(paid).toEqual([{ cents: 900 }]);
 });

@@ -59,7 +59,7 @@ test('the chat example pauses a run whose socket closes, and refuses what is not
   void chat.sendMessage({ text: 'Hi.' });
   await until(() => expect(chat.shown.at(-1)).toMatch(/^A long/));
   await chat.stop();
-  await until(async () => expect((await readRun(store, 'chat')).status).toBe('aborted'));
+  await until(async () => expect((await readRun(store, 'clerk/chat')).status).toBe('aborted'));
   await chat.regenerate();
   expect(chat.shown).toEqual(['|', 'Hello.']);
 

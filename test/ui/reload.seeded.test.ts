@@ -77,7 +77,7 @@ function comparable(message) {
 
 test('whatever the user and staff do, a reload shows what the page had built', async () => {
   const property = fc.asyncProperty(chats, async ({ version, buffer, turns, steps }) => {
-    const ui = { buffer, canApprove, rewind: true };
+    const ui = { buffer, canApprove };
     const { chat, agent, reload, stored } = chatWith(modelOf(turns), { version, tools: tools(), hooks, ui });
     let page = chat;
     for (const each of steps) {

@@ -57,7 +57,11 @@ describe.each(VERSIONS)('with ai %i', (version) => {
       const { chat, stored } = chatWith(script, { version, tools: tools(), ui: { buffer } });
       await chat.sendMessage({ text: 'Go.' });
       await then?.(chat);
-      expect(await stored()).toStrictEqual(plain(chat.messages));
+      const lasting = ({ parts, ...rest }) => ({
+        ...rest,
+        parts: parts.filter(({ type }) => type !== 'data-progress'),
+      });
+      expect(await stored()).toStrictEqual(plain(chat.messages).map(lasting));
     });
   });
 
@@ -176,4 +180,32 @@ test('a run that no page started is a chat too, and one that does not exist is e
   expect(messages.map(({ parts }) => parts.at(-1).text)).toEqual(['First.', 'One.', 'Second.', 'Two.']);
   expect(new Set(messages.map(({ id }) => id)).size).toBe(4);
   await expect(uiMessages('a', store)).rejects.toThrow('store must be a store');
+});
+
+describe('last and before', () => {
+  /** A chat of 30 exchanges, of which the 27th was edited when it was the latest. It counts the entries that are read. */
+  async function longChat() {
+    const [store, read] = [memoryStore(), { entries: 0 }];
+    const { run } = setup(() => 'Noted.', { store });
+    for (let i = 1; i <= 30; i++) {
+      if (i === 27) await run('Mistyped.', { id: 'a', inputId: 'typo' });
+      await run(`Message ${i}.`, { id: 'a', inputId: `m${i}`, replaces: i === 27 ? 'typo' : undefined });
+    }
+    const count = (stored) => Object.assign(read, { entries: read.entries + stored.entries.length }) && stored;
+    return { store: { ...store, read: (...given) => store.read(...given).then(count) }, read };
+  }
+
+  test('give the same messages page by page as all at once, and the latest page reads only its own', async () => {
+    const { store, read } = await longChat();
+    const all = await uiMessages(store, 'a');
+    const whole = read.entries;
+    let shown = await uiMessages(store, 'a', { last: 3 });
+    expect([all.length, shown]).toEqual([60, all.slice(-3)]);
+    expect(read.entries - whole).toBeLessThan(whole / 2);
+    for (let page = shown; page.length > 0; shown = [...page, ...shown])
+      page = await uiMessages(store, 'a', { last: 7, before: shown[0].id });
+    expect([shown, await uiMessages(store, 'a', { before: 'm3' })]).toEqual([all, all.slice(0, 4)]);
+    await expect(uiMessages(store, 'a', { before: 'typo' })).rejects.toThrow('An edit may have removed it');
+    await expect(uiMessages(store, 'a', { last: 0 })).rejects.toThrow('last must be a whole number, 1 or more');
+  });
 });

@@ -2,18 +2,12 @@ import { readRun } from 'stopwise';
 import { broken, call, httpError, reply, text, thinking } from 'stopwise/testing';
 import { chatResponse } from 'stopwise/ui';
 import { describe, expect, test } from 'vitest';
-import { blocks, gate, image, json, sleep, spy, unmarked } from '../support/agents.js';
+import { blocks, gate, json, sleep, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
-import { chatWith, chunksOf, until } from './support.js';
+import { chatWith, chunksOf, plain, until } from './support.js';
 
 const LONG = 'An answer that is long enough to arrive in several pieces. '.repeat(4);
 const user = (...parts) => ({ id: 'm1', role: 'user', parts });
-const file = (mediaType, data, filename) => ({
-  type: 'file',
-  mediaType,
-  filename,
-  url: `data:${mediaType};base64,${data}`,
-});
 const said = ({ messages }) =>
   messages.map((message) =>
     blocks(message)
@@ -29,46 +23,6 @@ describe('input', () => {
     await chat.sendMessage({ text: 'Second.' });
     expect(said(sent())).toEqual(['First.', 'One.', 'Second.']);
     expect(json(sent())).not.toContain('Be rude.');
-  });
-
-  test('an edited message is sent as a new one', async () => {
-    const { chat, sent } = chatWith(['One.', 'Two.']);
-    await chat.sendMessage({ text: 'Frist.' });
-    await chat.sendMessage({ text: 'First.', messageId: chat.messages[0].id });
-    expect([said(sent()), chat.shown]).toEqual([
-      ['Frist.', 'One.', 'First.'],
-      ['|', 'Two.'],
-    ]);
-  });
-
-  test('files become blocks', async () => {
-    const { chat, sent } = chatWith(['Seen.']);
-    const pdf = btoa('%PDF-1.4\n/Type /Page\n');
-    const files = [
-      file('image/png', image().source.data),
-      file('application/pdf', pdf, 'a.pdf'),
-      file('text/csv', Buffer.from('\ufeffé,1').toString('base64'), 'a.csv'),
-      { type: 'file', mediaType: 'image/png', url: 'https://example.com/a.png' },
-    ];
-    await chat.sendMessage({ text: 'Look.', files });
-    expect(unmarked(sent().messages[0].content)).toEqual([
-      image(),
-      { type: 'document', title: 'a.pdf', source: { type: 'base64', media_type: 'application/pdf', data: pdf } },
-      { type: 'document', title: 'a.csv', source: { type: 'text', media_type: 'text/plain', data: 'é,1' } },
-      { type: 'image', source: { type: 'url', url: 'https://example.com/a.png' } },
-      text('Look.'),
-    ]);
-  });
-
-  test.each([
-    ['', 'notes.md'],
-    ['video/mp2t', 'index.ts'],
-    ['application/vnd.ms-excel', 'orders.csv'],
-    ['application/x-yaml', 'ci.yml'],
-  ])('a text file is read though the browser calls it "%s"', async (type, name) => {
-    const { chat, sent } = chatWith(['Seen.']);
-    await chat.sendMessage({ files: [file(type, btoa('a: 1'), name)] });
-    expect(sent().messages[0].content).toMatchObject([{ title: name, source: { type: 'text', data: 'a: 1' } }]);
   });
 
   test('a mistake in limits fails the response, and leaves the chat free', async () => {
@@ -96,6 +50,15 @@ describe('input', () => {
     expect((await readRun(store, 'ann/chat')).metadata).toEqual({ plan: 'pro' });
   });
 
+  test("a message's data parts reach the model, its metadata does not, and a reload has both", async () => {
+    const { chat, sent, stored, store } = chatWith(['Which row?'], { ui: { metadata: { customer: 'ann' } } });
+    const parts = [text('Explain.'), { type: 'data-row', id: 'a "b"', data: { row: '</data-row>' } }];
+    await chat.sendMessage({ parts, metadata: { customer: 'ben' } });
+    expect(said(sent())).toEqual(['Explain.<data-row id="a \\"b\\"">{"row":"</data-row>"}</data-row>']);
+    expect([json(sent()).includes('ben'), await stored()]).toEqual([false, plain(chat.messages)]);
+    expect((await readRun(store, 'chat')).metadata).toEqual({ customer: 'ann' });
+  });
+
   test('a body with the last message alone works', async () => {
     const { post } = chatWith(['Hello.']);
     expect((await chunksOf(await post({ id: 'chat', message: user(text('Hi.')) }))).at(-1)).toEqual({
@@ -108,17 +71,12 @@ describe('input', () => {
     [null, 400, 'must be a JSON object'],
     [{ id: 'chat', messages: [] }, 400, 'no message with parts'],
     [{ id: 'chat', messages: [{ role: 'user', content: 'Hi.' }] }, 400, 'no message with parts'],
-    [{ messages: [user(text('Hi.'))] }, 400, "The chat's id"],
-    [{ id: 'x'.repeat(201), messages: [user(text('Hi.'))] }, 400, "The chat's id"],
-    [{ id: 'chat', messages: [user(text(' '), null, { type: 'tool_result' })] }, 400, 'The message is empty'],
+    [{ id: 'chat', messages: [user(text(' '), null)] }, 400, 'The message is empty'],
+    [{ messages: [user(text('Hi.'), { type: 'tool_result' })] }, 400, 'a part of type "tool_result"'],
+    [{ messages: [{ ...user(text('Hi.')), id: 'x'.repeat(201) }] }, 400, 'an id of 1 to 200 characters'],
+    [{ trigger: 'withdraw' }, 400, 'needs a callId'],
+    [{ trigger: 'withdraw', callId: 'toolu_1' }, 404, 'no such call'],
     [{ id: 'chat', messages: [{ ...user(text('Hi.')), role: 'system' }] }, 400, "must be the user's"],
-    [{ id: 'chat', messages: [user(file('application/zip', 'AAAA', 'a.zip'))] }, 400, '"a.zip" cannot be read'],
-    [{ id: 'chat', messages: [user(file('text/plain', '//5hAA=='))] }, 400, 'not UTF-8'],
-    [
-      { id: 'chat', messages: [user({ type: 'file', mediaType: 'image/png', url: 'blob:1' })] },
-      400,
-      'data: URL or a web address',
-    ],
     [{ id: 'chat', messages: [{ ...user(), role: 'assistant' }] }, 404, 'nothing to continue'],
   ])('a bad request is refused with its cause, and stores nothing: %#', async (body, status, cause) => {
     const { post, store } = chatWith([]);
@@ -133,7 +91,13 @@ describe('input', () => {
   test("the developer's mistakes are thrown", async () => {
     const { agent, store } = chatWith([]);
     await expect(chatResponse(agent, {}, {})).rejects.toThrow('store must be a store');
-    await expect(chatResponse(agent, Promise.resolve({}), { store })).rejects.toThrow('await request.json()');
+    await expect(chatResponse(agent, { id: 'chat' }, { store })).rejects.toThrow("id must be the run's id");
+    await expect(chatResponse(agent, Promise.resolve({}), { store, id: 'a' })).rejects.toThrow('await request.json()');
+    for (const name of ['rewind', 'resendLast']) {
+      const join = (value) => chatResponse(agent, { trigger: 'resume-stream' }, { store, id: 'a', [name]: value });
+      await expect(join(false)).rejects.toThrow(`${name} must be true or left out`);
+      expect((await join(true)).status).toBe(204);
+    }
   });
 });
 
@@ -145,7 +109,7 @@ describe('a message that is delivered again', () => {
     });
     network.loseNext = true;
     await chat.sendMessage({ text: 'Pay.' });
-    await chat.regenerate();
+    await chat.sendMessage();
     expect(chat.shown).toEqual(['|', 'Paying.', 'pay: output-available', '|', 'Paid.']);
     expect([pay.calls.length, mock.requests.length]).toEqual([1, 3]);
   });
@@ -179,13 +143,14 @@ describe('a message that is delivered again', () => {
     ['max_tokens', 'truncated'],
     ['refusal', 'refused'],
   ])('after a later one keeps its own ending: %s', async (stop, status) => {
-    const { chat } = chatWith([reply('One', { stop }), 'Two.', 'Three.']);
+    const { chat, post, bodies } = chatWith([reply('One', { stop }), 'Two.']);
     await chat.sendMessage({ text: 'First.' });
     await chat.sendMessage({ text: 'Second.' });
-    await chat.regenerate({ messageId: chat.messages[0].id });
-    expect(chat.part('data-outcome').data).toEqual({ status });
-    await chat.sendMessage({ text: 'Third.' });
-    expect(chat.shown).toEqual(['|', 'Three.']);
+    expect(await chunksOf(await post(bodies[0]))).toContainEqual({
+      type: 'data-outcome',
+      id: 'outcome',
+      data: { status },
+    });
   });
 
   test('at the same moment is answered once, and told to both', async () => {
@@ -195,18 +160,43 @@ describe('a message that is delivered again', () => {
     expect([first.flatMap(({ delta }) => delta ?? []), second]).toEqual([['Hello.'], first]);
     expect([mock.requests.length, errors]).toEqual([1, []]);
   });
+});
 
-  test('while the first is being answered is refused, and disturbs nothing', async () => {
+describe('a request that comes while the chat is being answered', () => {
+  async function busy(...rest) {
     const done = gate();
     const pay = spy('pay', { run: () => done });
-    const { chat, post, bodies } = chatWith([call('pay'), 'Paid.'], { tools: [pay] });
-    const sending = chat.sendMessage({ text: 'Pay.' });
+    const test = chatWith([call('pay'), 'Paid.', ...rest], { tools: [pay] });
+    const sending = test.chat.sendMessage({ text: 'Pay.' });
     await until(() => expect(pay.calls).toHaveLength(1));
     skipWaits();
-    expect((await post(bodies[0])).status).toBe(409);
-    done.open();
-    await sending;
-    expect([chat.shown.at(-1), pay.calls.length]).toEqual(['Paid.', 1]);
+    const say = (id) => test.post({ trigger: 'submit-message', message: { id, role: 'user', parts: [text(id)] } });
+    return { ...test, pay, say, finish: () => Promise.all([done.open(), sending]) };
+  }
+
+  test('waits for as long as that takes, in order of arrival', async () => {
+    const { say, finish, sent } = await busy('Two.', 'Three.');
+    const responses = await Promise.all([say('Second'), say('Third')]);
+    await sleep(120_000);
+    await finish();
+    const texts = await Promise.all(responses.map((response) => response.text()));
+    expect(texts).toEqual([expect.stringMatching(/keep-alive.*Two\./s), expect.stringContaining('Three.')]);
+    expect(said(sent()).slice(3)).toEqual(['Paid.', 'Second', 'Two.', 'Third']);
+  });
+
+  test('is dropped if its page goes away first', async () => {
+    const { say, finish, sent } = await busy('Three.');
+    await (await say('Second')).body.cancel();
+    await finish();
+    await (await say('Third')).text();
+    expect(said(sent()).slice(3)).toEqual(['Paid.', 'Third']);
+  });
+
+  test('gets the same answer if it is the same message', async () => {
+    const { post, bodies, finish, pay } = await busy();
+    const again = await post(bodies[0]);
+    await finish();
+    expect([await again.text(), pay.calls.length]).toEqual([expect.stringContaining('Paid.'), 1]);
   });
 });
 

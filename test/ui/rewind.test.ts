@@ -1,3 +1,4 @@
+import { memoryStore, sharedBudget } from 'stopwise';
 import { call, text } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { blocks, json, spy } from '../support/agents.js';
@@ -5,15 +6,17 @@ import { chatWith, plain, VERSIONS } from './support.js';
 
 const said = ({ messages }) => messages.flatMap(blocks).map((block) => block.text);
 
+const fail = () => Promise.reject(new Error('No post today.'));
+
 /** A model that numbers its answers. */
 function rewinding(options) {
   let answers = 0;
-  const test = chatWith(() => `Answer ${++answers}.`, { ...options, ui: { rewind: true } });
+  const test = chatWith(() => `Answer ${++answers}.`, options);
   const edit = (index, text, page = test.chat) => page.sendMessage({ text, messageId: page.messages[index].id });
   return { ...test, edit };
 }
 
-describe.each(VERSIONS)('with ai %i and rewind', (version) => {
+describe.each(VERSIONS)('with ai %i', (version) => {
   test('an edit from A to B and back to A is answered afresh each time', async () => {
     const { chat, edit, sent, stored } = rewinding({ version });
     await chat.sendMessage({ text: 'Hello.' });
@@ -60,11 +63,33 @@ describe.each(VERSIONS)('with ai %i and rewind', (version) => {
     const { chat } = chatWith([call('pay'), 'Paid.', call('pay'), 'Paid already.'], {
       version,
       tools: [pay],
-      ui: { rewind: true },
     });
     await chat.sendMessage({ text: 'Pay.' });
     await chat.regenerate();
-    expect([chat.shown, pay.calls.length]).toEqual([['|', 'pay: output-available', '|', 'Paid already.'], 1]);
+    expect([chat.shown.slice(1), pay.calls.length]).toEqual([['|', 'pay: output-available', '|', 'Paid already.'], 1]);
+  });
+
+  test('the writes of a message that was edited away stay on the page, through a second edit too', async () => {
+    const tools = [
+      spy('pay', { run: () => ({ receipt: 5 }) }),
+      spy('look', { effect: 'read' }),
+      spy('mail', { run: fail }),
+    ];
+    const script = [
+      [call('look'), call('pay', { cents: 9 }, { id: 'toolu_1' }), call('mail')],
+      'Paid.',
+      'One.',
+      'Two.',
+    ];
+    const { chat, stored } = chatWith(['Hello.', ...script], { version, tools });
+    for (const text of ['Hi.', 'Pay.']) await chat.sendMessage({ text });
+    for (const text of ['Other.', 'Another.']) {
+      await chat.sendMessage({ text, messageId: chat.messages[2].id });
+      expect(chat.lastMessage.parts.filter(({ type }) => type === 'data-earlier-write')).toMatchObject([
+        { data: { callId: 'toolu_1', name: 'pay', input: { cents: 9 }, output: { receipt: 5 } } },
+      ]);
+      expect([await stored(), await stored({ last: 1 })]).toEqual(plain([chat.messages, chat.messages.slice(-1)]));
+    }
   });
 });
 
@@ -85,10 +110,26 @@ test('a transport that sends the message alone can edit from A to B and back', a
 
 test('an approval from before an edit approves nothing', async () => {
   const pay = spy('pay', { approval: true });
-  const { chat, reload } = chatWith([call('pay'), 'Very well.'], { tools: [pay], ui: { rewind: true } });
+  const { chat, reload } = chatWith([call('pay'), 'Very well.'], { tools: [pay] });
   await chat.sendMessage({ text: 'Pay.' });
   const tab = await reload();
   await chat.sendMessage({ text: 'Do not pay.', messageId: chat.messages[0].id });
   await tab.decide('pay', true);
   expect([pay.calls, tab.part('data-ignored').data.callId]).toEqual([[], tab.part('tool-pay').toolCallId]);
+});
+
+test.each([
+  ['an edit', (page) => page.sendMessage({ text: 'Other.', messageId: page.messages[0].id })],
+  ['a regenerate', (page) => page.regenerate()],
+])('%s at a spent budget says so, and leaves the old answer in the chat', async (_, act) => {
+  const store = memoryStore();
+  const first = chatWith(['Hello.'], { store });
+  await first.chat.sendMessage({ text: 'Hi.' });
+  const { reload, stored } = chatWith([], { store, ui: { budget: sharedBudget(store, 'ann', { usd: 1e-7 }) } });
+  const page = await reload();
+  await act(page);
+  expect([page.part('data-outcome').data, await stored()]).toEqual([
+    { status: 'limit', limit: 'usd' },
+    plain(first.chat.messages),
+  ]);
 });

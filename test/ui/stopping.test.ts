@@ -26,19 +26,20 @@ describe.each(VERSIONS)('with ai %i', (version) => {
     const page = await reload();
     await page.resumeStream();
     expect([page.messages, page.status, mock.requests.length]).toEqual([plain(chat.messages), 'ready', 1]);
-    expect(page.shown).toEqual(['|', 'reasoning', expect.stringMatching(/^The words so far/)]);
+    expect(page.shown).toEqual(['|', 'reasoning', expect.stringMatching(/^The words so far/), 'data-outcome']);
+    expect(page.part('data-outcome').data).toEqual({ status: 'aborted', stopped: true });
   });
 
-  test('Stop holds when the socket closed first, and a new message goes on without the words', async () => {
+  test('Stop holds when the socket closed first, and the model hears of the words with the next message', async () => {
     const { chat, store, status, reload, sent } = await midAnswer('Hello.');
     await chat.stop();
     await until(async () => expect(await status()).toBe('aborted'));
     await stopRun(store, 'chat');
     const page = await reload();
     await page.resumeStream();
-    expect([page.shown, await status()]).toEqual([chat.shown, 'aborted']);
+    expect([page.shown, await status()]).toEqual([[...chat.shown, 'data-outcome'], 'aborted']);
     await page.sendMessage({ text: 'Instead…' });
-    expect([page.shown, json(sent()).includes('so far')]).toEqual([['|', 'Hello.'], false]);
+    expect([page.shown, json(sent()).includes('so far')]).toEqual([['|', 'Hello.'], true]);
     expect((await reload()).messages).toEqual(plain(page.messages));
   });
 
@@ -54,7 +55,9 @@ describe.each(VERSIONS)('with ai %i', (version) => {
     await stopRun(store, 'chat');
     done.open('Receipt 5');
     await Promise.all([sending, joining]);
-    expect([chat.shown, tab.shown]).toEqual(Array(2).fill(['|', 'pay: output-available', 'mail: output-error']));
+    expect([chat.shown, tab.shown]).toEqual(
+      Array(2).fill(['|', 'pay: output-available', 'mail: output-error', 'data-outcome']),
+    );
     expect([mail.calls, await status()]).toEqual([[], 'aborted']);
   });
 
@@ -73,13 +76,12 @@ describe.each(VERSIONS)('with ai %i', (version) => {
     expect([page.shown[1], mail.calls, await status()]).toEqual(['pay: output-available', [], 'aborted']);
   });
 
-  test('resendLast gives a page the answer that ended while it loaded', async () => {
+  test('a page that joins gets the answer that ended while it loaded', async () => {
     const done = gate();
     const pay = spy('pay', { run: () => done });
     const { chat, reload, mock } = chatWith([call('pay'), 'Paid.'], {
       version,
       tools: [pay],
-      ui: { resendLast: true },
     });
     const sending = chat.sendMessage({ text: 'Pay.' });
     await until(() => expect(pay.calls).toHaveLength(1));
@@ -106,7 +108,7 @@ test('a stopped message that is delivered again stays stopped, until the user as
 test('with buffer, words that beforeFinish never saw reach no page', async () => {
   const hooks = { beforeFinish: () => undefined };
   const seen = [];
-  const ui = { buffer: true, resendLast: true, onEvent: (event) => seen.push(event.text) };
+  const ui = { buffer: true, onEvent: (event) => seen.push(event.text) };
   const { chat, store, reload, stored } = chatWith([halfAnAnswer()], { hooks, ui });
   const sending = chat.sendMessage({ text: 'Go.' });
   await until(() => expect(seen.join('')).toContain('The words'));

@@ -62,12 +62,17 @@ describe.each([false, true])('with buffer: %s', (buffer) => {
     expect(chat.part('source-url')).toMatchObject(page);
   });
 
-  test('a sub-agent is one call, whose own words and retries stay out of the chat', async () => {
-    const child = setup([broken(LONG, 'drop'), call('find'), 'Inner answer.'], { tools: [spy('find')] }).agent;
+  test('a sub-agent is one call, with the names of its own calls as its progress', async () => {
+    const child = setup([broken(LONG, 'drop'), call('find', { q: 'secret' }), 'Inner answer.'], {
+      tools: [spy('find')],
+    }).agent;
     const tools = [child.asTool({ name: 'helper', description: 'Helps.' })];
     const { chat } = chatWith([call('helper', { task: 'Find it.' }), 'Outer answer.'], { tools, ui: { buffer } });
     await chat.sendMessage({ text: 'Go.' });
-    expect(chat.shown).toEqual(['|', 'helper: output-available', '|', 'Outer answer.']);
+    expect(chat.shown).toEqual(['|', 'helper: output-available', 'data-progress', '|', 'Outer answer.']);
+    const callId = chat.part('tool-helper').toolCallId;
+    expect(chat.part('data-progress').data).toEqual({ callId, name: 'helper', progress: { tool: 'find' } });
+    expect(JSON.stringify(chat.messages)).not.toMatch(/secret|find done/);
     expect(chat.part('tool-helper').output).toBe('Inner answer.');
   });
 
@@ -221,7 +226,7 @@ describe('uiResponse', () => {
       () => agent.start('Pay.', { id: 'a' }),
       () => agent.start({ resume: 'a' }, { decisions: { toolu_1: { type } } }),
     ];
-    const chat = new Chat({ fetch: async () => uiResponse(starts.shift()()) });
+    const chat = new Chat({ fetch: async () => uiResponse(starts.shift()(), { canApprove: () => true }) });
     await chat.sendMessage({ text: 'Pay.' });
     await chat.decide('pay', type === 'approve');
     expect(chat.shown).toEqual(['|', `pay: ${state}`, '|', 'Done.']);

@@ -87,7 +87,8 @@ export function chatWith(script, { version = 6, ui = {}, init = {}, store = memo
   const ai = CLIENTS[version];
   const test = setup(script, { store, ...options });
   const [bodies, errors, network] = [[], [], { loseNext: false }];
-  const post = (body) => chatResponse(test.agent, body, { store, onError: (error) => void errors.push(error), ...ui });
+  const usual = { store, id: 'chat', canApprove: () => true, onError: (error) => void errors.push(error) };
+  const post = (body, more) => chatResponse(test.agent, body, { ...usual, ...ui, ...more });
   async function fetch(url, { body }) {
     bodies.push(body ? JSON.parse(body) : { id: url.split('/').at(-2), trigger: 'resume-stream' });
     const response = await post(bodies.at(-1));
