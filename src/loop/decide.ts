@@ -30,15 +30,14 @@ const LEAST_REPEATS = 3;
 
 const stopAt = ({ budgets }: Plan, reached: Reached): Action => record(endingAt(budgets, reached));
 
-export const withdrawal = (): Fact => ({ type: 'rewrite', edit: 'withdraw', note: REFUSED });
-
 /** Takes out what drew a refusal. A pin or a late result comes back, until the refusals suggest that it is their cause. */
 function afterRefusal(thread: Thread): Fact[] {
   const last = thread.messages.findLastIndex(({ role }) => role === 'user');
   const inLast = [...placesOfResults(thread)].filter(([, places]) => places.some(({ path }) => path[0] === last));
   const suspects = [...inLast.map(([call]) => call), ...thread.writes.latest.map(({ call }) => call)];
   const isRepeated = thread.knowledge.refusals + 1 >= MAX_REFUSALS;
-  return [...(isRepeated ? withholding(thread, suspects, 'the model keeps refusing') : []), withdrawal()];
+  const withheld = isRepeated ? withholding(thread, suspects, 'the model keeps refusing') : [];
+  return [...withheld, { type: 'rewrite', edit: 'withdraw', note: REFUSED }];
 }
 
 /** What the last task has left undone in the history. */

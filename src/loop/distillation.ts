@@ -16,8 +16,6 @@ import { distilled, mainTasks, without } from './transcript.js';
 import { CURRENT_TASK, EARLIER_TASKS, type Quoting, summaryText } from './words.js';
 import { writesSince } from './writes.js';
 
-export { asUserContent } from './request/briefing.js';
-
 /** Shares of the threshold. Together with the summary they leave the next distillation many turns away. */
 const SHARE = { rounds: 1 / 5, mainTasks: 1 / 8, otherTasks: 1 / 40 };
 

@@ -61,6 +61,7 @@ export class Gatherer<Task> {
     if (entry.type === 'start') this.#uncut.delete(entry.call);
     if (isWithdrawal(entry)) this.#dropAfter(this.#last.assistant);
     if (entry.type === 'end' && entry.answer !== undefined) this.#dropAfter(this.#last.user);
+    if (entry.type === 'swap') this.#drop(entry.swaps.map(({ was }) => wordsOf(was)));
     for (const message of shownBy(entry)) this.#addBlocks(message.role, blocksOf(message), task);
   }
 
@@ -87,6 +88,11 @@ export class Gatherer<Task> {
     }
   }
 
+  #drop(texts: readonly string[]): void {
+    this.sources = this.sources.filter(({ text }) => !texts.includes(text));
+    this.#chars = this.sources.reduce((chars, { text }) => chars + text.length, 0);
+  }
+
   #dropAfter(place: number): void {
     while ((this.sources.at(-1)?.place ?? 0) > place) this.#chars -= this.sources.pop()?.text.length ?? 0;
   }
@@ -94,13 +100,17 @@ export class Gatherer<Task> {
 
 /** Format 1 had no entry for one, besides the end that it came with. */
 const isWithdrawal = (entry: Entry): boolean =>
-  entry.type === 'rewrite' ? entry.edit === 'withdraw' : entry.type === 'end' && entry.status === 'refused';
+  entry.type === 'rewrite'
+    ? entry.edit === 'withdraw'
+    : entry.type === 'end' && entry.status === 'refused' && !entry.again;
 
 /** What an entry adds to the history, besides the loop's own words. */
 function shownBy(entry: Entry): Message[] {
   switch (entry.type) {
     case 'input':
       return [...(entry.history ?? []), { role: 'user', content: entry.content }];
+    case 'swap':
+      return [{ role: 'user', content: entry.swaps.flatMap(({ is }) => is) }];
     case 'steer':
       return [{ role: 'user', content: entry.text }];
     case 'reply':

@@ -50,7 +50,6 @@ export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): v
   thread.setup = {
     model,
     ownModel,
-    binds: false,
     platform,
     prefix,
     off,

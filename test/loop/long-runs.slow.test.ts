@@ -30,7 +30,11 @@ test.each([
   ['bring in the stricter pixel limit', image(2500, 10), 24],
 ])('media that would %s are evicted, oldest first', async (_, block, turns) => {
   const shot = spy('page', { effect: 'read', run: () => content([block]) });
-  const { run, notices } = setup([...pages(turns), 'Done.'], { tools: [shot], mock: { record: false } });
+  const { run, notices } = setup([...pages(turns), 'Done.'], {
+    tools: [shot],
+    platform: 'aws',
+    mock: { record: false },
+  });
   const { status, messages } = await run();
   expect([status, notices(), checkHistory(messages)]).toEqual(['completed', ['media_dropped'], []]);
   expect([2, messages.length - 2].map((i) => messages[i].content[0].content[0].type)).toEqual(['text', 'image']);

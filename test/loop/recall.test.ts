@@ -1,7 +1,7 @@
-import { content, later, memoryStore } from 'stopwise';
+import { content, createAgent, handoff, later, memoryStore } from 'stopwise';
 import { call, reply } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
-import { json, results, setup, spy } from '../support/agents.js';
+import { json, MODEL, results, setup, spy } from '../support/agents.js';
 import { dying } from '../support/dying-store.js';
 
 const NEEDLE = 'ERROR disk quota exceeded on shard 7731';
@@ -158,6 +158,19 @@ describe('after a distillation', () => {
     await t.run('Read on.', { id: 'chat' });
     expect(lastResult(t)).toContain('The gate code is ####');
     expect(lastResult(t)).not.toContain('4417');
+  });
+
+  test('words that the guard of a hand-off’s target replaced are not', async () => {
+    const hooks = { beforeInput: ({ input }) => ({ replace: JSON.parse(json(input).replace('9911', '####')) }) };
+    const t = forgetful([recall('card'), 'No.'], { learn: [call('over'), 'Noted.'], hooks });
+    const tools = [handoff({ name: 'over', description: 'Hands over.', to: t.agent })];
+    const first = createAgent({ client: t.mock.client(), model: MODEL, tools, store: memoryStore() });
+    await first.run('My card is 9911.', { id: 'chat' });
+    await first.run('Read on.', { id: 'chat' });
+    expect([json(t.sent()).includes('"name":"recall","input"'), json(t.sent()).includes('9911')]).toEqual([
+      true,
+      false,
+    ]);
   });
 
   test('a branch that an edit abandoned is not', async () => {

@@ -4,8 +4,6 @@ import type { Entry } from '../entries.js';
 import type { Thread } from '../state.js';
 import type { Knowledge } from './state.js';
 
-export { type Knowledge, newKnowledge } from './state.js';
-
 const MOST_LATE_RESULTS = 40;
 
 export function learn(thread: Thread, news: Partial<Knowledge>): void {
@@ -20,8 +18,7 @@ export function noteLateResult(thread: Thread, { call, message }: Pick<Entry<'la
 export function forgetUndoneReads(thread: Thread): void {
   const { knowledge, messages, writes } = thread;
   const texts = new Set(messages.flatMap(blocksOf).map((block) => textOf([block])));
-  const wrote = (call: string): boolean =>
-    writes.latest.some((write) => write.call === call && write.result === 'later');
+  const wrote = (call: string): boolean => writes.latest.some((write) => write.call === call);
   learn(thread, {
     late: knowledge.late.filter(({ call, message }) => wrote(call) || texts.has(textOf(message.slice(0, 1)))),
   });

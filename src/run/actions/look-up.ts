@@ -29,7 +29,7 @@ async function sourcesOf({ thread, readJournal }: Needs, wanted: string | undefi
   // An imported history comes before the first task, and stays if that is edited.
   let task: Task = { previous: undefined, undone: false };
   let next = task;
-  for await (const entry of await readJournal()) {
+  for await (const entry of readJournal()) {
     if (entry.type === 'input' && entry.in === undefined) {
       gatherer.add({ ...entry, content: [] }, task);
       const previous = entry.replaces === undefined ? next : byInputId.get(entry.replaces)?.previous;

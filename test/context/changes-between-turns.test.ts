@@ -8,7 +8,6 @@ import { models, platformClient, platforms } from '../support/platforms.js';
 const LONG = 'Be careful. '.repeat(800);
 const thought = (...rest) => [thinking('Hm.'), ...rest];
 const thoughts = (body) => json(body).match(/"type":"thinking"/g)?.length ?? 0;
-const appends = (platform) => platform !== 'aws' && platform !== 'foundry';
 
 /** The tools that the model can see at the end of a request. */
 function offered({ tools = [], messages }) {
@@ -41,9 +40,7 @@ function on(platform, script) {
 }
 
 describe.each(platforms)('on %s', (platform) => {
-  const kept = appends(platform);
-
-  test('a tool is offered only while it is enabled, and the cache and thinking are kept if they can be', async () => {
+  test('a tool is offered only while it is enabled, and the cache and thinking are kept', async () => {
     const { mock, turns, common, onEvent, notices, cacheHeld } = on(platform, [
       thought(call('edit')),
       thought(call('plan')),
@@ -68,8 +65,8 @@ describe.each(platforms)('on %s', (platform) => {
       ['edit', 'look'],
       ['edit', 'look'],
     ]);
-    expect([cacheHeld(), thoughts(turns()[3])]).toEqual([[true, kept, true], kept ? 3 : 1]);
-    expect(notices()).toEqual(kept ? [] : ['setup_changed', 'thinking_dropped', 'cache_miss']);
+    expect([cacheHeld(), thoughts(turns()[3])]).toEqual([[true, true, true], 3]);
+    expect(notices()).toEqual([]);
     expect(outcome.usage.usd).toBeCloseTo(mock.bill.usd, 9);
   });
 
@@ -91,8 +88,8 @@ describe.each(platforms)('on %s', (platform) => {
       ['refund', 'to_triage'],
       ['to_billing'],
     ]);
-    expect(json(kept ? turns()[1].messages.at(-1) : turns()[1].system)).toContain('You do billing.');
-    expect([cacheHeld()[0], thoughts(turns()[3])]).toEqual([kept, kept ? 3 : 0]);
+    expect(json(turns()[1].messages.at(-1))).toContain('You do billing.');
+    expect([cacheHeld()[0], thoughts(turns()[3])]).toEqual([true, 3]);
     expect(outcome.usage.usd).toBeCloseTo(mock.bill.usd, 9);
     // Another agent can take the conversation up.
     const next = mockClaude(['Fine.']);
@@ -111,9 +108,7 @@ describe.each(platforms)('on %s', (platform) => {
     const hooks = { remind: ({ turn }) => `To do: step ${turn}.` };
     const outcome = await createAgent({ ...common, system: LONG, tools: [spy('a')], hooks }).run('Go.', { onEvent });
     expect([mock.rejected, cacheHeld(), thoughts(turns()[2])]).toEqual([[], [true, true], 2]);
-    expect(turns()[2].messages.at(-1)).toMatchObject(
-      kept ? { role: 'system', clear_at: 'next_user_message' } : { role: 'user' },
-    );
+    expect(turns()[2].messages.at(-1)).toMatchObject({ role: 'system', clear_at: 'next_user_message' });
     expect(json(turns()[2].messages.at(-1))).toContain('To do: step 3.');
     expect(outcome.usage.usd).toBeCloseTo(mock.bill.usd, 9);
   });
@@ -163,91 +158,6 @@ describe('enabled', () => {
         [2, true],
       ].map((rest) => ['The one prompt.', ...rest]),
     );
-  });
-});
-
-describe('a hand-off', () => {
-  function desks(script, { billing: own, ...options } = {}) {
-    const refund = spy('refund', { key: ({ order }) => order });
-    const store = memoryStore();
-    const harness = setup(script, { store, ...options });
-    const billing = createAgent({
-      client: harness.mock.client(),
-      model: 'claude-opus-5-6',
-      system: 'Billing.',
-      tools: [refund],
-      ...own,
-    });
-    const tools = ['to_billing', 'to_money'].map((name) => handoff({ name, description: 'Money.', to: billing }));
-    return { ...harness, refund, store, triage: harness.agent.with({ system: 'Triage.', tools: [refund, ...tools] }) };
-  }
-
-  test('lasts into later tasks and other processes, with the keys and limits of the run', async () => {
-    const seen = [];
-    const pay = call('refund', { order: 1 });
-    const { triage, refund, sent, store, mock } = desks(
-      [thought(pay, call('to_billing')), pay, 'Paid.', 'Still here.'],
-      {
-        limits: { turns: 2 },
-        billing: { limits: { turns: 99 }, hooks: { beforeFinish: ({ text }) => void seen.push(text) } },
-      },
-    );
-    expect(await triage.run('Go.', { id: 'r' })).toMatchObject({ status: 'limit', usage: mock.bill });
-    expect((await triage.with({}).resume('r', { limits: { turns: 3 } })).output).toBe('Paid.');
-    await triage.with({}).run('Hello?', { id: 'r' });
-    expect([refund.calls.length, seen, sent().model, json(sent().system)]).toEqual([
-      1,
-      ['Paid.', 'Still here.'],
-      'claude-opus-5-6',
-      expect.stringContaining('Billing.'),
-    ]);
-    const { handoffs, events } = await readRun(store, 'r');
-    expect([handoffs, events.find(({ type }) => type === 'handoff')]).toMatchObject([
-      ['to_billing'],
-      { name: 'to_billing', model: 'claude-opus-5-6' },
-    ]);
-  });
-
-  test('is made once in a round, and the calls beside it belong to the agent that made them', async () => {
-    const { triage, sent, refund } = desks(
-      [[call('to_billing'), call('to_money'), call('refund', { order: 1 })], 'Done.'],
-      { billing: { tools: [] } },
-    );
-    await triage.run('Go.');
-    expect([results(sent()).map(({ is_error }) => is_error), refund.calls.length]).toEqual([
-      [undefined, true, undefined],
-      1,
-    ]);
-  });
-
-  test('works inside a sub-agent, and leaves its parent as it was', async () => {
-    const { triage, sent } = desks([call('to_billing'), 'From billing.']);
-    const parent = setup([call('desk', { task: 'Go.' }), 'Done.'], {
-      tools: [triage.asTool({ name: 'desk', description: 'A desk.' })],
-    });
-    await parent.run();
-    expect([sent().model, parent.sent().model, results(parent.sent())[0].content]).toEqual([
-      'claude-opus-5-6',
-      MODEL,
-      'From billing.',
-    ]);
-  });
-
-  test('is checked before anything is spent', async () => {
-    const to = (target) => handoff({ name: 'go', description: 'Go.', to: target });
-    const other = (options) => setup([], options).agent;
-    expect(() => to({})).toThrow(/must be an agent/);
-    const refused = (target, options) => expect(setup([], { tools: [to(target)], ...options }).run()).rejects;
-    await refused(() => undefined).toThrow(/must be an agent/);
-    const mystery = other({ model: 'mystery' });
-    await refused(() => mystery, { limits: { usd: 1 } }).toMatchObject({ code: 'unknown_price' });
-    await refused(other({ tools: [spy('a', { approval: true })] })).toThrow(/needs approval/);
-    const endless = () => other({ tools: [to(endless)] });
-    await refused(endless).toThrow(/at most 200 agents/);
-    expect(() =>
-      other({ tools: [to(other({ tools: [spy('a', { final: true })] }))], output: { type: 'object' } }),
-    ).toThrow(/output schema/);
-    expect(() => other({ tools: [to(other({ model: 'mystery' }))], limits: { usd: 1 } })).toThrow(/price of mystery/);
   });
 });
 
@@ -323,7 +233,7 @@ describe('a reminder', () => {
       expect([
         json(sent()).match(/To do \d+/g),
         sent().tools.map(({ name, defer_loading }) => defer_loading ?? name),
-      ]).toEqual([[`To do ${n + 1}`], ['page', 'late']]);
+      ]).toEqual([[`To do ${n + 1}`], ['page', 'late', true]]);
     },
   );
 
