@@ -13,7 +13,7 @@ export class Brake {
   readonly #scope: Scope;
   #journal: Journal | undefined;
   #wanted: 'pause' | 'leave' | undefined;
-  #paused = false;
+  #why: Halt | undefined;
   #pauseAfterCalls = false;
 
   constructor(scope: Scope) {
@@ -26,10 +26,10 @@ export class Brake {
   }
 
   /** `pause` ends the task as `aborted`. `leave` records no ending, so that another process can take the task up. */
-  apply(how: 'pause' | 'leave'): void {
+  apply(how: 'pause' | 'leave', why: Halt = 'pause'): void {
     // A person's Stop must be recorded, even by a process that is on its way out.
     if (this.#wanted !== 'pause') this.#wanted = how;
-    this.#paused = true;
+    if (this.#why !== 'abort') this.#why = why;
     this.#stopIfSafe();
   }
 
@@ -55,8 +55,7 @@ export class Brake {
     if (journal && this.#pauseAfterCalls && !hasCallsUnderWay(journal.state)) this.#wanted ??= 'pause';
     if (!journal || !this.applied || hasWriteInFlight(journal.state.root)) return;
     if (this.#wanted === 'leave' && !this.#scope.reason) journal.seal();
-    const asked = this.#paused ? 'pause' : 'disconnect';
-    if (!this.#scope.reason) this.halt = journal.state.root.task.course.stopped ? 'stop' : asked;
+    if (!this.#scope.reason) this.halt = journal.state.root.task.course.stopped ? 'stop' : (this.#why ?? 'disconnect');
     this.#scope.stop();
   }
 }

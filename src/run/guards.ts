@@ -44,7 +44,7 @@ function guardsOf<Name extends keyof Hooks>(agents: readonly Config[], name: Nam
 }
 
 const NO_DEPS = 'A guard reads deps, and this run was resumed with none. Pass resume() the deps that run() had.';
-const isWithoutDeps = (error: unknown): boolean => error instanceof Error && error.message === NO_DEPS;
+export const isWithoutDeps = (error: unknown): boolean => error instanceof Error && error.message === NO_DEPS;
 
 /** Without the `deps` that it expects, a guard could let through what it would have stopped. */
 export async function askGuard<Context extends object>(
@@ -153,7 +153,8 @@ export async function screenResult(
   try {
     return [passed(await withData(gate, call, given, kind)), []];
   } catch (error) {
-    if (error instanceof Interrupt) throw error;
+    // A history has had no effect yet, and can be given again.
+    if (error instanceof Interrupt || (kind === 'history' && isWithoutDeps(error))) throw error;
     return [withheld(given), [withheldNotice(call, error)]];
   }
 }

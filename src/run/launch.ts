@@ -1,47 +1,37 @@
 // One call of `run`, `resume` or `start`: own the run, drive it, make it durable, and let it go.
 
-import { StopwiseError } from '../errors.js';
 import type { RunEvent } from '../events.js';
-import { notFound } from '../journal/codec.js';
 import { Journal } from '../journal/journal.js';
-import { stateAfter } from '../journal/look.js';
 import { own } from '../journal/own.js';
 import { storeFailure } from '../journal/store-calls.js';
-import { checkInput, onCommand } from '../loop/command.js';
-import { type Fact, notice, type StoredLimits } from '../loop/entries.js';
-import { unreportedEventOf } from '../loop/events.js';
+import { checkInput } from '../loop/command.js';
 import { checkIdentity, checkNoRehearsal, identityOf } from '../loop/identity.js';
 import { ceilingsOf } from '../loop/limits.js';
 import type { ResumeOptions, RunOptions } from '../options.js';
-import type { Ignored, Outcome } from '../outcome.js';
+import type { Outcome } from '../outcome.js';
 import { codeOf } from '../stores/failures.js';
 import { now } from '../util/clock.js';
-import { defined, same } from '../util/json.js';
+import { defined } from '../util/json.js';
 import { Scope } from '../util/scope.js';
-import { redactAll } from '../util/secrets.js';
 import { describe } from '../util/text.js';
 import { Brake } from './brake.js';
 import { type Config, storedLimits } from './config.js';
-import { type Decisions, recordDecision, type Screened, screen } from './decisions.js';
-import { type Dispatch, earlierVerdict } from './dispatch.js';
-import { drive, failureOf } from './driver.js';
-import { agentAt, checkApprovals, checkPrices, familyOf } from './family.js';
+import type { Decisions } from './decisions.js';
+import type { Dispatch } from './dispatch.js';
+import type { Errand } from './errand.js';
+import { agentAt, checkApprovals, familyOf } from './family.js';
 import { Feed } from './feed.js';
 import { keepsWarm, keepWarm, REFRESH_WAIT_MS } from './keep-warm.js';
+import { beginTask, repeatTask } from './new-task.js';
 import { checkResume, type NewTask, newTaskOf } from './opening.js';
-import { outcomeOf, outcomeWithoutTask } from './outcome.js';
-import { budgetToStore } from './request/budgets.js';
-import { limitBeforeStart } from './request/foresee.js';
+import { outcomeWithoutTask } from './outcome.js';
 import { SEAT, type Seat } from './request/seat.js';
-import { screensTask, screenTask } from './screen-task.js';
+import { resumeTask } from './resume.js';
 import { Session, type Shared } from './session.js';
 import { Steering } from './steering.js';
-import { Trace, typeOf } from './tracing.js';
 
 type Options = RunOptions & ResumeOptions & { [SEAT]?: Seat };
 export type Target = { input: unknown } | { resume: string };
-
-const NO_STORE = 'cache.keepWarmMs needs a store, so refreshes end with the task.';
 
 /** How long a run that has been stopped, or is out of time, still waits for its store. */
 const STORE_GRACE_MS = 10_000;
@@ -62,6 +52,8 @@ export interface Handle extends AsyncIterable<RunEvent> {
   steer(text: string, id?: string): Promise<boolean>;
   abort(): void;
   pause(): void;
+  /** As `pause`, for a task that was cancelled, and that `tend` must therefore leave alone. */
+  halt(): void;
   /** The page that watched has gone: `pause`, but only once the calls of the round have ended. */
   disconnect(): void;
   /** Stops as `pause` does, but records no ending, so that another process can take the task up. */
@@ -121,6 +113,7 @@ export class Launch {
       steer: (text, id) => this.#steering.send(text, id),
       abort: () => this.#scope.stop(),
       pause: () => this.#brake.apply('pause'),
+      halt: () => this.#brake.apply('pause', 'abort'),
       disconnect: () => this.#brake.pauseAfterCalls(),
       handOver: () => this.#brake.apply('leave'),
       [Symbol.asyncIterator]: () => this.#feed.read(),
@@ -229,13 +222,20 @@ export class Launch {
     if (replaces !== undefined) await this.#patiently(journal.bookmark(replaces));
     const shared = this.#sharedBy(journal, isResume);
     const session = this.#sessionOn(journal, shared);
+    const errand: Errand = {
+      session,
+      options: this.#options,
+      steering: this.#steering,
+      dispatch: this.#dispatch,
+      keepsStop: this.#keepsStop,
+    };
     shared.seat?.attend(session);
     journal.onBroken = this.#scope.stop;
     const { agents, namesakes } = shared.family;
     if (namesakes.size > 0 || agents.some(({ context }) => context.recall)) journal.keepInMemory();
     try {
-      if (given && repeat) return await this.#repeat(session, journal, given, repeat);
-      return await (given ? this.#begin(session, journal, given) : this.#resume(session, journal));
+      if (given && repeat) return await repeatTask(errand, given, repeat);
+      return await (given ? beginTask(errand, given) : resumeTask(errand, this.#decisions));
     } finally {
       this.#passed = session.thread.task.end?.passed;
       if (!session.thread.task.end) this.#steering.end();
@@ -260,194 +260,5 @@ export class Launch {
       inCharge === this.#config ? identity : identityOf(inCharge.targets[0]),
       isResume ? 'resume' : 'input',
     );
-  }
-
-  /** What a task records of the agent, if that has changed. A run that has had guards is always taken to need them. */
-  #identityFor({ state, shared }: Session): Fact<'open'>['agent'] {
-    const { identity } = shared.family;
-    const agent = state.agent?.guarded ? { ...identity, guarded: true as const } : identity;
-    return same(agent, state.agent) ? undefined : agent;
-  }
-
-  async #begin(session: Session, journal: Journal, given: NewTask): Promise<Outcome<unknown>> {
-    const { state, agent, log, shared } = session;
-    const { deps, budget, waiting } = this.#options;
-    this.#checkPrices(given.fact.limits);
-    const task =
-      this.#dispatch || screensTask(this.#receivers(session, given), given)
-        ? await this.#screen(session, given)
-        : given;
-    if ('status' in task) return task;
-    const known = { agent: this.#identityFor(session), budget: budgetToStore(this.#config, budget) };
-    const input: Fact<'input'> = Object.assign(task.fact, defined(known));
-    if (deps !== undefined) input.deps = true;
-    if (shared.seat) input.item = true;
-    // An edit that could get no answer would only take the old one away.
-    const reached = input.replaces === undefined ? undefined : await limitBeforeStart(session, input);
-    if (reached) return { ...outcomeWithoutTask(session), status: 'limit', limit: reached.limit };
-    const notices =
-      !journal.stored && keepsWarm(agent) ? [...task.notices, notice('unsupported', NO_STORE)] : task.notices;
-    const { facts = [] } = onCommand(state, { type: 'input', input, waiting, at: Date.now() });
-    return this.#drive(session, journal, () => log.record(...facts, ...notices));
-  }
-
-  /** An edit also undoes the hand-offs that came after the input that it replaces. */
-  #receivers(session: Session, { fact }: NewTask): Config[] {
-    const handoffs = session.state.bookmarks.get(fact.replaces ?? '')?.conversation.handoffs;
-    return handoffs ? session.reach(handoffs).guards : session.agents;
-  }
-
-  /** The task as the guards leave it, or the outcome of an input that begins none. */
-  async #screen(session: Session, given: NewTask): Promise<NewTask | Outcome<unknown>> {
-    const { state, thread, agent, user, scope, log } = session;
-    const { history, limits = {}, inputId } = given.fact;
-    const earlier = earlierVerdict(this.#dispatch, inputId, thread, given.given);
-    const { whole, replaced } = this.#dispatch?.screenings.get(inputId ?? '') ?? {};
-    if (replaced) given.fact.screened = true;
-    const agents = this.#receivers(session, given);
-    if (earlier ? whole && earlier.rejected === undefined : !screensTask(agents, given)) return given;
-    const { timeMs } = ceilingsOf(this.#config.limits, limits);
-    const since = now();
-    scope.expireIn(timeMs);
-    const task = await screenTask({ agents, user }, agent, given, earlier).catch((error) => {
-      if (scope.reason) return undefined;
-      const failure = state.header && failureOf(session, error);
-      if (failure) log.record(notice('hook_failed', `An input was turned away. ${failure.message}`));
-      throw error;
-    });
-    scope.expireIn(Infinity);
-    if (!task) return outcomeWithoutTask(session, undefined, history);
-    if (!('rejected' in task))
-      return timeMs < Infinity ? { ...task, fact: { ...task.fact, screeningMs: now() - since } } : task;
-    const rejection = { reason: task.rejected, ...defined({ inputId }) };
-    return this.#withoutTurns(session, async () => {
-      // A rejected first input leaves no run behind.
-      if (state.header) log.record({ type: 'reject', ...rejection });
-      else log.emit({ type: 'input_rejected', ...rejection });
-      return outcomeWithoutTask(session, rejection.reason, history);
-    });
-  }
-
-  /** An input whose `inputId` has come before gets that one's task, if its content is the same. */
-  async #repeat(
-    session: Session,
-    journal: Journal,
-    given: NewTask,
-    repeat: 'current' | 'overtaken',
-  ): Promise<Outcome<unknown>> {
-    const inputId = given.fact.inputId as string;
-    const state =
-      repeat === 'current' ? undefined : stateAfter(this.id, await this.#patiently(journal.entries()), inputId);
-    const { brief } = (state ?? journal.state).root.task;
-    const isAsStored = ({ fact }: NewTask): boolean =>
-      same(redactAll(fact.content, session.shared.secrets), brief.input);
-    const { history: _, data: __, ...fact } = given.fact;
-    const task = isAsStored(given) ? given : await this.#screen(session, { ...given, fact });
-    if ('status' in task) return task;
-    const differs = !isAsStored(task);
-    const message = `The input ${JSON.stringify(inputId)} came before with other content, and this run has that one.`;
-    // A guard need not give the same replacement twice.
-    if (differs && !task.fact.screened && !brief.screened)
-      throw new StopwiseError('input_conflict', `${message} Give new content a new inputId.`);
-    if (differs) session.log.emit({ type: 'notice', code: 'input_differs', message });
-    // This input was delivered again after a newer one. Return its old outcome, but as aborted if it was waiting.
-    const status = state?.root.task.end?.status === 'waiting' ? 'aborted' : undefined;
-    const outcome = await (state
-      ? outcomeOf(this.#sessionOn(new Journal(this.id, { state })), status)
-      : this.#resume(session, journal));
-    if (differs) outcome.notices.push({ code: 'input_differs', message });
-    return outcome;
-  }
-
-  async #resume(session: Session, journal: Journal): Promise<Outcome<unknown>> {
-    const { state, thread, scope, log, shared } = session;
-    // A crash can leave a run with its header and no task.
-    if (thread.task.brief.input.length === 0) throw notFound(this.id);
-    const unlessStopped = (error: unknown): undefined => {
-      if (!scope.reason) throw error;
-    };
-    const screened: Screened[] = [];
-    for (const [callId, decision] of Object.entries(this.#decisions)) {
-      const wasScreened = this.#dispatch?.screenedDecisions?.has(callId);
-      const command = await screen(session, callId, decision, wasScreened).catch(unlessStopped);
-      if (command) screened.push(command);
-    }
-    const ignored: Ignored[] = [];
-    const decide = async (): Promise<void> => {
-      for (const command of screened) {
-        const unheeded = await recordDecision(session, command).catch(unlessStopped);
-        if (unheeded) ignored.push(unheeded);
-      }
-      log.record(...(onCommand(state, { type: 'expire', at: Date.now() }).facts ?? []));
-    };
-
-    const keepsStop = this.#keepsStop;
-    if (keepsStop && journal.owner.stopRequested) log.record({ type: 'stop' });
-    let outcome: Outcome<unknown>;
-    if (onCommand(state, { type: 'resume', keepsStop }).done) {
-      this.#steering.begin(session, journal);
-      const approves = screened.some(
-        (command) => !command.blocked && onCommand(state, command).facts?.[0]?.type === 'open',
-      );
-      // A kept call that is approved must run, though its task is over.
-      if (approves) outcome = await this.#drive(session, journal, decide);
-      else outcome = await this.#withoutTurns(session, () => decide().then(() => outcomeOf(session)));
-    } else {
-      const { brief } = thread.task;
-      const limits = storedLimits(this.#options.limits);
-      const budget = budgetToStore(this.#config, this.#options.budget, brief.budget);
-      this.#checkPrices({ ...brief.limits, ...limits }, brief.budget !== undefined);
-      const open = defined({ limits, budget, agent: this.#identityFor(session) });
-      outcome = await this.#drive(session, journal, () => {
-        log.record(...(onCommand(state, { type: 'resume', open, keepsStop }).facts ?? []));
-        if (thread.task.course.stopped) this.#brake.apply('pause');
-        shared.seat?.opened();
-        return decide();
-      });
-    }
-    return ignored.length > 0 ? { ...outcome, ignored } : outcome;
-  }
-
-  async #drive(session: Session, journal: Journal, open: () => unknown): Promise<Outcome<unknown>> {
-    const { target, secrets } = session.plan;
-    session.log.trace = Trace.agent(target, this.id, secrets);
-    await drive(
-      session,
-      async () => {
-        const unreported = unreportedEventOf(session.thread);
-        if (unreported) session.log.emit(unreported);
-        await open();
-        this.#brake.attach(journal);
-        journal.onStop(() => this.#stop(session));
-        this.#steering.begin(session, journal);
-      },
-      this.#steering,
-    );
-    return outcomeOf(session);
-  }
-
-  /** A call that asks the model nothing still has a span, which shows the rejection or the late result. */
-  async #withoutTurns({ plan, log }: Session, work: () => Promise<Outcome<unknown>>): Promise<Outcome<unknown>> {
-    log.trace = Trace.agent(plan.target, this.id, plan.secrets);
-    try {
-      const outcome = await work();
-      log.trace?.endAgent(outcome, undefined, undefined);
-      return outcome;
-    } catch (error) {
-      log.trace?.endAgent({}, undefined, typeOf(error));
-      throw error;
-    }
-  }
-
-  /** Answers `stopRun`. If the task has just ended, the store's own record of the request is enough. */
-  #stop({ state, thread, log }: Session): void {
-    if (!thread.task.end) log.record(...(onCommand(state, { type: 'stop' }).facts ?? []));
-    this.#brake.apply('pause');
-  }
-
-  #checkPrices(limits: StoredLimits = {}, hasBudget = false): void {
-    const budget = this.#options.budget ?? this.#config.budget;
-    if (budget || hasBudget || ceilingsOf(this.#config.limits, limits).usd < Infinity)
-      checkPrices(familyOf(this.#config).agents);
   }
 }

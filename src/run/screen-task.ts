@@ -1,6 +1,9 @@
 // Takes a new task through the guards: its input, the history that comes with it, and its data.
+import { StopwiseError } from '../errors.js';
 import type { Fact } from '../loop/entries.js';
+import type { Brief } from '../loop/task.js';
 import { defined, type Json, parse, same, stringify } from '../util/json.js';
+import { redactAll } from '../util/secrets.js';
 import type { Config } from './config.js';
 import { type Gate, type Screened, screenHistory, screenInput } from './guards.js';
 import { contentOf, historyOf, type NewTask } from './opening.js';
@@ -39,4 +42,18 @@ async function screenData({ agents, user }: Gate, data: Json): Promise<Json | un
   return screened.rejected === undefined && typeof screened.input === 'string'
     ? (parse(screened.input) as Json | undefined)
     : undefined;
+}
+
+export const isAsStored = ({ input }: Brief, { content }: Fact<'input'>, secrets: readonly string[]): boolean =>
+  same(redactAll(content, secrets), input);
+
+/**
+ * For a screened input whose `inputId` began the task of `brief`. Other content throws `input_conflict`. But a guard need
+ * not give the same replacement twice, so where one has replaced either, this only returns the words for a notice.
+ */
+export function checkRepeat(brief: Brief, fact: Fact<'input'>, secrets: readonly string[]): string | undefined {
+  if (isAsStored(brief, fact, secrets)) return undefined;
+  const message = `The input ${JSON.stringify(fact.inputId)} came before with other content, and this run has that one.`;
+  if (fact.screened || brief.screened) return message;
+  throw new StopwiseError('input_conflict', `${message} Give new content a new inputId.`);
 }

@@ -30,8 +30,8 @@ test('the calls ahead of a waiting one run once, and those behind it keep their 
   const { begin, decide, log, mock, store } = shop([refund('a', 1), refund('b', 60), call('note'), refund('c', 70)]);
   const outcome = await begin();
   expect(outcome.pending).toEqual([
-    { callId: 'b', name: 'refund', input: { cents: 60 }, reason: 'approval' },
-    { callId: 'c', name: 'refund', input: { cents: 70 }, reason: 'approval' },
+    { callId: 'b', name: 'refund', input: { cents: 60 }, reason: 'approval', since: expect.any(Number) },
+    { callId: 'c', name: 'refund', input: { cents: 70 }, reason: 'approval', since: expect.any(Number) },
   ]);
   expect(checkHistory(outcome.messages)).toEqual([]);
   expect(await readRun(store, 'r')).toMatchObject({ status: 'waiting', pending: outcome.pending });
@@ -83,7 +83,7 @@ test('a decision that comes twice or late changes nothing', async () => {
   const outcome = await decide({ a: approve });
   const { entries } = await store.read('r');
   for (const late of [approve, { type: 'deny' }, { type: 'not_run' }])
-    expect(await decide({ a: late })).toEqual(outcome);
+    expect(await decide({ a: late })).toEqual({ ...outcome, ignored: [{ callId: 'a', reason: 'too_late' }] });
   expect([log, mock.requests.length, (await store.read('r')).entries]).toEqual([['refund60', 'refund71'], 2, entries]);
 });
 

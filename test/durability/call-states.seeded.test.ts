@@ -2,12 +2,13 @@
 // This file stands in for `run/` and for the world: every step may end in every way, and may be cut off at any point.
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { afterAttempt, CAN_BECOME, hasStarted, isUndecided, whyIgnored } from '../../src/loop/call.js';
+import { afterAttempt, CAN_BECOME, hasStarted, isUndecided } from '../../src/loop/call.js';
+import { onCommand } from '../../src/loop/command.js';
 import { apply } from '../../src/loop/fold.js';
 import { holderOf } from '../../src/loop/keys.js';
-import { answerFor } from '../../src/loop/results.js';
-import { nextDue } from '../../src/loop/schedule.js';
-import { newCall, newState } from '../../src/loop/state.js';
+import { ownAnswer, refusalAnswer } from '../../src/loop/results.js';
+import { Schedule } from '../../src/loop/schedule.js';
+import { newCall, newRound, newState, resultOf } from '../../src/loop/state.js';
 import { deferredOf, pendingOf } from '../../src/loop/views.js';
 import { inFull, sampleOf } from '../support/sample.js';
 
@@ -26,23 +27,37 @@ function product(choices) {
 class World {
   constructor(setting, ids, seen) {
     Object.assign(this, { setting, seen, effect: setting.effect, state: newState(), doing: {}, inspected: {} });
-    this.calls = ids.map((id) => newCall({ type: 'tool_use', id, name: 'pay', input: {} }));
+    this.calls = ids.map((id) => newCall({ type: 'tool_use', id, name: 'pay', input: {} }, [], 1));
     this.truth = Object.fromEntries(ids.map((id) => [id, {}]));
-    this.state.root.round = { calls: this.calls, superseded: false, repeatsCycle: false };
+    this.state.callIds = new Set(ids);
+    this.state.header = { createdAt: 0 };
+    this.state.root.round = newRound([...this.calls]);
     this.state.root.task.meter.running = true;
   }
 
   fork() {
     const next = new World(this.setting, [], this.seen);
-    const { round, task } = this.state.root;
-    next.calls = this.calls.map((call) => ({ ...call }));
+    const { root, overdue, callIds } = this.state;
+    const { round, task } = root;
+    const copies = new Map(
+      [...(round?.calls ?? []), ...this.calls].map((call) => [call, { ...call, wait: call.wait && { ...call.wait } }]),
+    );
+    const copied = (calls) => [...calls].map((call) => copies.get(call));
+    const byId = (calls) => new Map(copied(calls).map((call) => [call.id, call]));
+    next.calls = copied(this.calls);
     Object.assign(next, { effect: this.effect, doing: { ...this.doing }, inspected: { ...this.inspected } });
     next.truth = Object.fromEntries(Object.entries(this.truth).map(([id, truth]) => [id, { ...truth }]));
-    next.state.root.round = round && { ...round, calls: next.calls };
+    next.state.root.round = round && {
+      ...round,
+      calls: copied(round.calls),
+      open: byId(round.open.values()),
+      active: new Set(copied(round.active)),
+    };
+    Object.assign(next.state, { callIds, overdue: byId(overdue.values()) });
     next.state.root.task.meter.running = task.meter.running;
     next.state.keys.set(
       KEY.value,
-      next.calls.filter(({ key }) => key),
+      next.calls.filter(({ key }) => key).map((call) => ({ id: call.id, call })),
     );
     return next;
   }
@@ -50,14 +65,14 @@ class World {
   /** Two moments with one name have the same future. */
   get name() {
     const { round, task } = this.state.root;
-    const calls = this.calls.map(({ id, state, key }) => {
+    const calls = this.calls.map(({ id, state, key, late, superseded, wait }) => {
       const { mayHaveLanded, approved, deferred, isRepeat, ranAs } = this.truth[id];
       if (state.is === 'answered') return [state.result.kind, !key, !mayHaveLanded].join();
       const doing = this.doing[id]?.do;
       const truth = [!mayHaveLanded, !approved, !deferred, doing === 'run' && isRepeat, ranAs];
-      return [JSON.stringify(state), !key, doing, this.inspected[id], truth].join();
+      return [JSON.stringify(state), !key, doing, this.inspected[id], late, superseded, wait?.expiresAt, truth].join();
     });
-    return [calls.join(' | '), this.effect, round?.superseded, task.meter.running].join();
+    return [calls.join(' | '), this.effect, !round, task.meter.running].join();
   }
 
   get running() {
@@ -71,13 +86,16 @@ class World {
   record(fact) {
     const before = this.calls.map(({ state }) => state.is);
     apply(this.state, { ...fact, at: 0 });
+    // A kept call that is approved goes on as a copy.
+    this.calls = this.calls.map((call) => this.state.root.round?.open.get(call.id) ?? call);
     this.calls.forEach(({ state }, i) => {
       if (state.is !== before[i]) this.seen.add(`${before[i]} --> ${state.is}`);
     });
   }
 
   answer(id, kind, more) {
-    this.record({ type: 'result', call: id, content: '', kind, ...more });
+    const type = this.state.overdue.has(id) ? { type: 'late', message: [] } : { type: 'result' };
+    this.record({ ...type, call: id, content: '', kind, ...more });
   }
 
   due() {
@@ -85,34 +103,43 @@ class World {
     const { effect } = this;
     const spec = { effect, parallel, recover: recover || undefined, agent: effect === 'agent' };
     const toolbox = { specs: new Map([['pay', spec]]) };
-    return nextDue({
+    return new Schedule({
       state: this.state,
       thread: this.state.root,
-      plan: { toolbox, disabled: [], namesakesOf: () => [], hasApprover: approver, hasStore: store },
+      plan: { toolbox, disabled: [], hasApprover: approver, hasStore: store },
+      ownerOf: () => ({ toolbox }),
+      isRival: () => true,
       busy: new Set(this.calls.filter(({ id }) => this.doing[id])),
       inspectionOf: ({ id, state }) =>
         ({
           valid: { key: key ? KEY : undefined, needsApproval: approval && isUndecided(state, effect) },
+          changed: { key: key ? KEY : undefined, differs: true },
           invalid: { refusal: { as: 'invalid', text: '' } },
         })[this.inspected[id]],
-    });
+    }).next();
   }
 
   perform(id, step) {
     if (step.do === 'record' || step.do === 'consult') this.record(step.fact);
-    if (['refuse', 'answer', 'share'].includes(step.do)) this.answer(id, answerFor(step).kind);
+    // The approver now sees the call as it has become.
+    if (this.inspected[id] === 'changed' && this.call(id).state.is === 'awaiting_approval')
+      this.inspected[id] = 'valid';
+    if (step.do === 'refuse') this.answer(id, refusalAnswer(this.call(id), step.refusal).kind);
+    else if (step.do === 'answer') this.answer(id, ownAnswer(this.call(id), step.with).kind);
+    else if (step.do === 'share') this.answer(id, resultOf(this.call(step.holder)).kind === 'ok' ? 'ok' : 'skipped');
     else if (step.do !== 'record') this.doing[id] = step;
   }
 
   decide(id, [type, kind]) {
     const { state, key } = this.call(id);
-    if (whyIgnored(state, type) || (this.state.root.round.superseded && !hasStarted(state))) return;
+    if (onCommand(this.state, { type: 'decide', callId: id, decision: { type }, at: 0 }).done) return;
     if (type === 'approve') {
       this.truth[id].approved = true;
       return this.record({ type, call: id });
     }
-    const claims = type === 'result' && this.setting.key && !key && !hasStarted(state);
-    if (claims && !holderOf(this.state, KEY.value, [])) this.record({ type: 'claim', call: id, key: KEY.value });
+    const claims = type === 'result' && this.setting.key && !key && !hasStarted(state) && !resultOf({ state });
+    if (claims && !holderOf(this.state, KEY.value, () => true))
+      this.record({ type: 'claim', call: id, key: KEY.value });
     // The person has looked, and so is right.
     if (kind !== 'ok') this.truth[id].mayHaveLanded = false;
     this.answer(id, kind, { by: type });
@@ -156,7 +183,14 @@ class World {
     const deciding = (decisions) => decisions.map((decision) => (world) => world.decide(id, decision));
     const endings = this.effect === 'agent' ? ['succeeded', 'failed', 'suspended'] : ENDINGS;
     return {
-      inspect: ['valid', 'invalid'].map((found) => (world) => (world.inspected[id] = found)),
+      inspect: [
+        'valid',
+        'invalid',
+        ...(this.truth[id].approved && !this.truth[id].mayHaveLanded ? ['changed'] : []),
+      ].map((found) => (world) => {
+        world.inspected[id] = found;
+        if (found === 'changed') world.truth[id].approved = false;
+      }),
       consult: [otherwise, ...deciding(DECISIONS)],
       recover: [otherwise, ...deciding(DECISIONS.slice(2))],
       start: [
@@ -183,7 +217,8 @@ class World {
   }
 
   moves() {
-    if (!this.state.root.round) return [];
+    if (!this.state.root.round && this.state.overdue.size === 0) return [];
+    if (!this.state.root.round && this.running) return [(world) => world.stop('aborted')];
     if (!this.running) return this.setting.store ? this.reopenings() : [];
     const stops = [(world) => world.stop('aborted'), (world) => world.stop()];
     const due = this.due();
@@ -202,7 +237,20 @@ class World {
     const relabels = this.effect === 'agent' || this.calls.length > 1 ? [] : ['read', 'idempotent', 'write'];
     return [
       open,
-      (world) => world.record({ type: 'input', content: [] }),
+      ...['decline', 'keep'].map((waiting) => (world) => {
+        const { facts } = onCommand(world.state, {
+          type: 'input',
+          input: { type: 'input', content: [] },
+          waiting,
+          at: 0,
+        });
+        for (const fact of facts) world.record(fact);
+      }),
+      (world) => {
+        for (const { state, wait } of world.calls)
+          if (state.is === 'awaiting_approval' || state.is === 'deferred') wait.expiresAt = 0;
+        open(world);
+      },
       ...relabels.map((effect) => (world) => open(Object.assign(world, { effect }))),
       ...this.calls.flatMap(({ id }) =>
         DECISIONS.map((decision) => (world) => open(world) ?? world.decide(id, decision)),

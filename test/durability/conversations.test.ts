@@ -52,7 +52,7 @@ test.each([[[httpError(529), httpError(529)]], [[reply([]), reply([])]], [[reply
 
 test.each([
   ['anthropic', ['setup_changed'], ['Old.', 'New.']],
-  ['foundry', ['setup_changed', 'thinking_dropped'], ['New.']],
+  ['foundry', ['setup_changed'], ['Old.', 'New.']],
 ])(
   'resuming on %s with another system prompt and tools says so, and sends only valid thinking',
   async (platform, notices, thoughts) => {
@@ -66,6 +66,7 @@ test.each([
     const codes = [];
     const changed = agent.with({ tools: [spy('b')], system: 'Two.' });
     const outcome = await changed.resume('r', {
+      adopt: true,
       limits: { turns: 9 },
       onEvent: ({ code }) => code && codes.push(code),
     });

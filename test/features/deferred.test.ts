@@ -92,7 +92,9 @@ describe('a new input while a call is deferred', () => {
     expect((await say('Any news?')).output).toBe('Waiting.');
     expect(json(sent(1).messages.at(-1))).toMatch(/no result yet.*Any news\?/);
     expect(results(sent(2))[0].content).toMatch(/no result yet/);
-    expect((await readRun(store, 'r')).overdue).toEqual([{ callId: 'a', name: 'ask', input: { order: 1 } }]);
+    expect((await readRun(store, 'r')).overdue).toEqual([
+      { since: expect.any(Number), callId: 'a', name: 'ask', input: { order: 1 } },
+    ]);
 
     const late = await decide({ a: result(content('Sent to High St.', { data: 7 })) });
     expect([late.output, late.ignored, mock.requests.length]).toEqual(['Waiting.', undefined, 3]);
