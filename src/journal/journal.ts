@@ -19,7 +19,7 @@ interface Opened extends Partial<Omit<Loaded, 'recent'>> {
 }
 
 /** What a run with no store keeps of its past, for `readEntries`. */
-const RECALLED = new Set('input rewind steer reply start uncut result late swap rewrite end'.split(' '));
+const RECALLED = new Set('input rewind steer reply approve start uncut result late swap rewrite end'.split(' '));
 
 /** `own` gives one. With an id alone, it is the journal of a run that has no store. */
 export class Journal {

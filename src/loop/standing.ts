@@ -3,14 +3,40 @@ import type { Status } from '../outcome.js';
 import type { Listing, ReadResult } from '../stores/store.js';
 import { defined } from '../util/json.js';
 import type { State } from './state.js';
-import { usageOf } from './views.js';
+import { totalOf, usageOf, waitsOf } from './views.js';
 
 export type RunStatus = Status | 'running' | 'interrupted';
 export type Owner = Pick<ReadResult, 'held' | 'stopRequested'>;
 
-export function listingOf({ header, updatedAt, root: { task } }: State): Listing {
-  const status = task.end?.status ?? (task.course.stopped ? 'stopping' : 'unfinished');
-  return { status, updatedAt, ...defined({ metadata: header?.metadata }), usage: usageOf(task), total: usageOf(task) };
+export function listingOf(state: State): Listing {
+  const { header, agent, updatedAt, root } = state;
+  const { end, course, turn } = root.task;
+  const { count, inDoubt, since, expiresAt } = waitsOf(state);
+  const status = end?.status ?? (course.stopped ? 'stopping' : 'unfinished');
+  const details: Partial<Listing> = {
+    metadata: header?.metadata,
+    agent: agent?.name,
+    error: end?.error,
+    why: end?.status === 'aborted' && course.stopped ? 'stop' : end?.why,
+    waiting: count || undefined,
+    waitingSince: since,
+    expiresAt,
+    inDoubt: inDoubt || undefined,
+    batch: turn.request?.batch && true,
+    unattended: isUnattended(state) || undefined,
+  };
+  return Object.assign(
+    { status, updatedAt, usage: usageOf(root.task), total: totalOf(state) },
+    defined(details),
+  ) as Listing;
+}
+
+/** The task is meant to go on, and no job or person will see to that if it has no process. */
+export function isUnattended({ root: { task }, isRehearsal }: State): boolean {
+  const { end, course, brief } = task;
+  // A crash can leave a run with its header and no task.
+  if (course.stopped || brief.item || isRehearsal || brief.input.length === 0) return false;
+  return !end || (end.status === 'aborted' && end.why === 'pause');
 }
 
 /** A task that was asked to stop, and then lost its owner, has stopped. */

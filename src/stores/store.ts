@@ -128,6 +128,8 @@ export interface Listing {
   expiresAt?: number;
   /** How many more calls have started an effect. They wait too, unless the run has an owner. */
   inDoubt?: number;
+  /** A turn of the task is in a Message Batch. */
+  batch?: true;
   /** The task is unfinished or paused, so `tend` resumes it if the run has no owner. */
   unattended?: true;
 }

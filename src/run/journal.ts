@@ -1,1 +1,0 @@
-export { storeFailure } from '../journal/store-calls.js';

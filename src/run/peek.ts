@@ -1,1 +1,0 @@
-export { checkStore } from '../journal/store-calls.js';
