@@ -1,4 +1,4 @@
-// `npm run bench`. docs/benchmarks.md gives the method.
+// `npm run bench`. docs/internals/benchmarks.md gives the method.
 import { readFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
@@ -63,8 +63,9 @@ const comparisons = sections.filter((name) => name in COMPARISONS);
 let contenders = options.contenders ?? (comparisons.length ? Object.keys(CONTENDERS) : ['stopwise']);
 const ownCosts = sections.filter((name) => name in COSTS && (options.sections || contenders.includes('stopwise')));
 const isPeer = (name) => CONTENDERS[name].peer;
-if (contenders.some(isPeer) && !installPeers()) {
-  console.log(`The peers could not be installed, so this run leaves out ${contenders.filter(isPeer).join(', ')}.\n`);
+const canRunPeers = () => Number.parseInt(process.versions.node, 10) >= 22 && installPeers();
+if (contenders.some(isPeer) && !canRunPeers()) {
+  console.log(`The peers need Node 22.19 or later, and npm to install them, so this run leaves out ${contenders.filter(isPeer).join(', ')}.\n`);
   contenders = contenders.filter((name) => !isPeer(name));
 }
 

@@ -5,10 +5,13 @@
 //   conversation  { send(text, signal) }, which resolves to { finished, reason, text }
 //
 // `finished` is the loop's own word that the task ended well. `turns` lifts its cap on turns, `cache` turns on its
-// prompt caching with that lifetime ('5m' or '1h'), and `guarded` its optional defences.
+// prompt caching with that lifetime ('5m' or '1h'), and `guarded` its optional defences. One that `warms` its cache
+// also exports `refreshTimes`.
 
 export const MODEL = 'claude-sonnet-4-6';
 export const MAX_TOKENS = 32_000;
+/** The cap on turns that a guarded peer is given, if it has a setting for one. */
+export const GUARDED_TURNS = 20;
 export const SYSTEM = 'You are a careful assistant. Use the tools to do the task.';
 export const API_KEY = 'not-a-key';
 
@@ -18,7 +21,7 @@ export const CONTENDERS = {
   toolRunner: { title: '`toolRunner`', module: './tool-runner.js' },
   ai: { title: '`ai`', module: '../peers/ai.js', peer: true },
   langchain: { title: 'LangChain', module: '../peers/langchain.js', peer: true },
-  pi: { title: 'pi', module: '../peers/pi.js', peer: true },
+  pi: { title: 'pi', module: '../peers/pi.js', peer: true, warms: true },
 };
 
 export const load = (name) => import(CONTENDERS[name].module);

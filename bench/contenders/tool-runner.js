@@ -1,7 +1,7 @@
 import Anthropic from '@anthropic-ai/sdk';
 import { betaZodTool } from '@anthropic-ai/sdk/helpers/beta/zod';
 import { z } from 'zod';
-import { API_KEY, MAX_TOKENS, MODEL, SYSTEM, textOf } from './index.js';
+import { API_KEY, GUARDED_TURNS, MAX_TOKENS, MODEL, SYSTEM, textOf } from './index.js';
 
 export function define({ url, tools, cache, guarded, idleMs, onText }) {
   const client = new Anthropic({ baseURL: url, apiKey: API_KEY, streamIdleTimeout: idleMs });
@@ -15,7 +15,7 @@ export function define({ url, tools, cache, guarded, idleMs, onText }) {
     ),
     stream: true,
     // What a server-held thread keeps of a faulty reply is not documented, so faults are played without one.
-    ...(guarded ? { thread: false } : { runToolsEagerly: true }),
+    ...(guarded ? { thread: false, max_iterations: GUARDED_TURNS } : { runToolsEagerly: true }),
     ...(cache && { cache_control, system: [{ type: 'text', text: SYSTEM, cache_control }] }),
   };
   return (history = []) => ({

@@ -3,13 +3,14 @@ import { MemorySaver } from '@langchain/langgraph';
 import {
   anthropicPromptCachingMiddleware,
   createAgent,
+  modelCallLimitMiddleware,
   modelRefusalMiddleware,
   modelRetryMiddleware,
   SystemMessage,
   tool,
 } from 'langchain';
 import { z } from 'zod';
-import { API_KEY, MAX_TOKENS, MODEL, SYSTEM, textOf } from '../contenders/index.js';
+import { API_KEY, GUARDED_TURNS, MAX_TOKENS, MODEL, SYSTEM, textOf } from '../contenders/index.js';
 
 export function define({ url, tools, turns, cache, guarded, idleMs, onText }) {
   const agent = createAgent({
@@ -30,7 +31,7 @@ export function define({ url, tools, turns, cache, guarded, idleMs, onText }) {
     ),
     middleware: [
       ...(cache ? [anthropicPromptCachingMiddleware({ ttl: cache, minMessagesToCache: 1 })] : []),
-      ...(guarded ? [modelRetryMiddleware({ onFailure: 'error' }), modelRefusalMiddleware()] : []),
+      ...(guarded ? [modelRetryMiddleware({ onFailure: 'error' }), modelRefusalMiddleware(), modelCallLimitMiddleware({ runLimit: GUARDED_TURNS, exitBehavior: 'end' })] : []),
     ],
     // A second message needs a checkpointer. The timed workloads send only one, and do not pay for it.
     ...(guarded && { checkpointer: new MemorySaver() }),
@@ -43,6 +44,7 @@ export function define({ url, tools, turns, cache, guarded, idleMs, onText }) {
           streamMode: ['messages', 'values'],
           configurable: { thread_id },
           signal,
+          ...(guarded && { recursionLimit: 10 * GUARDED_TURNS }),
           // The limit counts steps of the graph, and a turn is two.
           ...(turns && { recursionLimit: 2 * turns + 2 }),
         },

@@ -6,8 +6,9 @@ import { inFreshProcess } from '../harness/processes.js';
 import { failure, percent, printTable, progress } from '../harness/report.js';
 
 const TIMEOUT_MS = 3_600_000;
-const STOPWISE = { default: 'auto', '`keepWarmMs` of 8 hours': { keepWarmMs: 8 * 3_600_000 } };
-const PEERS = { default: undefined, '5m markers': '5m', '1h markers': '1h' };
+const STOPWISE = { default: { cache: 'auto' }, '`keepWarmMs` of 8 hours': { cache: { keepWarmMs: 8 * 3_600_000 } } };
+const PEERS = { default: {}, '5m markers': { cache: '5m' }, '1h markers': { cache: '1h' } };
+const WARMING = { '5m markers, kept warm': { warm: true }, '1h markers, kept warm': { cache: '1h', warm: true } };
 /** Two bills within this share of each other are taken as equal. */
 const ROUNDING = 0.001;
 const FIVE_MINUTES = { system: '5m', end: '5m' };
@@ -23,9 +24,9 @@ export async function traces({ contenders, traces: folder }) {
   const columns = [...new Set(files.map(columnOf))];
   // Peers that place the same markers have the same bill, so each placing is played once.
   const played = new Map();
-  const playMarkers = (markers) => {
-    const key = JSON.stringify(markers);
-    if (!played.has(key)) played.set(key, run('play', { files, markers }));
+  const playMarkers = (markers, warmer) => {
+    const key = JSON.stringify([markers, warmer]);
+    if (!played.has(key)) played.set(key, run('play', { files, markers, warmer }));
     return played.get(key);
   };
   const baseline = await playMarkers(FIVE_MINUTES);
@@ -49,13 +50,14 @@ export async function traces({ contenders, traces: folder }) {
   const rows = [];
   let ours;
   for (const contender of contenders.filter((name) => name !== 'bare')) {
-    const { title, peer } = CONTENDERS[contender];
-    for (const [setting, cache] of Object.entries(contender === 'stopwise' ? STOPWISE : PEERS)) {
+    const { title, peer, warms } = CONTENDERS[contender];
+    const settings = contender === 'stopwise' ? STOPWISE : { ...PEERS, ...(warms && WARMING) };
+    for (const [setting, { cache, warm }] of Object.entries(settings)) {
       progress(`traces: ${contender}, ${setting}`);
       try {
         const bills = await (contender === 'stopwise'
           ? run('play', { files, cache })
-          : playMarkers(await run('markersOf', { contender, cache })));
+          : playMarkers(await run('markersOf', { contender, cache }), warm && contender));
         rows.push([title, setting, ...cellsOf(bills, contender === 'stopwise' ? undefined : ours)]);
         if (cache === 'auto') ours = bills;
       } catch (error) {

@@ -3,7 +3,7 @@ import { PromptCache } from '../../dist/testing/cache.js';
 
 export const MODEL = 'claude-sonnet-5-6';
 /** In dollars a million tokens. */
-const PRICE = { input: 2, read: 0.1, write5m: 2.5, write1h: 4, output: 10 };
+export const PRICE = { input: 2, read: 0.1, write5m: 2.5, write1h: 4, output: 10 };
 const LEAST_CACHED = 1024;
 
 /** A summary's length and duration, and the tokens that the model reads again once it has lost the details. */

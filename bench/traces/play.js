@@ -6,8 +6,12 @@ import { installClock } from './clock.js';
 import { playFixed } from './fixed.js';
 import { playStopwise } from './stopwise.js';
 
-/** For each file, the bill of each run. It plays stopwise with this `cache`, or else a loop with these `markers`. */
-export async function play({ files, cache, markers, timeless }) {
+/**
+ * For each file, the bill of each run. It plays stopwise with this `cache`, or else a loop with these `markers`.
+ * `warmer` names the peer whose refreshes that loop makes.
+ */
+export async function play({ files, cache, markers, warmer, timeless }) {
+  const { refreshTimes } = warmer ? await load(warmer) : {};
   const clock = installClock();
   const bills = [];
   for (const file of files) {
@@ -15,7 +19,7 @@ export async function play({ files, cache, markers, timeless }) {
     for (const line of readFileSync(file, 'utf8').trim().split('\n')) {
       const trace = JSON.parse(line);
       runs.push(
-        markers ? playFixed(trace, timeless ? { skip() {} } : clock, markers) : await playStopwise(trace, clock, cache),
+        markers ? playFixed(trace, timeless ? { skip() {} } : clock, markers, refreshTimes) : await playStopwise(trace, clock, cache),
       );
     }
     bills.push(runs);

@@ -22,8 +22,6 @@ export interface Sending {
   headers?: Record<string, string> | undefined;
   /** The run's id, when its span is being recorded. */
   traceAs?: string | undefined;
-  /** Called when the response's headers say that the API has taken the request. */
-  onAccepted?: (headers: Headers) => void;
   /** Is told when the API takes the request, and what it used. */
   permit?: Permit | undefined;
 }
@@ -131,7 +129,6 @@ async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply:
   const sdkStream = traceAs ? await request : undefined;
   const original = await request.asResponse();
   const response = sdkStream ? original.clone() : original;
-  sending.onAccepted?.(original.headers);
   sending.permit?.accepted(original.headers);
   watchdog.sawChunk(false);
   const reading = readEvents(
