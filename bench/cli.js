@@ -1,4 +1,4 @@
-// Whether `check` takes time in step with its file, and how long a 1,000-turn report takes to open. Needs Chromium.
+// Whether each command takes time in step with its work, and how long a 1,000-turn report takes to open. Needs Chromium.
 import '../test/support/no-credentials.js';
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, statSync, writeFileSync } from 'node:fs';
@@ -6,7 +6,9 @@ import { cpus, loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { chromium } from 'playwright-core';
+import { createAgent, tool } from 'stopwise';
 import { fileStore } from 'stopwise/node';
+import { call, mockClaude } from 'stopwise/testing';
 import { longRun } from '../test/cli/stored-runs.js';
 
 const BINARY = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
@@ -74,6 +76,81 @@ function benchCheck() {
   return rows.every(({ growth }) => growth <= MOST_GROWTH);
 }
 
+/** Each fills a store to a size, and names the commands to time on it. */
+const STORES = {
+  runs: {
+    usual: 200,
+    async fill(agent, size) {
+      for (const n of range(size)) await agent.run('Hello.', { id: `r${n}`, metadata: { customer: n % 100 } });
+    },
+    commands: ['runs', 'runs -n 20', 'runs --metadata customer=7', 'runs --search goodbye', 'runs r7'],
+  },
+  messages: {
+    usual: 100,
+    async fill(agent, size) {
+      for (const n of range(size))
+        await agent.run(`Message ${n}.`, {
+          id: 'r',
+          inputId: `m${n}`,
+          replaces: n % 10 === 9 ? `m${n - 1}` : undefined,
+        });
+    },
+    commands: ['runs', 'show r', 'show r --html -', 'show r --json', 'show r --script'],
+  },
+  turns: {
+    usual: 200,
+    fill: (agent, size) => agent.run(`${size} turns`, { id: 'r', limits: { turns: size + 1 } }),
+    commands: ['show r', 'show r --html -', 'show r --script'],
+  },
+  calls: {
+    usual: 200,
+    fill: (agent, size) => agent.run(`${size} calls`, { id: 'r' }),
+    commands: ['show r', 'show r --html -', 'show r --script'],
+  },
+};
+
+/** Told "N turns" it looks N times in a row, and told "N calls" it asks to pay N times at once. */
+function agentOn(store) {
+  const define = (name, options) =>
+    tool({ name, description: 'A tool.', input: { type: 'object' }, run: () => 'A line.', ...options });
+  let turn = 0;
+  const script = ({ body }) => {
+    const [, size, unit] = /^(\d+) (turns|calls)$/.exec(body.messages[0].content[0].text) ?? [];
+    if (unit === 'calls') return range(size).map((n) => call('pay', { n }));
+    return turn++ < size ? call('look', { turn }) : 'Done.';
+  };
+  const tools = [define('look', { effect: 'read' }), define('pay', { approval: true })];
+  return createAgent({
+    client: mockClaude(script, { record: false }).client(),
+    model: 'claude-sonnet-5-6',
+    tools,
+    store,
+  });
+}
+
+async function benchStored() {
+  const rows = [];
+  for (const [unit, { usual, fill, commands }] of Object.entries(STORES)) {
+    const sizes = [usual, usual * 10];
+    for (const size of sizes) await fill(agentOn(fileStore(join(dir, unit + size))), size);
+    for (const command of commands) {
+      const [small, large] = sizes.map((size) =>
+        Math.round(Math.min(...range(REPEATS).map(() => cpuOf(...command.split(' '), '--store', unit + size)))),
+      );
+      rows.push({
+        command,
+        size: `${usual} ${unit}`,
+        ms: small,
+        tenTimesMs: large,
+        growth: Number((large / small).toFixed(1)),
+      });
+    }
+  }
+  console.log(`Commands on a file store: CPU time with start-up, the least of ${REPEATS}`);
+  console.table(rows);
+  return rows.every(({ growth }) => growth <= 10);
+}
+
 async function benchReport() {
   const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? '/usr/bin/chromium' });
   const rows = [];
@@ -118,8 +195,8 @@ async function open(browser, file) {
 try {
   console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}, load ${loadavg()[0].toFixed(1)}`);
   const only = process.argv[2];
-  const met = [only === 'report' || benchCheck(), only === 'check' || (await benchReport())];
-  if (met.includes(false)) process.exitCode = 1;
+  for (const [name, bench] of Object.entries({ check: benchCheck, stored: benchStored, report: benchReport }))
+    if ((only ?? name) === name && !(await bench())) process.exitCode = 1;
 } finally {
   rmSync(dir, { recursive: true, force: true });
 }

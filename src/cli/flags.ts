@@ -1,5 +1,6 @@
 // The flags that several commands share, and the values of flags as people type them.
 import { type Command, InvalidArgumentError } from 'commander';
+import { type Field, fieldIn } from '../view/format.js';
 
 const NUMBER = String.raw`(\d+(?:\.\d+)?|\.\d+)`;
 const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
@@ -49,14 +50,16 @@ export function statuses(text: string, earlier: string[] = []): string[] {
   throw new InvalidArgumentError(`Give any of ${STATUSES.join(', ')}.`);
 }
 
-/** `customer=cus_17`, or `user.plan=pro` for a field inside another. */
-export function field(text: string, earlier: Field[] = []): Field[] {
-  const [, name, value] = /^([^=]+)=(.+)$/s.exec(text) ?? [];
-  if (!name?.trim() || !value?.trim()) throw new InvalidArgumentError('Give FIELD=VALUE, such as customer=cus_17.');
-  return [...earlier, [name.trim(), value.trim()]];
+function field(text: string, earlier: Field[] = []): Field[] {
+  const given = fieldIn(text);
+  if (given) return [...earlier, given];
+  throw new InvalidArgumentError('Give FIELD=VALUE, such as customer=cus_17.');
 }
 
-export type Field = [name: string, value: string];
+export function port(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) < 65_536) return Number(text);
+  throw new InvalidArgumentError('Give a number up to 65535, or 0 for any free port.');
+}
 
 export const examples = (...lines: string[]): string => `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
 

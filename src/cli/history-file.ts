@@ -23,7 +23,7 @@ export interface HistoryFile {
 }
 
 const SHAPES =
-  'Give a JSON array of messages, a request body with "messages", JSON Lines with a message on each line, or a session of Claude Code or pi.';
+  'Give a JSON array of messages, a request body with "messages", JSON Lines with a message on each line, a saved useChat conversation, or a session of Claude Code or pi.';
 
 const messagesOf = (value: unknown): unknown => (isObject(value) ? value.messages : value);
 const isHistory = (value: unknown): boolean => Array.isArray(messagesOf(value));

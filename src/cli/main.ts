@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
+import { codeOf } from '../stores/failures.js';
 import { withoutPasswords } from '../util/secrets.js';
 import { describe } from '../util/text.js';
 import { brief } from '../view/escape.js';
@@ -8,13 +9,22 @@ import { program } from './program.js';
 import { err } from './terminal.js';
 
 /** The library's errors that mean a command was wrong, and not that something broke. */
-const MISUSE = ['invalid_option', 'unknown_price', 'run_not_found', 'run_busy', 'missing_peer'];
+const MISUSE = [
+  'invalid_option',
+  'unknown_price',
+  'run_not_found',
+  'run_busy',
+  'missing_peer',
+  'wrong_agent',
+  'key_needed',
+  'input_conflict',
+];
 
 function explain(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.usage;
   err.line(`${err.paint('red', 'stopwise:')} ${brief(withoutPasswords(describe(error)))}`);
-  if (!(error instanceof UsageError))
-    return MISUSE.includes((error as { code: string })?.code) ? EXIT.usage : EXIT.failed;
+  if (codeOf(error) === 'key_needed') err.line('The command line takes keys from STOPWISE_KEYS.');
+  if (!(error instanceof UsageError)) return MISUSE.includes(codeOf(error) as string) ? EXIT.usage : EXIT.failed;
   for (const line of error.advice) err.line(line);
   return EXIT.usage;
 }

@@ -51,7 +51,8 @@ export async function withOperator(
   try {
     const parts = [`${heading} ${id}`, setup.model, setup.agent ?? setup.dir, setup.yes && 'every call approved'];
     if (!flags.json) err.line(err.paint('dim', brief(parts.filter(Boolean).join(' · '))));
-    return await use(new Operator(conversation, flags, ready, inputLine));
+    const deps = await ready.depsFor?.(id, conversation.stored?.metadata);
+    return await use(new Operator(conversation, flags, { ...ready, deps }, inputLine));
   } catch (error) {
     // The library's remedy is an option that only the user's own agent can set.
     if (setup.agent || codeOf(error) !== 'unknown_price') throw error;
@@ -75,7 +76,12 @@ export class Operator {
   /** Absent when nobody is at a terminal, and then a call waits in the store. */
   readonly #questions: Questions | undefined;
 
-  constructor(conversation: Conversation, flags: TaskFlags, { agent, deps, dir }: Ready, inputLine?: InputLine) {
+  constructor(
+    conversation: Conversation,
+    flags: TaskFlags,
+    { agent, deps, dir }: Ready & { deps: unknown },
+    inputLine?: InputLine,
+  ) {
     const by = deciderOf(flags);
     const questions = canAsk() ? new Questions({ by, dir, makeRoom: () => this.#makeRoom() }) : undefined;
     const own = configOf(agent)?.approve;

@@ -2,10 +2,10 @@
 import { existsSync } from 'node:fs';
 import { realpath, stat } from 'node:fs/promises';
 import { paramsToShowThinking } from '../claude/thinking.js';
-import { createAgent } from '../index.js';
+import { type Agent, createAgent } from '../index.js';
 import type { ServerList } from '../mcp/config.js';
 import { defined } from '../util/json.js';
-import { type AgentModule, loadAgent } from './agent-module.js';
+import { type AgentModule, loadAgents } from './agent-module.js';
 import { clientFor } from './client.js';
 import { cannot, UsageError } from './exit.js';
 import { readText } from './input.js';
@@ -19,7 +19,8 @@ import { type Tools, toolset } from './toolset.js';
 const MANY_TOOLS = 10_000;
 const CONTEXT = { recall: true, toolSearch: MANY_TOOLS };
 
-export interface Ready extends AgentModule {
+export interface Ready extends Partial<Pick<AgentModule, 'depsFor'>> {
+  agent: Agent<unknown>;
   /** The real path that the file tools are confined to. Absent for the user's own agent. */
   dir?: string;
   close(): Promise<void>;
@@ -30,7 +31,7 @@ export async function prepare(setup: Setup, runs: Runs, signal: AbortSignal): Pr
   // The folder that the run remembers may be gone, as on another machine. The current folder then has to do.
   if (cwd && existsSync(cwd)) process.chdir(cwd);
   if (setup.agent) {
-    const { agent, deps } = await loadAgent(setup.agent);
+    const [{ agent, depsFor }] = (await loadAgents([setup.agent], runs)) as [AgentModule];
     const overrides = defined({
       model: setup.model,
       system,
@@ -38,7 +39,7 @@ export async function prepare(setup: Setup, runs: Runs, signal: AbortSignal): Pr
       client: platform && (await clientFor(platform)),
     });
     await prepareFolder(runs);
-    return { agent: agent.with({ ...overrides, store: runs.store }), deps, close: async () => {} };
+    return { agent: agent.with(overrides), depsFor, close: async () => {} };
   }
 
   const dir = await realpath(setup.dir ?? '.').catch(cannot(`work in ${setup.dir}`));
@@ -50,7 +51,9 @@ export async function prepare(setup: Setup, runs: Runs, signal: AbortSignal): Pr
   const close = async (): Promise<void> => void (await Promise.all(sets.map((set) => set.close())));
   try {
     const tools = sets.flatMap((set) => set.tools);
-    const prompt = system ?? (setup.write || setup.shell ? await defaultPrompt(dir) : undefined);
+    const own = setup.write || setup.shell ? () => defaultPrompt(dir) : () => '';
+    const prompt =
+      system ?? ([await own(), ...sets.map((set) => set.instructions)].filter(Boolean).join('\n\n') || undefined);
     const options = { params: paramsToShowThinking(model), context: CONTEXT, store: runs.store };
     return { agent: createAgent({ client, model, system: prompt, tools, ...options }), dir, close };
   } catch (error) {

@@ -4,8 +4,22 @@ import { Command, Option } from 'commander';
 import { PLATFORMS } from '../claude/client.js';
 import { withoutPasswords } from '../util/secrets.js';
 import { brief } from '../view/escape.js';
+import { addBulkCommand } from './bulk-command.js';
 import { UsageError } from './exit.js';
-import { collect, examples, notBlank, timeout, usd, wholeNumber, withFilters, withStoreOption } from './flags.js';
+import {
+  collect,
+  examples,
+  notBlank,
+  period,
+  port,
+  timeout,
+  usd,
+  wholeNumber,
+  withFilters,
+  withStoreOption,
+} from './flags.js';
+
+const BY = 'who is deciding, for the record (default: your user name)';
 
 const EXIT_CODES = `
 Exit codes:
@@ -31,11 +45,7 @@ function withTaskOptions(command: Command): Command {
     .option('--max-usd <dollars>', 'cost in US dollars', usd)
     .option('--timeout <time>', 'running time, such as 90s or 10m', timeout)
     .optionsGroup('Options:');
-  return withStoreOption(command).option(
-    '--by <name>',
-    'who is deciding, for the record (default: your user name)',
-    notBlank,
-  );
+  return withStoreOption(command).option('--by <name>', BY, notBlank);
 }
 
 const EVENTS_AS_JSON = 'print one event a line, as JSON';
@@ -84,6 +94,7 @@ export function program(done: (code: number) => void): Command {
       'after',
       examples(
         'stopwise demo',
+        'stopwise studio --demo',
         'stopwise run "What does note.txt say?" --dir notes',
         'stopwise chat --write --shell',
         'stopwise show 3f9a1c07b2de --html report.html',
@@ -150,9 +161,16 @@ export function program(done: (code: number) => void): Command {
     .summary('list or delete stored runs')
     .description('Lists stored runs, the latest first, or deletes them.')
     .argument('[id...]', 'only these runs')
-    .option('--delete', 'delete them; one that waits or was interrupted needs its id or --status')
+    .option('--delete', 'delete them; one that waits or was interrupted needs its id, --status or --metadata')
     .option('--json', 'print one run a line, as JSON')
-    .addHelpText('after', examples('stopwise runs --status waiting', 'stopwise runs --older-than 30d --delete'))
+    .addHelpText(
+      'after',
+      examples(
+        'stopwise runs --status waiting',
+        'stopwise runs --metadata customer=cus_17',
+        'stopwise runs --older-than 30d --delete',
+      ),
+    )
     .action(async (ids, flags) => done(await (await import('./runs.js')).runs(ids, flags)));
 
   withStoreOption(root.command('show'))
@@ -172,6 +190,16 @@ export function program(done: (code: number) => void): Command {
     )
     .action(async (id, flags) => done(await (await import('./show.js')).show(id, flags)));
 
+  withStoreOption(root.command('studio'))
+    .summary('see runs and decide their calls, in a browser')
+    .description('Serves a store to you alone, and prints its address. Without --agent it can only read and stop runs.')
+    .option('--agent <module>', 'decide and resume the runs of the agent that this exports; can be repeated', collect)
+    .option('--port <n>', 'the port on 127.0.0.1 (default: any free one)', port)
+    .option('--by <name>', BY, notBlank)
+    .addOption(new Option('--demo', 'serve sample runs on a scripted model, with no key').conflicts(['store', 'agent']))
+    .addHelpText('after', examples('stopwise studio --demo', 'stopwise studio --store ./runs --agent ./support.js'))
+    .action(async (flags) => done(await (await import('./studio.js')).studio(flags)));
+
   root
     .command('check')
     .summary('say why the API would reject a history')
@@ -189,6 +217,8 @@ Exit codes:
   0 sound, or made sound by --fix   1 has problems   2 cannot be read`,
     )
     .action(async (file, flags) => done(await (await import('./check.js')).check(file, flags)));
+
+  addBulkCommand(root, done);
 
   root
     .command('demo')

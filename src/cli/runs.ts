@@ -1,118 +1,170 @@
 // `runs`: lists stored runs, or deletes them.
-import { readRun, type StoredRun } from '../index.js';
-import { codeOf } from '../stores/failures.js';
+import { type ListedRun, readRun, type StopwiseError, type StoredRun } from '../index.js';
+import { deleteRun } from '../journal/delete.js';
+import { codeOf, isUnreadable } from '../stores/failures.js';
+import { omit } from '../util/json.js';
 import { describe } from '../util/text.js';
 import { brief, toJson } from '../view/escape.js';
-import { count, dollars, duration, toneOf } from '../view/format.js';
+import { ageOf, count, dollars, toneOf } from '../view/format.js';
+import { readGist } from '../view/select.js';
+import { ownFieldsOf, troubleOf } from '../view/wording.js';
 import { EXIT, UsageError } from './exit.js';
+import type { FilterFlags } from './flags.js';
+import { listed, mentions } from './select.js';
 import { idsOf, notFound, type Runs, withRuns } from './store.js';
 import { err, out } from './terminal.js';
 
-export interface RunsFlags {
+export interface RunsFlags extends FilterFlags {
   store?: string;
-  status?: string[];
-  search?: string;
-  olderThan?: number;
-  newerThan?: number;
-  limit?: number;
   json?: boolean;
   delete?: boolean;
 }
 
-/** A run without its transcript. A damaged one has little more than its id. */
-type Row = Partial<Omit<StoredRun, 'id' | 'status' | 'messages' | 'events' | 'text'>> & {
+/** A run's listing, and how its latest task stands. One that cannot be read has little more than its id. */
+type Row = Partial<Omit<StoredRun & ListedRun, 'id' | 'status'>> & {
   id: string;
   status: StoredRun['status'] | 'damaged';
 };
 
-const READERS = 8;
+const READERS = 16;
+/** In columns. */
+const WIDTHS = { metadata: 36, why: 60, task: 30, pipe: 240 };
 
 export function runs(named: string[], flags: RunsFlags): Promise<number> {
-  const filtered = [flags.status, flags.search, flags.olderThan, flags.newerThan].some(Boolean);
+  const { status, agentName, metadata, search, olderThan, newerThan } = flags;
+  const filtered = [status, agentName, metadata, search, olderThan, newerThan].some(Boolean);
   if (flags.delete && !filtered && named.length === 0) {
     throw new UsageError('--delete needs ids or a filter, such as: stopwise runs --older-than 30d --delete');
   }
   return withRuns(flags.store, async (where) => {
-    const ids = await idsOf(where);
-    const missing = named.find((id) => !ids.includes(id));
-    if (missing !== undefined) throw notFound(where, missing, ids);
-    const now = Date.now();
-    const rows = (await readRows(where, named.length > 0 ? [...new Set(named)] : ids))
-      .filter((row) => matches(row, flags, now))
-      .sort((a, b) => (b.updatedAt ?? 0) - (a.updatedAt ?? 0))
-      .slice(0, flags.limit);
-    if (flags.delete) return remove(where, rows, named.length > 0 || flags.status !== undefined, flags.json);
+    const rows = await readRows(where, new Set(named), flags);
+    if (flags.delete) return remove(where, rows, named.length > 0 || Boolean(status ?? metadata), flags.json);
     if (flags.json) out.write(rows.map((row) => `${toJson(row)}\n`).join(''));
-    else if (rows.length > 0) printTable(rows, now);
-    else err.line(ids.length > 0 ? 'No run matches.' : `There are no runs in ${brief(where.label)}.`);
+    else if (rows.length > 0) printTable(rows);
+    else err.line(filtered ? 'No run matches.' : `There are no runs in ${brief(where.label)}.`);
     return EXIT.completed;
   });
 }
 
-async function readRows({ store }: Runs, ids: string[]): Promise<Row[]> {
+async function readRows(where: Runs, named: Set<string>, flags: RunsFlags): Promise<Row[]> {
+  const { status, search, limit = Infinity } = flags;
   const rows: Row[] = [];
-  const queue = ids.values();
-  const reader = async (): Promise<void> => {
-    for (const id of queue) {
-      try {
-        const { messages: _messages, events: _events, text: _text, ...row } = await readRun(store, id);
-        rows.push(row);
-      } catch (error) {
-        const { code, message } = error as NonNullable<Row['error']>;
-        // One bad run must not hide the others, and one may be deleted while they are read.
-        if (code === 'journal_damaged' || code === 'journal_too_new')
-          rows.push({ id, status: 'damaged', error: { code, message } });
-        else if (code !== 'run_not_found') throw error;
-      }
-    }
+  const batch: (ListedRun | { id: string })[] = [];
+  const readBatch = async (): Promise<void> => {
+    for (const row of await Promise.all(batch.splice(0).map((run) => rowOf(where, run, flags.json))))
+      if (row && (!status || status.includes(row.status)) && mentions(search, row.id, row.task ?? '')) rows.push(row);
   };
-  await Promise.all(Array.from({ length: READERS }, reader));
+  for await (const run of candidates(where, named, flags)) {
+    if (batch.push(run) >= Math.min(READERS, limit - rows.length)) await readBatch();
+    if (rows.length >= limit) break;
+  }
+  await readBatch();
   return rows;
 }
 
-function matches(row: Row, { status, search, olderThan, newerThan }: RunsFlags, now: number): boolean {
-  const age = now - (row.updatedAt ?? Number.NaN);
-  const fold = (text: string): string => text.normalize().toLowerCase();
-  return (
-    (!status || status.includes(row.status)) &&
-    (!search || fold(`${row.id}\n${row.task ?? ''}`).includes(fold(search))) &&
-    (!olderThan || age > olderThan) &&
-    (!newerThan || age <= newerThan)
-  );
+/** The runs that are listed, then those that are too damaged for that, unless a filter needs what a listing has. */
+async function* candidates(
+  where: Runs,
+  named: Set<string>,
+  flags: RunsFlags,
+): AsyncIterable<ListedRun | { id: string }> {
+  const ids = named.size > 0 ? await idsOf(where) : undefined;
+  const missing = ids && [...named].find((id) => !ids.includes(id));
+  if (ids && missing !== undefined) throw notFound(where, missing, ids);
+  // A listing can outlive the damage to its journal, so any status may prove to be `damaged`.
+  const status = flags.status?.includes('damaged') ? undefined : flags.status;
+  const seen = new Set<string>();
+  for await (const run of listed(where, { ...flags, status })) {
+    if (ids && !named.has(run.id)) continue;
+    seen.add(run.id);
+    yield run;
+    if (seen.size === named.size) return;
+  }
+  if (status || flags.agentName || flags.metadata || flags.olderThan || flags.newerThan) return;
+  for (const id of ids ? named : await idsOf(where)) if (!seen.has(id)) yield { id };
 }
 
-function printTable(rows: Row[], now: number): void {
-  const cells = rows.map(({ id, status, usage, updatedAt, task, error }) => [
-    brief(id),
-    status,
-    String(usage?.turns ?? '-'),
-    usage?.usd === undefined ? '-' : dollars(usage.usd),
-    updatedAt === undefined ? '-' : (duration(Math.ceil((now - updatedAt) / 1000) * 1000).split(' ')[0] as string),
-    task ?? error?.message ?? '',
-  ]);
-  const table = [['ID', 'STATUS', 'TURNS', 'COST', 'AGE', 'TASK'], ...cells];
-  const widths = [0, 1, 2, 3, 4].map((i) => table.reduce((most, row) => Math.max(most, row[i]?.length ?? 0), 0));
-  const room = Math.max(20, (process.stdout.columns || 160) - widths.reduce((sum, width) => sum + width + 2, 0));
-  for (const [r, row] of table.entries()) {
-    const [id, status = '', ...figures] = widths.map((width, i) => row[i]?.[i < 2 ? 'padEnd' : 'padStart'](width));
-    const line = [id, r > 0 ? out.paint(toneOf(status.trim()), status) : status, ...figures, brief(row[5] ?? '', room)];
-    out.line(r > 0 ? line.join('  ') : out.paint('dim', line.join('  ')));
+async function rowOf({ store }: Runs, run: ListedRun | { id: string }, json = false): Promise<Row | undefined> {
+  try {
+    if (json) return { ...run, ...omit(await readRun(store, run.id), 'messages', 'events', 'text') };
+    const gist = await readGist(store, run);
+    return gist && { ...run, ...gist };
+  } catch (error) {
+    // One bad run must not hide the others, and one may be deleted while they are read.
+    if (codeOf(error) === 'run_not_found') return undefined;
+    if (!isUnreadable(error)) throw error;
+    const { code, message } = error as StopwiseError;
+    // A run whose key is missing is healthy, and must not be deleted as damaged.
+    if (code === 'key_needed' && !('status' in run)) throw error;
+    return {
+      ...run,
+      status: code === 'key_needed' && 'status' in run ? run.status : 'damaged',
+      error: { code, message },
+    };
   }
 }
 
-/** A run that waits may be the only record of an effect, so it goes only when it is asked for by id or status. */
+interface Column {
+  title: string;
+  cell(row: Row): string;
+  figure?: boolean;
+}
+
+/** A column that would be empty is left out. */
+function printTable(rows: Row[]): void {
+  const time = Date.now();
+  const columns: Column[] = [
+    { title: 'ID', cell: ({ id }) => brief(id) },
+    { title: 'STATUS', cell: ({ status }) => status },
+    { title: 'TURNS', cell: ({ total }) => String(total?.turns ?? '-'), figure: true },
+    { title: 'COST', cell: ({ total }) => (total?.usd === undefined ? '-' : dollars(total.usd)), figure: true },
+    { title: 'AGE', cell: ({ updatedAt }) => (updatedAt ? ageOf(time - updatedAt) : '-'), figure: true },
+    { title: 'AGENT', cell: ({ agent }) => brief(agent ?? '') },
+    {
+      title: 'METADATA',
+      cell: ({ metadata }) =>
+        brief(
+          ownFieldsOf(metadata)
+            .map((field) => field.join('='))
+            .join(' '),
+          WIDTHS.metadata,
+        ),
+    },
+    { title: 'WHY', cell: (row) => brief(troubleOf(row), WIDTHS.why) },
+  ];
+  const shown = columns
+    .map((column) => ({ ...column, cells: rows.map(column.cell) }))
+    .filter(({ cells }) => cells.some(Boolean));
+  const padded = shown.map(({ title, cells, figure }) => {
+    const width = cells.reduce((most, cell) => Math.max(most, cell.length), title.length);
+    return [title, ...cells].map((cell) => (figure ? cell.padStart(width) : cell.padEnd(width)));
+  });
+  const used = padded.reduce((sum, [title = '']) => sum + title.length + 2, 0);
+  const room = Math.max(WIDTHS.task, (process.stdout.columns || WIDTHS.pipe) - used);
+  const lines = ['TASK', ...rows.map(({ task }) => brief(task ?? '', room))].map((task, r) => {
+    const [id, status = '', ...rest] = padded.map((cells) => cells[r]);
+    const line = [id, r > 0 ? out.paint(toneOf(status.trim()), status) : status, ...rest, task].join('  ').trimEnd();
+    return r > 0 ? line : out.paint('dim', line);
+  });
+  out.line(lines.join('\n'));
+}
+
+/** A run that waits may be the only record of an effect, so it goes only when it is asked for by id, status or metadata. */
 async function remove({ store }: Runs, rows: Row[], explicit: boolean, json?: boolean): Promise<number> {
   let deleted = 0;
   let code: number = EXIT.completed;
-  for (const { id, status } of rows) {
-    if (!explicit && ['waiting', 'interrupted', 'running'].includes(status)) {
+  for (const { id, status, waiting } of rows) {
+    const state = ['waiting', 'interrupted', 'running'].includes(status)
+      ? `is ${status}`
+      : waiting && 'has a call that waits';
+    if (!explicit && state) {
       err.line(
-        `Kept ${brief(id)}, which is ${status}.${status === 'running' ? '' : ' To delete it, give its id or --status.'}`,
+        `Kept ${brief(id)}, which ${state}.${status === 'running' ? '' : ' To delete it, give its id or --status.'}`,
       );
       continue;
     }
     try {
-      await store.delete(id);
+      await deleteRun(store, id);
       deleted++;
       out.line(json ? toJson({ id, status }) : brief(id));
     } catch (error) {

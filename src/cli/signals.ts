@@ -1,3 +1,4 @@
+import { now } from '../util/clock.js';
 import { EXIT } from './exit.js';
 
 /** Under npm one Ctrl-C arrives twice, from the terminal and from npm. So a second signal counts only after this long. */
@@ -8,8 +9,8 @@ export function stopSignal(names: NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGH
   const controller = new AbortController();
   let firstAt: number | undefined;
   const stop = (): void => {
-    firstAt ??= performance.now();
-    if (performance.now() - firstAt > INSIST_AFTER_MS) process.exit(EXIT.aborted);
+    firstAt ??= now();
+    if (now() - firstAt > INSIST_AFTER_MS) process.exit(EXIT.aborted);
     controller.abort();
   };
   for (const name of names) process.on(name, stop);

@@ -34,6 +34,8 @@ function userKey(): Buffer | undefined {
 function create(path: string): Buffer {
   const draft = `${path}.${process.pid}`;
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  // Some people keep their home folder in git.
+  writeFileSync(join(dirname(path), '.gitignore'), '*\n');
   writeFileSync(draft, randomBytes(KEY_BYTES), { mode: 0o600 });
   try {
     linkSync(draft, path);

@@ -3,7 +3,10 @@ import { mkdir, readdir, stat, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { distance } from 'fastest-levenshtein';
 import { readRun, type Store, type StoredRun } from '../index.js';
+import { look } from '../journal/look.js';
+import { runIds } from '../journal/store-calls.js';
 import { fileStore } from '../node.js';
+import { encrypted } from '../stores/encrypted.js';
 import { loadPeer } from '../util/peer.js';
 import { withoutPasswords } from '../util/secrets.js';
 import { brief } from '../view/escape.js';
@@ -12,6 +15,8 @@ import { PROGRAM } from './terminal.js';
 
 const DEFAULT_FOLDER = '.stopwise';
 const CONNECT_MS = 5000;
+/** No run has an empty id. */
+const NO_RUN = '';
 
 export interface Runs {
   store: Store;
@@ -35,7 +40,13 @@ export async function withRuns<T>(flag: string | undefined, use: (runs: Runs) =>
       throw new UsageError(`Runs are kept in a folder, and ${where} is a file. Name one with --store.`);
     const folder = resolve(where);
     const isLocal = folder === resolve(DEFAULT_FOLDER);
-    return use({ store: fileStore(where), label: where, folder, isLocal, flags: flag ? ['--store', flag] : [] });
+    return use({
+      store: withKeys(fileStore(where)),
+      label: where,
+      folder,
+      isLocal,
+      flags: flag ? ['--store', flag] : [],
+    });
   }
   // Any other kind of URL would be taken for a path, and make a folder with the password in its name.
   if (!/^postgres(ql)?:\/\//i.test(where)) throw new UsageError('--store takes a folder or a postgres:// URL.');
@@ -45,10 +56,23 @@ export async function withRuns<T>(flag: string | undefined, use: (runs: Runs) =>
   const label = labelOf(where);
   try {
     // The store rides out an outage, which is right for a run but slow for a mistyped address.
-    await postgresStore(pool, { retryMs: 0 }).read('');
-    return await use({ store: postgresStore(pool), label, flags: flag ? ['--store', label] : [] });
+    await look(postgresStore(pool, { retryMs: 0 }), NO_RUN);
+    return await use({ store: withKeys(postgresStore(pool)), label, flags: flag ? ['--store', label] : [] });
   } finally {
     await pool.end();
+  }
+}
+
+/** Set but empty, as a secret that failed to load would be, it is refused, and does not mean "store in the clear". */
+function withKeys(store: Store): Store {
+  const { STOPWISE_KEYS: given } = process.env;
+  if (given === undefined) return store;
+  try {
+    return encrypted(store, { keys: given.split(/[\s,]+/).filter(Boolean) });
+  } catch {
+    throw new UsageError(
+      'STOPWISE_KEYS must hold keys of 32 bytes in base64, with commas between. Mend it, or unset it.',
+    );
   }
 }
 
@@ -73,7 +97,7 @@ export async function prepareFolder({ folder, label }: Runs): Promise<void> {
 
 export async function idsOf({ store }: Runs): Promise<string[]> {
   const ids: string[] = [];
-  for await (const id of store.list()) ids.push(id);
+  for await (const id of runIds(store)) ids.push(id);
   return ids;
 }
 

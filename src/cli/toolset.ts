@@ -7,6 +7,8 @@ import { type Tool, tool } from '../index.js';
 
 export interface Tools {
   tools: Tool[];
+  /** How to use them, for the system prompt. */
+  instructions?: string;
   close(): Promise<void>;
 }
 

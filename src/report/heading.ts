@@ -1,7 +1,7 @@
 // Which run is this, and its totals.
 import { figure } from '../util/text.js';
 import { brief } from '../view/escape.js';
-import { count, dateOf, dollars, duration, inputOf, tokens } from '../view/format.js';
+import { count, dateOf, dollars, duration, type Field, inputOf, tokens } from '../view/format.js';
 import type { Story } from '../view/turns.js';
 import { notesOf, sum, threadsOf } from '../view/turns.js';
 import { fieldsOf } from '../view/wording.js';
@@ -10,28 +10,27 @@ import { type Html, html } from './html.js';
 
 export const titleOf = ({ run }: Story, length: number): string => brief(run.task, length) || 'A task with no text';
 
-type Field = [name: string, value: string];
-
-const fieldList = (kind: string, fields: readonly Field[]): Html =>
+export const fieldList = (kind: string, fields: readonly Field[]): Html =>
   html`<dl class="${kind}">${fields.map(([name, value]) => html`<div><dt>${brief(name, 100)}</dt><dd>${brief(value, 300)}</dd></div>`)}</dl>`;
 
 export function heading(story: Story): Html {
-  const { id, createdAt, status, metadata, handoffs } = story.run;
+  const { id, agent, createdAt, status, metadata, handoffs } = story.run;
   const models = new Set(threadsOf(story).flatMap(({ turns }) => turns.map(({ request }) => request.model)));
   const sameDay = dateOf(createdAt).slice(0, 10) === dateOf(story.until).slice(0, 10);
   const facts: Field[] = [
     ['Run', id],
+    ['Agent', agent ?? ''],
     ['Started', dateOf(createdAt)],
     [status === 'completed' ? 'Ended' : 'Last active', dateOf(story.until).slice(sameDay ? 11 : 0)],
     [models.size === 1 ? 'Model' : 'Models', [...models].join(', ')],
     ['Handed off by', handoffs?.join(' → ') ?? ''],
   ];
   const [known, fields] = [facts.filter(([, value]) => value), fieldsOf(metadata)];
-  return html`<header class="top"><h1 dir="auto">${titleOf(story, 160)}</h1>
+  return html`<header class="top" id="top"><h1 dir="auto">${titleOf(story, 160)}</h1>
 ${fieldList('facts', known)}${fields.length > 0 && fieldList('metadata', fields)}</header>`;
 }
 
-const stat = (name: string, value: string, notes: readonly (string | false)[]): Html =>
+export const stat = (name: string, value: string, notes: readonly (string | false)[]): Html =>
   html`<div><dt>${name}</dt><dd><b>${value}</b>${notes.map((note) => note && html`<span>${note}</span> `)}</dd></div>`;
 
 function turnsStat(story: Story): Html {

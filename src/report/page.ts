@@ -37,9 +37,8 @@ export const sectionLinks = ({ thread: { turns, setups } }: Story): Html =>
 
 export const SEARCH = html`<div class="search" role="search"><input id="search" type="search" placeholder="Search" aria-label="Search the prompt and the transcript" aria-keyshortcuts="/" enterkeyhint="search" autocomplete="off"><span id="found" role="status"></span><button id="previous" aria-label="Previous match" disabled>↑</button><button id="next" aria-label="Next match" disabled>↓</button></div>`;
 
-/** All that the report says. `next` is what it offers the reader to do. */
-export const panelsOf = (story: Story, next: Part): Html => html`${heading(story)}
-${outcomeSection(story, next)}
+/** All that the report says below its heading. `next` is what it offers the reader to do. */
+export const panelsOf = (story: Story, next: Part): Html => html`${outcomeSection(story, next)}
 ${totals(story)}
 ${story.thread.turns.length > 0 && [moneySection(story), callsSection(story)]}
 ${story.thread.setups.length > 0 && givenSection(story)}
@@ -48,6 +47,6 @@ ${transcriptSection(story)}`;
 /** `flags` are those that a command needs to find the run. */
 export async function reportOf(story: Story, flags: string[]): Promise<string> {
   const toolbar = html`<div class="toolbar"><div><a class="brand ${toneOf(story.run.status)}" href="#top">stopwise</a>${sectionLinks(story)}${SEARCH}</div></div>`;
-  const body = html`${toolbar}<main>${panelsOf(story, commandsHtml(story, flags))}</main>`;
+  const body = html`${toolbar}<main>${heading(story)}${panelsOf(story, commandsHtml(story, flags))}</main>`;
   return standalonePage(pageTitle(story), body, await asset('page.js'));
 }

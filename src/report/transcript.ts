@@ -1,6 +1,5 @@
 // Every input, turn and call, in order.
 import { blocksOf, type Message, textOf } from '../util/api.js';
-import { isObject, omit } from '../util/json.js';
 import { editOf, fateOf, isInterruptedWrite } from '../view/calls.js';
 import { brief } from '../view/escape.js';
 import { argumentsOf, count, dateOf, dollars, tokens } from '../view/format.js';
@@ -13,12 +12,12 @@ import {
   decisionLabel,
   editLabel,
   FATES,
-  fieldsOf,
   INTERRUPTED_WRITE,
   type Label,
   missText,
   noteText,
   odditiesOf,
+  ownFieldsOf,
   SPEAKERS,
   turnFigures,
   WITHHELD,
@@ -149,10 +148,7 @@ function inputItem({ from, content, history, undone, at, inputId, metadata }: In
     history?.length &&
     fold(`The history that it began with: ${count(history.length, 'message')}`, history.map(messageHtml));
   // The command line stores its flags with every task, and the page's heading has them.
-  const fields = [
-    ...(inputId === undefined ? [] : [['input', inputId]]),
-    ...fieldsOf(isObject(metadata) ? omit(metadata, 'stopwise') : metadata),
-  ];
+  const fields = [...(inputId === undefined ? [] : [['input', inputId]]), ...ownFieldsOf(metadata)];
   const about =
     fields.length > 0 &&
     html`<p class="about">${fields.map(([name, value]) => html`<span>${name}: ${value}</span>`)}</p>`;

@@ -53,7 +53,12 @@ export function applyToCall(call: Call, entry: Entry): void {
       endTry(call, entry.until ?? at);
       if (entry.kind !== 'later') endWait(call, at);
       call.handoff = entry.handoff?.model;
-      call.result = { ...resultOf(entry), invalid: entry.invalid, shared: 'shared' in entry };
+      // A kept call runs after the model has been told that it still waits.
+      call[call.result?.kind === 'later' ? 'late' : 'result'] = {
+        ...resultOf(entry),
+        invalid: entry.invalid,
+        shared: entry.shared,
+      };
       break;
     case 'late':
       endWait(call, at);
@@ -94,15 +99,15 @@ function resultOf({ at, content, kind, data, pin }: Entry<'result' | 'late'>): R
 
 /**
  * The loop's estimates of size err on the high side. `prompt` is the API's measure of a context that has gained the
- * results of `turn`, and its growth says by how much.
+ * results of `turn`, and its growth says by how much. If it has been `distilled` since, it only gives their most.
  */
-export function measureResults({ reply, calls }: Turn, prompt: number): void {
+export function measureResults({ reply, calls }: Turn, prompt: number, distilled: boolean): void {
   const results = calls.flatMap(({ server, result }) => (!server && result) || []);
   if (results.some(({ measured }) => measured)) return;
   const estimated = sum(results.map(({ tokens }) => tokens));
   const grown = prompt - (reply?.contextTokens ?? Infinity);
-  // Growth that is far from the estimate has other causes too, such as a new input or a distillation.
-  const measured = grown <= estimated && grown >= estimated / 3;
+  // Growth that is far from the estimate has other causes too, such as a new input.
+  const measured = !distilled && grown <= estimated && grown >= estimated / 3;
   const scale = Math.min(1, (measured ? grown : prompt) / (estimated || 1));
   for (const result of results) Object.assign(result, { tokens: Math.round(result.tokens * scale), measured });
 }

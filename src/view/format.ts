@@ -28,6 +28,9 @@ export function duration(ms: number): string {
   return hours < 24 ? pair(`${hours}h`, minutes % 60, 'm') : pair(`${Math.floor(hours / 24)}d`, hours % 24, 'h');
 }
 
+/** In its largest unit alone. */
+export const ageOf = (ms: number): string => duration(Math.max(1, Math.ceil(ms / 1000)) * 1000).replace(/ .*/, '');
+
 export const dateOf = (at: number): string => `${new Date(at).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
 
 export const inputOf = (usage: Omit<Usage, 'turns'>): number =>
@@ -61,6 +64,7 @@ export interface Ending {
   pending?: Pending[];
   deferred?: StoredRun['deferred'];
   stopDetails?: StopDetails | null;
+  batch?: { id: string };
 }
 
 const LIMITS: Record<LimitName, string> = {
@@ -76,7 +80,7 @@ export const needOf = ({ reason }: Pick<Pending, 'reason'>): string =>
   reason === 'approval' ? 'needs approval' : 'was interrupted, and may or may not have taken effect';
 
 export function reasonOf(ending: Ending): string {
-  const { status, stopReason, limit, error, pending = [], deferred = [], stopDetails } = ending;
+  const { status, stopReason, limit, error, pending = [], deferred = [], stopDetails, batch } = ending;
   switch (status) {
     case 'completed':
       return 'The model finished the task.';
@@ -96,6 +100,7 @@ export function reasonOf(ending: Ending): string {
         ...pending.map((call) => `A call to ${call.name} ${needOf(call)}.`),
         ...deferred.map((call) => `A call to ${call.name} waits for its result.`),
       ];
+      if (batch) return `Its turn waits in the Message Batch ${batch.id}.`;
       return needs.join(' ') || 'A person must decide.';
     }
     case 'failed':
@@ -110,4 +115,12 @@ export function reasonOf(ending: Ending): string {
 export function toneOf(status: string): 'green' | 'red' | 'yellow' {
   if (status === 'completed') return 'green';
   return ['failed', 'refused', 'damaged'].includes(status) ? 'red' : 'yellow';
+}
+
+export type Field = [name: string, value: string];
+
+/** `customer=cus_17`, or `user.plan=pro` for a field inside another. */
+export function fieldIn(text: string): Field | undefined {
+  const [, name, value] = /^\s*([^=]*?)\s*=\s*(.*?)\s*$/s.exec(text) ?? [];
+  return name && value ? [name, value] : undefined;
 }

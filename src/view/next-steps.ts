@@ -77,7 +77,7 @@ export function choicesOf(id: string, ending: StoredEnding, shell: Shell): Choic
   // No flag raises a shared budget. The program that made it must.
   if (ending.reached?.budget !== undefined) return [{ steps: [steps.carryOn('Once it is raised')] }, ...forCalls];
   if (ending.limit && ending.limit in LIMITS) return [{ steps: [steps.raise(ending.limit)] }, ...forCalls];
-  const carriesOn = status !== 'completed' && pending.length + deferred.length === 0;
+  const carriesOn = status !== 'completed' && pending.every((call) => call.laterMessages) && deferred.length === 0;
   return carriesOn ? [{ steps: [steps.carryOn()] }, ...forCalls] : forCalls;
 }
 
@@ -125,8 +125,8 @@ function stepsFor(id: string, { reached, needsAgent }: StoredEnding, { program, 
       code: [`await agent.resume(${toJson(id)})`],
     }),
     raise(limit: LimitName): Step {
-      const { flag, blank = 'N', least = 0 } = LIMITS[limit] ?? {};
-      const higher = reached && raised(reached, least);
+      const { flag, blank = 'N' } = LIMITS[limit] ?? {};
+      const higher = reached && raised(reached);
       const typed = limit === 'timeMs' && higher ? `${higher / 1000}s` : String(higher);
       return {
         label: 'To carry on',
@@ -149,7 +149,8 @@ function stepsFor(id: string, { reached, needsAgent }: StoredEnding, { program, 
 }
 
 /** Twice the limit, or more if the next request needs it, as a round figure. */
-function raised({ name, ceiling = 0, used = 0, next }: ReachedLimit, least: number): number {
+export function raised({ name, ceiling = 0, used = 0, next }: ReachedLimit): number {
+  const least = LIMITS[name]?.least ?? 0;
   const higher = Math.max(2 * (ceiling || used), used + 2 * next, used > 0 && name !== 'timeMs' ? 0 : least);
   const step = Math.max(name === 'usd' ? 0.01 : 1, 10 ** Math.floor(Math.log10(higher) - 1));
   return Number((Math.ceil(higher / step - 1e-9) * step).toFixed(2));

@@ -1,13 +1,14 @@
 // How a stored run stands, as its state tells it.
 import type { ErrorCode } from '../errors.js';
 import type { StoredEvent } from '../events.js';
+import { openBatchOf } from '../loop/batch.js';
 import { isInDoubt } from '../loop/call.js';
 import type { Entry } from '../loop/entries.js';
 import { sourceOf } from '../loop/events.js';
 import { withoutTools } from '../loop/setup-fold.js';
 import { isStopped, listingOf, type Owner, statusOf } from '../loop/standing.js';
 import { type Call, openCalls, type State, type Thread, treeOf } from '../loop/state.js';
-import { deferredOf, overdueOf, pendingFor, pendingOf, transcriptOf } from '../loop/views.js';
+import { answerOf, deferredOf, overdueOf, pendingFor, pendingOf, transcriptOf } from '../loop/views.js';
 import type { Deferred, FinalCall, LimitName, Pending, Status, Usage } from '../outcome.js';
 import {
   type Message,
@@ -39,13 +40,16 @@ export interface StoredRun {
   status: Status | 'running' | 'interrupted';
   /** `stopRun` stopped the task, and nothing has resumed it since. Once no process holds it, it is not `interrupted`. */
   stopped?: true;
-  /** As given with the first task. */
+  /** The `name` of the agent that it belongs to. */
+  agent?: string;
+  /** That of all its tasks, merged. */
   metadata?: Json;
   /** In milliseconds since 1970. */
   createdAt: number;
   updatedAt: number;
   /** The text of the input. */
   task: string;
+  /** The last answer. With `hooks.beforeFinish`, it is empty unless that hook passed it. */
   text: string;
   stopReason: StopReason | null;
   limit?: LimitName;
@@ -60,6 +64,8 @@ export interface StoredRun {
   deferred: Deferred[];
   /** Deferred calls that the conversation has moved on from. Each still takes a result. */
   overdue: Omit<Deferred, 'data'>[];
+  /** The Message Batch that holds the task's turn. */
+  batch?: { id: string };
   setups: StoredSetup[];
   /** The names of the hand-offs that lead from the first agent to the one in charge. Absent while that is the first. */
   handoffs?: string[];
@@ -73,7 +79,7 @@ export interface StoredRun {
 export type RunState = Omit<StoredRun, 'events' | 'setups'>;
 
 /** The part of that which needs only the run's latest tasks. */
-export type Standing = Omit<RunState, 'metadata' | 'createdAt' | 'handoffs' | 'messages'>;
+export type Standing = Omit<RunState, 'agent' | 'metadata' | 'createdAt' | 'handoffs' | 'messages'>;
 
 export function runStateOf(id: string, state: State, owner: Owner): RunState {
   const { root, header } = state;
@@ -81,19 +87,20 @@ export function runStateOf(id: string, state: State, owner: Owner): RunState {
   const { status: listed, updatedAt, metadata, usage } = listingOf(state);
   const status = statusOf(listed, owner);
   const stopDetails = end?.status === 'refused' ? turn.reply?.stopDetails : undefined;
+  const batch = openBatchOf(root.task);
   const final = end?.status === 'completed' ? course.final : undefined;
   return {
     id,
     status,
     ...(isStopped(state, owner) && { stopped: true }),
-    ...defined({ metadata, limit: end?.limit, error: end?.error, stopDetails, final }),
+    ...defined({ agent: state.agent?.name, batch, metadata, limit: end?.limit, error: end?.error, stopDetails, final }),
     ...(root.handoffs.length > 0 && { handoffs: root.handoffs }),
     createdAt: header?.createdAt ?? updatedAt,
     updatedAt,
     task: textOf(brief.input, '\n'),
-    text: turn.text,
+    text: answerOf(root.task),
     stopReason: turn.reply?.stop ?? null,
-    pending: status === 'running' ? pendingOf(root) : pendingOnceStopped(root),
+    pending: status === 'running' ? pendingOf(root, state.overdue) : pendingOnceStopped(state),
     deferred: deferredOf(root),
     overdue: overdueOf(state),
     messages: transcriptOf(root),
@@ -108,13 +115,16 @@ export const callsInDoubt = (root: Thread): Call[] =>
     .filter(({ state }) => isInDoubt(state));
 
 /** The loop asks about a write that was cut off only once it is resumed. It repeats an idempotent call unasked. */
-function pendingOnceStopped(root: Thread): Pending[] {
-  const asked = pendingOf(root);
+function pendingOnceStopped({ root, overdue, updatedAt }: State): Pending[] {
+  const asked = pendingOf(root, overdue);
   const ids = new Set(asked.map(({ callId }) => callId));
   const unasked = callsInDoubt(root).filter(
     ({ id, state }) => !ids.has(id) && !('effect' in state && state.effect === 'idempotent'),
   );
-  return [...unasked.map((call) => pendingFor(call, 'unknown_outcome')), ...asked];
+  return [
+    ...unasked.map((call) => ({ ...pendingFor(call, 'unknown_outcome'), since: call.wait?.since ?? updatedAt })),
+    ...asked,
+  ];
 }
 
 export function setupOf(

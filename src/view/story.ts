@@ -6,7 +6,7 @@ import { takingEffect } from '../loop/rejections/trial.js';
 import { withoutTools } from '../loop/setup-fold.js';
 import { type Thread as CoreThread, openCalls, type State, treeOf } from '../loop/state.js';
 import type { Task as CoreTask } from '../loop/task.js';
-import { transcriptOf, usageOf } from '../loop/views.js';
+import { answerOf, transcriptOf, usageOf } from '../loop/views.js';
 import type { Usage } from '../outcome.js';
 import type { Store } from '../stores/store.js';
 import { isCall, textOf } from '../util/api.js';
@@ -56,10 +56,10 @@ interface Draft {
   /** The turns that the model still has word for word, and how many it had before each task. */
   context: Turn[];
   before: Map<number, { context: Turn[]; length: number }>;
-  /** The latest answer, until `beforeFinish` passes it. A paused answer spans several turns. */
-  held: [Turn, EventOf<'turn_end'>][];
-  /** It has had a summary. */
-  distilled: boolean;
+  /** The latest reply in full, with those before it that it carries on after a pause. */
+  answer: [Turn, EventOf<'turn_end'>][];
+  /** The latest turn before its latest summary, if it has had one. */
+  distilled: { after: Turn | undefined } | undefined;
 }
 
 const newDraft = (parent?: Call): Draft => ({
@@ -67,8 +67,8 @@ const newDraft = (parent?: Call): Draft => ({
   next: { spend: noSpend() },
   context: [],
   before: new Map(),
-  held: [],
-  distilled: false,
+  answer: [],
+  distilled: undefined,
 });
 
 class StoryReader extends RunReader implements Story {
@@ -95,7 +95,7 @@ class StoryReader extends RunReader implements Story {
     return this.#tasks.map(({ core = this.state.root.task, ...opening }) => ({
       ...opening,
       end: core.end,
-      text: core.turn.text,
+      text: answerOf(core),
       usage: usageOf(core),
     }));
   }
@@ -128,9 +128,9 @@ class StoryReader extends RunReader implements Story {
     if (reopens && !core.parent && draft.thread.items.length > 0)
       this.stops.push({ from: lastActive(core), to: entry.at, status: core.task.end?.status });
     if (entry.type === 'end') this.#interruptCalls(core, entry.at);
-    if (entry.type === 'end' && isPassed(entry)) releaseAnswer(draft);
-    const latest = draft.context.at(-1);
-    if (entry.type === 'count' && entry.tokens && latest) measureResults(latest, entry.tokens);
+    if (entry.type === 'end' && !entry.again && (entry.passed || entry.status === 'completed'))
+      showAnswer(draft, entry.answer === undefined && answerOf({ ...core.task, end: entry }) === core.task.turn.text);
+    if (entry.type === 'count' && entry.tokens) measure(draft, entry.tokens);
     for (const each of takingEffect(entry, core)) if (each.type === 'setup') this.#addSetup(draft, each, core);
     for (const event of events) {
       if ('usage' in event) this.#charge(draft, event);
@@ -172,6 +172,7 @@ class StoryReader extends RunReader implements Story {
         break;
       case 'answer_rejected':
         if (turn) turn.answer = 'rejected';
+        if (turn?.request.screened) showAnswer(draft, false);
         break;
       case 'answer_replaced':
         if (turn) turn.answer = 'replaced';
@@ -207,11 +208,11 @@ class StoryReader extends RunReader implements Story {
         addNote(thread, { ...event, since: core.task.turn.request?.at ?? event.at });
         break;
       case 'end':
-        if (entry.type === 'end') thread.items.push({ ...event, reached: reachedBy(entry, core) });
+        if (entry.type === 'end' && !entry.again) thread.items.push({ ...event, reached: reachedBy(entry, core) });
         break;
       case 'resume':
       case 'stop':
-        thread.items.push(event);
+        if (!('forKept' in entry)) thread.items.push(event);
         break;
       case 'notice':
         if (event.miss && turn) turn.miss = missIn(event.miss);
@@ -234,10 +235,11 @@ class StoryReader extends RunReader implements Story {
   }
 
   #endTurn(draft: Draft, turn: Turn, reply: EventOf<'turn_end'>, core: CoreThread): void {
-    turn.reply = reply;
-    holdAnswer(draft, turn, reply, core);
-    const before = draft.context.at(-1);
-    if (before) measureResults(before, inputOf(reply.usage));
+    if (!core.paused) draft.answer = [];
+    draft.answer.push([turn, reply]);
+    // The words before a call are no answer, and `beforeFinish` is not asked about them.
+    showAnswer(draft, !turn.request.screened || (reply.kept && reply.content.some(isCall)));
+    measure(draft, inputOf(reply.usage));
     turn.miss ??= unnoticedMiss(turn, reply, core);
     noteServerCalls(turn, reply, this.calls);
     if (reply.kept && reply.content.length > 0) draft.context.push(turn);
@@ -280,24 +282,19 @@ class StoryReader extends RunReader implements Story {
   }
 }
 
-/** Keeps a reply's text out of the story until it has been passed, or has proved to be only the words before a call. */
-function holdAnswer(draft: Draft, turn: Turn, reply: EventOf<'turn_end'>, core: CoreThread): void {
-  if (!core.paused) draft.held = [];
-  const content = reply.content.filter(({ type }) => type !== 'text');
-  if (reply.kept && reply.content.some(isCall)) releaseAnswer(draft);
-  else if (turn.request.screened && content.length < reply.content.length) {
-    draft.held.push([turn, reply]);
-    Object.assign(turn, { reply: { ...reply, content }, withheld: true });
+function measure({ context, distilled }: Draft, prompt: number): void {
+  const latest = context.at(-1);
+  if (latest) measureResults(latest, prompt, distilled?.after === latest);
+}
+
+/** Puts the text of the latest answer into the story, or takes it out. */
+function showAnswer({ answer }: Draft, isShown: boolean): void {
+  for (const [turn, reply] of answer) {
+    const content = isShown ? reply.content : reply.content.filter(({ type }) => type !== 'text');
+    turn.withheld = content.length < reply.content.length;
+    turn.reply = turn.withheld ? { ...reply, content } : reply;
   }
 }
-
-function releaseAnswer(draft: Draft): void {
-  for (const [turn, reply] of draft.held.splice(0)) Object.assign(turn, { reply, withheld: false });
-}
-
-/** Before format 3, a task completed with its own answer only if the hook had passed that. */
-const isPassed = (end: Entry<'end'>): boolean =>
-  end.answer === undefined && ('passed' in end || end.status === 'completed');
 
 /** `state` is as it stood just before `input`. */
 function pastOf({ history, replaces }: Entry<'input'>, { root, bookmarks }: State): Past {
@@ -359,14 +356,14 @@ function distill(draft: Draft, event: EventOf<'distilled'>, entry: Entry, core: 
   const rest = entry.type === 'distilled' ? core.messages.slice(entry.from) : core.messages;
   const kept = rest.filter(({ role }) => role === 'assistant').length;
   const replaced = context.slice(0, Math.max(0, context.length - kept));
-  const merged = draft.distilled;
+  const merged = draft.distilled !== undefined;
   // The old list stays as it is, since an edit may go back to it.
-  Object.assign(draft, { context: context.slice(replaced.length), distilled: true });
+  Object.assign(draft, { context: context.slice(replaced.length), distilled: { after: context.at(-1) } });
   const text = takingEffect(entry, core).findLast((each) => each.type === 'distilled')?.text ?? event.summary;
   addNote(thread, { ...event, replaced, merged, text, turn: nextNumber(thread) });
 }
 
-function addUsage(usages: readonly Usage[]): Usage {
+export function addUsage(usages: readonly Usage[]): Usage {
   const add = (field: keyof Usage): number => sum(usages.map((usage) => usage[field] ?? 0));
   return {
     turns: add('turns'),

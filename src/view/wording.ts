@@ -6,6 +6,7 @@ import { isObject, type Json, omit, same } from '../util/json.js';
 import { figure } from '../util/text.js';
 import { editOf, type Fate, fateOf, isInterruptedWrite, openWait, runningTime, sizeText } from './calls.js';
 import { count, dollars, duration, inputOf, needOf, tokens } from './format.js';
+import type { Gist } from './select.js';
 import type { EventOf } from './tasks.js';
 import {
   type CacheMiss,
@@ -75,7 +76,7 @@ function distilledText({ replaced, merged, before, after }: Distilled): string {
   const calls = replaced.flatMap((turn) => turn.calls).length;
   const turns = replaced.length > 0 ? `${turnsText(replaced)} (${count(calls, 'call')})` : 'the earlier history';
   const what = merged ? `the summary before it and ${turns}` : turns;
-  return `A summary replaced ${what}. The context was distilled from ${tokens(before)} to ${tokens(after)} tokens.`;
+  return `A summary replaced ${what}. The context was distilled from about ${tokens(before)} to about ${tokens(after)} tokens.`;
 }
 
 /** How a setup differs from the one before it. */
@@ -182,7 +183,7 @@ export function odditiesOf({ reply, answer, undone }: Turn): string[] {
 const DECIDED = { approve: 'approved', deny: 'denied', result: 'result given', not_run: 'marked as not run' };
 
 /** Red went wrong, yellow did not happen or has not yet, and blue is a person's doing. */
-export type Tone = 'red' | 'yellow' | 'blue' | 'grey';
+export type Tone = 'green' | 'red' | 'yellow' | 'blue' | 'grey';
 
 export interface Label {
   text: string;
@@ -265,6 +266,26 @@ export function editLabel(call: Call): string {
   const by = editOf(call)?.by;
   return by === undefined ? 'As edited' : `As edited by ${by}`;
 }
+
+/** What a list of runs says beside a status. */
+export function troubleOf({
+  pending = [],
+  deferred = [],
+  overdue = [],
+  limit,
+  error,
+}: Partial<Omit<Gist, 'status'>>): string {
+  const [first, ...rest] = [
+    ...pending.map(({ name, reason }) => `${name} ${reason === 'approval' ? 'needs approval' : 'is in doubt'}`),
+    ...[...deferred, ...overdue].map(({ name }) => `${name} waits for its result`),
+  ];
+  const calls = rest.length > 0 ? `${first}, and ${rest.length} more` : first;
+  return [calls, error && `${error.code}: ${error.message}`, limit && `limits.${limit}`].filter(Boolean).join('; ');
+}
+
+/** Those of `fieldsOf` that the application gave. */
+export const ownFieldsOf = (metadata: Json | undefined): [name: string, value: string][] =>
+  fieldsOf(isObject(metadata) ? (omit(metadata, 'stopwise') as Json) : metadata);
 
 /** A run's metadata as names and values. The command line keeps a run's flags under `stopwise`. */
 export function fieldsOf(metadata: Json | undefined): [name: string, value: string][] {

@@ -34,9 +34,9 @@ describe('runs', () => {
   test('lists status, turns, cost, age and task, the latest first', async () => {
     const { stdout } = await (await filled()).cli(['runs']);
     expect(lines(stdout)).toEqual([
-      expect.stringMatching(/^ID +STATUS +TURNS +COST +AGE +TASK$/),
-      expect.stringMatching(/^new +failed +1 +\$0\.\d+ +\d+s +Reconcile the November ledger\.$/),
-      expect.stringMatching(/^stuck +waiting +1 .* 40d +An stuck task$/),
+      expect.stringMatching(/^ID +STATUS +TURNS +COST +AGE +WHY +TASK$/),
+      expect.stringMatching(/^new +failed +1 +\$0\.\d+ +\d+s +overloaded: .* Reconcile the November ledger\.$/),
+      expect.stringMatching(/^stuck +waiting +1 .* 40d +pay needs approval +An stuck task$/),
       expect.stringMatching(/^old +completed .* 41d/),
     ]);
   });

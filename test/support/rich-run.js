@@ -19,7 +19,7 @@ const STEPS = [
 export function richModel({ body: { messages, system } }) {
   const calls =
     messages.findLast(({ role }) => role === 'assistant')?.content.filter(({ type }) => type === 'tool_use') ?? [];
-  const answers = messages.at(-1).content;
+  const answers = messages.findLast(({ role }) => role === 'user').content.filter(({ type }) => type === 'tool_result');
   const again = calls
     .filter((_, i) => /did not take effect/.test(answers[i].content))
     .map(({ name, input }) => call(name, input));

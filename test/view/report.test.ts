@@ -43,7 +43,7 @@ describe('the size of a result', () => {
     ],
   ])('is right or is marked as an estimate if it %s', async (_, script, options) => {
     const { text, terminal } = await ran(script, options);
-    const sizes = [...`${text}\n${terminal}`.matchAll(/(about )?\b([23]\d(?:\.\d)?)k tokens(?! (to|\.))/g)];
+    const sizes = [...`${text}\n${terminal}`.matchAll(/(about )?\b([23]\d(?:\.\d)?)k tokens/g)];
     expect(sizes.length).toBeGreaterThan(1);
     expect(sizes.filter(([, about, size]) => !about && Math.round(size) !== 24).map(([all]) => all)).toEqual([]);
   });

@@ -17,7 +17,7 @@ export function unpack(box: Element): void {
 }
 
 /** The batches of the transcript that are still packed. */
-export const packedBatches = (): HTMLElement[] => all('#items > .packed');
+export const packedBatches = (within?: ParentNode): HTMLElement[] => all('#items > .packed', within);
 
 export function unpackBatch(batch: HTMLElement): void {
   batch.outerHTML = packedIn(batch) ?? '';

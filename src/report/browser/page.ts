@@ -64,7 +64,14 @@ document.addEventListener('click', (event) => {
 addEventListener('hashchange', showTarget);
 addEventListener('load', unpackGradually);
 
-all('.plot').forEach(watchChart);
-all('#timeline').forEach(watchTimeline);
-watchSearch();
+const search = document.querySelector('#search') && watchSearch();
+
+/** Call it again once the page's content has changed. */
+export function watchContent(): void {
+  all('.plot').forEach(watchChart);
+  all('#timeline').forEach(watchTimeline);
+  search?.forget();
+}
+
+watchContent();
 showTarget();

@@ -75,6 +75,11 @@ class Search {
     return true;
   }
 
+  /** The page has changed, so the next query must look at it afresh. */
+  forget(): void {
+    this.#texts = undefined;
+  }
+
   /** Ends the search, and leaves the keyboard at the match. */
   end(): void {
     const holder = this.#matches[this.#current]?.node.parentElement;
@@ -109,7 +114,7 @@ function scrollToMatch(match: Match): void {
   scrollBy(0, rangeOf(match).getBoundingClientRect().top - innerHeight / 3);
 }
 
-export function watchSearch(): void {
+export function watchSearch(): Search {
   const [search, input] = [new Search(), one<HTMLInputElement>('#search')];
   const find = (): boolean => search.find(input.value.trim());
   let typing: ReturnType<typeof setTimeout> | undefined;
@@ -132,4 +137,5 @@ export function watchSearch(): void {
     event.preventDefault();
     input.select();
   });
+  return search;
 }
