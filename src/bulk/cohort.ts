@@ -1,18 +1,25 @@
+import { LIFETIME_MS } from '../claude/cache.js';
 import { type Experience, newExperience } from '../loop/batch-policy.js';
+import { now } from '../util/clock.js';
 import type { Scope } from '../util/scope.js';
 
 /** The tasks of a job that have one model and one prompt. One of them leads, so that the rest read what it cached. */
 export class Cohort {
   readonly experience: Experience = newExperience();
   #leader: object | undefined;
-  #isOpen = false;
+  /** Until this time the shared prompt is taken to be in the cache. */
+  #warmUntil = -Infinity;
   #followers: (() => void)[] = [];
+
+  get isWarm(): boolean {
+    return now() < this.#warmUntil;
+  }
 
   /** Resolves to whether `task` is to send the first request. Otherwise it waits for that, for `patienceMs` at most. */
   async enter(task: object, scope: Scope, patienceMs: number): Promise<boolean> {
     let timer: ReturnType<typeof setTimeout> | undefined;
     try {
-      while (!this.#isOpen) {
+      while (!this.isWarm) {
         this.#leader ??= task;
         if (this.#leader === task) return true;
         timer ??= setTimeout(() => this.open(), patienceMs);
@@ -24,8 +31,9 @@ export class Cohort {
     }
   }
 
+  /** A direct request has been answered, or has been waited for long enough. */
   open(): void {
-    this.#isOpen = true;
+    this.#warmUntil = now() + LIFETIME_MS['5m'];
     this.#wake();
   }
 

@@ -17,6 +17,8 @@ export interface Commons {
   scope: Scope;
   batcher: Batcher;
   usesBatches: boolean;
+  /** It has enough tasks, as far as is known, to gain from a scout. */
+  isLarge: boolean;
   isTemporary: boolean;
   cohorts: Map<string, Cohort>;
   /** The tasks that have a turn in a batch or on its way to one, and the bytes of their messages. */
@@ -42,7 +44,7 @@ export class JobSeat implements Seat {
   readonly #job: Commons;
   /** The cohorts that it leads. */
   readonly #led = new Set<Cohort>();
-  /** The first task stays out of batches, and so shows within seconds how long tasks are. */
+  /** The first task of a large job stays out of batches, and so shows within seconds how long tasks are. */
   #isScout = false;
   #wasStopped = false;
   #isCollecting = false;
@@ -89,12 +91,19 @@ export class JobSeat implements Seat {
     const { thread, plan, scope } = session;
     const { inBatches } = this.#job;
     const cohort = this.#cohortOf(plan);
-    if (await cohort.enter(this, scope, Math.min(FIRST_REPLY_MS, plan.budgets[0].limits.timeMs / 4))) {
-      this.#led.add(cohort);
-      this.#isScout ||= !thread.parent && sharesCache(thread, plan);
+    const { experience } = cohort;
+    const mayBatch = this.#mayBatch(session, params);
+    const choose = () =>
+      wayFor(thread, plan, params, { experience, mayBatch: mayBatch && !this.#isScout, inBatches: inBatches.size });
+    const needsScout = this.#job.isLarge && experience.output.count === 0 && sharesCache(thread, plan);
+    let way = choose();
+    if (!cohort.isWarm && (needsScout || (way && !way.batch))) {
+      if (await cohort.enter(this, scope, Math.min(FIRST_REPLY_MS, plan.budgets[0].limits.timeMs / 4))) {
+        this.#led.add(cohort);
+        this.#isScout ||= needsScout && !thread.parent;
+      }
+      way = choose();
     }
-    const mayBatch = this.#mayBatch(session, params) && !this.#isScout;
-    const way = wayFor(thread, plan, params, { experience: cohort.experience, mayBatch, inBatches: inBatches.size });
     if (way?.batch) inBatches.add(this);
     return way;
   }
@@ -123,7 +132,6 @@ export class JobSeat implements Seat {
     this.#bytes = bytes;
     const all = bytes + utf8Length(JSON.stringify(rest));
     this.#sending = this.#job.batcher.send(accountOf(plan, ticket), ticket.id, body, all);
-    this.#cohortOf(plan).open();
   }
 
   takeNews(): News {
@@ -137,7 +145,7 @@ export class JobSeat implements Seat {
     const cohort = this.#cohortOf(plan);
     learnFromReply(cohort.experience, thread, plan, reply);
     this.hasReplied = this.#job.hasReplied = true;
-    cohort.open();
+    if (!thread.task.turn.request?.batch) cohort.open();
     this.#stepDown();
   }
 

@@ -3,6 +3,7 @@
 import type { Run } from '../agent.js';
 import { roundUsd } from '../claude/cost.js';
 import type { ErrorCode } from '../errors.js';
+import { FIRST_BATCH } from '../loop/batch-policy.js';
 import { usageOf } from '../loop/views.js';
 import type { Outcome, Usage } from '../outcome.js';
 import { SEAT } from '../run/request/seat.js';
@@ -23,6 +24,8 @@ export interface JobOptions {
   concurrency?: number | undefined;
   batch?: BatchOption | undefined;
   signal?: AbortSignal | undefined;
+  /** How many tasks there will be, if that is known. */
+  size?: number | undefined;
   /** The runs' store lasts only as long as the job. */
   isTemporary?: boolean | undefined;
   /** Called whenever a task stops working. */
@@ -73,6 +76,7 @@ export class Job {
       scope,
       batcher: new Batcher(scope, typeof batch === 'object' ? batch.pollMs : undefined),
       usesBatches: batch !== false,
+      isLarge: (options.size ?? Infinity) > FIRST_BATCH,
       isTemporary,
       cohorts: new Map(),
       inBatches: new Set(),

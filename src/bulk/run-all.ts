@@ -109,7 +109,8 @@ export async function* runAll(
   const isTemporary = !config.store && Boolean(options.batch || options.retry?.length);
   const store: Store | undefined = isTemporary ? memoryStore() : config.store;
   const agent = isTemporary ? given.with({ store }) : given;
-  const tally = new Tally(sizeOf(items));
+  const size = sizeOf(items);
+  const tally = new Tally(size);
   const report = (): void => {
     try {
       options.onProgress?.(tally.progressOf(job));
@@ -118,7 +119,14 @@ export async function* runAll(
     }
   };
   const { concurrency, batch, signal } = options;
-  const job: Job = new Job({ concurrency, batch, signal, isTemporary, onChange: () => job.inBatches > 0 && report() });
+  const job: Job = new Job({
+    concurrency,
+    batch,
+    signal,
+    size,
+    isTemporary,
+    onChange: () => job.inBatches > 0 && report(),
+  });
   const ready: ItemResult<unknown>[] = [];
   const running = new Map<string, Promise<void>>();
   const changes = new Changes();

@@ -53,7 +53,7 @@ export interface Situation {
 /** The range of hit rates that the API's documentation gives for a batch. */
 const HIT_RATES = { low: 0.3, high: 0.98 };
 /** The first batch is this small. Each later one is at most `GROWTH` times all before it, until the rate is known. */
-const FIRST_BATCH = 16;
+export const FIRST_BATCH = 16;
 const GROWTH = 4;
 const ENOUGH_RESULTS = 200;
 /** A choice is safe to make for every task if no plausible hit rate makes it this much dearer than the best. */

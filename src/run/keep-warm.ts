@@ -122,7 +122,7 @@ class Keeper {
       deps: undefined,
       lacksDeps: false,
       thrown: new Map(),
-      readJournal: () => journal.entries(),
+      readJournal: () => journal.readEntries(),
       streamingIds: new Set<string>(),
     };
     const root = new Session(shared, this.#agent, state.root, scope);

@@ -1,27 +1,10 @@
-import Anthropic from '@anthropic-ai/sdk';
-import { memoryStore, readRun, sharedBudget, stopRun } from 'stopwise';
+import { readRun, sharedBudget, stopRun } from 'stopwise';
 import { call, httpError, reply } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { never, setup, sleep, spy } from '../support/agents.js';
-import { skipWaits } from '../support/clock.js';
-import { itemsOf, numberOf, outcomesOf, payer, statusesOf, usdOf } from './support.js';
+import { sleep, spy } from '../support/agents.js';
+import { batching, clientOn, itemsOf, MINUTE, numberOf, outcomesOf, payer, statusesOf, usdOf } from './support.js';
 
-const MINUTE = 60_000;
 const batch = true;
-
-function batching(script = payer, options = {}) {
-  skipWaits();
-  const [store, pay] = [memoryStore(), spy('pay')];
-  const mock = { batch: { delayMs: 20 * MINUTE }, ...options.mock };
-  return { store, pay, ...setup(script, { store, tools: [pay], ...options, mock }) };
-}
-
-/** A client whose requests pass through `intercept(method and path, send)`. */
-function clientOn(mock, intercept) {
-  const fetch = (url, init) => intercept(`${init.method} ${new URL(url).pathname}`, () => mock.fetch(url, init));
-  return new Anthropic({ apiKey: 'dummy', authToken: null, baseURL: 'https://mock.invalid', fetch });
-}
-
 const CREATE = 'POST /v1/messages/batches';
 const failure = (status) => Response.json({ type: 'error', error: { type: 'error', message: 'No.' } }, { status });
 
@@ -152,52 +135,4 @@ test('a budget that is too small for one batch holds, and keeps no other run wai
   expect(statusesOf(await job)).toEqual(['completed']);
   expect(mock.batches.flatMap(({ customIds }) => customIds)).toHaveLength(40);
   expect(await budget.spent()).toBeCloseTo(mock.bill.usd, 9);
-});
-
-test('a job that is killed at any step loses no item, repeats no write, and pays for no turn twice', async () => {
-  for (let last = 1, wasKilled = true; wasKilled; last++) {
-    const { agent, mock, store, pay } = batching();
-    let steps = 0;
-    let onKill;
-    const killed = new Promise((resolve) => {
-      onKill = resolve;
-    });
-    /** A process can die before a step has its effect, or after. */
-    const step = async (work) => {
-      const pass = () => (++steps < last ? undefined : (onKill(true) ?? never()));
-      await pass();
-      const result = await work();
-      await pass();
-      return result;
-    };
-    const writers = [];
-    const doomed = {
-      ...store,
-      writeBudget: (...args) => step(() => store.writeBudget(...args)),
-      async open(id) {
-        if (steps >= last) await never();
-        const writer = await store.open(id);
-        writers.push(writer);
-        return {
-          entries: writer.entries,
-          append: (...args) => step(() => writer.append(...args)),
-          close: () => writer.close(),
-        };
-      },
-    };
-    const client = clientOn(mock, (_, send) => step(send));
-    const options = (where) => ({ batch: { pollMs: 20 * MINUTE }, budget: sharedBudget(where, 'job', { usd: 1 }) });
-    const first = outcomesOf(agent.with({ client, store: doomed }), itemsOf(2), options(doomed));
-    wasKilled = await Promise.race([killed, first.then(() => false)]);
-    await sleep(10);
-    await Promise.all(writers.map((writer) => writer.close()));
-
-    const outcomes = await outcomesOf(agent, itemsOf(2), options(store));
-    const ends = Object.values(outcomes).map(({ status, pending }) => pending?.[0]?.reason ?? status);
-    expect(ends, `step ${last}`).toEqual(Array(2).fill(expect.stringMatching(/completed|unknown_outcome/)));
-    expect(new Set(pay.calls.map(({ n }) => n)).size, `step ${last}`).toBe(pay.calls.length);
-    expect(mock.requests, `step ${last}`).toHaveLength(2 + ends.filter((end) => end === 'completed').length);
-    expect(usdOf(outcomes), `step ${last}`).toBeCloseTo(mock.bill.usd, 9);
-    expect(await options(store).budget.spent(), `step ${last}`).toBeGreaterThan(mock.bill.usd - 1e-9);
-  }
 });

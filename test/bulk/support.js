@@ -1,5 +1,8 @@
-import { runAll } from 'stopwise';
+import Anthropic from '@anthropic-ai/sdk';
+import { memoryStore, runAll } from 'stopwise';
 import { call } from 'stopwise/testing';
+import { setup, spy } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 
 export const itemsOf = (count) => Array.from({ length: count }, (_, n) => ({ id: `item-${n}`, input: `Task ${n}.` }));
 
@@ -19,3 +22,18 @@ export async function outcomesOf(agent, items, options) {
 
 export const statusesOf = (outcomes) => [...new Set(Object.values(outcomes).map(({ status }) => status))].sort();
 export const usdOf = (outcomes) => Object.values(outcomes).reduce((sum, { usage }) => sum + usage.usd, 0);
+
+export const MINUTE = 60_000;
+
+export function batching(script = payer, options = {}) {
+  skipWaits();
+  const [store, pay] = [memoryStore(), spy('pay')];
+  const mock = { batch: { delayMs: 20 * MINUTE }, ...options.mock };
+  return { store, pay, ...setup(script, { store, tools: [pay], ...options, mock }) };
+}
+
+/** A client whose requests pass through `intercept(method and path, send)`. */
+export function clientOn(mock, intercept) {
+  const fetch = (url, init) => intercept(`${init.method} ${new URL(url).pathname}`, () => mock.fetch(url, init));
+  return new Anthropic({ apiKey: 'dummy', authToken: null, baseURL: 'https://mock.invalid', fetch });
+}

@@ -5,6 +5,9 @@ import { call, mockClaude, reply } from 'stopwise/testing';
 export const SHAPE = { model: 'claude-sonnet-5-6', shared: 3000, own: 2500, output: 300, result: 200 };
 export const BATCH_MS = 20 * 60_000;
 
+/** The definition of the tool, and the API's own words about tools, are part of the shared prompt. */
+const TOOL_TOKENS = 475;
+
 const text = (tokens, seed = '') => seed.padEnd(4 * tokens, 'word and so ');
 
 function build({ turns, hitRate, model, shared, own, output, result }, options) {
@@ -24,7 +27,7 @@ function build({ turns, hitRate, model, shared, own, output, result }, options) 
     effect: 'read',
     run: ({ turn }) => text(result, `${turn} `),
   });
-  const system = [{ type: 'text', text: text(shared), ...options?.marker }];
+  const system = [{ type: 'text', text: text(shared - TOOL_TOKENS), ...options?.marker }];
   const agent = createAgent({ client: mock.client(), model, system, tools: [look], cache: options?.cache });
   return { mock, agent, item: (n) => ({ id: `task-${n}`, input: text(own, `Document ${n}. `) }) };
 }
