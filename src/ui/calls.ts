@@ -3,10 +3,20 @@ import type { RunEvent } from '../events.js';
 import { flatten } from '../history/blocks.js';
 import type { ResultContent } from '../util/api.js';
 import { parse } from '../util/json.js';
-import type { Ignored } from './decisions.js';
-import { DENIED, PAUSED, REFERRED, UNFINISHED, UNKNOWN } from './stand-ins.js';
 import { approvalIdOf, type Waiting } from './waiting.js';
 import type { CallRef, MessageWriter } from './writer.js';
+
+// What a call shows when it has no result to show. The protocol has no state for these, so each goes as an error.
+export const DISCARDED = 'This call was discarded with the reply that it was part of.';
+const DENIED = 'This call was denied, and did not run.';
+const PAUSED = 'This call is paused until another one is decided.';
+const REFERRED = 'This call is waiting for someone else to decide it.';
+const UNFINISHED = 'The run stopped before this call finished.';
+const UNKNOWN = 'This call was interrupted, and may have happened. It has to be checked before the chat can go on.';
+
+/** Whether an error only stands in for a result that may yet come. */
+export const isStandIn = (errorText: unknown): boolean =>
+  [PAUSED, REFERRED, UNFINISHED, UNKNOWN].includes(String(errorText));
 
 type EventOf<Type> = Extract<RunEvent, { type: Type }>;
 type ResultEvent = EventOf<'tool_result' | 'late_result'>;
@@ -14,6 +24,12 @@ export type CallEvent = ResultEvent | EventOf<'tool_call' | 'tool_progress'>;
 
 export const isCallEvent = (event: RunEvent): event is CallEvent =>
   ['tool_call', 'tool_progress', 'tool_result', 'late_result'].includes(event.type);
+
+/** A decision that changed nothing. The page gets it as a `data-ignored` part. */
+export interface Ignored {
+  callId: string;
+  reason: 'too_late' | 'not_waiting' | 'not_allowed' | 'changed';
+}
 
 export interface CallOptions {
   /** The calls whose error result is a denial. */

@@ -3,6 +3,7 @@ import type { Agent } from '../agent.js';
 import { invalidOption } from '../errors.js';
 import type { Decision } from '../outcome.js';
 import { check } from '../util/rules.js';
+import type { TaskName } from '../view/excerpt.js';
 import { type RunView, readView } from '../view/read.js';
 import type { Task } from '../view/tasks.js';
 import { callsIn, copyOf } from './copy.js';
@@ -38,7 +39,7 @@ export async function chatResponse<Output, Deps>(
   const runner = runnerFor(agent, given);
   const buffer = given.buffer ?? (runner.judgesAnswers || undefined);
   const chat = { id: given.id, runner, options: { ...given, buffer } };
-  const { headers } = options;
+  const headers = new Headers(options.headers);
   try {
     const ask = askOf(body);
     const answer = await (ask.type === 'join' ? join(chat) : inTurn(chat, ask));
@@ -107,7 +108,7 @@ async function takeInput(chat: Chat, turn: Turn, ask: InputAsk): Promise<Answer>
 /** An assistant's message carries the user's decisions on its calls, and asks for the task to go on. */
 async function takeDecisions(chat: Chat, turn: Turn, ask: Command & { type: 'decisions' }): Promise<Answer> {
   const { id, options } = chat;
-  const isAnswered = (task: Parameters<typeof replyIdOf>[1]): boolean => replyIdOf(id, task) === ask.messageId;
+  const isAnswered = (task: TaskName): boolean => replyIdOf(id, task) === ask.messageId;
   const view = await readView(options.store, id, {
     last: 1,
     before: isReplyId(ask.messageId) ? isAnswered : undefined,
@@ -119,7 +120,7 @@ async function takeDecisions(chat: Chat, turn: Turn, ask: Command & { type: 'dec
   const waiting = await refer(open, options);
   const { decisions, ignored, denied } = vetDecisions(calls, waiting, task.events, options.by ?? 'browser');
   const copy = copyOf(ask.parts, task.events, (call) => isOutdated(call, waiting, denied));
-  return carryOn(chat, turn, view, task, { copy, denied, ignored }, { decisions });
+  return carryOn(chat, turn, view, task, { copy, denied, ignored }, { decisions, keepsStop: ignored.length > 0 });
 }
 
 /** The user takes back a call that waits for approval. The response has that call's reply from its start. */

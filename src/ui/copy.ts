@@ -3,8 +3,8 @@
 import type { StoredEvent } from '../events.js';
 import { type Block, isCall, isServerCall, textOf } from '../util/api.js';
 import { isObject } from '../util/json.js';
+import { isStandIn } from './calls.js';
 import type { Part } from './parts.js';
-import { isStandIn } from './stand-ins.js';
 import type { ShownCall } from './writer.js';
 
 /** What the user decided about a call. Nothing here has been checked against the run yet. */

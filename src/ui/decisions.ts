@@ -2,14 +2,9 @@
 import type { StoredEvent } from '../events.js';
 import type { Decision, Pending } from '../outcome.js';
 import { parse, same } from '../util/json.js';
+import type { Ignored } from './calls.js';
 import type { CopiedCall, PageDecision } from './copy.js';
 import { approvalIdOf, type Waiting } from './waiting.js';
-
-/** A decision that changed nothing. The page gets it as a `data-ignored` part. */
-export interface Ignored {
-  callId: string;
-  reason: 'too_late' | 'not_waiting' | 'not_allowed' | 'changed';
-}
 
 export interface Vetted {
   /** Those that count. */

@@ -1,6 +1,7 @@
 // What a user's message means to a chat: a new task, one that it has already, or one that takes another's place.
 // A page that is out of date is refused here, before it can delete a message or talk past one.
 import { same } from '../util/json.js';
+import type { TaskName } from '../view/excerpt.js';
 import { type RunView, readView } from '../view/read.js';
 import type { Task } from '../view/tasks.js';
 import { partsOf } from './content.js';
@@ -16,7 +17,7 @@ export type Placement =
       replaces?: Task | undefined;
       /** The user's messages that the page shows, and that never reached the chat. */
       unsent: string[];
-      /** The page sent a list with none of the chat's messages. It may have none, or only have left them out. */
+      /** The page's list lacks the latest reply, or all of the chat. Its transport may only have left that out. */
       mayLackMessages?: boolean;
     };
 
@@ -25,10 +26,9 @@ const outOfDate = (): Refusal =>
 
 export async function place(chat: Chat, turn: Turn, ask: InputAsk): Promise<Placement> {
   const { id, options } = chat;
-  const inputIds = [...turn.inputIds];
-  const isStored = (messageId: string): boolean =>
-    isUnnamedInput(messageId) || inputIds.some((each) => each.startsWith(messageId) && messageIdIn(each) === messageId);
-  const isVersion = (task: Parameters<typeof messageIdOf>[0]): boolean => messageIdOf(task) === ask.messageId;
+  const stored = new Set([...turn.inputIds].map(messageIdIn));
+  const isStored = (messageId: string): boolean => stored.has(messageId) || isUnnamedInput(messageId);
+  const isVersion = (task: TaskName): boolean => messageIdOf(task) === ask.messageId;
   const isEdit = ask.intent === 'edit' || ask.intent === 'regenerate';
   // Only the edit of a message that has no task, as one that a guard rejected, reads the whole chat.
   const range = isStored(ask.messageId) ? { last: 1, before: isVersion } : isEdit ? {} : { last: 1 };
@@ -53,7 +53,7 @@ export async function place(chat: Chat, turn: Turn, ask: InputAsk): Promise<Plac
   const isOtherReply = reply && isReplyId(reply.id) && reply.id !== replyIdOf(id, latest);
   if (asked?.id !== messageIdOf(latest) || isOtherReply) throw outOfDate();
   const after = ask.earlier.slice(last + 1).filter((message) => message.isUsers && !rejectionOf(message.id, view));
-  return { view, inputId, unsent: after.map((message) => message.id) };
+  return { view, inputId, unsent: after.map((message) => message.id), mayLackMessages: !reply };
 }
 
 /** Tells a request that came twice from a person who asks for the same words to be answered again. */

@@ -2,10 +2,10 @@
 import type { RunEvent, StoredEvent } from '../events.js';
 import type { Status } from '../outcome.js';
 import { type Block, isCall, isServerCall, isServerResult, textBlock, textOf } from '../util/api.js';
+import { DISCARDED } from './calls.js';
 import type { PageCopy } from './copy.js';
 import { AnswerGate, type WholeReply } from './gate.js';
 import { sourcesOf } from './sources.js';
-import { DISCARDED } from './stand-ins.js';
 import type { MessageWriter } from './writer.js';
 
 /** What `data-retry` holds when a step is discarded for another reason than a failed request. */

@@ -1,6 +1,7 @@
-import { text } from 'stopwise/testing';
+import { stopRun } from 'stopwise';
+import { call, text } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { json } from '../support/agents.js';
+import { json, spy } from '../support/agents.js';
 import { chatWith, plain } from './support.js';
 
 const edit = (page, index, options) =>
@@ -63,6 +64,16 @@ test('a page that shows none of the chat is answered, and told that there is mor
   const page = open({ onData: ({ type }) => told.push(type) });
   await send(page);
   expect([page.shown, told]).toEqual([['|', 'Answer 3.'], ['data-unseen']]);
+});
+
+test('a decision that comes too late does not undo a Stop', async () => {
+  const tools = [spy('pay', { approval: true, run: () => stopRun(store, 'chat') })];
+  const { chat, reload, store, mock } = chatWith([call('pay')], { tools });
+  await chat.sendMessage({ text: 'Pay.' });
+  const tab = await reload();
+  await chat.decide('pay', true);
+  await tab.decide('pay', false);
+  expect([tab.part('data-outcome').data.stopped, mock.requests.length]).toEqual([true, 1]);
 });
 
 test('a new message with the id of an earlier one is refused', async () => {
