@@ -23,14 +23,21 @@ async function load(name) {
 }
 
 const inDoubt = (callId) => ({ pending: [{ callId, name: 'pay', input: { order: 2 }, reason: 'unknown_outcome' }] });
-/** Where a release read its own journal wrongly. Until a resume, 0.1 and 0.2 listed no write that a crash had cut off. */
-const CORRECTED = { '1-interrupted': inDoubt('started'), '2-shop-crash': inDoubt('pay_2') };
+/** Where a release read its own journal wrongly, these put its reading right. */
+const CORRECTIONS = {
+  // Until a resume, it listed no write that a crash had cut off.
+  '1-interrupted': () => inDoubt('started'),
+  '2-shop-crash': () => inDoubt('pay_2'),
+  // It gave a second `waiting` event for one call.
+  '1-waiting': ({ events }) => ({ events: events.toSpliced(events.lastIndexOf('waiting'), 1) }),
+};
 
 test.each(readdirSync(folder).flatMap((name) => /(.*)\.jsonl$/.exec(name)?.[1] ?? []))(
   'the journal %s reads as it did',
   async (name) => {
     const run = await readRun(await load(name), 'r');
-    const expected = { ...JSON.parse(read(`${name}.json`)), ...CORRECTED[name] };
+    const was = JSON.parse(read(`${name}.json`));
+    const expected = { ...was, ...CORRECTIONS[name]?.(was) };
     expect({ ...run, events: run.events.map(({ type }) => type) }).toMatchObject(expected);
   },
 );
@@ -51,7 +58,8 @@ test('a completed run of format 1 remembers its inputs and keys, and takes a new
     tools: [pay],
     store: await load('1-completed'),
   });
-  expect((await run('Do the first task.', { id: 'r', inputId: 'm1' })).output).toBe('First done.');
+  const { content } = JSON.parse(read('1-completed.jsonl').split('\n')[1]);
+  expect((await run(content, { id: 'r', inputId: 'm1' })).output).toBe('First done.');
   expect([(await run('Pay order 1.', { id: 'r' })).output, pay.calls]).toEqual(['Done.', []]);
 });
 
