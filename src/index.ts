@@ -12,6 +12,7 @@ export { type ListedRun, type ListOptions, listRuns } from './journal/list.js';
 export { stopRun } from './journal/stop.js';
 export type { Notice } from './notices.js';
 export { deleteRuns } from './operations/delete-runs.js';
+export { type Tended, type TendOptions, tend } from './operations/tend.js';
 export type { AgentOptions, Hooks, Limits, ResumeOptions, RunOptions, SharedBudget } from './options.js';
 export {
   type Decision,

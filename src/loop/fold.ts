@@ -7,7 +7,7 @@
 // 5. The words that the model reads come in entries, so a release that rewords them replays old runs unchanged.
 
 import { blocksOf, isCall, isServerCall, textBlock, textOf } from '../util/api.js';
-import { isObject } from '../util/json.js';
+import { isObject, type Json } from '../util/json.js';
 import {
   beginRefresh,
   endRefresh,
@@ -348,9 +348,15 @@ function noteRunInput(state: State, { inputId, agent, deps, metadata, content }:
   Object.assign(state, { inputId, tasks: state.tasks + 1, agent: agent ?? state.agent });
   state.hadDeps ||= deps === true;
   state.usedBefore = addUsed(usedBefore, root.task.meter.used);
-  if (header && metadata !== undefined)
-    header.metadata = isObject(header.metadata) && isObject(metadata) ? { ...header.metadata, ...metadata } : metadata;
+  if (header && metadata !== undefined) header.metadata = merged(header.metadata, metadata);
   for (const call of overdue.values()) tellApprover(call, content);
+}
+
+/** At every depth, since a run is found, and erased, by a field at any depth. */
+function merged(earlier: Json | undefined, later: Json): Json {
+  if (!isObject(earlier) || !isObject(later)) return later;
+  const fields = Object.entries(later).map(([key, field]) => [key, merged(earlier[key], field)]);
+  return { ...earlier, ...Object.fromEntries(fields) };
 }
 
 function resumeTask({ task }: Thread, { limits, budget, forKept }: Entry<'open'>): void {

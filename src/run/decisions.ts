@@ -6,7 +6,9 @@ import type { Fact } from '../loop/entries.js';
 import { holderOf } from '../loop/keys.js';
 import { decidedAnswer, lateFacts, passed, resultFacts } from '../loop/results.js';
 import { type Call, findOpen } from '../loop/state.js';
+import { UNREAD } from '../loop/words.js';
 import type { Decision, Ignored } from '../outcome.js';
+import { needsReading, readResult } from '../tools/read-result.js';
 import { isObject } from '../util/json.js';
 import { inspect } from './actions/inspect.js';
 import { gateFor, screenDecision } from './guards.js';
@@ -41,8 +43,20 @@ export async function screen(
   const left = state.overdue.get(callId);
   const { call, thread } = findOpen(state, callId) ?? { call: left as Call, thread: session.thread };
   const gate = gateFor(session.below(thread), call);
-  const [decision, notices] = await screenDecision(gate, call, given, left ? 'late_result' : 'decision');
+  const [decision, notices] = await screenDecision(
+    gate,
+    call,
+    await withValueRead(session, given),
+    left ? 'late_result' : 'decision',
+  );
   return { ...command, decision: decision ?? given, blocked: !decision, notices };
+}
+
+async function withValueRead({ scope }: Session, decision: Decision): Promise<Decision> {
+  if (decision.type !== 'result' || !needsReading(decision.value)) return decision;
+  const value = await readResult(decision.value, scope).catch(() => UNREAD);
+  scope.check();
+  return { ...decision, value };
 }
 
 /** Resolves to why the decision changed nothing, if it did not. `above` is at or above the call's thread. */

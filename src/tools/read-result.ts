@@ -2,7 +2,8 @@
 import type { ResultBlock } from '../util/api.js';
 import { isObject } from '../util/json.js';
 import type { Scope } from '../util/scope.js';
-import { content } from './results.js';
+import { isLater } from './later.js';
+import { content, isContent } from './results.js';
 
 /** In bytes or characters. A stream is given up there, since it may never end. */
 const MOST_READ = 10_000_000;
@@ -28,6 +29,7 @@ function partsOf(value: object): unknown[] {
 export function needsReading(value: unknown, depth = 0): value is object {
   if (typeof value !== 'object' || value === null || depth > SEARCHED.depth) return false;
   try {
+    if (isLater(value) || isContent(value)) return false;
     if (isResponse(value) || isBlob(value) || isPromise(value) || isSequence(value)) return true;
     return [...new Set(partsOf(value))].some((part) => needsReading(part, depth + 1));
   } catch {

@@ -2,7 +2,8 @@ import { content, later, memoryStore, readRun, UnknownOutcome } from 'stopwise';
 import { call, thinking } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { gate, image, json, never, results, setup, spy } from '../support/agents.js';
+import { gate, image, json, never, results, setup, sleep, spy } from '../support/agents.js';
+import { skipWaits } from '../support/clock.js';
 
 const CARD = '4242424242424242';
 const mask = (value) => JSON.parse(json(value).replaceAll(CARD, '[card]'));
@@ -192,4 +193,44 @@ describe('beforeFinish', () => {
     expect([(await say()).output, (await resume('r')).output]).toEqual([{ n: 2 }, { n: 2 }]);
     await expect(replacing('No.').say()).rejects.toThrow(/fails the output schema/);
   });
+});
+
+test('a rejected input gives back the history that came with it', async () => {
+  const hooks = { beforeInput: ({ input }) => (input === 'Bad.' ? { reject: 'No.' } : undefined) };
+  const { run } = setup(['Hello.'], { hooks });
+  const { messages } = await run('Hi.');
+  expect(await run('Bad.', { history: messages })).toMatchObject({ status: 'refused', messages });
+});
+
+describe('a slow beforeInput', () => {
+  test('does not make a steer miss its turn', async () => {
+    skipWaits();
+    const steers = [];
+    const work = spy('work', { run: () => steers.push(handle.steer('Be brief.')) });
+    const { agent, sent } = setup([call('work'), 'Done.'], { tools: [work], hooks: { beforeInput: () => sleep(500) } });
+    const handle = agent.start('Go.');
+    await handle.outcome;
+    expect(await Promise.all(steers)).toEqual([true]);
+    expect(json(sent(1))).toContain('Be brief.');
+  });
+
+  test.each([
+    ['never answers', never],
+    ['leaves too little time', () => sleep(700)],
+  ])('counts against timeMs when it %s', async (_, beforeInput) => {
+    skipWaits();
+    const work = spy('work', { effect: 'read', run: () => sleep(700) });
+    const { run } = setup([call('work'), 'Done.'], { tools: [work], hooks: { beforeInput }, limits: { timeMs: 1000 } });
+    const since = Date.now();
+    expect(await run()).toMatchObject({ status: 'limit', limit: 'timeMs' });
+    expect(Date.now() - since).toBe(1000);
+  });
+});
+
+test('beforeFinish can take the whole answer away, and the conversation goes on', async () => {
+  const hooks = { beforeFinish: () => ({ replace: '' }), remind: () => 'Be kind.' };
+  const { run, sent } = setup([[thinking('Hm.'), 'A secret.'], 'Another.'], { hooks, store: memoryStore() });
+  expect(await run('One.', { id: 'r' })).toMatchObject({ status: 'completed', text: '' });
+  expect((await run('Two.', { id: 'r' })).status).toBe('completed');
+  expect(json(sent())).not.toContain('secret');
 });

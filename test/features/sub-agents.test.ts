@@ -1,4 +1,4 @@
-import { memoryStore } from 'stopwise';
+import { handoff, memoryStore } from 'stopwise';
 import { call, reply } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
@@ -125,4 +125,23 @@ test('a sub-agent that waits for a key held in another runs no clock, and goes o
     1,
     ['Paid.', 'Paid.'],
   ]);
+});
+
+test('a decision that answers a call to a session does not hold the session for good', async () => {
+  const inner = setup(['Rotated.']);
+  const ops = inner.agent.asTool({ name: 'ops', description: 'Ops.', approval: true, session: () => 'prod' });
+  const script = [call('ops', { task: 'Restart.' }, { id: 'a' }), call('ops', { task: 'Rotate.' }, { id: 'b' })];
+  const { run, resume } = setup(script, { tools: [ops], store: memoryStore() });
+  await run('Go.', { id: 'r' });
+  const { pending } = await resume('r', { decisions: { a: { type: 'result', value: 'Done by hand.' } } });
+  expect(pending).toMatchObject([{ callId: 'b' }]);
+});
+
+test("a session is one agent's, and its namesake after a hand-off has another", async () => {
+  const [first, second] = [setup(['One.']), setup(['Two.'])];
+  const helper = ({ agent }) => agent.asTool({ name: 'helper', description: 'Helps.', session: () => 'main' });
+  const next = setup([call('helper', { task: 'Second.' }), 'Done.'], { tools: [helper(second)] });
+  const tools = [helper(first), handoff({ name: 'next', description: 'Next.', to: next.agent })];
+  await setup([call('helper', { task: 'First.' }), call('next')], { tools }).run();
+  expect(second.sent().messages).toHaveLength(1);
 });

@@ -5,7 +5,7 @@ import type { Call } from '../../loop/state.js';
 import { timedOut, UNREAD } from '../../loop/words.js';
 import { isLater } from '../../tools/later.js';
 import { needsReading, readResult } from '../../tools/read-result.js';
-import { isContent, thrownValue } from '../../tools/results.js';
+import { thrownValue } from '../../tools/results.js';
 import type { ToolContext, ToolSpec } from '../../tools/tool.js';
 import { connectionBroke } from '../../util/connection.js';
 import { Scope } from '../../util/scope.js';
@@ -67,7 +67,7 @@ export async function runTool(
   try {
     const context = contextOf(session, call, scope, progress);
     const value = await scope.race(within(span, async () => spec.run(input, context, call.use)));
-    if (!isLater(value) && !isContent(value) && needsReading(value)) return await readWhole(spec, value, scope);
+    if (needsReading(value)) return await readWhole(spec, value, scope);
     return { ending: isLater(value) ? 'deferred' : isFailure(value) ? 'failed' : 'succeeded', value };
   } catch (error) {
     if (error === outer.reason && outer.reason) throw error;
