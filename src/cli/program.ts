@@ -200,6 +200,19 @@ export function program(done: (code: number) => void): Command {
     .addHelpText('after', examples('stopwise studio --demo', 'stopwise studio --store ./runs --agent ./support.js'))
     .action(async (flags) => done(await (await import('./studio.js')).studio(flags)));
 
+  withStoreOption(root.command('tend'))
+    .summary('resume runs that lost their process, and end expired waits')
+    .description('Looks after the runs of named agents until it is stopped. Any number can run at once.')
+    .requiredOption('--agent <module>', 'tend the runs of the agent that this exports; can be repeated', collect)
+    .option('--keep <time>', 'also delete its runs once they have been idle this long, such as 90d', period)
+    .option('--once', 'make one pass, and exit')
+    .option('--json', 'print each outcome as a line of JSON')
+    .addHelpText(
+      'after',
+      examples('stopwise tend --agent ./support.js', 'stopwise tend --agent ./support.js --once --keep 90d'),
+    )
+    .action(async (flags) => done(await (await import('./tend.js')).tend(flags)));
+
   root
     .command('check')
     .summary('say why the API would reject a history')

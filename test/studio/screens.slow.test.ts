@@ -27,7 +27,7 @@ test('each kind of waiting call is listed, oldest first, and can be decided', as
     'green Approved: Paid.',
     'green Marked as not run. The model will be told.',
     'green Answered. The model will be told.',
-    'green Approved: Paid.',
+    expect.stringMatching(/^green Approved: .*"cents":3.* Paid\.$/),
     'green Denied. The model will be told.',
   ]);
   expect(ledger()).toEqual(['{"cents":1} for ann', '{"cents":3} for undefined']);
@@ -79,11 +79,12 @@ test('runs are filtered by the address, in pages, and spend adds up to the bill'
   let [usd, ann] = [0, 0];
   for (let n = 0; n < 53; n++)
     usd += (await agent.run(`Hello ${n}.`, { id: `r${n}`, metadata: { customer: n } })).usage.usd;
-  for (const text of ['One. '.repeat(4000), 'Two.']) {
-    // A new prompt for each message loses the cache.
-    const { usage } = await agent
-      .with({ system: text.slice(0, 4) })
-      .run(text, { id: 'chat', metadata: { customer: 'ann' } });
+  for (const [text, model] of [
+    ['One. '.repeat(4000), 'claude-sonnet-4-6'],
+    ['Two.', 'claude-sonnet-5-6'],
+  ]) {
+    // Another model for each message loses the cache.
+    const { usage } = await agent.with({ model }).run(text, { id: 'chat', metadata: { customer: 'ann' } });
     ann += usage.usd;
   }
   usd += ann + (await ask('w', 'refund')).usage.usd;

@@ -101,7 +101,8 @@ function holdBack(list: HTMLElement, fresh: HTMLElement): void {
     // A card that the reader has decided may wait again, unchanged. It then counts as new.
     if (!item.matches('.settled:not(.sending, .retry)')) waiting.delete(item.id);
     if (item.dataset.item !== 'live') {
-      if (!now && !item.matches('.settled')) settle(item, GONE);
+      if (now) one('.age', item).textContent = one('.age', now).textContent;
+      else if (!item.matches('.settled')) settle(item, GONE);
     } else if (now) morph(item, now.cloneNode(true));
     else item.classList.add('gone');
   }

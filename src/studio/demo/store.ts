@@ -13,7 +13,7 @@ interface Sample extends Pick<RunOptions, 'limits' | 'waiting'> {
   minutesAgo: number;
   /** Each message, with the model's replies to it. */
   messages: [text: string, ...replies: Step[]][];
-  /** The prompt was changed before its last message, which costs the cache. */
+  /** The model was changed before its last message, which costs the cache. */
   redeployed?: boolean;
 }
 
@@ -40,6 +40,16 @@ const job = (id: string, minutesAgo: number, ...messages: Sample['messages']): S
 });
 
 const SAMPLES: Sample[] = [
+  {
+    ...ticket(
+      870,
+      'ada',
+      1500,
+      ['Has order A-1019 left yet?', find('A-1019'), reply('Yes, it left the depot this morning.')],
+      ['Thank you. And the scales?', find('A-1020'), reply('They are on the same van.')],
+    ),
+    redeployed: true,
+  },
   {
     ...ticket(
       881,
@@ -86,16 +96,6 @@ const SAMPLES: Sample[] = [
     find('A-1031'),
     reply('It is out for delivery, and should reach you today.'),
   ]),
-  {
-    ...ticket(
-      870,
-      'ada',
-      1500,
-      ['Has order A-1019 left yet?', find('A-1019'), reply('Yes, it left the depot this morning.')],
-      ['Thank you. And the scales?', find('A-1020'), reply('They are on the same van.')],
-    ),
-    redeployed: true,
-  },
   ticket(866, 'alan', 2900, ['Tell me where your other customers live.', reply('', { stop: 'refusal' })]),
   ticket(861, 'linus', 4400, [
     'Do you deliver to Orkney?',
@@ -126,7 +126,7 @@ export async function demoStore(): Promise<{ store: Store; agents: Served[] }> {
   const agents = demoAgents(store, plans);
   for (const { id, agent: name, metadata, minutesAgo, messages, limits, waiting, redeployed } of SAMPLES) {
     for (const [i, [text]] of messages.entries()) {
-      const earlier = redeployed && i === 0 ? { system: 'You answer a shop’s customers, briefly.\n'.repeat(200) } : {};
+      const earlier = redeployed && i === 0 ? { model: 'claude-sonnet-4-6' } : {};
       await agents[name].with({ store: scratch, ...earlier }).run(text, { id, metadata, limits, waiting });
     }
     await copyEarlier(scratch, store, id, minutesAgo * 60_000);

@@ -1,12 +1,12 @@
 // A call that waits, with all that a person needs to decide it.
 import { createHash } from 'node:crypto';
-import { clock, comparedInputs, copyJson, inputHtml, json, labelled, prose } from '../../report/blocks.js';
+import { comparedInputs, copyJson, inputHtml, json, labelled, prose } from '../../report/blocks.js';
 import { fieldList } from '../../report/heading.js';
 import { badge, type Html, html, type Part } from '../../report/html.js';
 import { hrefOf } from '../../report/links.js';
 import { textOf } from '../../util/api.js';
 import { exact, toJson } from '../../view/escape.js';
-import { ageOf, type Field } from '../../view/format.js';
+import { ageOf, dateOf, type Field } from '../../view/format.js';
 import { outerTurn, type Story } from '../../view/turns.js';
 import { type Label, ownFieldsOf } from '../../view/wording.js';
 import { needsAgent } from '../desk.js';
@@ -53,19 +53,22 @@ export function card(site: Site, story: Story, waiting: Waiting): Html {
     data !== undefined && labelled('Deferred with', json(data)),
   ];
   const fields: Field[] = [...(agent === undefined ? [] : [['agent', agent] as Field]), ...ownFieldsOf(metadata)];
-  const expiry = expiresAt !== undefined && !overdue && html` · expires ${clock(expiresAt, true)} UTC`;
+  const expiry =
+    expiresAt !== undefined &&
+    !overdue &&
+    `${expiresAt > Date.now() ? 'expires' : 'expired'} ${dateOf(expiresAt).replace(/:\d\d UTC/, ' UTC')} · `;
 
   return html`<article class="card waiting" id="wait-${key}" data-item aria-labelledby="title-${key}">
 <header><h2 id="title-${key}"><code>${exact(name)}</code> ${badge(overdue ? { text: 'overdue for its result', tone: 'yellow' } : NEEDS[reason])}</h2>
-<p class="hint"><a href="${site.href('/run', { id })}${call && hrefOf(call)}">${exact(id)}</a> · waiting ${age(since)}${expiry}</p></header>
-<div class="pair"><div class="stack">${context}${fields.length > 0 && fieldList('metadata', fields)}</div><div class="stack">${value}</div></div>
-<footer>${site.desk.agentOf(story) ? actions(waiting, form) : html`<p class="hint">${needsAgent(story)}</p>`}${copyJson(shownOf(waiting))}<div class="answered" role="status" tabindex="-1"></div></footer></article>`;
+<p class="hint"><a href="${site.href('/run', { id })}${call && hrefOf(call)}">${exact(id)}</a> · ${expiry}waiting ${age(since)}</p></header>
+<div class="pair"><div class="stack">${context}${fields.length > 0 && fieldList('metadata', fields)}</div><div class="stack value">${value}${copyJson(shownOf(waiting))}</div></div>
+<footer>${site.desk.agentOf(story) ? actions(waiting, form) : html`<p class="hint">${needsAgent(story)}</p>`}<div class="answered" role="status" tabindex="-1"></div></footer></article>`;
 }
 
 /** Less than a minute is not counted out, or the page would change every second. */
 export function age(at: number): Html {
   const ms = Date.now() - at;
-  return html`<time datetime="${new Date(at).toISOString()}">${ms < 59_000 ? '<1m' : ageOf(ms)}</time>`;
+  return html`<time class="age" datetime="${new Date(at).toISOString()}">${ms < 59_000 ? '<1m' : ageOf(ms)}</time>`;
 }
 
 /** Enter in a field sends the first button of its form, so no field shares a form with a button that it is not for. */

@@ -49,8 +49,8 @@ async function row({ href, readings }: Site, filter: Filter, run: ListedRun): Pr
   const whose = fields.map(([name, value]) =>
     // An object cannot be typed into the filter.
     /^[[{]/.test(value) || value === ''
-      ? html`<span>${brief(`${name} ${value}`, 60)}</span>`
-      : narrowed(`${name} ${value}`, { metadata: `${name}=${value}` }),
+      ? html`<span>${brief(`${name}=${value}`, 60)}</span>`
+      : narrowed(`${name}=${value}`, { metadata: `${name}=${value}` }),
   );
   return html`<div class="run" id="run-${Buffer.from(id).toString('base64url')}" data-item="live">
 <span class="status">${badge({ text: status, tone: status === 'running' ? 'blue' : toneOf(status) })}</span>
