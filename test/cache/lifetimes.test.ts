@@ -46,6 +46,33 @@ describe('the lifetime', () => {
   });
 });
 
+describe('the bill is at most 1.3 times that of fixed 5m entries', () => {
+  const tasks = {
+    'one tool outlasts every refresh': () => [work(600), 'Done.'],
+    'every tool ends just after a refresh': () => [...Array.from({ length: 40 }, () => work(4.5)), 'Done.'],
+    'long waits teach it 1h, just before a large last result': () => [work(50), work(50), work(200, 20_000), 'Done.'],
+  };
+
+  test.each(Object.entries(tasks))('when %s', async (_, script) => {
+    const [auto, fixed] = [cached(script()), cached(script(), { cache: '5m' })];
+    for (const { run } of [auto, fixed]) await run();
+    expect(auto.mock.refreshes.length).toBeGreaterThan(0);
+    expect(auto.mock.bill.usd / fixed.mock.bill.usd).toBeLessThanOrEqual(1.3);
+  });
+
+  test('when a chat pauses once, and ends with a long message', async () => {
+    const bills = [];
+    for (const cache of ['auto', '5m']) {
+      const { run, mock } = cached(() => 'Hi.', { store: memoryStore(), cache });
+      await run('Hello.', { id: 'chat' });
+      await minutes(10);
+      await run(words(30_000), { id: 'chat' });
+      bills.push(mock.bill.usd);
+    }
+    expect(bills[0] / bills[1]).toBeLessThanOrEqual(1.3);
+  });
+});
+
 describe('a cache miss', () => {
   const missOf = ({ of }) => of('notice').filter(({ code }) => code === 'cache_miss');
 
@@ -139,6 +166,11 @@ test.each([
 test('a wrong guess does not turn the diagnostics off', async () => {
   const rule = (body) => JSON.stringify(body).includes('gone.png') && rejection('Bad request.');
   const { chat, sent } = behindGateway(() => 'Hi.', { rule, system: words(5000) });
-  await chat([{ type: 'image', source: { type: 'url', url: 'https://example.com/gone.png' } }]);
+  const image = { type: 'image', source: { type: 'url', url: 'https://example.com/gone.png' } };
+  const history = [
+    { role: 'user', content: [image] },
+    { role: 'assistant', content: 'A chart.' },
+  ];
+  await chat('Go on.', { history });
   expect(sent().diagnostics).toBeDefined();
 });

@@ -109,7 +109,7 @@ test.each([
   [httpError(429, { code: 'enforced_spend_limit_reached' }), 'spend_limit', /spend limit/],
   [httpError(429, { code: 'contract_spend_limit_reached' }), 'spend_limit', /spend limit/],
   [httpError(500, { headers: { 'x-should-retry': 'false' } }), 'api_error', /Resume/],
-  [broken('Hi', 'error', { type: 'invalid_request_error' }), 'invalid_request', /Correct/],
+  [broken('Hi', 'error', { type: 'permission_error' }), 'permission', /may use/],
 ])('what no wait can cure fails at once, with a remedy: %#', async (step, code, remedy) => {
   const { run, mock } = setup([step, 'Never reached.']);
   expect(await run()).toMatchObject({ status: 'failed', error: { code, message: expect.stringMatching(remedy) } });

@@ -358,7 +358,7 @@ describe('the mock', () => {
   test('shares no code with the loop, and loads nothing from Node', () => {
     const folder = new URL('../../src/testing/', import.meta.url);
     const imports = readdirSync(folder, { recursive: true })
-      .filter((name) => name.endsWith('.ts') && name !== 'store-suite.ts')
+      .filter((name) => name.endsWith('.ts') && !name.startsWith('store-'))
       .map((name) => new URL(name, folder))
       .flatMap((url) =>
         [...readFileSync(url, 'utf8').matchAll(/^(?:import|export) (?!type )[^;]*? from '(.+)';/gm)].map(([, path]) =>
