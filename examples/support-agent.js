@@ -41,6 +41,7 @@ const refund = tool({
 
 const store = fileStore('.stopwise');
 const agent = createAgent({
+  name: 'support',
   client: new Anthropic(),
   model: 'claude-sonnet-5-6',
   system: 'You settle support tickets. Refund what arrived broken.',

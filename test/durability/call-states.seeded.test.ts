@@ -122,8 +122,10 @@ class World {
   perform(id, step) {
     if (step.do === 'record' || step.do === 'consult') this.record(step.fact);
     // The approver now sees the call as it has become.
-    if (this.inspected[id] === 'changed' && this.call(id).state.is === 'awaiting_approval')
+    if (this.inspected[id] === 'changed' && this.call(id).state.is === 'awaiting_approval') {
       this.inspected[id] = 'valid';
+      this.truth[id].approved = false;
+    }
     if (step.do === 'refuse') this.answer(id, refusalAnswer(this.call(id), step.refusal).kind);
     else if (step.do === 'answer') this.answer(id, ownAnswer(this.call(id), step.with).kind);
     else if (step.do === 'share') this.answer(id, resultOf(this.call(step.holder)).kind === 'ok' ? 'ok' : 'skipped');
@@ -153,6 +155,7 @@ class World {
     if (truth.ranAs === 'write') throw new Error('a write started twice');
     if (truth.ranAs === 'idempotent' && this.effect !== 'idempotent') throw new Error('a call was repeated unsafely');
     if (approval && !truth.approved) throw new Error('a call started unapproved');
+    if (this.inspected[id] === 'changed') throw new Error('a call started with a value that nobody approved');
     if (truth.deferred) throw new Error('a deferred call started again');
     const rival = Object.entries(this.truth).some(([other, its]) => other !== id && its.mayHaveLanded);
     if (key && hasEffects && rival) throw new Error('two calls with one key may both have landed');
@@ -189,7 +192,6 @@ class World {
         ...(this.truth[id].approved && !this.truth[id].mayHaveLanded ? ['changed'] : []),
       ].map((found) => (world) => {
         world.inspected[id] = found;
-        if (found === 'changed') world.truth[id].approved = false;
       }),
       consult: [otherwise, ...deciding(DECISIONS)],
       recover: [otherwise, ...deciding(DECISIONS.slice(2))],

@@ -60,18 +60,26 @@ test('a webhook that comes early, meets an outage and comes twice answers its ca
   const { agent, onWebhook, mock } = await load('returns', script);
   const [statuses, told] = [[], new Set()];
   let body;
-  const deliver = async () => statuses.push(await onWebhook(body, deps));
+  let early;
+  const deliver = async () =>
+    statuses.push(
+      await onWebhook(body, deps).then(
+        () => 200,
+        () => 503,
+      ),
+    );
   const deps = {
     tellCustomer: (runId, text) => told.add(`${runId}: ${text}`),
     orderInspection(_, replyTo) {
       body = { ...replyTo, report: 'No damage.' };
-      return deliver();
+      early = deliver();
     },
   };
   expect((await agent.run('I sent order 881 back.', { id: 'return-881', deps })).status).toBe('waiting');
-  for (let i = 0; i < 3; i++) await deliver();
+  await early;
+  for (let i = 0; i < 2; i++) await deliver();
 
-  expect([statuses, [...told]]).toEqual([[503, 503, 200, 200], ['return-881: It is intact.']]);
+  expect([statuses, [...told]]).toEqual([[503, 200, 200], ['return-881: It is intact.']]);
   expect(mock.requests.at(-1).body.messages.at(-1).content).toMatchObject([{ content: 'No damage.' }]);
   expect([mock.requests.length, mock.rejected]).toEqual([3, []]);
 });
@@ -118,7 +126,7 @@ test('SIGTERM lets a write finish, and the next process picks up what nobody sto
     import Anthropic from '@anthropic-ai/sdk';
     import { createAgent, tool } from 'stopwise';
     import { fileStore } from 'stopwise/node';
-    import { pickUp, tracked } from './worker.js';
+    import { tracked, work } from './worker.js';
 
     const signalled = once(process, 'SIGTERM');
     let paying = 0;
@@ -130,9 +138,9 @@ test('SIGTERM lets a write finish, and the next process picks up what nobody sto
     }
     const store = fileStore('.stopwise');
     const tools = [tool({ name: 'pay', description: 'Pays.', input: { type: 'object' }, run })];
-    const agent = createAgent({ client: new Anthropic(), model: '${model}', tools, store });
-    await pickUp(agent, store);
-    for (const id of process.argv.slice(2)) void tracked(agent.start('Pay.', { id }));`,
+    const agent = createAgent({ name: 'payer', client: new Anthropic(), model: '${model}', tools, store });
+    for (const id of process.argv.slice(2)) void tracked(agent.start('Pay.', { id }));
+    await work(agent, store);`,
   );
   const store = fileStore(`${cwd}/.stopwise`);
   const statuses = () => Promise.all(['a', 'b'].map(async (id) => (await readRun(store, id)).status));
@@ -140,6 +148,28 @@ test('SIGTERM lets a write finish, and the next process picks up what nobody sto
   expect(await start([`${dir}/main.js`, 'a', 'b'], { cwd, env }).ended).toEqual({ code: 0, stdout: 'paid\npaid\n' });
   expect(await statuses()).toEqual(['aborted', 'aborted']);
   await stopRun(store, 'b');
-  expect(await start([`${dir}/main.js`], { cwd, env }).ended).toEqual({ code: 0, stdout: '' });
+  const { child, ended } = start([`${dir}/main.js`], { cwd, env });
+  await expect.poll(statuses, { timeout: 30_000 }).toContain('completed');
+  child.kill('SIGTERM');
+  expect(await ended).toEqual({ code: 0, stdout: '' });
   expect([await statuses(), mock.requests.length]).toEqual([['completed', 'aborted'], 3]);
+});
+
+test('a file is read, and one that is no PDF fails its task', async () => {
+  const { totalOf, mock } = await load('invoices', ['64.']);
+  writeFileSync('good.pdf', '%PDF-1.4\n%%EOF\n');
+  writeFileSync('bad.pdf', 'Not found');
+  expect((await totalOf('good.pdf')).output).toBe('64.');
+  expect([(await totalOf('bad.pdf')).error.code, mock.requests.length]).toEqual(['unreadable_input', 1]);
+});
+
+test("a note outlasts its conversation, and is only its user's", async () => {
+  const path = '/memories/tea.md';
+  const view = call('memory', { command: 'view', path });
+  const note = call('memory', { command: 'create', path, file_text: 'Likes oolong.' });
+  const { answer, mock } = await load('memory', [note, 'Noted.', view, 'Oolong.', view, 'I do not know.']);
+  await answer(1, 'I like oolong.');
+  expect(JSON.stringify((await answer(1, 'What do I like?')).messages)).toContain('Likes oolong.');
+  expect(JSON.stringify((await answer(2, 'What do I like?')).messages)).not.toContain('Likes oolong.');
+  expect(mock.rejected).toEqual([]);
 });
