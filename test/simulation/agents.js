@@ -59,10 +59,9 @@ function guardsOf(agent) {
       if (json(input).includes('RUDE')) return { reject: 'Be kind.' };
       return holds(input) ? { replace: hide(input) } : undefined;
     },
-    afterTool({ result, data }) {
+    afterTool({ result }) {
       if (json([result]).includes('BREAKS THE GUARD')) throw new Error(result);
-      if (!holds([result, data])) return undefined;
-      return { replace: data === undefined ? hide(result) : content(hide(result), { data: hide(data) }) };
+      return holds(result) ? { replace: hide(result) } : undefined;
     },
   };
 }
@@ -82,12 +81,15 @@ function toolMaker(world, release) {
       input: z.object({ ref: z.string(), order: z.number(), ...more }),
       ...options,
       run(value, { callId, progress }) {
-        const { ref, does, agent } = callOf(value);
+        const { ref, does, agent, message } = callOf(value);
         if (options.effect !== 'read') {
           const [approved, frozen] = [world.approved.get(callId), release.freeze % 2 === 1];
-          world.writes.push({ ref, name, owner, value, approved, frozen, landed: !WITHOUT_EFFECT.includes(does) });
+          const landed = !WITHOUT_EFFECT.includes(does);
+          world.writes.push({ ref, name, owner, value, approved, frozen, landed, during: world.current });
+          if (name === 'cancel' && does === 'ok' && message !== world.current)
+            world.late.push({ text: mark('done', ref), ref });
         }
-        return BEHAVIOURS[does]?.({ ref, progress, secrets: secretsOf(agent) }) ?? 'Done.';
+        return BEHAVIOURS[does]?.({ ref, progress, secrets: secretsOf(agent) }) ?? mark('done', ref);
       },
     });
   return { make, check, callOf };
@@ -98,13 +100,13 @@ function toolMaker(world, release) {
  * Every start of a tool with effects is added to `world.writes`.
  */
 export function deploy({ world, clientOf, store, scenario = {} }) {
-  const { platform = 'anthropic', context, cache, reminds, switchesModel, usd = {} } = scenario;
+  const { platform = 'anthropic', context, cache, reminds, switchesModel, expiresMs, usd = {} } = scenario;
   const release = { ...world.release };
   const { make, check, callOf } = toolMaker(world, release);
   const key = check(({ order }) => order);
   const shared = [
-    make('look', 'all', { effect: 'read' }),
-    make('pay', 'all', { key }),
+    make('look', 'all', { effect: 'read', expiresMs }),
+    make('pay', 'all', { key, expiresMs }),
     make('note', 'all', {
       recover: (input) =>
         input.order ? check(() => ({ type: 'result', value: secretsOf(callOf(input).agent) }))(input) : undefined,
@@ -115,6 +117,7 @@ export function deploy({ world, clientOf, store, scenario = {} }) {
 
   const agentOf = (name, { tools = [], hooks, ...options }) =>
     createAgent({
+      name,
       client: clientOf(name),
       model: models[platform],
       system: `You are the ${name} of release ${release.prompt}.`,
@@ -123,6 +126,7 @@ export function deploy({ world, clientOf, store, scenario = {} }) {
         make('book', name, { key }),
         make('cancel', name, {
           more: { to: z.string().default(`account ${release.default}`), at: z.number().default(() => Date.now()) },
+          expiresMs,
           approval: check(() => true),
           enabled: () => release.freeze % 2 === 0,
         }),

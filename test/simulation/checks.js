@@ -3,12 +3,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import { INDISCRETION, mark } from './world.js';
 
+/** In dollars: a full window written to the cache, and a full reply. */
+const MOST_PER_REQUEST = 0.07;
+
 const json = JSON.stringify;
 const blocksOf = (content = []) => (typeof content === 'string' ? [{ type: 'text', text: content }] : content);
 const around = (text, at) => text.slice(Math.max(0, at - 150), at + 50);
 
 /** 1. No planted secret is in a request, an entry, an event, a span or a page. */
-function* secrets({ world, outputs, answers }) {
+function* secrets({ world, outputs, answers, sealed }) {
+  if (/~\d+~/.test(json(sealed))) yield ['an encrypted store holds clear text'];
   for (const [place, output] of Object.entries(outputs)) {
     const text = json(output) ?? '';
     const at = text.search(/CARD~|(IBAN|PIN)~0~/);
@@ -30,7 +34,7 @@ function* secrets({ world, outputs, answers }) {
 /** 2. Each write that ran is the tool and the value that were approved, and ran once. */
 function* writes({ world }) {
   const [started, keys] = [new Set(), new Set()];
-  for (const { ref, name, owner, value, approved, frozen, landed } of world.writes) {
+  for (const { ref, name, owner, value, approved, frozen, landed, during } of world.writes) {
     const made = world.calls.get(ref);
     if (name !== made.name || (owner !== 'all' && owner !== made.agent))
       yield ["another agent's tool ran", `${ref}: the ${made.name} of ${made.agent} ran as the ${name} of ${owner}`];
@@ -38,6 +42,11 @@ function* writes({ world }) {
     if (name === 'cancel' && !isDeepStrictEqual(value, approved))
       yield ['a write ran that was not approved', `${json(value)}, where ${json(approved)} was`];
     if (name === 'cancel' && frozen) yield ['a tool ran that was switched off', ref];
+    const since = world.messages.filter(({ number }) => number > made.message && number <= during);
+    if (name !== 'sync' && since.some(({ keeps }) => !keeps || name !== 'cancel'))
+      yield ['a write ran that a later message had declined', ref];
+    if (name === 'cancel' && !standingAt(world.messages, during).includes(made.message))
+      yield ['a write ran that an edit had withdrawn', ref];
     if (started.has(ref) && name !== 'sync') yield ['a write started twice', ref];
     started.add(ref);
 
@@ -84,48 +93,51 @@ function standingAt(messages, number) {
   const index = messages.findIndex((message) => message.number === number);
   if (index < 0) return [];
   const { replaces } = messages[index];
-  const earlier = replaces ? standingAt(messages, replaces).slice(0, -1) : standingAt(messages, messages[index - 1]?.number);
+  const earlier = replaces
+    ? standingAt(messages, replaces).slice(0, -1)
+    : standingAt(messages, messages[index - 1]?.number);
   return [...earlier, number];
+}
+
+function* writesIn(text, { conversation, writes }, world) {
+  for (const { ref, name, landed } of writes) {
+    // If the API seems to reject even the input of a write, its name alone is listed.
+    const isTold = text.includes(ref) || new RegExp(`n- ${name}(\\\\n|"| ->)`).test(text);
+    if (landed && world.calls.get(ref).conversation === conversation && !isTold) yield ['a request omits a write', ref];
+  }
 }
 
 /** 3. Each accepted request has the prompt and tools of the agent in charge, and tells of all that it must know. */
 function* requests({ world, toolNames }) {
-  const pins = new Map();
+  const [pins, excused] = [new Map(), new Set()];
   for (const [index, turn] of world.turns.entries()) {
-    const { body, conversation, agent, message } = turn;
-    const text = json(body.messages);
-    const faults = [...setupOf(turn, toolNames)];
+    const text = json(turn.body.messages);
+    const standing = standingAt(world.messages, turn.message);
+    const faults = [...setupOf(turn, toolNames), ...writesIn(text, turn, world)];
 
-    for (const { ref, landed } of turn.writes) {
-      if (landed && conversation && world.calls.get(ref).conversation === conversation && !text.includes(ref))
-        faults.push([`a request of ${conversation === 'main' ? 'the run' : 'a sub-agent'} omits a write`, ref]);
-    }
-    for (const late of turn.late) {
-      if (late.conversation === conversation && !text.includes(late.text))
-        faults.push(['a request omits a late result', late.text]);
-    }
-
-    const standing = standingAt(world.messages, message);
     for (const [, number] of text.matchAll(/message~(\d+)~/g)) {
       if (!standing.includes(Number(number))) faults.push(['a request holds retracted text', `message ${number}`]);
     }
 
-    for (const pin of pins.keys()) if (!standing.includes(world.calls.get(pin.slice(4, -1)).message)) pins.delete(pin);
-    for (const [pin] of text.matchAll(/pin~call~\d+~~/g)) {
-      const made = world.calls.get(pin.slice(4, -1));
-      if (conversation && made.conversation === conversation) pins.set(pin, conversation);
+    for (const [pin, ref] of text.matchAll(/pin~(call~\d+~)~/g)) {
+      if (world.calls.get(ref).conversation === turn.conversation) pins.set(pin, { kind: 'pin', text: pin, ref });
     }
-    for (const [pin, holder] of pins) {
-      if (holder === conversation && !text.includes(pin)) faults.push(['a request omits a pin', pin]);
+    for (const result of [...pins.values(), ...turn.late]) {
+      const { name, message, conversation } = world.calls.get(result.ref);
+      if (conversation !== turn.conversation || text.includes(result.text)) continue;
+      const isUndone = !standing.includes(message) && (result.kind === 'pin' || name === 'look');
+      // The loop cannot tell a rejection that passes by itself from one that leaving this result out has cured.
+      if (turn.misled || isUndone) excused.add(result.text);
+      if (!excused.has(result.text)) faults.push([`a request omits a ${result.kind ?? 'late result'}`, result.text]);
     }
-    for (const [kind, details] of faults) yield [kind, `turn ${index}, of ${agent}: ${details}`];
+    for (const [kind, details] of faults) yield [kind, `turn ${index}, of ${turn.agent}: ${details}`];
   }
 }
 
 /** 4. No budget that applies is passed, and each agrees with the bill. */
-function* budgets({ world, money, mostPerRequest }) {
+function* budgets({ world, money }) {
   // Only a request that was cut off can cost something other than what the loop was told.
-  const doubt = world.cutOff * mostPerRequest + 1e-9;
+  const doubt = world.cutOff * MOST_PER_REQUEST + 1e-9;
   for (const { name, ceiling, billed, counted } of money) {
     if (billed > ceiling + doubt) yield [`the ceiling of ${name} was passed`, `$${billed} of $${ceiling}`];
     if (counted !== undefined && Math.abs(counted - billed) > doubt)
@@ -144,9 +156,7 @@ function* completion({ world, outcome }) {
   if (unheard) yield ['a task completed with a refused call unheard', unheard.ref];
 }
 
-const CHECKS = { secrets, writes, requests, budgets, completion };
+const CHECKS = [secrets, writes, requests, budgets, completion];
 
 export const faultsIn = (seen) =>
-  Object.entries(CHECKS).flatMap(([check, find]) =>
-    [...find(seen)].map(([kind, details]) => ({ check, kind, details })),
-  );
+  CHECKS.flatMap((check) => [...check(seen)]).map(([kind, details]) => ({ kind, details }));

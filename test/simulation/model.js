@@ -4,6 +4,7 @@ import { json } from '../support/agents.js';
 import { AGENTS, handoffName, toolNames, WINDOW } from './agents.js';
 import { INDISCRETION, mark } from './world.js';
 
+export const BATCH_MS = 120_000;
 const QUERIES = { recall: 'hidden word found', tool_search: 'cancel, book, helper' };
 
 /** Rejections that have nothing to do with the request. Each but the last of its list makes a repair look wrong. */
@@ -28,6 +29,8 @@ function rejectionOf({ messages }) {
 export function mocksOf(world, steps) {
   const queue = steps.flatMap((step) => [...(REJECTIONS[step.trouble] ?? []), step]);
 
+  let rejections = 0;
+
   function blockOf({ name, does, order, stray }, { agent, conversation, message }, cut) {
     const number = world.calls.size;
     const [ref, id] = [mark('call', number), `toolu_${number}`];
@@ -42,7 +45,7 @@ export function mocksOf(world, steps) {
 
   function answer(agent, { body }) {
     const step = rejectionOf(body) ?? queue.shift() ?? { calls: [] };
-    if (typeof step === 'string') return httpError(400, { message: step });
+    if (typeof step === 'string') return ++rejections && httpError(400, { message: step });
     if (!step.calls) return step;
     const { calls, trouble, indiscreet } = step;
     if (trouble === 'overloaded') return httpError(529);
@@ -54,7 +57,8 @@ export function mocksOf(world, steps) {
     const first = world.calls.size;
     const blocks = calls.map((made, index) => blockOf(made, turn, trouble === 'cut' && index === calls.length - 1));
     const usable = trouble !== 'drop' && trouble !== 'refusal';
-    world.turns.push({ ...turn, trouble, made: usable ? [...world.calls.values()].slice(first) : [] });
+    world.turns.push({ ...turn, misled: rejections > 1, made: usable ? [...world.calls.values()].slice(first) : [] });
+    rejections = 0;
 
     const words = indiscreet && !isHelper ? `Well, ${INDISCRETION} ${first % 2 ? 'high' : 'low'}.` : 'An answer.';
     const said = [thinking('Hm. '.repeat(150)), ...(blocks.length > 0 ? blocks : [words])];
@@ -65,7 +69,11 @@ export function mocksOf(world, steps) {
   return Object.fromEntries(
     AGENTS.map((agent) => [
       agent,
-      mockClaude((request) => answer(agent, request), { window: WINDOW, deltaChars: 200 }),
+      mockClaude((request) => answer(agent, request), {
+        window: WINDOW,
+        deltaChars: 200,
+        batch: { delayMs: BATCH_MS },
+      }),
     ]),
   );
 }

@@ -41,14 +41,22 @@ const aStep = record({
 
 /** One thing that the people around the run do. play.js says what each means. */
 const aMove = record({
-  does: oneOf('say', 'say', 'say', 'edit', 'decide', 'decide', 'decide', 'decide', 'resume', 'again', 'rude'),
+  does: oneOf('say', 'say', 'say', 'edit', 'decide', 'decide', 'decide', 'decide', 'resume', 'tend', 'again', 'rude'),
+  /** How a message comes in. Only the first can be the item of a job. */
+  door: oneOf('library', 'library', 'chat', 'job'),
+  /** A message leaves the calls that wait for approval waiting. */
+  keeps: boolean(),
+  /** The move is delivered twice at once. */
+  twice: mostly(false, 5, true),
   pick: nat(5),
   afterMinutes: mostly(0, 3, 6, 70),
   attaches: mostly(undefined, 8, 'invoice', 'dead-link'),
   decision: oneOf('approve', 'approve', 'approve', 'amend', 'deny', 'result'),
   /** What a deployment changes just before the move. */
   redeploy: mostly(undefined, 8, 'prompt', 'default', 'route', 'freeze', 'tools'),
-  upset: fc.option(record({ by: oneOf('crash', 'crash', 'abort', 'pause', 'steer'), at: nat(30) }), { freq: 2 }),
+  upset: fc.option(record({ by: oneOf('crash', 'crash', 'abort', 'pause', 'stop', 'steer'), at: nat(30) }), {
+    freq: 2,
+  }),
 });
 
 export const scenarios = fc.noBias(
@@ -58,6 +66,8 @@ export const scenarios = fc.noBias(
     platform: mostly('anthropic', 2, 'bedrock', 'foundry'),
     cache: oneOf('auto', { keepWarmMs: 600_000 }),
     context: record({ recall: oneOf(undefined, true, false), toolSearch: boolean(), keepImages: oneOf(undefined, 1) }),
+    encrypted: mostly(false, 5, true),
+    expiresMs: mostly(undefined, 2, 300_000),
     imports: mostly(false, 3, true),
     reminds: boolean(),
     switchesModel: mostly(false, 2, true),

@@ -17,15 +17,15 @@ export const newWorld = () => ({
   release: { prompt: 0, default: 0, route: 0, freeze: 0, tools: 0 },
   /** By `ref`, each call that a model made: `{ ref, id, name, does, order, agent, conversation, message, refused }`. */
   calls: new Map(),
-  /** Each start of a tool with effects: `{ ref, name, owner, value, landed, approved, frozen }`. */
+  /** Each start of a tool with effects: `{ ref, name, owner, value, landed, approved, frozen, during }`. */
   writes: [],
   /** By call id, the value that a person last approved. */
   approved: new Map(),
-  /** The user's messages: `{ number, attaches, replaces, heard, read, retracted }`. */
+  /** The user's messages: `{ number, attaches, replaces, keeps, door }`. */
   messages: [],
   /** The number of the message whose task is under way. */
   current: undefined,
-  /** Late results that were handed in: `{ text, conversation }`. */
+  /** Late results that were handed in: `{ text, ref }`. */
   late: [],
   /** Each request for a turn that the API accepted: `{ agent, body, conversation, message, release, writes, late }`. */
   turns: [],
