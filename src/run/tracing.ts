@@ -34,15 +34,22 @@ const MARKED = new Set([
   'answer_replaced',
 ]);
 
+type Show = (value: unknown) => string;
+
 /** A span, with what its children need. With no provider registered there is none. */
 export class Trace {
   readonly #span: Span;
   readonly #context: Context;
   readonly #tracer: Tracer;
   /** Set when content is opted in. */
-  readonly #show: ((value: unknown) => string) | undefined;
+  readonly #show: Show | undefined;
+  /** The span that this one is under. */
+  readonly #above: Trace | undefined;
+  /** What was used while the span was open. An outcome also counts what came before a resume, which has its own span. */
+  readonly #tokens = { inputTokens: 0, outputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0 };
 
-  private constructor(tracer: Tracer, span: Span, parent: Context, show: ((value: unknown) => string) | undefined) {
+  private constructor(tracer: Tracer, span: Span, parent: Context, show: Show | undefined, above: Trace | undefined) {
+    this.#above = above;
     this.#tracer = tracer;
     this.#span = span;
     this.#context = trace.setSpan(parent, span);
@@ -53,27 +60,27 @@ export class Trace {
     target: Target,
     runId: string,
     secrets: readonly string[],
-    under?: { name: string; call: Trace | undefined },
+    { name, call }: { name?: string | undefined; call?: Trace | undefined } = {},
   ): Trace | undefined {
     const telemetry = telemetryOf(target.client);
     if (!telemetry) return undefined;
     const { providerName, tracerProvider, maxContentBytes } = telemetry;
     const tracer = (tracerProvider ?? trace).getTracer('stopwise');
-    const parent = under?.call ? under.call.#context : context.active();
+    const parent = call ? call.#context : context.active();
     const attributes = {
       'gen_ai.operation.name': 'invoke_agent',
       'gen_ai.provider.name': providerName,
       'gen_ai.request.model': target.model,
       'gen_ai.conversation.id': runId,
-      ...(under && { 'gen_ai.agent.name': under.name }),
+      ...(name && { 'gen_ai.agent.name': name }),
     };
-    const span = tracer.startSpan(under ? `invoke_agent ${under.name}` : 'invoke_agent', { attributes }, parent);
+    const span = tracer.startSpan(name ? `invoke_agent ${name}` : 'invoke_agent', { attributes }, parent);
     // A span that was sampled out still has to be the parent, or its children would be sampled afresh.
     if (!trace.isSpanContextValid(span.spanContext())) return undefined;
-    if (maxContentBytes === undefined) return new Trace(tracer, span, parent, undefined);
+    if (maxContentBytes === undefined) return new Trace(tracer, span, parent, undefined, call);
     const show = (value: unknown): string =>
       clip(redact(typeof value === 'string' ? value : stringify(value), secrets), maxContentBytes);
-    return new Trace(tracer, span, parent, show);
+    return new Trace(tracer, span, parent, show, call);
   }
 
   get recording(): boolean {
@@ -90,7 +97,7 @@ export class Trace {
       'gen_ai.tool.call.arguments': this.#show?.(input),
     };
     const span = this.#tracer.startSpan(`execute_tool ${name}`, { attributes }, this.#context);
-    return new Trace(this.#tracer, span, this.#context, this.#show);
+    return new Trace(this.#tracer, span, this.#context, this.#show, this);
   }
 
   /** Marks on the span what changes a task's course. The marks name calls and tools, and hold no content. */
@@ -105,6 +112,7 @@ export class Trace {
   }
 
   noteEvent(event: Bare<RunEvent>): void {
+    if ('usage' in event && event.usage) this.#count(event.usage);
     const name = event.type === 'notice' && event.code === 'result_withheld' ? event.code : event.type;
     if (!MARKED.has(name)) return;
     this.#span.addEvent(`stopwise.${name}`, {
@@ -113,6 +121,12 @@ export class Trace {
       ...(event.type === 'decision' && { 'stopwise.decision': event.decision }),
       ...(event.type === 'handoff' && { 'gen_ai.request.model': event.model }),
     });
+  }
+
+  #count(usage: Omit<Usage, 'turns'>): void {
+    for (const kind of Object.keys(this.#tokens) as `${'input' | 'output' | 'cacheRead' | 'cacheWrite'}Tokens`[])
+      this.#tokens[kind] += usage[kind];
+    if (this.#above) this.#above.#count(usage);
   }
 
   within<T>(work: () => T): T {
@@ -129,11 +143,12 @@ export class Trace {
     usage: Usage | undefined,
     errorType: string | undefined,
   ): void {
+    const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens } = this.#tokens;
     const spent = usage && {
-      'gen_ai.usage.input_tokens': usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens,
-      'gen_ai.usage.output_tokens': usage.outputTokens,
-      'gen_ai.usage.cache_read.input_tokens': usage.cacheReadTokens,
-      'gen_ai.usage.cache_write.input_tokens': usage.cacheWriteTokens,
+      'gen_ai.usage.input_tokens': inputTokens + cacheReadTokens + cacheWriteTokens,
+      'gen_ai.usage.output_tokens': outputTokens,
+      'gen_ai.usage.cache_read.input_tokens': cacheReadTokens,
+      'gen_ai.usage.cache_write.input_tokens': cacheWriteTokens,
       'stopwise.turns': usage.turns,
       'stopwise.usd': usage.usd,
     };

@@ -8,7 +8,9 @@ import { asArray, asNumber, asObject, asString, type Block, blocksOf, isThinking
  * parsed or as text. Token counts are skipped. `exchange` picks one by its index in the file; the default is all.
  */
 export function recording(file: unknown, options: { exchange?: number } = {}): Step[] {
-  const exchanges = asArray(asObject(typeof file === 'string' ? JSON.parse(file) : file).exchanges).map(asObject);
+  const exchanges = asArray(asObject(typeof file === 'string' ? JSON.parse(file.trim()) : file).exchanges).map(
+    asObject,
+  );
   if (!exchanges[options.exchange ?? 0]) {
     throw new TypeError(`The recording has no exchange ${options.exchange ?? 0}: it holds ${exchanges.length}.`);
   }

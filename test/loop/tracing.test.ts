@@ -215,3 +215,13 @@ describe('with content recorded, no span holds what a guard', () => {
     }
   });
 });
+
+test('the tokens of a run and of its resume add up to the bill', async () => {
+  const { run, agent, mock } = setup([call('pay'), 'Paid.'], { tools: [spy('pay')], store: memoryStore() });
+  await run('Go.', { id: 'r', limits: { turns: 1 } });
+  await agent.resume('r', { limits: { turns: 2 } });
+  const outputs = spans().flatMap(({ name, attributes }) =>
+    name === 'invoke_agent' ? attributes['gen_ai.usage.output_tokens'] : [],
+  );
+  expect([outputs.length, outputs[0] + outputs[1]]).toEqual([2, mock.bill.outputTokens]);
+});
