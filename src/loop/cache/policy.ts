@@ -113,7 +113,8 @@ const writePrice = ({ input }: Prices, ttl: Ttl): number => input * WRITE_FACTOR
 const missPrice = (prices: Prices, ttl: Ttl = '5m'): number => writePrice(prices, ttl) - prices.cacheRead;
 
 /** Whether the run stays within its bound if it goes on to pay `own`, where fixed 5m entries would pay `fixed`. */
-function canAfford({ prices, bills = NO_BILLS }: Situation, own: number, fixed: number): boolean {
+function canAfford({ prices, bills }: Situation, own: number, fixed: number): boolean {
+  if (!bills) return true;
   const costOf = ({ input, cacheRead, output }: Tokens): number =>
     input * prices.input + cacheRead * prices.cacheRead + output * prices.output;
   return costOf(bills.own) + own <= MOST_LOSS * (costOf(bills.fixed) + fixed);
