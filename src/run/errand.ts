@@ -33,7 +33,7 @@ export async function driveTask({ session, steering }: Errand, open: () => unkno
     if (!thread.task.end) log.record(...(onCommand(state, { type: 'stop' }).facts ?? []));
     brake.apply('pause');
   };
-  log.trace = Trace.agent(plan.target, shared.id, plan.secrets);
+  log.trace = Trace.agent(plan.target, shared.id, plan.secrets, { name: shared.family.identity.name });
   const begin = async (): Promise<void> => {
     const unreported = unreportedEventOf(thread);
     if (unreported) log.emit(unreported);
@@ -51,7 +51,7 @@ export async function withoutTurns(
   { plan, log, shared }: Session,
   work: () => Promise<Outcome<unknown>>,
 ): Promise<Outcome<unknown>> {
-  log.trace = Trace.agent(plan.target, shared.id, plan.secrets);
+  log.trace = Trace.agent(plan.target, shared.id, plan.secrets, { name: shared.family.identity.name });
   try {
     const outcome = await work();
     log.trace?.endAgent(outcome, undefined, undefined);
