@@ -138,7 +138,9 @@ function* ladder(it: Case, hasLead: boolean): Generator<Guess> {
   const aboutCitations = /citation/i.test(message);
   const mentioned = mentionedKinds(perishables(messages), message);
   const extras = rejection.paths ? [] : withoutExtras(thread, plan, message);
-  if (rejection.guessed && !hasLead && mentioned.length === 0) yield* [UNCHANGED, ...extras];
+  // Words about something that the request does not have are doubted only where there is a history to lose.
+  const isUnknown = rejection.cure === 'history' || messages.length > 1;
+  if (rejection.guessed && !hasLead && mentioned.length === 0) yield* isUnknown ? [UNCHANGED, ...extras] : extras;
   yield byTheKnownRules(it);
   if (aboutCitations) yield changing(it, dropStaleCitations(messages));
   yield* namedFirst(it);
