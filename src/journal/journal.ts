@@ -1,6 +1,7 @@
 // A run in its owner's hands: its state, and the writing of its entries.
 // An entry counts at once, and is durable after the next flush.
 import type { StopwiseError } from '../errors.js';
+import { type Command, onCommand, type Verdict } from '../loop/command.js';
 import { type Entry, type Fact, FORMAT } from '../loop/entries.js';
 import { apply } from '../loop/fold.js';
 import { listingOf, type Owner } from '../loop/standing.js';
@@ -74,6 +75,11 @@ export class Journal {
   /** How the run would stand if this owner let go now. */
   get owner(): Owner {
     return { held: false, stopRequested: this.#stopRequested };
+  }
+
+  /** What a command would mean for the run as it stands. Nothing is recorded. */
+  verdictOn(command: Command): Verdict {
+    return onCommand(this.state, command);
   }
 
   /** Adds facts to the root thread, and resolves once they are durable. A task's own go through its `Recorder`. */

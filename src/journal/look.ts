@@ -1,7 +1,9 @@
 // Reads a run without owning it: from its checkpoint where that will do, and otherwise from its whole journal.
 import type { Entry } from '../loop/entries.js';
-import type { Owner } from '../loop/standing.js';
+import { isStopped, type Owner } from '../loop/standing.js';
 import { newState, type State } from '../loop/state.js';
+import { isFinished } from '../loop/task.js';
+import { waitsOf } from '../loop/views.js';
 import type { Store } from '../stores/store.js';
 import { defined } from '../util/json.js';
 import { type Backlog, backlogOf, decodeCheckpoint } from './checkpoint.js';
@@ -28,6 +30,18 @@ export async function look(store: Store, id: string): Promise<Seen | undefined> 
   const loaded = await load(store, id, stored);
   const owner = { held: stored.held, ...defined({ stopRequested: stored.stopRequested }) };
   return loaded.state.header && { ...loaded, owner };
+}
+
+/** For a host that passes commands on. A task `isOver` once nothing but a new input can change its outcome. */
+export function standingOf({ state, owner }: Pick<Seen, 'state' | 'owner'>) {
+  const { task } = state.root;
+  const { count, expiresAt } = waitsOf(state);
+  return {
+    ending: task.end?.status,
+    stopped: isStopped(state, owner),
+    isOver: isFinished(task) && count === 0,
+    expiresAt,
+  };
 }
 
 /** Every entry of a run that is durable, those from before its checkpoint included. */

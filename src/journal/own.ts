@@ -27,6 +27,9 @@ export const STARTING = { ms: 500, everyMs: 25 };
 /** How often to ask again for a run that another process holds. It doubles from the first figure to the second. */
 const ASK_AGAIN_MS = { least: 25, most: 400 };
 
+/** A caller that the store has not answered for this long, say on a dead connection, lets the next in line ask too. */
+const STUCK_MS = 2000;
+
 /** What this process is doing about a run that it does not hold. */
 interface Line {
   /** Each wakes one caller. Only the first asks the store. */
@@ -56,17 +59,25 @@ function callNext(store: Store, id: string): void {
 export async function own(store: Store, id: string, options: OwnOptions = {}): Promise<Journal> {
   const { waitMs = 0, idleWaitMs = 0, signal } = options;
   const since = now();
-  const line = lineFor(store, id);
   const waiter = { wake() {} };
+  let line = lineFor(store, id);
   line.waiters.push(waiter);
+  function leave(): void {
+    const place = line.waiters.indexOf(waiter);
+    if (place >= 0) line.waiters.splice(place, 1);
+    if (place === 0) callNext(store, id);
+  }
   try {
     for (let pauseMs = ASK_AGAIN_MS.least; ; ) {
       // Made before the store is asked, so that a release in between is not missed.
       const woken = new Promise<void>((wake) => Object.assign(waiter, { wake }));
       const isFirst = line.waiters[0] === waiter;
       if (isFirst) {
-        const journal = await noteOpening(id, take(store, id, line, options));
+        const stuck = setTimeout(leave, STUCK_MS);
+        const journal = await noteOpening(id, take(store, id, line, options)).finally(() => clearTimeout(stuck));
         if (journal) return journal;
+        line = lineFor(store, id);
+        if (!line.waiters.includes(waiter)) line.waiters.unshift(waiter);
       }
       const waitedMs = now() - since;
       const isPatient = waitedMs >= waitMs && waitedMs < idleWaitMs && (await look(store, id))?.state.root.task.end;
@@ -79,9 +90,7 @@ export async function own(store: Store, id: string, options: OwnOptions = {}): P
       if (isFirst) pauseMs = Math.min(pauseMs * 2, ASK_AGAIN_MS.most);
     }
   } finally {
-    const place = line.waiters.indexOf(waiter);
-    line.waiters.splice(place, 1);
-    if (place === 0) callNext(store, id);
+    leave();
   }
 }
 

@@ -1,5 +1,5 @@
 import { invalidOption } from '../errors.js';
-import { canBeStopped } from '../loop/standing.js';
+import { onCommand } from '../loop/command.js';
 import { checkId, codeOf, runBusy } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
 import { Scope } from '../util/scope.js';
@@ -32,8 +32,8 @@ async function tryToStop(store: Store, id: string): Promise<boolean | 'missing' 
   const seen = await look(store, id);
   if (!seen) return 'missing';
   if (seen.owner.held) return 'busy';
-  if (!canBeStopped(seen.state)) return false;
-  if (seen.state.root.task.course.stopped) return true;
+  const { done } = onCommand(seen.state, { type: 'stop' });
+  if (done) return done === 'repeated';
   return ownBriefly(store, id, recordStop).catch((error) =>
     codeOf(error) === 'run_busy' ? 'busy' : Promise.reject(error),
   );
@@ -41,9 +41,9 @@ async function tryToStop(store: Store, id: string): Promise<boolean | 'missing' 
 
 async function recordStop(journal: Journal): Promise<boolean | 'missing'> {
   if (!journal.state.header) return 'missing';
-  if (!canBeStopped(journal.state)) return false;
-  await journal.record({ type: 'stop' });
-  return true;
+  const { done, facts = [] } = journal.verdictOn({ type: 'stop' });
+  await journal.record(...facts);
+  return done !== 'ended';
 }
 
 function cannotReach(store: Store, id: string): Error {

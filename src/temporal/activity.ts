@@ -1,33 +1,37 @@
 // The one activity. It owns the run, gives the agent one command, and passes on the mail until the task stops.
 import type { Context } from '@temporalio/activity';
-import { launch } from '../agent.js';
+import { configOf, launch } from '../agent.js';
 import { type ErrorCode, StopwiseError } from '../errors.js';
 import type { RunEvent } from '../events.js';
 import type { Journal } from '../journal/journal.js';
+import { standingOf } from '../journal/look.js';
 import { own } from '../journal/own.js';
-import type { State } from '../loop/state.js';
 import type { SharedBudget } from '../options.js';
 import type { Ignored } from '../outcome.js';
+import type { Config } from '../run/config.js';
 import type { Dispatch } from '../run/dispatch.js';
+import { familyOf } from '../run/family.js';
 import { readRun } from '../run/read.js';
 import { codeOf } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
-import { isObject, type Json } from '../util/json.js';
+import { isObject, type Json, same } from '../util/json.js';
 import { clip, describe } from '../util/text.js';
 import { Courier } from './courier.js';
+import { ring, setAlarm } from './expiry.js';
 import { Halt } from './halt.js';
 import { Handover } from './handover.js';
 import { watchMail } from './mail.js';
 import type { Shared } from './options.js';
 import { unpackBudget, unpackDecisions } from './packing.js';
-import { planFor } from './plan.js';
-import type { Queued, Receipt, Step, StepResult } from './protocol.js';
+import type { Alarm, Queued, Receipt, Step, StepResult } from './protocol.js';
+import { requestFor } from './request.js';
+import { sealText, unsealCommand } from './sealing.js';
 
 type Made<T> = T | PromiseLike<T>;
 
 export interface Setup<Output = unknown, Deps = unknown> extends Shared<Output, Deps> {
   /** Makes a run's `deps`, each time this worker takes the run up. Default: none. */
-  deps?: ((runId: string) => Made<NoInfer<Deps>>) | undefined;
+  deps?: ((runId: string, metadata: Json | undefined) => Made<NoInfer<Deps>>) | undefined;
   /** Names a run's shared budget, for each request that brings none of its own. Default: the agent's budget. */
   budget?: ((runId: string, metadata: Json | undefined) => Made<SharedBudget | undefined>) | undefined;
   /** Gets the events of every run on this worker. Default: none. */
@@ -40,12 +44,15 @@ const HEARTBEAT_MS = 1000;
 /** After this long the attempt fails with `run_busy`, which Temporal shows, and tries again. */
 const LEASE_WAIT_MS = 60_000;
 const MOVED: StepResult = { status: 'moved', steered: 0 };
+const RUNG: StepResult = { status: 'completed', steered: 0 };
 
 /** Another attempt, or a newer worker, can get past these. */
-const PASSING: readonly ErrorCode[] = ['store_failed', 'run_lost', 'run_busy', 'journal_too_new'];
+const PASSING: readonly ErrorCode[] = ['store_failed', 'run_lost', 'run_busy', 'journal_too_new', 'key_needed'];
 
 /** Rejects only where Temporal should try again. */
-export async function performStep(setup: Setup, context: Context, step: Step): Promise<StepResult> {
+export async function performStep(setup: Setup, context: Context, sent: Step): Promise<StepResult> {
+  const { store } = setup;
+  const { id } = sent;
   const heartbeat = setInterval(context.heartbeat, HEARTBEAT_MS);
   const handover = new Handover();
   const done = new AbortController();
@@ -53,12 +60,18 @@ export async function performStep(setup: Setup, context: Context, step: Step): P
   context.cancelled.catch(() => done.signal.aborted || handover.begin(setup.drainMs));
   let journal: Journal | undefined;
   try {
+    const step = { ...sent, command: await unsealCommand(store, id, sent.command) };
+    const command = step.command as Queued | Alarm;
+    if (command.type === 'alarm') return await ring(context, store, id, command).then(() => RUNG);
     // The last owner's lease may not have ended yet. To wait here is quicker and quieter than to fail and be retried.
-    journal = await own(setup.store, step.id, { waitMs: LEASE_WAIT_MS, signal: handover.signal });
-    return await drive(setup, context, step, journal, handover, done.signal);
+    journal = await own(store, id, { waitMs: LEASE_WAIT_MS, signal: handover.signal });
+    const result = await drive(setup, context, step, journal, handover, done.signal);
+    const { expiresAt } = standingOf(journal);
+    if (expiresAt !== undefined && result.status !== 'moved') await setAlarm(context, step, expiresAt);
+    return result;
   } catch (error) {
     if (codeOf(error) === 'run_busy' && handover.signal.aborted) return MOVED;
-    if (codeOf(error) === 'journal_damaged') return failure(error, 0);
+    if (codeOf(error) === 'journal_damaged') return failure(setup, context, id, error, 0);
     throw error;
   } finally {
     done.abort();
@@ -78,32 +91,29 @@ async function drive(
 ): Promise<StepResult> {
   const { agent, store, onEvent } = setup;
   const { id, command } = step;
-  const stored = journal.state.header && journal;
   const isRetry = context.info.attempt > 1 || command.begun === true;
-  const plan = planFor(id, command, stored, isRetry);
-  if ('ended' in plan) return { status: plan.ended, steered: command.type === 'steer' ? 1 : 0 };
+  const request = await requestFor(command, journal, isRetry);
+  if (!request) return { status: standingOf(journal).ending ?? 'aborted', steered: command.type === 'steer' ? 1 : 0 };
   if (handover.signal.aborted) return MOVED;
 
   const gone = whenAborted(handover.signal);
-  const halt = new Halt(plan);
+  const halt = new Halt(request);
   done.addEventListener('abort', () => halt.end());
   if (command.cancelled) halt.cancel(command.cancelled);
-  const courier = new Courier(command, plan, stored?.state, (error) =>
+  const courier = new Courier(command, request, journal, (error) =>
     context.log.warn('A steer was dropped, because beforeInput threw', { reason: describe(error) }),
   );
-  const caughtUp = watchMail(context, step, done, (mail) => {
+  const caughtUp = watchMail(context, store, step, done, (mail) => {
     if (!halt.wanted) courier.add(mail.steering);
     if (mail.cancel) halt.cancel(mail.cancel);
     else if (mail.leave) handover.begin();
   });
   await Promise.race([caughtUp, gone]);
-  const supplies = handover.signal.aborted
-    ? {}
-    : await Promise.race([suppliesFor(setup, step, stored?.state, halt), gone]);
+  const supplies = handover.signal.aborted ? {} : await Promise.race([suppliesFor(setup, step, journal, halt), gone]);
   if (handover.signal.aborted) return MOVED;
 
   const receipt: Receipt = {};
-  const inputId = 'inputId' in plan.options ? plan.options.inputId : undefined;
+  const { inputId } = request.options;
   function watch(event: RunEvent): unknown {
     courier.watch(event);
     if (event.type === 'input_rejected' && inputId !== undefined && event.inputId === inputId)
@@ -111,27 +121,33 @@ async function drive(
     // A run that moves to another worker has not ended.
     return event.type === 'end' && handover.hasMoved(event.status) ? undefined : onEvent?.(event);
   }
-  const dispatch: Dispatch = { screenings: courier.screenings, staysStopped: plan.staysStopped ?? false };
-  const options = { ...plan.options, ...supplies, signal: halt.signal, onEvent: watch };
+  const { target, keepsStop } = request;
+  const { decisions = {}, screening, ignored: heldBack = [] } = command.type === 'decide' ? command : {};
+  // An agent that has taken over since must still see what was let through.
+  const screenedDecisions = new Set(
+    same(screening?.handoffs, journal.state.root.handoffs) ? Object.keys(decisions) : [],
+  );
+  const dispatch: Dispatch = { screenings: courier.screenings, screenedDecisions, staysStopped: keepsStop };
+  const options = { ...request.options, ...supplies, signal: halt.signal, onEvent: watch };
 
   try {
-    const run = launch(
-      agent,
-      isObject(plan.target) && 'resume' in plan.target ? plan.target : { input: plan.target },
-      options,
-      { journal, dispatch },
-    );
+    const run = launch(agent, target, options, { journal, dispatch, keepsStop });
     handover.follow(run, journal);
     halt.follow(run);
     if (!halt.wanted) courier.deliverTo(run);
-    const { status, ignored } = await run.outcome;
+    const { status, ignored = [] } = await run.outcome;
     if (handover.hasMoved(status)) return { ...MOVED, steered: await courier.count() };
-    receipt.ignored = ignored && isRetry ? await withoutOwn(ignored, store, id, command) : ignored;
+    const unheeded = [
+      ...heldBack,
+      ...(ignored.length > 0 && isRetry ? await withoutOwn(ignored, store, id, command) : ignored),
+    ];
+    if (unheeded.length > 0) receipt.ignored = unheeded;
+    if (receipt.rejected) receipt.rejected.reason = await sealText(store, id, receipt.rejected.reason);
     return { status, steered: await courier.count(), ...receipt };
   } catch (error) {
     if (handover.signal.aborted) return { ...MOVED, steered: await courier.count() };
     if (error instanceof StopwiseError && PASSING.includes(error.code)) throw error;
-    return failure(error, await courier.count());
+    return failure(setup, context, id, error, await courier.count());
   }
 }
 
@@ -139,13 +155,14 @@ async function drive(
 async function suppliesFor(
   { store, deps, budget }: Setup,
   { id, command }: Step,
-  state: State | undefined,
+  { state }: Journal,
   halt: Halt,
 ): Promise<{ deps?: unknown; budget?: SharedBudget | undefined }> {
   if (halt.signal.aborted) return {};
   const sent = unpackBudget(store, 'budget' in command ? command.budget : undefined);
-  const { metadata } = state?.header ?? (command as { metadata?: Json });
-  const make = async () => ({ deps: await deps?.(id), budget: sent ?? (await budget?.(id, metadata)) });
+  const [stored, given] = [state.header?.metadata, (command as { metadata?: Json }).metadata];
+  const metadata = isObject(stored) && isObject(given) ? { ...stored, ...given } : (given ?? stored);
+  const make = async () => ({ deps: await deps?.(id, metadata), budget: sent ?? (await budget?.(id, metadata)) });
   try {
     return (await Promise.race([make(), whenAborted(halt.signal)])) ?? {};
   } catch (error) {
@@ -170,9 +187,19 @@ function whenAborted(signal: AbortSignal): Promise<undefined> {
 }
 
 /** Misuse, or a hook that threw. As outside Temporal, the caller hears of it and the run can be resumed. */
-function failure(error: unknown, steered: number): StepResult {
-  if (error instanceof StopwiseError) {
-    return { status: 'error', steered, error: { code: error.code, message: clip(error.message, 2000) } };
+async function failure(
+  { agent, store }: Setup,
+  { log }: Context,
+  id: string,
+  error: unknown,
+  steered: number,
+): Promise<StepResult> {
+  const code = error instanceof StopwiseError ? error.code : undefined;
+  let message = code ? (error as Error).message : `A hook threw: ${describe(error)}`;
+  // What a hook throws may quote text that a guard would have removed, and the result is kept in Temporal's history.
+  if (!code && familyOf(configOf(agent) as Config).agents.some(({ hooks }) => hooks.beforeInput || hooks.afterTool)) {
+    log.error(message);
+    message = "A hook threw. Its error is in the worker's log.";
   }
-  return { status: 'error', steered, error: { message: `A hook threw: ${clip(describe(error), 2000)}` } };
+  return { status: 'error', steered, error: { code, message: await sealText(store, id, clip(message, 2000)) } };
 }

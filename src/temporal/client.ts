@@ -5,32 +5,31 @@ import { invalidOption, StopwiseError } from '../errors.js';
 import type { StoredEvent } from '../events.js';
 import { notFound } from '../journal/codec.js';
 import type { FollowOptions } from '../journal/follow.js';
-import { look } from '../journal/look.js';
-import { isStopped } from '../loop/standing.js';
+import { look, standingOf } from '../journal/look.js';
 import type { Input, ResumeOptions, RunOptions, SharedBudget } from '../options.js';
 import type { Decision, FinalCall, Outcome } from '../outcome.js';
 import type { Config } from '../run/config.js';
-import { checkCallIds } from '../run/decisions.js';
-import { checkResume, contentOf, newTaskOf } from '../run/opening.js';
+import { checkResume, newTaskOf } from '../run/opening.js';
 import { peekRun, type StoredRun } from '../run/read.js';
 import { aBudget } from '../run/shared-budget.js';
+import { digestOf } from '../stores/digest.js';
 import { quote } from '../stores/failures.js';
 import { toLine } from '../stores/line.js';
-import { textOf } from '../util/api.js';
 import { copy, isObject } from '../util/json.js';
-import { aName, anObject, aSignal, check } from '../util/rules.js';
+import { aName, anObject, aSignal, check, oneOf } from '../util/rules.js';
 import { abortable, closing, latestExecution, receiptOf } from './executions.js';
 import { followWork } from './follow.js';
 import { checkShared, type Shared } from './options.js';
-import { packBudget, packDecisions, unpackBudget } from './packing.js';
+import { packBudget, packDecisions, readDecisions, unpackBudget } from './packing.js';
 import { bytesOf, type Command, MAX_BYTES, type Receipt, type SentBudget, SIGNAL, WORKFLOW } from './protocol.js';
-import { screener } from './screening.js';
+import { Screener } from './screening.js';
+import { sealCommand, unsealText } from './sealing.js';
 import { rejectedOutcome, storedOutcome, storedRejection } from './stored.js';
 
 export interface TemporalClientOptions<Output = unknown, Deps = unknown, Final = FinalCall>
   extends Shared<Output, Deps, Final> {
   client: Client;
-  /** Makes a run's `deps` for `hooks.beforeInput`, which runs here before Temporal stores an input. Default: none. */
+  /** Makes a run's `deps` for the guards, which run here before Temporal stores a request. Default: none. */
   deps?: ((runId: string) => NoInfer<Deps> | PromiseLike<NoInfer<Deps>>) | undefined;
 }
 
@@ -39,7 +38,7 @@ export interface TemporalClient<Output = string, Final = FinalCall> {
   /** Starts a task, after any that the run has under way. Repeating `id` and `inputId` starts no second one. */
   start(
     input: Input,
-    options?: Pick<RunOptions, 'id' | 'inputId' | 'replaces' | 'metadata' | 'history' | 'limits' | 'budget'>,
+    options?: Omit<RunOptions, 'signal' | 'deps' | 'onEvent' | 'waitMs'>,
   ): Promise<{ id: string; inputId: string }>;
   /**
    * Waits until the run has nothing left to do, and gives the outcome of its latest task, or of that of `inputId`.
@@ -49,11 +48,8 @@ export interface TemporalClient<Output = string, Final = FinalCall> {
     id: string,
     options?: { inputId?: string | undefined; signal?: AbortSignal | undefined },
   ): Promise<Outcome<Output, Final>>;
-  /**
-   * The status is `running` for as long as Temporal has work for the run, on a worker or waiting for one. `deferred` is
-   * absent unless the task waits for such a call.
-   */
-  status(id: string): Promise<Pick<StoredRun, 'status' | 'pending' | 'deferred'>>;
+  /** The status is `running` for as long as Temporal has work for the run, on a worker or waiting for one. */
+  status(id: string): Promise<Pick<StoredRun, 'status' | 'pending' | 'deferred' | 'stopped'>>;
   /** As `followRun`, but it also waits for a worker to take the run up, and follows it from one worker to the next. */
   follow(id: string, options?: FollowOptions): AsyncIterable<StoredEvent>;
   /** Decides calls, by call id, and carries the task on unless it was cancelled, paused or stopped. */
@@ -63,7 +59,7 @@ export interface TemporalClient<Output = string, Final = FinalCall> {
     options?: Pick<ResumeOptions, 'budget'>,
   ): Promise<void>;
   /** Carries on a task that was aborted, failed or reached a limit. */
-  resume(id: string, options?: Pick<ResumeOptions, 'limits' | 'budget'>): Promise<void>;
+  resume(id: string, options?: Pick<ResumeOptions, 'limits' | 'budget' | 'adopt'>): Promise<void>;
   /** Sends the model a message. If the task has ended, it is the next input. A repeated `steerId` is sent once. */
   steer(id: string, text: string, steerId?: string): Promise<void>;
   /** Ends the task as `aborted`, at once, and any that are queued behind it. */
@@ -82,7 +78,7 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
     throw invalidOption('temporalClient needs a client, such as new Client({ connection }) from @temporalio/client.');
   }
   const config = configOf(options.agent) as Config;
-  const screen = screener(config, store, options.deps);
+  const screener = new Screener(config, store, options.deps);
 
   function workflowOf(id: string): string {
     if (typeof id !== 'string' || id === '') throw invalidOption("A run's id must be a string that is not empty.");
@@ -92,7 +88,7 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
   }
 
   async function send(id: string, command: Command): Promise<void> {
-    const sent = copy(command);
+    const sent = copy(await sealCommand(store, id, copy(command)));
     const bytes = bytesOf([id, sent]);
     if (bytes > MAX_BYTES) {
       const remedy =
@@ -122,8 +118,8 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
     if (await isOpen(id)) return { status: 'running', pending: [], deferred: [] };
     const run = await peekRun(store, id);
     if (!run) throw notFound(id);
-    const { status, pending, deferred } = run;
-    return { status, pending, deferred };
+    const { status, pending, deferred, stopped } = run;
+    return { status, pending, deferred, ...(stopped && { stopped }) };
   }
 
   async function outcome(id: string, inputId: string | undefined, signal?: AbortSignal): Promise<Outcome<unknown>> {
@@ -136,7 +132,10 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
       // Temporal cancels only the calls that are under way, so no long poll may begin after an abort.
       signal?.throwIfAborted();
       const closed = runId === undefined ? {} : await closing(client, workflowId, runId);
-      if (closed.error) throw closed.error;
+      if (closed.error) {
+        const message = await unsealText(store, id, closed.error.message);
+        throw closed.error.code ? new StopwiseError(closed.error.code, message) : new Error(message);
+      }
       if (closed.next === undefined) {
         const found = await idleOutcome(
           id,
@@ -158,9 +157,9 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
     { ignored = [], rejected }: Receipt,
   ): Promise<Outcome<unknown> | undefined> {
     if (rejected && (inputId ?? rejected.inputId) === rejected.inputId)
-      return rejectedOutcome(store, id, rejected.reason);
+      return rejectedOutcome(store, id, await unsealText(store, id, rejected.reason));
     const found = await storedOutcome(config, store, id, { inputId, idle: true });
-    if (found) return ignored.length > 0 ? Object.defineProperty(found, 'ignored', { value: ignored }) : found;
+    if (found) return ignored.length > 0 ? { ...found, ignored } : found;
     const reason = inputId === undefined ? undefined : await storedRejection(store, id, inputId);
     return reason === undefined ? undefined : rejectedOutcome(store, id, reason);
   }
@@ -183,16 +182,17 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
     async start(input, options = {}) {
       if (isObject(input) && 'resume' in input)
         throw invalidOption('The input must be text, or content blocks. To carry a task on, use resume(id).');
-      newTaskOf(config, input, options);
+      const task = newTaskOf(config, input, options);
       const local = ['signal', 'deps', 'onEvent', 'waitMs'].find((name) => name in options);
       if (local)
         throw invalidOption(`${local} cannot travel to a worker. Use cancel(), or temporalWorker's deps and onEvent.`);
-      const { id = crypto.randomUUID(), inputId = crypto.randomUUID(), replaces, metadata, history, limits } = options;
+      const { id = crypto.randomUUID(), inputId = crypto.randomUUID(), replaces, waiting, adopt, limits } = options;
       const budget = named(options.budget);
-      const screened = await screen(id, input);
-      // A guard's replacement is checked as an input is.
-      if (screened.input !== input) contentOf(config, screened.input);
-      await send(id, { type: 'input', ...screened, inputId, replaces, metadata, history, limits, budget });
+      const screened = await screener.input(id, task, options.history);
+      const content = JSON.stringify(screened.input);
+      const digest = (await store.keyring?.hash(`input ${content}`)) ?? digestOf(content);
+      const rest = { inputId, digest, replaces, waiting, adopt, metadata: task.fact.metadata, limits, budget };
+      await send(id, { type: 'input', ...screened, ...rest });
       return { id, inputId };
     },
     async outcome(id, options = {}) {
@@ -208,23 +208,24 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
     },
     async decide(id, decisions, options = {}) {
       check(options, { budget: aBudget }, 'decide()');
-      checkResume(id, { decisions: decisions ?? null });
-      const run = await look(store, id);
-      if (!run) throw notFound(id);
-      checkCallIds(run.state, decisions);
-      await send(id, { type: 'decide', decisions: packDecisions(decisions), budget: named(options.budget) });
+      const budget = named(options.budget);
+      const screened = await screener.decisions(
+        id,
+        await readDecisions(checkResume(id, { decisions: decisions ?? null })),
+      );
+      await send(id, { type: 'decide', ...screened, decisions: packDecisions(screened.decisions), budget });
     },
     async resume(id, options = {}) {
       // `agent.resume` takes decisions, so people will pass them here, and deserve to be told where they go.
       if (isObject(options) && 'decisions' in options)
         throw invalidOption('resume() takes no decisions over Temporal. Use decide(id, decisions).');
-      check(options, { limits: anObject, budget: aBudget }, 'resume()');
-      const { limits } = options;
+      check(options, { limits: anObject, budget: aBudget, adopt: oneOf(true, false) }, 'resume()');
+      const { limits, adopt } = options;
       checkResume(id, { limits });
       await status(id);
       const run = await look(store, id);
-      const stoppedAt = run && isStopped(run.state, run.owner) ? run.state.updatedAt : undefined;
-      await send(id, { type: 'resume', limits, budget: named(options.budget), stoppedAt });
+      const stoppedAt = run && standingOf(run).stopped ? run.state.updatedAt : undefined;
+      await send(id, { type: 'resume', limits, adopt, budget: named(options.budget), stoppedAt });
     },
     async steer(id, text, steerId = crypto.randomUUID()) {
       if (typeof text !== 'string' || text.trim() === '')
@@ -232,10 +233,7 @@ export function temporalClient<Output, Deps, Final = FinalCall>(
       // Any two objects, or two nulls, would make the same id, and the second message would be dropped as a repeat.
       check({ steerId }, { steerId: aName }, 'steer()');
       await status(id);
-      const { input, screening } = await screen(id, text);
-      const screened = textOf(input, '\n');
-      if (screened.trim() === '') throw invalidOption('hooks.beforeInput must leave some text in a steer.');
-      await send(id, { type: 'steer', text: screened, inputId: `steer:${steerId}`, screening });
+      await send(id, { type: 'steer', ...(await screener.steer(id, text)), inputId: `steer:${steerId}` });
     },
     async cancel(id) {
       await status(id);

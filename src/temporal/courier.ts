@@ -1,10 +1,10 @@
 // Takes the steers in the mail to a run, and counts those that the workflow may then forget.
 import type { Run } from '../agent.js';
 import type { RunEvent } from '../events.js';
-import type { State } from '../loop/state.js';
+import type { Journal } from '../journal/journal.js';
 import type { Screening } from '../run/dispatch.js';
-import { hasInput, type Start } from './plan.js';
 import type { Queued } from './protocol.js';
+import { hasInput, type Request } from './request.js';
 
 export class Courier {
   /** What `beforeInput` said on the client, of the command's input and of each steer. */
@@ -19,10 +19,9 @@ export class Courier {
   #run: Run<unknown> | undefined;
 
   /** `onError` gets what a guard throws at a steer. That steer is dropped, since it would otherwise come back for ever. */
-  constructor(command: Queued, { options }: Start, state: State | undefined, onError: (error: unknown) => void) {
-    const taskId = 'inputId' in options ? options.inputId : undefined;
+  constructor(command: Queued, { options }: Request, journal: Journal, onError: (error: unknown) => void) {
     this.#command = command;
-    this.#isKnown = (inputId) => inputId === taskId || (state !== undefined && hasInput(state, inputId));
+    this.#isKnown = (inputId) => inputId === options.inputId || hasInput(journal.state, inputId);
     this.#onError = onError;
     if (command.type === 'input' || command.type === 'steer') this.#noteScreening(command);
   }

@@ -2,8 +2,8 @@
 // Errors are told apart by name, since the user's client may come from another copy of the package.
 import { setMaxListeners } from 'node:events';
 import type { ApplicationFailure, Client, WorkflowContinuedAsNewError } from '@temporalio/client';
-import { type ErrorCode, StopwiseError } from '../errors.js';
-import { MEMO, type Receipt } from './protocol.js';
+import type { ErrorCode } from '../errors.js';
+import { MEMO, type Receipt, type StepResult } from './protocol.js';
 
 const named = (error: unknown, name: string): error is Error => error instanceof Error && error.name === name;
 
@@ -32,7 +32,7 @@ export async function closing(
   client: Client,
   workflowId: string,
   runId: string,
-): Promise<{ next?: string; error?: Error }> {
+): Promise<{ next?: string; error?: StepResult['error'] }> {
   try {
     await client.workflow.result(workflowId, runId, { followRuns: false });
     return {};
@@ -44,7 +44,7 @@ export async function closing(
     // After a cancel or a termination, the store says what became of the run.
     if (!named(error.cause, 'ApplicationFailure')) return {};
     const { type, message } = error.cause as ApplicationFailure;
-    return { error: type ? new StopwiseError(type as ErrorCode, message) : new Error(message) };
+    return { error: { message, ...(type && { code: type as ErrorCode }) } };
   }
 }
 

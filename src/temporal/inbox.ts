@@ -22,8 +22,9 @@ export class Inbox {
       for (const earlier of this.all)
         earlier.cancelled = command.gently && earlier.cancelled !== true ? 'gently' : true;
     }
+    const { inputId, digest } = command as Partial<Queued<'input'>>;
     const repeats = (queued: Queued): boolean =>
-      'inputId' in queued && 'inputId' in command && queued.inputId === command.inputId && !queued.cancelled;
+      'inputId' in queued && queued.inputId === inputId && !queued.cancelled && digestOf(queued) === digest;
     if (!this.all.some(repeats)) this.#push(command);
   }
 
@@ -65,3 +66,5 @@ export class Inbox {
     else this.#commands.push(command);
   }
 }
+
+const digestOf = (command: Queued): string | undefined => ('digest' in command ? command.digest : undefined);

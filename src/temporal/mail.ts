@@ -3,7 +3,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@temporalio/activity';
 import { messageOf } from '../stores/failures.js';
+import type { Store } from '../stores/store.js';
 import { DISMISSAL, type Mail, QUERY, type Step } from './protocol.js';
+import { unsealCommand } from './sealing.js';
 
 const RETRY_MS = 1000;
 
@@ -13,7 +15,8 @@ const RETRY_MS = 1000;
  */
 export function watchMail(
   { client, info, log }: Context,
-  { seen, hasMail }: Step,
+  store: Store,
+  { id, seen, hasMail }: Step,
   signal: AbortSignal,
   onMail: (mail: Mail) => void,
 ): Promise<void> {
@@ -28,6 +31,7 @@ export function watchMail(
 
   async function collect(): Promise<void> {
     const mail = await workflow.query<Mail, [number, number]>(QUERY, seen, collected);
+    mail.steering = await Promise.all(mail.steering.map((steer) => unsealCommand(store, id, steer)));
     collected += mail.steering.length;
     due = mail.more;
     if (!signal.aborted) onMail(mail);

@@ -31,6 +31,7 @@ export type SentDecision =
   | {
       type: 'content';
       blocks: readonly ResultBlock[];
+      seen?: unknown;
       text?: string;
       options?: ContentOptions;
       isError?: boolean;
@@ -42,16 +43,34 @@ export type Command =
       type: 'input';
       input: Input;
       inputId: string;
+      /** Of the input. It keeps the workflow from dropping other content under the same id as a repeat. */
+      digest?: string;
       limits?: SentLimits;
       budget?: SentBudget;
       screening?: Screening;
-    } & Pick<RunOptions, 'metadata' | 'history' | 'replaces'>)
-  | { type: 'decide'; decisions: Readonly<Record<string, SentDecision>>; budget?: SentBudget }
+    } & Pick<RunOptions, 'metadata' | 'data' | 'history' | 'replaces' | 'waiting' | 'adopt'>)
+  | {
+      type: 'decide';
+      decisions: Readonly<Record<string, SentDecision>>;
+      /** The decisions that the client held back, since they could change nothing. */
+      ignored?: Ignored[];
+      budget?: SentBudget;
+      screening?: Screening;
+    }
   /** If the client saw that the run was stopped, `stoppedAt` is the run's `updatedAt` at that moment. */
-  | { type: 'resume'; limits?: SentLimits; budget?: SentBudget; stoppedAt?: number }
+  | { type: 'resume'; limits?: SentLimits; budget?: SentBudget; adopt?: boolean; stoppedAt?: number }
   | { type: 'steer'; text: string; inputId: string; screening?: Screening }
   /** With `gently` it is a pause, which lets the writes in flight finish. */
-  | { type: 'cancel'; gently?: true };
+  | { type: 'cancel'; gently?: true }
+  /** Ends the waits that have expired. */
+  | { type: 'expire' };
+
+/** The one command of an alarm's workflow. At the time `at`, it sends `expire` to the run's. */
+export interface Alarm {
+  type: 'alarm';
+  at: number;
+  workflowId: string;
+}
 
 /** A command in the workflow's queue. */
 export type Queued<Type extends Command['type'] = Command['type']> = Extract<Command, { type: Type }> & {
@@ -59,6 +78,8 @@ export type Queued<Type extends Command['type'] = Command['type']> = Extract<Com
   cancelled?: true | 'gently';
   /** A worker was given it, and handed it back unfinished. */
   begun?: true;
+  /** With an encrypted store, this holds the whole command, and the only fields beside it are those that `Inbox` reads. */
+  sealed?: string;
 };
 
 /** What the workflow has for the activity that is under way. */

@@ -31,7 +31,7 @@ function paymentsAgent(client, ledger) {
     tool({ name: 'pay_traceably', ...payment, recover }),
     tool({ name: 'pay_with_approval', ...payment, approval: true }),
   ];
-  return createAgent({ client, model: 'claude-sonnet-5-6', tools });
+  return createAgent({ name: 'payments', client, model: 'claude-sonnet-5-6', tools });
 }
 
 /** Its process dies after the write named `dieAfter` has had its effect, and before that is recorded. */

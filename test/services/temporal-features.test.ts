@@ -1,11 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@temporalio/client';
-import { content, createAgent, followRun, handoff, later, listRuns, readRun, sharedBudget, stopRun } from 'stopwise';
+import {
+  content,
+  createAgent,
+  encrypted,
+  followRun,
+  handoff,
+  later,
+  listRuns,
+  readRun,
+  sharedBudget,
+  stopRun,
+} from 'stopwise';
 import { temporalClient } from 'stopwise/temporal';
 import { call, mockClaude } from 'stopwise/testing';
 import { chatResponse, uiMessages } from 'stopwise/ui';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { withCode } from '../stores/support.js';
+import { KEYS, withCode } from '../stores/support.js';
 import { MODEL, never, spy } from '../support/agents.js';
 import { CARD, finishOpenRun, OPEN_WRITES, openAgent, openModel } from '../support/open-run.js';
 import { Chat, plain } from '../ui/support.js';
@@ -56,7 +67,7 @@ describe('a deferred call', () => {
     const deferred = ['a', 'b', 'c'].map((callId) => ({ callId, name: 'ask', input: {}, data: { choices: 2 } }));
     expect(await runs.outcome(id)).toMatchObject({ status: 'waiting', pending: [], deferred });
     await worker.stop();
-    expect(await runs.status(id)).toEqual({ status: 'waiting', pending: [], deferred });
+    expect(await runs.status(id)).toMatchObject({ status: 'waiting', pending: [], deferred });
     expect([(await workflow.describe()).status.name, (await cluster.store.read(id)).held]).toEqual([
       'COMPLETED',
       false,
@@ -161,7 +172,8 @@ describe('a decision', () => {
   test('that a cancel overtakes is still recorded, through its guard', async () => {
     const hooks = { afterTool: ({ result, deps }) => ({ replace: `${result} ${deps}` }) };
     const options = { more: [asking()], hooks, worker: { deps: () => 'Seen.' } };
-    const { id, runs, mock, worker, work, events } = await setUp([[ask('a'), ask('b')]], options);
+    const { id, shared, mock, worker, work, events } = await setUp([[ask('a'), ask('b')]], options);
+    const runs = temporalClient({ ...shared, client: cluster.client, ...options.worker });
     await runs.start('Go.', { id });
     await runs.outcome(id);
     await worker.stop();
@@ -170,6 +182,9 @@ describe('a decision', () => {
     await work();
     expect([(await runs.outcome(id)).status, mock.requests.length]).toEqual(['aborted', 1]);
     expect((await events('tool_result')).map(({ content }) => content)).toEqual(['A. Seen.', 'B. Seen.']);
+    expect(await collect(listRuns(cluster.store, { status: 'aborted' }))).toContainEqual(
+      expect.objectContaining({ id, why: 'abort' }),
+    );
   });
 });
 
@@ -237,25 +252,14 @@ describe('beforeInput', () => {
     await expect(workflow.describe()).rejects.toThrow(/not found/);
   });
 
-  test("that reads deps gets the client's, or else runs on the worker with a warning", async () => {
-    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
-    onTestFinished(() => warn.mockRestore());
-    function beforeInput({ input, deps }) {
-      if (input === 'Throw.') throw new Error('No moderation');
-      return input === 'Reject.' ? { reject: 'No.' } : { replace: `${input} ${deps}` };
-    }
-    const options = { hooks: { beforeInput }, worker: { deps: () => 'worker' } };
-    const { id, runs, shared, mock, events } = await setUp([call('refund', {}, { id: 'r' }), 'Done.'], options);
+  test("that reads deps gets the client's, and a client with none sends nothing", async () => {
+    const hooks = { beforeInput: ({ input, deps }) => ({ replace: `${input} ${deps}` }) };
+    const { id, runs, shared, mock, workflow } = await setUp(['Done.'], { hooks, worker: { deps: () => 'worker' } });
+    await expect(runs.start('One.', { id })).rejects.toThrow(/Give temporalClient the deps/);
+    await expect(workflow.describe()).rejects.toThrow(/not found/);
     await temporalClient({ ...shared, client: cluster.client, deps: () => 'client' }).start('One.', { id });
     await runs.outcome(id);
-    expect(warn).not.toHaveBeenCalled();
-    for (const text of ['Reject.', 'Throw.', 'Two.']) await runs.steer(id, text);
-    expect(await runs.outcome(id)).toMatchObject({ status: 'waiting' });
-    await runs.decide(id, { r: { type: 'approve' } });
-    await runs.outcome(id);
-    expect(said(mock.requests[1])).toEqual(['One. client', 'Two. worker']);
-    expect(await events('input_rejected')).toHaveLength(1);
-    expect(warn).toHaveBeenCalledExactlyOnceWith(expect.stringMatching(/give temporalClient deps/), 'StopwiseWarning');
+    expect(said(mock.requests[0])).toEqual(['One. client']);
   });
 
   test('is that of the agent in charge, even one that took over while the input was queued', async () => {
@@ -270,8 +274,104 @@ describe('beforeInput', () => {
     await runs.start('Three.', { id });
     expect(await runs.outcome(id)).toMatchObject({ output: 'Three.' });
     const inputs = said(billing.mock.requests[2]).filter((text) => /^(One|Two|Three)\./.test(text));
-    expect(inputs).toEqual(['One. triage', 'Two. triage billing', 'Three. billing']);
+    expect(inputs).toEqual(['One. triage billing', 'Two. triage billing triage', 'Three. billing triage']);
   });
+});
+
+test("a history, an input's data and every kind of decision pass the guards once, before Temporal has them", async () => {
+  const mask = (text) => (text.includes(CARD) ? { replace: text.replace(CARD, '[card]') } : undefined);
+  const seen = [];
+  const hooks = {
+    beforeInput: ({ input }) => mask(input),
+    afterTool: ({ result, kind }) => seen.push(kind) && mask(result),
+  };
+  const script = [[ask('a'), ask('b'), call('refund', {}, { id: 'r' })], 'Done.'];
+  const { id, runs, mock, workflow } = await setUp(script, { more: [asking()], hooks });
+  const history = [
+    { role: 'user', content: `It is ${CARD}.` },
+    { role: 'assistant', content: 'Thanks.' },
+  ];
+  let stored = '';
+  async function send(request) {
+    await request;
+    const outcome = await runs.outcome(id);
+    stored += await payloadsOf(workflow);
+    return outcome;
+  }
+  await send(runs.start('Go.', { id, history, data: { card: CARD } }));
+  const edit = await send(runs.decide(id, { r: { type: 'approve', input: { note: CARD } } }));
+  expect(edit.ignored).toEqual([{ callId: 'r', reason: 'blocked' }]);
+  const result = { type: 'result', value: `Card ${CARD}.` };
+  const response = { type: 'result', value: new Response(result.value) };
+  await send(runs.decide(id, { a: result, b: response, r: { type: 'deny', reason: `Not ${CARD}.` } }));
+  expect((await send(runs.decide(id, { a: result }))).ignored).toEqual([{ callId: 'a', reason: 'too_late' }]);
+  expect(results(mock.requests[1]).map(({ content }) => content)).toEqual([
+    ...Array(2).fill('Card [card].'),
+    expect.stringContaining('Not [card].'),
+  ]);
+  expect(seen.filter((kind) => kind === 'decision')).toHaveLength(3);
+  expect(stored).toContain('It is [card].');
+  expect(stored + (await cluster.store.read(id)).entries).not.toContain(CARD);
+});
+
+test('with an encrypted store, neither Temporal nor the store holds a word of a request', async () => {
+  const store = encrypted(cluster.store, { keys: KEYS });
+  const hooks = { beforeInput: ({ input }) => (input.includes('forbidden') ? { reject: `Not ${CARD}.` } : undefined) };
+  const made = await setUp([ask('a'), call('slow'), 'Done.'], { more: [asking()], hooks, store });
+  const { id, runs, mock, started, finish, workflow, events } = made;
+  let stored = '';
+  async function outcome() {
+    const found = await runs.outcome(id);
+    stored += await payloadsOf(workflow);
+    return found;
+  }
+  await runs.start('The forbidden.', { id });
+  expect(await outcome()).toMatchObject({ status: 'refused', text: `Not ${CARD}.` });
+  await runs.start(CARD, { id, metadata: { card: CARD } });
+  await outcome();
+  await runs.decide(id, { a: { type: 'result', value: CARD } });
+  await started;
+  await runs.steer(id, `Again ${CARD}.`);
+  await expect.poll(() => events('input'), PATIENTLY).toHaveLength(2);
+  finish();
+  expect(await outcome()).toMatchObject({ output: 'Done.' });
+  expect([said(mock.requests[2]), results(mock.requests[1])[0].content]).toEqual([[CARD, `Again ${CARD}.`], CARD]);
+  expect(stored).toContain('stopwise:sealed:');
+  expect(stored + (await cluster.store.read(id)).entries).not.toContain(CARD);
+});
+
+describe('a call that waits', () => {
+  test('is kept past a later message, and runs once it is approved', async () => {
+    const { id, runs, paid } = await setUp([call('refund', {}, { id: 'r' }), 'Not yet.', 'Paid.']);
+    await runs.start('Refund.', { id });
+    const { inputId } = await runs.start('Any news?', { id, waiting: 'keep' });
+    expect(await runs.outcome(id)).toMatchObject({ output: 'Not yet.' });
+    expect((await runs.status(id)).pending).toMatchObject([{ callId: 'r' }]);
+    await runs.decide(id, { r: { type: 'approve' } });
+    await runs.outcome(id, { inputId });
+    expect([paid, (await runs.status(id)).pending]).toEqual([[1], []]);
+  });
+
+  test('expires with no request and no open workflow, and a later decision is too late', async () => {
+    const lapse = spy('lapse', { approval: true, expiresMs: 1000 });
+    const { id, runs, workflow } = await setUp([call('lapse', {}, { id: 'l' }), 'It lapsed.'], { more: [lapse] });
+    await runs.start('Go.', { id });
+    expect(await runs.outcome(id)).toMatchObject({ status: 'waiting' });
+    expect((await workflow.describe()).status.name).toBe('COMPLETED');
+    await expect.poll(() => runs.status(id), PATIENTLY).toMatchObject({ status: 'completed' });
+    await runs.decide(id, { l: { type: 'approve' } });
+    expect(await runs.outcome(id)).toMatchObject({ text: 'It lapsed.', ignored: [{ reason: 'too_late' }] });
+    expect(lapse.calls).toEqual([]);
+  });
+});
+
+test('other content under the same inputId is a conflict, whether its task is queued or finished', async () => {
+  const { id, runs, mock, work } = await setUp(['One.'], { idle: true });
+  for (const input of ['One.', 'One.', 'Two.']) await runs.start(input, { id, inputId: 'a' });
+  await work();
+  await expect(runs.outcome(id)).rejects.toMatchObject(withCode('input_conflict'));
+  await expect(runs.start('Two.', { id, inputId: 'a' })).rejects.toMatchObject(withCode('input_conflict'));
+  expect(mock.requests).toHaveLength(1);
 });
 
 test('a payload codec keeps a result out of the history, and steers and late decisions pass through it', async () => {
@@ -495,6 +595,7 @@ describe('a chat on workers', () => {
       chatResponse(runs, body ? JSON.parse(body) : { trigger: 'resume-stream' }, {
         store: cluster.store,
         id,
+        canApprove: () => true,
         ...options,
       });
     return async () => new Chat({ fetch, messages: await uiMessages(cluster.store, id) });
@@ -506,7 +607,7 @@ describe('a chat on workers', () => {
       beforeInput: ({ input }) => (JSON.stringify(input).includes('forbidden') ? { reject: 'No.' } : undefined),
     };
     const made = await setUp(script, { more: [asking()], hooks });
-    const load = pagesOf(made, { rewind: true, by: 'ana', budget: sharedBudget(cluster.store, made.id, { usd: 5 }) });
+    const load = pagesOf(made, { by: 'ana', budget: sharedBudget(cluster.store, made.id, { usd: 5 }) });
     const refused = await load();
     await refused.sendMessage({ text: 'The forbidden.' });
     expect(refused.shown).toEqual(['|', 'No.', 'data-outcome']);
@@ -542,7 +643,7 @@ describe('a chat on workers', () => {
     await expect.poll(() => mock.requests.length, PATIENTLY).toBe(3);
     await stopRun(cluster.store, id);
     await Promise.all([sent, joined]);
-    expect([first.shown, second.shown]).toEqual(Array(2).fill(['|', 'slow: output-available']));
+    expect([first.shown, second.shown]).toEqual(Array(2).fill(['|', 'slow: output-available', 'data-outcome']));
     await (await load()).resumeStream();
     expect([(await made.runs.status(id)).status, mock.requests.length]).toEqual(['aborted', 3]);
   });
@@ -557,7 +658,7 @@ describe('a chat on workers', () => {
     await made.runs.outcome(made.id);
     expect((await load()).shown).toEqual(expect.arrayContaining(['refund: output-available', 'Done.']));
     for (const option of [{ deps: {} }, { onDisconnect: 'abort' }])
-      await expect(chatResponse(made.runs, {}, { store: cluster.store, ...option })).rejects.toMatchObject(
+      await expect(chatResponse(made.runs, {}, { store: cluster.store, id: made.id, ...option })).rejects.toMatchObject(
         withCode('invalid_option'),
       );
   });

@@ -45,14 +45,14 @@ describe('a task', () => {
     expect(results(mock.requests[1])[0].content).toBe(`deps of ${id}`);
     expect(seen).toEqual(expect.arrayContaining(['tool_call', 'text', 'end']));
     expect((await readRun(cluster.store, id)).metadata).toEqual({ user: 7 });
-    expect(await runs.status(id)).toEqual({ status: 'completed', pending: [] });
+    expect(await runs.status(id)).toEqual({ status: 'completed', pending: [], deferred: [] });
   });
 
   test('starts once for an id and inputId, before, during and after its run', async () => {
     const { id, runs, mock, work, started, finish } = await setUp([call('slow'), 'One.', 'Two.'], { idle: true });
     const first = () => runs.start('First.', { id, inputId: 'a' });
     await Promise.all([first(), first()]);
-    expect(await runs.status(id)).toEqual({ status: 'running', pending: [] });
+    expect(await runs.status(id)).toEqual({ status: 'running', pending: [], deferred: [] });
     await work();
     await started;
     await first();
@@ -93,7 +93,7 @@ describe('a task', () => {
     const { id, runs } = await setUp(['Done.'], { hooks: { beforeFinish } });
     await runs.start('Go.', { id });
     await expect(runs.outcome(id)).rejects.toThrow(/A hook threw: .*No audit log/);
-    expect((await runs.status(id)).status).toBe('interrupted');
+    expect((await runs.status(id)).status).toBe('failed');
     broken = false;
     await runs.resume(id);
     expect(await runs.outcome(id)).toMatchObject({ output: 'Done.' });
@@ -182,7 +182,7 @@ describe('a waiting run', () => {
     const { id, runs, paid, workflow } = await setUp([call('refund', { cents: 900 }), 'Done.']);
     await runs.start('Refund.', { id });
     const { status, pending } = await runs.outcome(id);
-    expect({ status, pending }).toEqual(await runs.status(id));
+    expect({ status, pending, deferred: [] }).toEqual(await runs.status(id));
     expect(pending).toMatchObject([{ name: 'refund', input: { cents: 900 }, reason: 'approval' }]);
     expect((await workflow.describe()).status.name).toBe('COMPLETED');
     const approve = () => runs.decide(id, { [pending[0].callId]: { type: 'approve', input: { cents: 500 } } });

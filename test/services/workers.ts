@@ -24,6 +24,7 @@ export function useWorkers() {
   /** An agent on a task queue of its own, and a worker unless `idle`. `more` are tools beside the usual three. */
   async function setUp(script, options = {}) {
     const { idle = false, namespace = 'default', worker: workerOptions, more = [], ...agentOptions } = options;
+    const { store = cluster.store } = options;
     const mock = mockClaude(script);
     const paid: number[] = [];
     const [started, finish] = [gate(), gate()];
@@ -40,7 +41,7 @@ export function useWorkers() {
     ];
     const agent = createAgent({ client: mock.client(), model: 'claude-sonnet-5-6', tools, ...agentOptions });
     const [id, taskQueue] = [crypto.randomUUID(), crypto.randomUUID()];
-    const shared = { agent, store: cluster.store, taskQueue };
+    const shared = { agent, store, taskQueue };
     const client = new Client({ connection: cluster.client.connection, namespace });
 
     async function work(options = {}) {
@@ -68,7 +69,7 @@ export function useWorkers() {
       worker: idle ? undefined : await work(),
       runs: temporalClient({ ...shared, client }),
       workflow: client.workflow.getHandle(`${taskQueue}/${id}`),
-      events: async (type: string) => (await readRun(cluster.store, id)).events.filter((event) => event.type === type),
+      events: async (type: string) => (await readRun(store, id)).events.filter((event) => event.type === type),
     };
   }
 

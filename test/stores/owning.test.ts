@@ -39,6 +39,16 @@ test("a wait outlasts another process's ownership, ends at its signal, and does 
   ]);
 });
 
+test('an open that hangs does not hold up the next in line', async () => {
+  skipWaits();
+  const inner = memoryStore();
+  let opens = 0;
+  const { agent } = setup(['Done.'], { store: { ...inner, open: (id) => (opens++ ? inner.open(id) : never()) } });
+  const stuck = agent.run('A', { id: 'run' }).catch(({ code }) => code);
+  const { status } = await agent.run('B', { id: 'run', waitMs: 5000 });
+  expect([status, await stuck]).toEqual(['completed', 'store_failed']);
+});
+
 test('nothing waits for ever for a store that does not answer', async () => {
   skipWaits();
   const list = () => ({ [Symbol.asyncIterator]: () => ({ next: never }) });
