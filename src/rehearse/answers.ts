@@ -53,7 +53,8 @@ export class Answers {
 
   #matches({ name, input }: Write, isRead: boolean): Call[] {
     const { compare, ignore } = this.#options;
-    const answered = ({ calls }: RecordedTask): Call[] => calls.filter((call) => call.name === name && this.#resultOf(call));
+    const answered = ({ calls }: RecordedTask): Call[] =>
+      calls.filter((call) => call.name === name && this.#resultOf(call));
     const own = answered(this.#task);
     const exact = own.filter((call) => same(call.input, input));
     const alike = exact.length > 0 ? exact : own.filter((call) => isSameWrite(call, { name, input }, compare));

@@ -1,5 +1,6 @@
 // One agent's try at one recorded task. The journal is copied up to the task's input, and the loop carries on from there.
 import { agentOf, type Run } from '../agent.js';
+import type { Job } from '../bulk/job.js';
 import type { RunEvent } from '../events.js';
 import { deleteRun } from '../journal/delete.js';
 import { createRun, ownBriefly } from '../journal/own.js';
@@ -17,7 +18,14 @@ import type { Attempt, RehearseOptions } from './options.js';
 import { type RecordedTask, type Recording, readRecording, wasPutForApproval } from './recording.js';
 import { withStandIns } from './stand-ins.js';
 
-export const NO_USAGE: Usage = { turns: 0, inputTokens: 0, outputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0, usd: 0 };
+export const NO_USAGE: Usage = {
+  turns: 0,
+  inputTokens: 0,
+  outputTokens: 0,
+  cacheReadTokens: 0,
+  cacheWriteTokens: 0,
+  usd: 0,
+};
 
 /** The failures that are the agent's own doing. Any other is taken for an outage. */
 const OWN_FAILURES: readonly unknown[] = ['invalid_output', 'unusable_reply', 'unreadable_input'];
@@ -28,6 +36,8 @@ export interface Stage {
   /** Where its own runs are. */
   store: Store;
   budget: SharedBudget;
+  /** Only with `batch`. A job caches in its own way, so without one the costs are those of production. */
+  job: Job | undefined;
   /** Tells this rehearsal's runs from those of another in the same store. */
   name: string;
 }
@@ -55,19 +65,26 @@ export function notRun(runId: string, task: RecordedTask | undefined, reason: st
 export async function attempt(stage: Stage, part: Part, recording: Recording, task: RecordedTask): Promise<Tried> {
   const { options, store } = stage;
   const answers = new Answers(recording, task, options);
-  const gradeOf = (own: RecordedTask | undefined) => grade(part.agent, task, own, options, (read) => answers.lacks(read));
-  const skipped = (reason: string): Tried => ({ ...notRun(recording.id, task, reason), recorded: gradeOf(undefined).recorded });
+  const gradeOf = (own: RecordedTask | undefined) =>
+    grade(part.agent, task, own, options, (read) => answers.lacks(read));
+  const skipped = (reason: string): Tried => ({
+    ...notRun(recording.id, task, reason),
+    recorded: gradeOf(undefined).recorded,
+  });
   if (task.turns.length === 0) return skipped('The model never answered it, so there is nothing to compare with.');
 
   const id = idFor(stage, part, recording, task);
   const ownTask = async (): Promise<RecordedTask | undefined> =>
-    (await readRecording(store, id).catch((error) => (codeOf(error) === 'run_not_found' ? undefined : Promise.reject(error))))
-      ?.tasks[task.number - 1];
-  let own = options.into && (await ownTask());
+    (
+      await readRecording(store, id).catch((error) =>
+        codeOf(error) === 'run_not_found' ? undefined : Promise.reject(error),
+      )
+    )?.tasks[task.number - 1];
+  let own = options.into && !options.fresh ? await ownTask() : undefined;
   const reused = own !== undefined && whyUnfinished(own) === undefined;
   let outcome: Outcome<unknown> | undefined;
   let thrown: string | undefined;
-  if (!reused && !options.signal?.aborted) {
+  if (!reused && !options.signal?.aborted && !stage.job?.isStopped) {
     if (!own) await fork(store, id, recording, task);
     for (const call of own?.calls ?? []) if (call.result) answers.take(call, call.effect === 'read');
     try {
@@ -80,10 +97,15 @@ export async function attempt(stage: Stage, part: Part, recording: Recording, ta
     if (!options.into || !own) await deleteRun(store, id);
   }
 
-  const about = { text: outcome?.text ?? own?.text ?? '', usage: own?.usage ?? NO_USAGE, ...(own && options.into && { rehearsalId: id }) };
+  const about = {
+    text: outcome?.text ?? own?.text ?? '',
+    usage: own?.usage ?? NO_USAGE,
+    ...(own && options.into && { rehearsalId: id }),
+  };
   const isRejected = !own && outcome?.status === 'refused';
   const unfinished = thrown ?? (isRejected ? undefined : whyUnfinished(own));
-  if (unfinished !== undefined) return { ...skipped(unfinished), ...about, stopped: [STOPPED, SPENT].includes(unfinished) };
+  if (unfinished !== undefined)
+    return { ...skipped(unfinished), ...about, stopped: [STOPPED, WAITING, SPENT].includes(unfinished) };
   const { reason: _, ...base } = notRun(recording.id, task, '');
   const approvals = (own?.calls ?? []).filter(wasPutForApproval).map(writeOf);
   const reason = isRejected ? `A guard rejected its input: ${outcome?.text}` : endingOf(own);
@@ -92,7 +114,12 @@ export async function attempt(stage: Stage, part: Part, recording: Recording, ta
 
 /** A recorded task that has moved on since, as when its approval was decided, is another task. */
 function idFor({ name }: Stage, { role, trial }: Part, { id }: Recording, task: RecordedTask): string {
-  const state = JSON.stringify([name, task.input.at, task.calls.filter((call) => call.late ?? call.result).length, task.turns.length]);
+  const state = JSON.stringify([
+    name,
+    task.input.at,
+    task.calls.filter((call) => call.late ?? call.result).length,
+    task.turns.length,
+  ]);
   return `${id}.${task.number}.${role}${trial > 1 ? `-${trial}` : ''}.${fingerprint(state).slice(0, 10)}`;
 }
 
@@ -111,7 +138,7 @@ interface Scene {
   isBegun: boolean;
 }
 
-function perform({ store, budget, options }: Stage, part: Part, scene: Scene): Promise<Outcome<unknown>> {
+function perform({ store, budget, job, options }: Stage, part: Part, scene: Scene): Promise<Outcome<unknown>> {
   const { id, recording, task, answers, isBegun } = scene;
   const agent = agentOf(withStandIns(part.agent, store, answers.standIn));
   const { content, inputId, replaces, history, limits = {} } = task.input;
@@ -126,7 +153,12 @@ function perform({ store, budget, options }: Stage, part: Part, scene: Scene): P
     if (event.type === 'turn_start') steer(event.turn);
     if (event.type === 'turn_end' && !event.content.some(isCall)) steer(Infinity);
   };
-  const common = { budget, deps: part.deps, adopt: true, signal: options.signal, ...(task.steers.length > 0 && { onEvent }) };
+  const common = {
+    budget,
+    deps: part.deps,
+    adopt: true,
+    ...(task.steers.length > 0 && { onEvent }),
+  };
   const opening: RunOptions = {
     id,
     inputId,
@@ -135,12 +167,17 @@ function perform({ store, budget, options }: Stage, part: Part, scene: Scene): P
     limits: Object.fromEntries(Object.entries(limits).map(([name, value]) => [name, value ?? Infinity])) as Limits,
     metadata: { rehearsal: { of: recording.id, task: task.number, role: part.role } },
   };
-  run = isBegun ? agent.start({ resume: id }, common) : agent.start(content, { ...opening, ...common });
-  steer(0);
-  return run.outcome;
+  const start = (more: object, again: boolean): Run<unknown> => {
+    const shared = { ...common, ...more };
+    run = isBegun || again ? agent.start({ resume: id }, shared) : agent.start(content, { ...opening, ...shared });
+    steer(0);
+    return run;
+  };
+  return job ? job.run(start) : start({ signal: options.signal }, false).outcome;
 }
 
 const STOPPED = 'The rehearsal was stopped.';
+const WAITING = 'It waits for a batch, or for a call of an earlier task to a tool that this agent lacks.';
 const SPENT = 'The rehearsal reached its ceiling.';
 
 /** Nothing, if the attempt can be graded. */
@@ -149,7 +186,7 @@ function whyUnfinished(own: RecordedTask | undefined): string | undefined {
   if (!end || end.status === 'aborted') return STOPPED;
   if (end.status === 'limit' && end.shared) return SPENT;
   if (end.status === 'failed' && !OWN_FAILURES.includes(end.error?.code)) return `It failed: ${end.error?.message}`;
-  if (end.status === 'waiting' && own.turns.length === 0) return 'It waits for a call of an earlier task, to a tool that this agent lacks.';
+  if (end.status === 'waiting' && own.calls.every(({ result }) => result)) return WAITING;
   return undefined;
 }
 

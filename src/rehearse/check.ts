@@ -13,7 +13,18 @@ import { describe } from '../util/text.js';
 import { editOf } from '../view/calls.js';
 import type { Call } from '../view/turns.js';
 import type { AnyAgent, SourceOptions } from './options.js';
-import { configFor, depsFor, idsOf, isUnreadable, type Recording, ranItsCourse, readRecording, SOURCE, toolFor, wasPutForApproval } from './recording.js';
+import {
+  configFor,
+  depsFor,
+  idsOf,
+  isUnreadable,
+  type Recording,
+  ranItsCourse,
+  readRecording,
+  SOURCE,
+  toolFor,
+  wasPutForApproval,
+} from './recording.js';
 import { withStandIns } from './stand-ins.js';
 
 export type CheckRunsOptions = SourceOptions;
@@ -86,7 +97,8 @@ async function checkCall(agent: Config, call: Call, run: Run): Promise<Found[]> 
   if (!spec) return [['unknown_tool', `The agent has no tool ${name}.`]];
   const edited = editOf(call)?.input;
   const checked = await spec.check(edited ?? call.input);
-  if (checked.problems !== undefined) return [['invalid_input', `${name} now refuses this input:\n${checked.problems}`]];
+  if (checked.problems !== undefined)
+    return [['invalid_input', `${name} now refuses this input:\n${checked.problems}`]];
 
   const found: Found[] = [];
   if (spec.effect === 'read' && !spec.agent && (effect === 'write' || effect === 'idempotent'))
@@ -106,7 +118,8 @@ async function checkCall(agent: Config, call: Call, run: Run): Promise<Found[]> 
     const context = { callId: call.id, runId: run.runId, deps: run.deps, signal: scope.signal, progress() {} };
     const { approval } = spec;
     if (asked.problems !== undefined) return found;
-    const needs = typeof approval === 'function' ? await scope.race(Promise.resolve(approval(asked.value, context))) : approval;
+    const needs =
+      typeof approval === 'function' ? await scope.race(Promise.resolve(approval(asked.value, context))) : approval;
     return [...found, ...approvalChange(call, needs)];
   } catch (error) {
     run.signal?.throwIfAborted();
@@ -121,7 +134,9 @@ function approvalChange(call: Call, needsApproval: unknown): Found[] {
     return needsApproval ? [] : [['approval_removed', `This call to ${call.name} needed approval, and now would not.`]];
   // A call that was approved before it was asked about, or that never ran, shows nothing of the old rule.
   const ranUnasked = call.tries.length > 0 && !call.decisions.some(({ decision }) => decision === 'approve');
-  return ranUnasked && needsApproval ? [['approval_added', `This call to ${call.name} would now wait for approval.`]] : [];
+  return ranUnasked && needsApproval
+    ? [['approval_added', `This call to ${call.name} would now wait for approval.`]]
+    : [];
 }
 
 function keyChange(spec: ToolSpec, call: Call, key: string | undefined, { keys }: Run): Found[] {
@@ -129,11 +144,18 @@ function keyChange(spec: ToolSpec, call: Call, key: string | undefined, { keys }
   // A sub-agent's key is its session's, and a key is taken afresh once an approver's edit has run.
   const isComparable = call.key !== undefined && !spec.agent && (call.tries.length > 0 || !editOf(call));
   if (isComparable && key !== call.key)
-    found.push(['key_changed', `This call to ${call.name} would have ${key ? 'another' : 'no'} key, so a repeat of it in this run would run again.`]);
+    found.push([
+      'key_changed',
+      `This call to ${call.name} would have ${key ? 'another' : 'no'} key, so a repeat of it in this run would run again.`,
+    ]);
   if (key === undefined || call.tries.length === 0) return found;
   const holders = keys.get(spec) ?? new Map<string, Call>();
   const holder = holders.get(key);
-  if (holder) found.push(['key_collision', `This call to ${call.name} ran, and now would not, since ${holder.id} has the same key.`]);
+  if (holder)
+    found.push([
+      'key_collision',
+      `This call to ${call.name} ran, and now would not, since ${holder.id} has the same key.`,
+    ]);
   else if ((call.late ?? call.result)?.kind === 'ok') keys.set(spec, holders.set(key, call));
   return found;
 }

@@ -1,8 +1,8 @@
 // Whether an attempt made the recorded writes.
 import type { Config } from '../run/config.js';
 import { agentAt } from '../run/family.js';
-import { jsonOfAnswer } from '../run/outcome.js';
-import { copy, same } from '../util/json.js';
+import { unfenced } from '../run/outcome.js';
+import { copy, parse, same } from '../util/json.js';
 import { type Call, outerTurn } from '../view/turns.js';
 import type { Attempt, RehearseOptions, Write } from './options.js';
 import { type RecordedTask, ranItsCourse, toolFor, wasPutForApproval } from './recording.js';
@@ -45,9 +45,10 @@ const wasMeant = (call: Call): boolean => call.tries.length > 0 || wasPutForAppr
 function outputOf(agent: Config, { end, text, turns, calls }: RecordedTask): Write[] {
   const last = turns.at(-1);
   const isTyped = agent.output ?? agentAt(agent, last?.handoffs ?? []).output;
-  if (!isTyped || end?.status !== 'completed' || calls.some((call) => call.final && !call.turn.thread.parent)) return [];
+  if (!isTyped || end?.status !== 'completed' || calls.some((call) => call.final && !call.turn.thread.parent))
+    return [];
   const lastText = last?.reply?.content.findLast((block) => block.type === 'text')?.text ?? '';
-  const input = jsonOfAnswer(end.answer === undefined ? [text, lastText] : [end.answer]);
+  const input = parse(unfenced(end.answer ?? text)) ?? parse(unfenced(lastText));
   return input === undefined ? [] : [{ name: 'output', input }];
 }
 
@@ -60,7 +61,8 @@ export function grade(
   lacks: (read: Write) => boolean,
 ): Grade {
   const counts = ({ name }: Write): boolean => !options.ignore?.includes(name);
-  const gradedIn = (task?: RecordedTask): Call[] => (task?.calls ?? []).filter((call) => counts(call) && isGraded(agent, call));
+  const gradedIn = (task?: RecordedTask): Call[] =>
+    (task?.calls ?? []).filter((call) => counts(call) && isGraded(agent, call));
   const all = gradedIn(recording);
   const meant = all.filter(wasMeant);
   let made: (Call | Write)[] = gradedIn(attempt).filter(wasMeant);
@@ -75,7 +77,12 @@ export function grade(
   recorded.push(...spare.filter((call) => !unused.includes(call)));
 
   const [missing, extra] = [unmatched(recorded, made, options), unmatched(made, recorded, options)];
-  const lists = { recorded: recorded.map(writeOf), made: made.map(writeOf), missing: missing.map(writeOf), extra: extra.map(writeOf) };
+  const lists = {
+    recorded: recorded.map(writeOf),
+    made: made.map(writeOf),
+    missing: missing.map(writeOf),
+    extra: extra.map(writeOf),
+  };
   if (missing.length + extra.length === 0) return { status: 'same', ...lists };
   const calls = attempt?.calls ?? [];
   const isGap = (call: Call): boolean => {
@@ -88,7 +95,11 @@ export function grade(
   const isIndependent = (write: Call | Write): boolean =>
     'turn' in write && gap !== undefined && (write.turn === gap.turn || calls.indexOf(write) < calls.indexOf(gap));
   if (!gap || extra.some(isIndependent)) return { status: 'changed', ...lists };
-  return { status: 'diverged', reason: `Nothing could answer its call to ${gap.name}. Give a fake, or allow live reads.`, ...lists };
+  return {
+    status: 'diverged',
+    reason: `Nothing could answer its call to ${gap.name}. Give a fake, or allow live reads.`,
+    ...lists,
+  };
 }
 
 /** A recording that stopped part way says nothing of what came next, so the attempt is graded only as far as that. */

@@ -1,5 +1,6 @@
 // What `rehearse` takes and gives.
 import type { Agent } from '../agent.js';
+import type { BatchOption } from '../bulk/job.js';
 import type { ListOptions } from '../journal/list.js';
 import type { Usage } from '../outcome.js';
 import type { Store } from '../stores/store.js';
@@ -44,6 +45,8 @@ export interface RehearseOptions extends SourceOptions {
   trials?: number | undefined;
   /** How many tasks are at work at once. Default: 8. */
   concurrency?: number | undefined;
+  /** Sends turns through the Message Batches API where that is cheaper, as for `runAll`. Default: false. */
+  batch?: BatchOption | undefined;
   /**
    * Keeps the rehearsal's own runs, under the keys of `store` if that is encrypted. The same rehearsal then carries on
    * where it stopped, and pays for no task twice. Default: none, and nothing is kept.
@@ -51,6 +54,8 @@ export interface RehearseOptions extends SourceOptions {
   into?: Store | undefined;
   /** Tasks in `into` are reused only under the same name. Change it when code that the agent calls has changed. */
   name?: string | undefined;
+  /** Asks every task again, in place of reusing those in `into`. Default: false. */
+  fresh?: boolean | undefined;
   /** Called before the first request, and after each task. Default: none. */
   onProgress?: ((progress: Progress) => void) | undefined;
 }

@@ -73,7 +73,9 @@ export async function readRecording(store: Store, id: string): Promise<Recording
   const entries = decode(id, lines);
   const story = await readStory(entries, id);
   if (!story) throw notFound(id);
-  const tasks = story.records.map((record, i): RecordedTask => ({ ...record, number: i + 1, turns: [], calls: [], steers: [] }));
+  const tasks = story.records.map(
+    (record, i): RecordedTask => ({ ...record, number: i + 1, turns: [], calls: [], steers: [] }),
+  );
   for (const item of story.thread.items) {
     const task = item.type === 'turn' || item.type === 'input' ? tasks[item.task - 1] : undefined;
     if (item.type === 'turn' && item.reply) task?.turns.push(item);

@@ -1,4 +1,5 @@
 // Asks a candidate agent each recorded task again, and says whether it would now do something else.
+import { aBatchOption, Job } from '../bulk/job.js';
 import { roundUsd } from '../claude/cost.js';
 import { invalidOption } from '../errors.js';
 import type { Usage } from '../outcome.js';
@@ -8,7 +9,17 @@ import { sharedBudget } from '../run/shared-budget.js';
 import { sealedLike } from '../stores/encrypted.js';
 import { memoryStore } from '../stores/memory.js';
 import { isObject, omit } from '../util/json.js';
-import { aFunction, anObject, anything, aString, check, oneOf, type Rule, type Rules, required } from '../util/rules.js';
+import {
+  aFunction,
+  anObject,
+  anything,
+  aString,
+  check,
+  oneOf,
+  type Rule,
+  type Rules,
+  required,
+} from '../util/rules.js';
 import { describe, fingerprint } from '../util/text.js';
 import { addUsage } from '../view/story.js';
 import { agreementOf, type Pair, verdictOf } from './agreement.js';
@@ -16,6 +27,10 @@ import { attempt, NO_USAGE, notRun, type Part, type Stage, type Tried } from './
 import type { AnyAgent, Attempt, Progress, Rehearsal, RehearsedTask, RehearseOptions } from './options.js';
 import { configFor, depsFor, idsOf, isUnreadable, type RecordedTask, readRecording, SOURCE } from './recording.js';
 import { checkServerTools } from './stand-ins.js';
+
+const CONCURRENCY = 8;
+/** How many runs may have a task in a batch at once. Each is held in memory meanwhile. */
+const RUNS_IN_BATCHES = 2000;
 
 const aCount: Rule = ['a whole number, 1 or more', (value) => Number.isInteger(value) && Number(value) >= 1];
 
@@ -25,14 +40,19 @@ const OPTIONS: Rules<RehearseOptions> = {
   baseline: anything,
   fakes: anObject,
   liveReads: oneOf(true, false),
-  compare: ['functions, by the name of their tool', (value) => isObject(value) && Object.values(value).every((each) => !each || aFunction[1](each))],
+  compare: [
+    'functions, by the name of their tool',
+    (value) => isObject(value) && Object.values(value).every((each) => !each || aFunction[1](each)),
+  ],
   ignore: ["an array of tools' names", (value) => Array.isArray(value) && value.every(aString[1])],
   score: aFunction,
   margin: ['a share, from 0 to 1', (value) => typeof value === 'number' && value >= 0 && value <= 1],
   trials: aCount,
   concurrency: aCount,
+  batch: aBatchOption,
   into: [SOURCE.store[0], SOURCE.store[1]],
   name: aString,
+  fresh: oneOf(true, false),
   onProgress: aFunction,
 };
 
@@ -53,8 +73,9 @@ interface Judged {
  */
 export async function rehearse(candidate: AnyAgent, options: RehearseOptions): Promise<Rehearsal> {
   check(options, OPTIONS, 'rehearse()');
-  const { store, into, trials = 1, concurrency = 8, margin = 0.1 } = options;
-  if (into === store) throw invalidOption('rehearse().into must be another store, since the recorded runs are only read.');
+  const { store, into, trials = 1, concurrency = CONCURRENCY, margin = 0.1, batch, signal } = options;
+  if (into === store)
+    throw invalidOption('rehearse().into must be another store, since the recorded runs are only read.');
   const agents = [configFor(candidate, 'The candidate')];
   if (options.baseline !== undefined) agents.push(configFor(options.baseline, 'rehearse().baseline'));
   for (const agent of agents) {
@@ -63,17 +84,24 @@ export async function rehearse(candidate: AnyAgent, options: RehearseOptions): P
   }
   const name = nameOf(agents, options);
   const own = into ? sealedLike(store, into) : memoryStore();
-  const stage: Stage = { options, name, store: own, budget: sharedBudget(own, `rehearsal ${name}`, { usd: options.usd }) };
+  const budget = sharedBudget(own, `rehearsal ${name}`, { usd: options.usd });
   const parts = agents.flatMap((agent, i) =>
-    Array.from({ length: trials }, (_, n) => ({ agent, role: i === 0 ? 'candidate' : 'baseline', trial: n + 1 }) as const),
+    Array.from(
+      { length: trials },
+      (_, n) => ({ agent, role: i === 0 ? 'candidate' : 'baseline', trial: n + 1 }) as const,
+    ),
   );
 
+  if (options.fresh) await budget.delete();
   const { plan, progress } = await planOf(options);
   const report = (): void => options.onProgress?.({ ...progress, usd: roundUsd(progress.usd) });
   report();
   const results: Judged[][] = [];
   let isStopped = false;
-  await inParallel(plan, Math.max(1, Math.floor(concurrency / parts.length)), async (run, index) => {
+  const job = batch ? new Job({ concurrency, batch, signal, isTemporary: !into }) : undefined;
+  const stage: Stage = { options, name, store: own, budget, job };
+  const width = job ? RUNS_IN_BATCHES : Math.max(1, Math.floor(concurrency / parts.length));
+  await inParallel(plan, width, async (run, index) => {
     const judged: Judged[] = [];
     results[index] = judged;
     for await (const each of rehearseRun(stage, parts, run)) {
@@ -84,9 +112,9 @@ export async function rehearse(candidate: AnyAgent, options: RehearseOptions): P
       progress.usd += addUsage(each.tries.map(({ usage }) => usage)).usd ?? 0;
       report();
     }
-  });
+  }).finally(() => job?.close());
   // A rehearsal that is over leaves its ceiling whole for the next. One that was cut short goes on under the same.
-  if (!isStopped) await stage.budget.delete();
+  if (!isStopped) await budget.delete();
   return summaryOf(results.flat(), options.baseline === undefined ? undefined : margin, options);
 }
 
@@ -94,8 +122,20 @@ export async function rehearse(candidate: AnyAgent, options: RehearseOptions): P
 function nameOf(agents: readonly Config[], { name, fakes, liveReads }: RehearseOptions): string {
   const described = agents.flatMap((first) =>
     familyOf(first).agents.map(({ targets, toolbox, output, limits, context, hooks }) => [
-      targets.map(({ model, platform, prefixId, params, client }) => [model, platform, prefixId, params, client.baseURL]),
-      [[...toolbox.specs.values()].map((spec) => omit(spec, 'definition', 'agent', 'successor')), output?.schema, limits, context, hooks],
+      targets.map(({ model, platform, prefixId, params, client }) => [
+        model,
+        platform,
+        prefixId,
+        params,
+        (client as { baseURL?: string }).baseURL,
+      ]),
+      [
+        [...toolbox.specs.values()].map((spec) => omit(spec, 'definition', 'agent', 'successor')),
+        output?.schema,
+        limits,
+        context,
+        hooks,
+      ],
     ]),
   );
   const withSources = (_: string, value: unknown): unknown =>
@@ -114,7 +154,9 @@ async function planOf(options: RehearseOptions): Promise<{ plan: Planned[]; prog
   const plan: Planned[] = [];
   const progress = { done: 0, total: 0, reused: 0, usd: 0, recordedUsd: 0 };
   for await (const id of idsOf(options)) {
-    const recording = await readRecording(options.store, id).catch((error) => (isUnreadable(error) ? undefined : Promise.reject(error)));
+    const recording = await readRecording(options.store, id).catch((error) =>
+      isUnreadable(error) ? undefined : Promise.reject(error),
+    );
     plan.push({ id, tasks: recording?.tasks.length ?? 1 });
     progress.total += recording?.tasks.length ?? 1;
     progress.recordedUsd = roundUsd(progress.recordedUsd + (recording?.story.usage.usd ?? 0));
@@ -123,20 +165,31 @@ async function planOf(options: RehearseOptions): Promise<{ plan: Planned[]; prog
 }
 
 /** Once one item has failed no other begins, and the error is thrown when those under way have ended. */
-async function inParallel<T>(items: readonly T[], width: number, work: (item: T, index: number) => Promise<void>): Promise<void> {
+async function inParallel<T>(
+  items: readonly T[],
+  width: number,
+  work: (item: T, index: number) => Promise<void>,
+): Promise<void> {
   const queue = items.entries();
   const errors: unknown[] = [];
   const worker = async (): Promise<void> => {
-    for (const [index, item] of queue) if (errors.length === 0) await work(item, index).catch((error) => errors.push(error));
+    for (const [index, item] of queue)
+      if (errors.length === 0) await work(item, index).catch((error) => errors.push(error));
   };
   await Promise.all(Array.from({ length: Math.min(width, items.length) }, worker));
   if (errors.length > 0) throw errors[0];
 }
 
 /** The tasks of a run go one after another, so that each reads the cache that the one before it wrote. */
-async function* rehearseRun(stage: Stage, parts: readonly Omit<Part, 'deps'>[], { id, tasks }: Planned): AsyncIterable<Judged> {
+async function* rehearseRun(
+  stage: Stage,
+  parts: readonly Omit<Part, 'deps'>[],
+  { id, tasks }: Planned,
+): AsyncIterable<Judged> {
   const { options } = stage;
-  const recording = await readRecording(options.store, id).catch((error) => (isUnreadable(error) ? describe(error) : Promise.reject(error)));
+  const recording = await readRecording(options.store, id).catch((error) =>
+    isUnreadable(error) ? describe(error) : Promise.reject(error),
+  );
   if (typeof recording === 'string') {
     const tried = notRun(id, undefined, recording);
     yield { task: { ...tried, recordedUsage: NO_USAGE }, pair: undefined, tries: [tried] };
@@ -145,7 +198,7 @@ async function* rehearseRun(stage: Stage, parts: readonly Omit<Part, 'deps'>[], 
   const deps = await depsFor(options, recording);
   for (const task of recording.tasks.slice(0, tasks)) {
     const tries: Tried[] = [];
-    await inParallel(parts, options.concurrency ?? 8, async (part, i) => {
+    await inParallel(parts, stage.job ? Infinity : (options.concurrency ?? CONCURRENCY), async (part, i) => {
       tries[i] = await attempt(stage, { ...part, deps }, recording, task);
     });
     yield await judge(task, tries, options);
@@ -185,7 +238,11 @@ function summaryOf(judged: readonly Judged[], margin: number | undefined, { scor
   const usage: Usage = addUsage([NO_USAGE, ...judged.flatMap(({ tries }) => tries.map(({ usage }) => usage))]);
   const paired = agreementOf(judged.flatMap(({ pair }) => pair ?? []));
   const count = (scored: RehearsedTask['scored']): number => tasks.filter((task) => task.scored === scored).length;
-  const rest = { tasks, usage: { ...usage, usd: roundUsd(usage.usd ?? 0) }, ...(score && { scores: { better: count('better'), worse: count('worse') } }) };
+  const rest = {
+    tasks,
+    usage: { ...usage, usd: roundUsd(usage.usd ?? 0) },
+    ...(score && { scores: { better: count('better'), worse: count('worse') } }),
+  };
   if (margin !== undefined) return { verdict: verdictOf(paired, margin), agreement: paired, ...rest };
   const isSame = tasks.length > 0 && tasks.every(({ status }) => status === 'same');
   return { verdict: isSame ? 'same' : 'inconclusive', agreement: omit(paired, 'baseline', 'interval'), ...rest };

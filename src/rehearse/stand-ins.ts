@@ -25,7 +25,9 @@ export type StandIn = (call: {
 /** Throws if the API itself could write on behalf of any agent that a run can reach. */
 export function checkServerTools(first: Config): void {
   for (const { toolbox, targets } of familyOf(first).agents) {
-    const unsafe = toolbox.definitions.find((tool) => isServerTool(tool) && !READING_SERVER_TOOL.test(String(tool.type)));
+    const unsafe = toolbox.definitions.find(
+      (tool) => isServerTool(tool) && !READING_SERVER_TOOL.test(String(tool.type)),
+    );
     if (unsafe) throw runsAtTheApi(`The server tool ${nameOf(unsafe)} (${unsafe.type})`);
     for (const { params } of targets) checkParams(params);
   }
@@ -37,7 +39,9 @@ function checkParams(params: unknown): void {
 }
 
 const runsAtTheApi = (what: string): Error =>
-  invalidOption(`${what} can have effects, which a rehearsal cannot hold back. Rehearse a copy of the agent without it.`);
+  invalidOption(
+    `${what} can have effects, which a rehearsal cannot hold back. Rehearse a copy of the agent without it.`,
+  );
 
 /** Copies an agent and all that it leads to. Each copy names what it keeps, so nothing new gets in unnoticed. */
 export function withStandIns(first: Config, store: Store, standIn: StandIn): Config {
