@@ -65,6 +65,8 @@ async function buildCode() {
       // The benchmarks meter other loops with these parts of the mock.
       entry('testing/events'),
       entry('testing/cache'),
+      // They also draw thousands of rehearsals, which only the statistics are quick enough for.
+      entry('rehearse/agreement'),
     ],
     splitting: true,
     chunkNames: `${SHARED}/[name]-[hash]`,

@@ -1,27 +1,16 @@
 // The flags of `stopwise rehearse`.
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { collect, examples, type FilterFlags, notBlank, usd, wholeNumber, withFilters, withStoreOption } from './flags.js';
-
-export const DEFAULT_INTO = '.stopwise-rehearsals';
-
-export interface RehearseFlags extends FilterFlags {
-  store?: string;
-  agent: string;
-  baseline?: string;
-  maxUsd?: number;
-  check?: boolean;
-  into?: string;
-  fresh?: boolean;
-  trials?: number;
-  concurrency?: number;
-  margin?: number;
-  ignore?: string[];
-  liveReads?: boolean;
-  batch?: boolean;
-  html?: string;
-  junit?: string;
-  json?: boolean;
-}
+import {
+  collect,
+  examples,
+  
+  notBlank,
+  usd,
+  wholeNumber,
+  withFilters,
+  withStoreOption,
+} from './flags.js';
+import type { RehearseFlags } from './rehearse.js';
 
 /** `0.05` or `5%`. */
 function share(text: string): number {
@@ -40,7 +29,10 @@ export function addRehearseCommand(root: Command, done: (exitCode: number) => vo
     .option('--baseline <module>', "today's agent, to tell a change from chance", notBlank)
     .option('--max-usd <usd>', 'the most that the whole rehearsal may cost', usd)
     .addOption(
-      new Option('--check', 'only check schemas, approvals, keys and resumes, with no request').conflicts(['baseline', 'html']),
+      new Option('--check', 'only check schemas, approvals, keys and resumes, with no request').conflicts([
+        'baseline',
+        'html',
+      ]),
     );
   withFilters(withStoreOption(command))
     .option('--trials <n>', 'how often each agent tries each task (default: 1)', wholeNumber)
@@ -49,7 +41,7 @@ export function addRehearseCommand(root: Command, done: (exitCode: number) => vo
     .option('--ignore <tool>', 'leave this tool ungraded; can be repeated', collect)
     .option('--live-reads', 'run a read for real if the recording cannot answer it')
     .option('--batch', 'use the Message Batches API where that is cheaper')
-    .option('--into <where>', `where its own runs are kept (default: ${DEFAULT_INTO})`, notBlank)
+    .option('--into <where>', 'where its own runs are kept', notBlank, '.stopwise-rehearsals')
     .option('--fresh', 'ask every task again, and do not carry on from an earlier try')
     .option('--html <file>', 'write each changed task beside its recording', notBlank)
     .option('--junit <file>', 'write JUnit XML', notBlank)
@@ -59,7 +51,8 @@ export function addRehearseCommand(root: Command, done: (exitCode: number) => vo
       examples(
         'stopwise rehearse --agent next.js --baseline today.js --newer-than 7d --max-usd 20',
         'stopwise rehearse --agent next.js --check',
-      ) + `\n${EXIT_CODES}`,
+      ),
     )
+    .addHelpText('after', EXIT_CODES)
     .action(async (flags: RehearseFlags) => done(await (await import('./rehearse.js')).rehearseCommand(flags)));
 }

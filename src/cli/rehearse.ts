@@ -2,8 +2,25 @@
 import { access, constants, readFile, writeFile } from 'node:fs/promises';
 import { dirname, resolve, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { checkRuns, type Finding, type Progress, type Rehearsal, type RehearseOptions, rehearse } from '../rehearse/index.js';
-import { type Change, changesIn, changeText, costsOf, gapsIn, gradedIn, quietText, taskName, verdictText } from '../rehearse/summary.js';
+import {
+  checkRuns,
+  type Finding,
+  type Progress,
+  type Rehearsal,
+  type RehearseOptions,
+  rehearse,
+} from '../rehearse/index.js';
+import {
+  type Change,
+  changesIn,
+  changeText,
+  costsOf,
+  gapsIn,
+  gradedIn,
+  quietText,
+  taskName,
+  verdictText,
+} from '../rehearse/summary.js';
 import { rehearsalPage } from '../report/rehearsal.js';
 import { findingsJunit, rehearsalJunit } from '../report/rehearsal-junit.js';
 import { anything, check } from '../util/rules.js';
@@ -12,7 +29,7 @@ import { brief, shellWord, toJson } from '../view/escape.js';
 import { count, dollars } from '../view/format.js';
 import { loadAgent } from './agent-module.js';
 import { cannot, EXIT, UsageError } from './exit.js';
-import { DEFAULT_INTO, type RehearseFlags } from './rehearse-command.js';
+import type { FilterFlags } from './flags.js';
 import { selectRuns } from './select.js';
 import { stopSignal } from './signals.js';
 import { prepareFolder, type Runs, withRuns } from './store.js';
@@ -23,11 +40,32 @@ const VERDICTS = { same: 0, changed: 7, inconclusive: 8 } as const;
 const COLOURS = { same: 'green', changed: 'red', inconclusive: 'yellow' } as const;
 const MOST_LINES = 10;
 
+export interface RehearseFlags extends FilterFlags {
+  store?: string;
+  agent: string;
+  baseline?: string;
+  maxUsd?: number;
+  check?: boolean;
+  into: string;
+  fresh?: boolean;
+  trials?: number;
+  concurrency?: number;
+  margin?: number;
+  ignore?: string[];
+  liveReads?: boolean;
+  batch?: boolean;
+  html?: string;
+  junit?: string;
+  json?: boolean;
+}
+
 type Grading = Pick<RehearseOptions, 'fakes' | 'compare' | 'ignore' | 'score'>;
 
 export async function rehearseCommand(flags: RehearseFlags): Promise<number> {
   if (!flags.check && flags.maxUsd === undefined)
-    throw new UsageError('A rehearsal asks the model, so give it a ceiling, such as --max-usd 20. --check costs nothing.');
+    throw new UsageError(
+      'A rehearsal asks the model, so give it a ceiling, such as --max-usd 20. --check costs nothing.',
+    );
   // A path that cannot be written is better found before the money is spent.
   for (const file of [flags.html, flags.junit])
     if (file) await access(dirname(file), constants.W_OK).catch(cannot(`write ${file}`));
@@ -35,13 +73,16 @@ export async function rehearseCommand(flags: RehearseFlags): Promise<number> {
     const ids: string[] = [];
     for await (const { id } of selectRuns(source, flags)) ids.push(id);
     if (ids.length === 0)
-      throw new UsageError(`No run in ${source.label} matches. See what it has with: ${[PROGRAM, 'runs', ...source.flags.map(shellWord)].join(' ')}`);
+      throw new UsageError(
+        `No run in ${source.label} matches. See what it has with: ${[PROGRAM, 'runs', ...source.flags.map(shellWord)].join(' ')}`,
+      );
     if (flags.check) return checkOnly(source, ids, flags);
-    return withRuns(flags.into ?? DEFAULT_INTO, (own) => rehearseInto(own, source, ids, flags));
+    return withRuns(flags.into, (own) => rehearseInto(own, source, ids, flags));
   });
 }
 
-const save = (file: string, text: string): Promise<void> => writeFile(file, text, { mode: 0o600 }).catch(cannot(`write ${file}`));
+const save = (file: string, text: string): Promise<void> =>
+  writeFile(file, text, { mode: 0o600 }).catch(cannot(`write ${file}`));
 
 async function checkOnly({ store }: Runs, ids: string[], flags: RehearseFlags): Promise<number> {
   const { agent, deps } = await loadAgent(flags.agent);
@@ -54,19 +95,30 @@ async function checkOnly({ store }: Runs, ids: string[], flags: RehearseFlags): 
 
 function printFindings(findings: readonly Finding[], runs: number): void {
   const troubled = new Set(findings.map(({ runId }) => runId)).size;
-  if (troubled === 0) out.line(`The agent takes every recorded call of ${count(runs, 'run')} as before, and can resume those that are unfinished.`);
-  else out.line(out.paint('bold', `${count(findings.length, 'finding')} in ${figure(troubled)} of ${count(runs, 'run')}`));
+  if (troubled === 0)
+    out.line(
+      `The agent takes every recorded call of ${count(runs, 'run')} as before, and can resume those that are unfinished.`,
+    );
+  else
+    out.line(out.paint('bold', `${count(findings.length, 'finding')} in ${figure(troubled)} of ${count(runs, 'run')}`));
   for (const code of new Set(findings.map((finding) => finding.code))) {
     const some = findings.filter((finding) => finding.code === code);
     out.line(`\n${out.paint('yellow', code)} (${figure(some.length)})`);
-    for (const { runId, message } of some.slice(0, MOST_LINES)) out.line(`  ${brief(runId, 60)}  ${brief(message, 200)}`);
+    for (const { runId, message } of some.slice(0, MOST_LINES))
+      out.line(`  ${brief(runId, 60)}  ${brief(message, 200)}`);
     if (some.length > MOST_LINES) out.line(`  and ${figure(some.length - MOST_LINES)} more, which --json lists`);
   }
 }
 
 async function rehearseInto(own: Runs, source: Runs, ids: string[], flags: RehearseFlags): Promise<number> {
-  if (own.folder && source.folder ? `${own.folder}${sep}`.startsWith(`${source.folder}${sep}`) : own.label === source.label)
-    throw new UsageError(`A rehearsal only reads ${source.label}, so its own runs cannot go there. Name another place with --into.`);
+  if (
+    own.folder && source.folder
+      ? `${own.folder}${sep}`.startsWith(`${source.folder}${sep}`)
+      : own.label === source.label
+  )
+    throw new UsageError(
+      `A rehearsal only reads ${source.label}, so its own runs cannot go there. Name another place with --into.`,
+    );
   const { agent, deps } = await loadAgent(flags.agent);
   const baseline = flags.baseline === undefined ? undefined : await loadAgent(flags.baseline);
   const grading = await gradingIn(flags.agent);
@@ -93,9 +145,11 @@ async function rehearseInto(own: Runs, source: Runs, ids: string[], flags: Rehea
   if (flags.json) out.line(toJson(rehearsal, 2));
   else printRehearsal(rehearsal, changes);
   if (flags.junit) await save(flags.junit, rehearsalJunit(rehearsal));
-  if (flags.html) await save(flags.html, await rehearsalPage(rehearsal, changes, { store: source.store, into: own.store }));
+  if (flags.html)
+    await save(flags.html, await rehearsalPage(rehearsal, changes, { store: source.store, into: own.store }));
   if (flags.html) err.line(`\nWrote ${flags.html}.`);
-  else if (changes.length > 0) err.line('\nTo see each changed task beside its recording, add --html rehearsal.html. No task is paid for twice.');
+  else if (changes.length > 0)
+    err.line('\nTo see each changed task beside its recording, add --html rehearsal.html. No task is paid for twice.');
   err.line(`Its runs: ${PROGRAM} studio --store ${shellWord(own.label)}`);
   if (signal.aborted) err.line('It was interrupted. The same command carries on.');
   return signal.aborted ? EXIT.aborted : VERDICTS[rehearsal.verdict];
@@ -105,7 +159,11 @@ async function rehearseInto(own: Runs, source: Runs, ids: string[], flags: Rehea
 async function gradingIn(path: string): Promise<Grading> {
   const module = await import(pathToFileURL(resolve(path)).href);
   const grading = module.rehearsal ?? module.default?.rehearsal ?? {};
-  check(grading, { fakes: anything, compare: anything, ignore: anything, score: anything }, `The export rehearsal of ${path}`);
+  check(
+    grading,
+    { fakes: anything, compare: anything, ignore: anything, score: anything },
+    `The export rehearsal of ${path}`,
+  );
   return grading;
 }
 
@@ -119,15 +177,20 @@ function progressMeter(runs: number, { baseline, trials = 1, maxUsd = 0 }: Rehea
       const times = trials * (baseline ? 2 : 1);
       if (!latest) {
         const asked = times === 1 ? 'once' : times === 2 ? 'twice' : `${times} times`;
-        err.line(`${count(total, 'task')} in ${count(runs, 'run')} cost ${dollars(recordedUsd)} when they were recorded.`);
-        err.line(`Each is asked ${asked}, so expect about ${dollars(recordedUsd * times)}. The ceiling is ${dollars(maxUsd)}.`);
+        err.line(
+          `${count(total, 'task')} in ${count(runs, 'run')} cost ${dollars(recordedUsd)} when they were recorded.`,
+        );
+        err.line(
+          `Each is asked ${asked}, so expect about ${dollars(recordedUsd * times)}. The ceiling is ${dollars(maxUsd)}.`,
+        );
       } else if (err.isTerminal) err.write(`\r\x1b[K${line}`);
       else if (tenthOf(progress) > tenthOf(latest)) err.line(line);
       latest = progress;
     },
     end(): void {
       if (err.isTerminal) err.write('\r\x1b[K');
-      if (latest?.reused) err.line(`${count(latest.reused, 'task')} had been rehearsed already. To ask again, add --fresh.`);
+      if (latest?.reused)
+        err.line(`${count(latest.reused, 'task')} had been rehearsed already. To ask again, add --fresh.`);
       err.line();
     },
   };
@@ -145,7 +208,9 @@ function printRehearsal(rehearsal: Rehearsal, changes: readonly Change[]): void 
   if (changes.length > MOST_LINES) out.line(`and ${count(changes.length - MOST_LINES, 'other change')}`);
   if (scores) out.line(`By your score, ${figure(scores.better)} better and ${figure(scores.worse)} worse`);
   const costs = costsOf(rehearsal).map(([label, cost]) => `${label} ${cost}`);
-  out.line(`\n${costs.length > 0 ? `Cost for each task: ${costs.join(', ')}. ` : ''}The rehearsal cost ${dollars(usage.usd ?? 0)}.`);
+  out.line(
+    `\n${costs.length > 0 ? `Cost for each task: ${costs.join(', ')}. ` : ''}The rehearsal cost ${dollars(usage.usd ?? 0)}.`,
+  );
   for (const gap of gapsIn(rehearsal).slice(0, MOST_LINES)) out.line(out.paint('yellow', brief(gap, 300)));
   out.line(`\nVerdict: ${out.paint(COLOURS[verdict], verdict)}\n${verdictText(rehearsal)}`);
 }

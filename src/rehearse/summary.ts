@@ -75,8 +75,16 @@ export function changeText({ tool, kind, field, tasks }: Change, total: number):
   const s = tasks.length === 1 ? 's' : '';
   const ways =
     tool === 'output'
-      ? { other: `now give${s} another ${field ? `${field} as ` : ''}output`, missing: `no longer give${s} an output`, extra: `now give${s} an output` }
-      : { other: `now call${s} ${tool} with another ${field || 'input'}`, missing: `no longer make${s} a call to ${tool}`, extra: `now make${s} a new call to ${tool}` };
+      ? {
+          other: `now give${s} another ${field ? `${field} as ` : ''}output`,
+          missing: `no longer give${s} an output`,
+          extra: `now give${s} an output`,
+        }
+      : {
+          other: `now call${s} ${tool} with another ${field || 'input'}`,
+          missing: `no longer make${s} a call to ${tool}`,
+          extra: `now make${s} a new call to ${tool}`,
+        };
   return `${figure(tasks.length)} of ${count(total, 'task')} ${ways[kind]}`;
 }
 
@@ -99,7 +107,8 @@ export function verdictText({ verdict, agreement, tasks }: Rehearsal): string {
       ? "An agent differs from its own recordings by chance. To tell a change from that, give today's agent as the baseline."
       : 'Not every task could be rehearsed.';
   }
-  if (baseline === undefined || !interval) return 'No task that both agents ran has a write or typed output to compare.';
+  if (baseline === undefined || !interval)
+    return 'No task that both agents ran has a write or typed output to compare.';
   const rates = `Of ${count(agreement.tasks, 'task')} with a write or typed output, the candidate matched the recording in ${percent(candidate)} and the baseline in ${percent(baseline)}.`;
   const range = `The difference is between ${points(interval[0])} and ${points(interval[1])} points, with 95% confidence.`;
   return `${rates} ${range}${verdict === 'inconclusive' ? ' More runs or more trials would narrow that.' : ''}`;
@@ -124,7 +133,8 @@ export function gapsIn({ tasks }: Rehearsal): string[] {
   const counts = new Map<string, number>();
   const add = (text: string): unknown => counts.set(text, (counts.get(text) ?? 0) + 1);
   for (const { status, reason, baseline } of tasks) {
-    if (status === 'not_run' || status === 'diverged') add(`${status === 'diverged' ? 'diverged' : 'not run'}. ${reason}`);
+    if (status === 'not_run' || status === 'diverged')
+      add(`${status === 'diverged' ? 'diverged' : 'not run'}. ${reason}`);
     else if (baseline?.status === 'not_run') add(`not run by the baseline. ${baseline.reason}`);
   }
   return [...counts].sort((a, b) => b[1] - a[1]).map(([text, n]) => `${count(n, 'task')} ${text}`);

@@ -1,7 +1,16 @@
 // A rehearsal as a page: what differs, and each changed task beside its recording, from where the two part.
 import type { Rehearsal, RehearsedTask, Write } from '../rehearse/options.js';
 import { isUnreadable, type RecordedTask, readRecording } from '../rehearse/recording.js';
-import { type Change, changeText, costsOf, gapsIn, gradedIn, quietText, taskName, verdictText } from '../rehearse/summary.js';
+import {
+  type Change,
+  changeText,
+  costsOf,
+  gapsIn,
+  gradedIn,
+  quietText,
+  taskName,
+  verdictText,
+} from '../rehearse/summary.js';
 import type { Store } from '../stores/store.js';
 import { textOf } from '../util/api.js';
 import { same } from '../util/json.js';
@@ -32,12 +41,16 @@ export async function rehearsalPage(rehearsal: Rehearsal, changes: readonly Chan
   for (const [task, id] of anchors) panels.push(await taskSection(task, id, stores));
   const rows = changes.map((change) => {
     const links = change.tasks.map((task) => html`<a href="#${anchors.get(task)}">${taskName(task)}</a>`);
-    const chance = change.baseline !== undefined && html` <span class="soft">(the baseline: ${figure(change.baseline)})</span>`;
+    const chance =
+      change.baseline !== undefined && html` <span class="soft">(the baseline: ${figure(change.baseline)})</span>`;
     return fold(html`${changeText(change, total)}${chance}`, shortList(links, 20));
   });
   const gaps = gapsIn(rehearsal).map((text) => html`${text}`);
-  const stat = (name: string, value: string, note: string): Html => html`<div><dt>${name}</dt><dd><b>${value}</b><span>${note}</span></dd></div>`;
-  const costs = costsOf(rehearsal).map(([label, cost]) => stat(`${label[0]?.toUpperCase()}${label.slice(1)}`, cost, 'a task'));
+  const stat = (name: string, value: string, note: string): Html =>
+    html`<div><dt>${name}</dt><dd><b>${value}</b><span>${note}</span></dd></div>`;
+  const costs = costsOf(rehearsal).map(([label, cost]) =>
+    stat(`${label[0]?.toUpperCase()}${label.slice(1)}`, cost, 'a task'),
+  );
   const body = html`<main><header class="top"><h1 dir="auto">${title}</h1></header>
 ${section('verdict', 'Is it more than chance?', html`<p>${verdictText(rehearsal)}</p>`, badge({ text: verdict, tone: TONES[verdict] }))}
 <dl class="stats">${stat('Tasks', figure(total), `${figure(changed.length)} changed`)}${costs}${stat('This rehearsal', dollars(usage.usd ?? 0), 'in all')}</dl>
@@ -63,15 +76,27 @@ async function taskSection(task: RehearsedTask, id: string, { store, into }: Sto
   const [before, after] = [was?.calls ?? [], is?.calls ?? []];
   const apart = before.findIndex(({ name, input }, i) => name !== after[i]?.name || !same(input, after[i].input));
   const shared = apart < 0 ? before.length : apart;
-  const steps = Array.from({ length: Math.max(before.length, after.length) - shared }, (_, i) => [before[shared + i], after[shared + i]] as const);
+  const steps = Array.from(
+    { length: Math.max(before.length, after.length) - shared },
+    (_, i) => [before[shared + i], after[shared + i]] as const,
+  );
   const body = [
     was && labelled('The task', prose(textOf(was.input.content, '\n'))),
-    shared > 0 && fold(`Both begin with the same ${count(shared, 'call')}`, before.slice(0, shared).map((call) => callHtml('', call))),
+    shared > 0 &&
+      fold(
+        `Both begin with the same ${count(shared, 'call')}`,
+        before.slice(0, shared).map((call) => callHtml('', call)),
+      ),
     steps.map(([left, right]) => stepHtml(left, right)),
     answersHtml(task, was?.text ?? ''),
     (reason || baseline) && html`<p class="soft">${reason} ${baseline && BASELINE[baseline.status]}</p>`,
   ];
-  return section(id, clip(taskName(task), 120), html`<div class="stack">${body}</div>`, badge({ text: status, tone: TONES[status] }));
+  return section(
+    id,
+    clip(taskName(task), 120),
+    html`<div class="stack">${body}</div>`,
+    badge({ text: status, tone: TONES[status] }),
+  );
 }
 
 const BASELINE = {
