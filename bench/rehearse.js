@@ -18,7 +18,10 @@ import { checkRuns, rehearse } from 'stopwise/rehearse';
 import { call, mockClaude } from 'stopwise/testing';
 import { agreementOf, verdictOf } from '../dist/rehearse/agreement.js';
 
-const { values: { quick }, positionals } = parseArgs({ options: { quick: { type: 'boolean' } }, allowPositionals: true });
+const {
+  values: { quick },
+  positionals,
+} = parseArgs({ options: { quick: { type: 'boolean' } }, allowPositionals: true });
 const [TRAJECTORIES = new URL('../../shared/trajectories/tau-airline.jsonl', import.meta.url)] = positionals;
 const DRAWS = quick ? 50 : 1000;
 
@@ -27,7 +30,8 @@ const random = () => uniformFloat32(generator);
 const share = (part, whole) => `${part} of ${whole} (${((100 * part) / whole).toFixed(1)}%)`;
 const turnOf = ({ messages }) => messages.filter(({ role }) => role === 'assistant').length;
 const numberIn = (message) => Number(/task (\d+)/.exec(JSON.stringify(message.content))?.[1]);
-const anyTool = (name, effect, run = () => 'Done.') => tool({ name, description: name, input: { type: 'object' }, effect, run });
+const anyTool = (name, effect, run = () => 'Done.') =>
+  tool({ name, description: name, input: { type: 'object' }, effect, run });
 
 function agentOn(script, tools, options) {
   const mock = mockClaude(script);
@@ -39,19 +43,26 @@ function row(name, result, goal, holds) {
   if (!holds) process.exitCode = 1;
 }
 
-const timesChanged = (draw) => Array.from({ length: DRAWS }, () => verdictOf(agreementOf(draw()), 0.1)).filter((verdict) => verdict === 'changed').length;
+const timesChanged = (draw) =>
+  Array.from({ length: DRAWS }, () => verdictOf(agreementOf(draw()), 0.1)).filter((verdict) => verdict === 'changed')
+    .length;
 
 /** Every trial is rehearsed on every other, through the loop. Each draw then picks among those grades. */
 async function falseAlarms() {
   if (!existsSync(TRAJECTORIES)) return console.log('| False alarms | not measured: name a file of trajectories | | |');
-  const conversations = readFileSync(TRAJECTORIES, 'utf8').trim().split('\n').map((line) => JSON.parse(line));
+  const conversations = readFileSync(TRAJECTORIES, 'utf8')
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
   const callsOf = (task, trial) =>
     conversations.find((each) => each.task === task && each.trial === trial).steps.flatMap((step) => step.call ?? []);
   const [tasks, trials] = ['task', 'trial'].map((key) => [...new Set(conversations.map((each) => each[key]))]);
   const names = new Set(conversations.flatMap(({ steps }) => steps.flatMap((step) => step.call?.name ?? [])));
   let result;
   const answer = () => (result.startsWith('Error') ? Promise.reject(new Error(result)) : result);
-  const tools = [...names].map((name) => anyTool(name, /^(book_|cancel_|send_|update_)/.test(name) ? 'write' : 'read', answer));
+  const tools = [...names].map((name) =>
+    anyTool(name, /^(book_|cancel_|send_|update_)/.test(name) ? 'write' : 'read', answer),
+  );
   const agentFor = (trial, store) => {
     const script = ({ body }) => {
       const next = callsOf(numberIn(body.messages[0]), trial)[turnOf(body)];
@@ -66,14 +77,17 @@ async function falseAlarms() {
     const agent = agentFor(recorded, store);
     for (const task of tasks) await agent.run(`Serve task ${task}.`, { id: `${task}` });
     for (const trial of trials.filter((each) => each !== recorded))
-      for (const each of (await rehearse(agentFor(trial), { store, usd: 1000 })).tasks) grades.set(`${each.runId} ${recorded} ${trial}`, each);
+      for (const each of (await rehearse(agentFor(trial), { store, usd: 1000 })).tasks)
+        grades.set(`${each.runId} ${recorded} ${trial}`, each);
   }
   const alarms = timesChanged(() =>
     tasks.flatMap((task) => {
       const [recorded, ...others] = sample(trials, 3, random);
       const both = others.map((trial) => grades.get(`${task} ${recorded} ${trial}`));
       const [baseline, candidate] = both.map(({ status }) => Number(status === 'same'));
-      return both.some((each) => each.recorded.length + each.made.length > 0) ? { runId: `${task}`, baseline, candidate } : [];
+      return both.some((each) => each.recorded.length + each.made.length > 0)
+        ? { runId: `${task}`, baseline, candidate }
+        : [];
     }),
   );
   row('False alarms', `changed in ${share(alarms, DRAWS)}`, 'at most 5%', alarms <= DRAWS * 0.05);
@@ -110,16 +124,27 @@ async function money() {
   const tools = [anyTool('pay', 'write', () => 'A receipt. '.repeat(400))];
   const store = memoryStore();
   const { agent: recorder } = agentOn(script, tools, { store });
-  for (let run = 0; run < 10; run++) for (let task = 0; task < 10; task++) await recorder.run(`Do task ${task} of ${run}.`, { id: `${run}` });
+  for (let run = 0; run < 10; run++)
+    for (let task = 0; task < 10; task++) await recorder.run(`Do task ${task} of ${run}.`, { id: `${run}` });
   for (const usd of [0.05, 0.5, 100]) {
     const { agent, mock } = agentOn(script, tools, { system: 'Be brief.' });
     const { usage, tasks } = await rehearse(agent, { store, usd });
     const ran = tasks.filter(({ status }) => status !== 'not_run').length;
     const holds = mock.bill.usd <= usd && Math.abs(mock.bill.usd - usage.usd) < 1e-9;
-    row(`Money, at $${usd}`, `billed $${mock.bill.usd.toFixed(4)}, usage $${usage.usd.toFixed(4)}, ${ran} tasks`, 'equal, and within the ceiling', holds);
+    row(
+      `Money, at $${usd}`,
+      `billed $${mock.bill.usd.toFixed(4)}, usage $${usage.usd.toFixed(4)}, ${ran} tasks`,
+      'equal, and within the ceiling',
+      holds,
+    );
     if (ran < tasks.length) continue;
     const written = (number) => tasks.find((task) => task.number === number).usage.cacheWriteTokens;
-    row('Cache', `a tenth task writes ${written(10)} tokens, and a third ${written(3)}`, 'no growth', written(10) < written(3) * 1.2);
+    row(
+      'Cache',
+      `a tenth task writes ${written(10)} tokens, and a third ${written(3)}`,
+      'no growth',
+      written(10) < written(3) * 1.2,
+    );
   }
 }
 
@@ -131,7 +156,9 @@ async function checking() {
   const policy = { input, key: ({ order }) => order, approval: ({ order }) => order > 100 };
   const pay = tool({ name: 'pay', description: 'Pays.', ...policy, run: () => 'A receipt. '.repeat(40) });
   const memory = memoryStore();
-  const { agent } = agentOn(({ body }) => (turnOf(body) < 9 ? call('pay', { order: turnOf(body) }) : 'Paid.'), [pay], { store: memory });
+  const { agent } = agentOn(({ body }) => (turnOf(body) < 9 ? call('pay', { order: turnOf(body) }) : 'Paid.'), [pay], {
+    store: memory,
+  });
   await agent.run('Pay.', { id: 'one' });
   const { entries } = await memory.read('one');
   const folder = mkdtempSync(join(tmpdir(), 'stopwise-bench-'));

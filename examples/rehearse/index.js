@@ -24,11 +24,15 @@ console.log(`Last week: 70 conversations, and ${paid.length} refunds.\n`);
 
 const { verdict, tasks, usage } = await rehearse(next, { store, baseline: today, usd: 5 });
 
-const changed = tasks.filter(({ status }) => status === 'changed').sort((a, b) => a.made[0].input.order - b.made[0].input.order);
+const changed = tasks
+  .filter(({ status }) => status === 'changed')
+  .sort((a, b) => a.made[0].input.order - b.made[0].input.order);
 console.log(`With the new prompt, ${changed.length} of ${tasks.length} tasks refund another amount:`);
 for (const { runId, recorded, made } of changed)
   console.log(`  ${runId}: $${recorded[0].input.amount} then, $${made[0].input.amount} now`);
-console.log(`\nThe verdict is "${verdict}". It cost $${usage.usd.toFixed(2)}, and there are still ${paid.length} refunds.`);
+console.log(
+  `\nThe verdict is "${verdict}". It cost $${usage.usd.toFixed(2)}, and there are still ${paid.length} refunds.`,
+);
 
 const here = (file) => relative('.', fileURLToPath(new URL(file, import.meta.url)));
 console.log(`

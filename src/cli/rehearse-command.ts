@@ -1,15 +1,6 @@
 // The flags of `stopwise rehearse`.
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import {
-  collect,
-  examples,
-  
-  notBlank,
-  usd,
-  wholeNumber,
-  withFilters,
-  withStoreOption,
-} from './flags.js';
+import { collect, examples, notBlank, usd, wholeNumber, withFilters, withStoreOption } from './flags.js';
 import type { RehearseFlags } from './rehearse.js';
 
 /** `0.05` or `5%`. */

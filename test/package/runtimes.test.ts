@@ -41,7 +41,9 @@ const EXPECTED = { streamed: true, found: [true, true], status: 'completed', sho
 
 beforeAll(async () => {
   writeFileSync(`${dir}/package.json`, '{}');
-  const { code, stderr } = await exec('npm', ['install', '--no-audit', '--no-fund', '--prefer-offline', ...RUNTIMES], { cwd: dir });
+  const { code, stderr } = await exec('npm', ['install', '--no-audit', '--no-fund', '--prefer-offline', ...RUNTIMES], {
+    cwd: dir,
+  });
   expect(code, stderr).toBe(0);
 });
 afterAll(() => rmSync(dir, { recursive: true }));
@@ -62,7 +64,13 @@ test.each([
 
 test("a chat works on workerd, with none of Node's modules", async () => {
   const contents = `${program}\nexport default { fetch: async () => new Response(await chat().catch((error) => error.stack)) };`;
-  const options = { bundle: true, format: 'esm', platform: 'browser', conditions: ['workerd', 'worker'], external: ['node:*'] };
+  const options = {
+    bundle: true,
+    format: 'esm',
+    platform: 'browser',
+    conditions: ['workerd', 'worker'],
+    external: ['node:*'],
+  };
   await build({ stdin: { contents, resolveDir: ROOT }, outfile: `${dir}/worker.js`, ...options });
   writeFileSync(
     `${dir}/config.capnp`,
@@ -72,7 +80,11 @@ test("a chat works on workerd, with none of Node's modules", async () => {
       sockets = [(name = "http", address = "127.0.0.1:0", http = (), service = "chat")]
     );`,
   );
-  const server = spawn(bin('workerd'), ['serve', 'config.capnp', '--control-fd=1'], { cwd: dir, stdio: ['ignore', 'pipe', 'inherit'], detached: true });
+  const server = spawn(bin('workerd'), ['serve', 'config.capnp', '--control-fd=1'], {
+    cwd: dir,
+    stdio: ['ignore', 'pipe', 'inherit'],
+    detached: true,
+  });
   onTestFinished(() => void process.kill(-server.pid));
   const { port } = JSON.parse(String((await once(server.stdout, 'data'))[0]));
   expect(await (await fetch(`http://127.0.0.1:${port}`)).text()).toBe(JSON.stringify(EXPECTED));

@@ -21,17 +21,31 @@ test('no agent of the simulation writes, changes the source or passes the ceilin
   for (let seed = 1; seed <= SEEDS; seed++) {
     const scenario = scenarioOf(seed);
     const { store, world } = await play(scenario);
-    const stored = async () => [await contentsOf(store), ...(await Promise.all(['customer', 'billing', 'clerk'].map((key) => store.readBudget(key))))];
+    const stored = async () => [
+      await contentsOf(store),
+      ...(await Promise.all(['customer', 'billing', 'clerk'].map((key) => store.readBudget(key)))),
+    ];
     const [before, writes] = [await stored(), world.writes.length];
     const mocks = mocksOf(world, scenarioOf(seed + 1000).steps);
-    const candidate = deploy({ world, store, scenario, clientOf: (name) => platformClient(scenario.platform, mocks[name]) });
+    const candidate = deploy({
+      world,
+      store,
+      scenario,
+      clientOf: (name) => platformClient(scenario.platform, mocks[name]),
+    });
     await checkRuns(candidate, { store });
-    expect(Object.values(mocks).flatMap(({ requests }) => requests), `seed ${seed}`).toEqual([]);
+    expect(
+      Object.values(mocks).flatMap(({ requests }) => requests),
+      `seed ${seed}`,
+    ).toEqual([]);
     const usd = seed % 4 === 0 ? 0.05 : 5;
     const { tasks } = await rehearse(candidate, { store, usd, liveReads: seed % 2 === 0 });
     expect([world.writes.length, await stored()], `seed ${seed}`).toEqual([writes, before]);
     expect(Object.values(mocks).reduce((sum, { bill }) => sum + bill.usd, 0)).toBeLessThanOrEqual(usd);
-    expect(tasks.filter(({ reason }) => /could not be run/.test(reason)), `seed ${seed}`).toEqual([]);
+    expect(
+      tasks.filter(({ reason }) => /could not be run/.test(reason)),
+      `seed ${seed}`,
+    ).toEqual([]);
     made += tasks.flatMap((task) => task.made).length;
   }
   expect(made).toBeGreaterThan(SEEDS / 2);

@@ -31,18 +31,28 @@ test('an unfinished run must be one that the candidate can resume, and it is lef
   const before = await contentsOf(store);
   const [alike, other] = [desk({ pay, name: 'desk', store, approve: () => true }), desk({ pay, name: 'other' })];
   expect(await checkRuns(alike.agent, { store })).toEqual([]);
-  expect(await checkRuns(other.agent, { store })).toEqual([{ runId: 'r0', code: 'wrong_agent', message: expect.any(String) }]);
+  expect(await checkRuns(other.agent, { store })).toEqual([
+    { runId: 'r0', code: 'wrong_agent', message: expect.any(String) },
+  ]);
   expect([await contentsOf(store), alike.mock.requests, alike.pay.calls]).toEqual([before, [], []]);
 });
 
 test('a call is held to the agent that made it', async () => {
   const tools = (policy) => [
-    desk({ pay: policy }).agent.asTool({ name: 'ask', description: 'Asks.', input: { type: 'object' }, prompt: () => 'pay 1 50' }),
+    desk({ pay: policy }).agent.asTool({
+      name: 'ask',
+      description: 'Asks.',
+      input: { type: 'object' },
+      prompt: () => 'pay 1 50',
+    }),
     handoff({ name: 'over', description: 'Hands over.', to: desk({ pay: policy }).agent }),
   ];
   const store = await record(['ask 1', 'over, pay 2 50'], { tools: tools({ approval: true }) });
   expect(await checkRuns(desk({ tools: tools({ approval: true }) }).agent, { store })).toEqual([]);
-  expect(codes(await checkRuns(desk({ tools: tools() }).agent, { store }))).toEqual(['approval_removed', 'approval_removed']);
+  expect(codes(await checkRuns(desk({ tools: tools() }).agent, { store }))).toEqual([
+    'approval_removed',
+    'approval_removed',
+  ]);
   expect(codes(await checkRuns(desk().agent, { store, runs: ['r1'] }))).toContain('handoff_removed');
 });
 

@@ -7,7 +7,18 @@ import { exec, ROOT, sandbox } from '../support/programs.js';
 import { contentsOf, generous, obeying, payments, record } from './support.js';
 
 const MAIN = `${ROOT}dist/cli/main.js`;
-const REHEARSE = [MAIN, 'rehearse', '--agent', 'next.mjs', '--baseline', 'today.mjs', '--newer-than', '7d', '--max-usd', '2'];
+const REHEARSE = [
+  MAIN,
+  'rehearse',
+  '--agent',
+  'next.mjs',
+  '--baseline',
+  'today.mjs',
+  '--newer-than',
+  '7d',
+  '--max-usd',
+  '2',
+];
 
 const moduleOf = (system, policy = '') => `
   import Anthropic from '@anthropic-ai/sdk';
@@ -16,7 +27,9 @@ const moduleOf = (system, policy = '') => `
   export default createAgent({ client: new Anthropic(), model: 'claude-sonnet-5-6', system: '${system}', tools: [pay] });`;
 
 async function project(change = generous, runs = [...payments(8), 'hello']) {
-  const box = await sandbox(obeying((step, body) => (JSON.stringify(body.system).includes('generous') ? change(step) : step)));
+  const box = await sandbox(
+    obeying((step, body) => (JSON.stringify(body.system).includes('generous') ? change(step) : step)),
+  );
   symlinkSync(`${ROOT}node_modules`, `${box.cwd}/node_modules`);
   writeFileSync(`${box.cwd}/today.mjs`, moduleOf('You run a desk.'));
   writeFileSync(`${box.cwd}/next.mjs`, moduleOf('You are generous.', 'approval: true'));
@@ -61,7 +74,10 @@ test.each([
 test('the other verdicts, --check and misuse have their own exit codes', async () => {
   const { node, mock } = await project(generous, payments(1));
   const run = (...args) => node([MAIN, 'rehearse', '--agent', ...args]);
-  expect(await run('next.mjs', '--check')).toMatchObject({ code: 7, stdout: expect.stringContaining('approval_added') });
+  expect(await run('next.mjs', '--check')).toMatchObject({
+    code: 7,
+    stdout: expect.stringContaining('approval_added'),
+  });
   expect((await run('today.mjs', '--check')).code).toBe(0);
   expect(await run('next.mjs')).toMatchObject({ code: 2, stderr: expect.stringContaining('--max-usd') });
   expect((await run('next.mjs', '--max-usd', '1', '--into', '.stopwise')).code).toBe(2);
@@ -72,6 +88,11 @@ test('the other verdicts, --check and misuse have their own exit codes', async (
 
 test('the example finds the refunds that would differ, with no key', async () => {
   const { cwd } = await sandbox([]);
-  const { code, stdout } = await exec(process.execPath, [`${ROOT}examples/rehearse`], { env: { ...process.env, TMPDIR: cwd } });
-  expect([code, stdout]).toEqual([0, expect.stringMatching(/42 refunds.*14 of 70 tasks.*"changed".*still 42 refunds/s)]);
+  const { code, stdout } = await exec(process.execPath, [`${ROOT}examples/rehearse`], {
+    env: { ...process.env, TMPDIR: cwd },
+  });
+  expect([code, stdout]).toEqual([
+    0,
+    expect.stringMatching(/42 refunds.*14 of 70 tasks.*"changed".*still 42 refunds/s),
+  ]);
 });

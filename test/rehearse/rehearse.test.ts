@@ -20,7 +20,14 @@ describe('safety', () => {
     });
     const { tasks, usage, verdict } = await rehearse(agent, { store, usd: 1 });
     expect(tasks).toMatchObject([
-      { runId: 'r0', inputId: 'm0', status: 'changed', recorded: [paying(1, 5)], made: [paying(1, 6)], approvals: [paying(1, 6)] },
+      {
+        runId: 'r0',
+        inputId: 'm0',
+        status: 'changed',
+        recorded: [paying(1, 5)],
+        made: [paying(1, 6)],
+        approvals: [paying(1, 6)],
+      },
     ]);
     expect([pay.calls, look.calls, forbidden.mock.calls, await budget.spent()]).toEqual([[], [], [], 0]);
     expect(await contentsOf(store)).toEqual(before);
@@ -31,7 +38,12 @@ describe('safety', () => {
   test('nor behind a hand-off or in a sub-agent, of which only the writes are graded', async () => {
     const build = (change, task) => {
       const [clerk, billing] = [desk({ change }), desk({ change, system: 'You bill.' })];
-      const ask = clerk.agent.asTool({ name: 'ask', description: 'Asks.', input: { type: 'object' }, prompt: () => task });
+      const ask = clerk.agent.asTool({
+        name: 'ask',
+        description: 'Asks.',
+        input: { type: 'object' },
+        prompt: () => task,
+      });
       const over = handoff({ name: 'over', description: 'Hands over.', to: () => billing.agent });
       return { tools: [ask, over], written: () => [...clerk.pay.calls, ...billing.pay.calls], billing };
     };
@@ -61,7 +73,11 @@ describe('safety', () => {
       pay: { approval: note('approval', false), enabled: note('enabled', true), key: ({ order }) => order },
       hooks: { beforeInput: note('input'), afterTool: note('result', { replace: 'Hidden.' }) },
     });
-    const { tasks } = await rehearse(agent, { store: await record(['pay 1 5, pay 1 5']), usd: 1, deps: (id) => `of ${id}` });
+    const { tasks } = await rehearse(agent, {
+      store: await record(['pay 1 5, pay 1 5']),
+      usd: 1,
+      deps: (id) => `of ${id}`,
+    });
     expect([...seen].sort()).toEqual(['approval', 'enabled', 'input', 'result'].map((what) => `${what} of r0`));
     expect([tasks[0].missing, toldBy(mock)[0]]).toEqual([[paying(1, 5)], 'Hidden.']);
   });
@@ -119,7 +135,10 @@ describe('a task is asked on the history that it had', () => {
   test('after an edit, and with an imported history', async () => {
     const store = memoryStore();
     const { agent: today } = desk({ store });
-    const history = [{ role: 'user', content: 'Hi!' }, { role: 'assistant', content: 'Welcome.' }];
+    const history = [
+      { role: 'user', content: 'Hi!' },
+      { role: 'assistant', content: 'Welcome.' },
+    ];
     await today.run('look 1', { id: 'a', history });
     await today.run('look 2', { id: 'a', inputId: 'typo' });
     await today.run('pay 3 5', { id: 'a', inputId: 'mended', replaces: 'typo' });
@@ -133,7 +152,9 @@ describe('a task is asked on the history that it had', () => {
 
   test('with its steers', async () => {
     const store = memoryStore();
-    const run = desk({ store, change: (step) => (step.name === 'look' && run.steer('pay 7 5'), step) }).agent.start('look 1');
+    const run = desk({ store, change: (step) => (step.name === 'look' && run.steer('pay 7 5'), step) }).agent.start(
+      'look 1',
+    );
     await run.outcome;
     const [task] = (await rehearse(desk().agent, { store, usd: 1 })).tasks;
     expect([task.status, task.made]).toEqual(['same', [paying(7, 5)]]);
@@ -157,7 +178,10 @@ describe('a task is asked on the history that it had', () => {
 describe('a task is graded', () => {
   test('on its writes in any order, and not on its reads or its words', async () => {
     const store = await record(['look 1, pay 1 5, pay 2 5']);
-    const client = mockClaude([[call('pay', { amount: 5, order: 2 }), call('pay', { order: 1, amount: 5 })], 'Other.']).client();
+    const client = mockClaude([
+      [call('pay', { amount: 5, order: 2 }), call('pay', { order: 1, amount: 5 })],
+      'Other.',
+    ]).client();
     expect((await rehearse(desk({ client }).agent, { store, usd: 1 })).verdict).toBe('same');
   });
 
@@ -169,10 +193,15 @@ describe('a task is graded', () => {
   test('on its typed output, and on the input of a final tool', async () => {
     const store = memoryStore();
     const output = { type: 'object', properties: { total: { type: 'number' } }, required: ['total'] };
-    const typed = (total) => createAgent({ client: mockClaude([json({ total })]).client(), model: MODEL, output, store });
+    const typed = (total) =>
+      createAgent({ client: mockClaude([json({ total })]).client(), model: MODEL, output, store });
     const tools = [spy('report', { effect: 'read', final: true })];
-    const final = (total) => createAgent({ client: mockClaude([call('report', { total })]).client(), model: MODEL, tools, store });
-    for (const [name, agentOf] of [['output', typed], ['report', final]]) {
+    const final = (total) =>
+      createAgent({ client: mockClaude([call('report', { total })]).client(), model: MODEL, tools, store });
+    for (const [name, agentOf] of [
+      ['output', typed],
+      ['report', final],
+    ]) {
       await agentOf(1).run('Add.', { id: name });
       const taskFor = async (total) => (await rehearse(agentOf(total), { store, runs: [name], usd: 1 })).tasks[0];
       expect((await taskFor(1)).status).toBe('same');
@@ -187,7 +216,9 @@ describe('a task is graded', () => {
   ])('on what the model chose, though that was %s', async (_, options) => {
     const store = await record(['pay 1 5, pay 2 5'], options);
     expect(statuses(await rehearse(desk(options).agent, { store, usd: 1 }))).toEqual(['same']);
-    expect(statuses(await rehearse(desk({ ...options, change: generous }).agent, { store, usd: 1 }))).toEqual(['changed']);
+    expect(statuses(await rehearse(desk({ ...options, change: generous }).agent, { store, usd: 1 }))).toEqual([
+      'changed',
+    ]);
   });
 
   test('as changed if a guard now rejects it, and as not_run, with the reason, if it cannot be asked', async () => {
@@ -206,7 +237,11 @@ describe('a task is graded', () => {
 
   test('by a score of your own too', async () => {
     const score = ({ made }) => -(made[0]?.input.amount ?? 0);
-    const { scores, tasks } = await rehearse(desk({ change: generous }).agent, { store: await record(['pay 1 5', 'hello']), usd: 1, score });
+    const { scores, tasks } = await rehearse(desk({ change: generous }).agent, {
+      store: await record(['pay 1 5', 'hello']),
+      usd: 1,
+      score,
+    });
     expect([scores, tasks.find(({ runId }) => runId === 'r0').scored]).toEqual([{ better: 0, worse: 1 }, 'worse']);
   });
 });

@@ -10,7 +10,9 @@ const ORDERS = /^[a-z_]+( \d+)*(, [a-z_]+( \d+)*)*$/;
 export const obeying =
   (change = (step) => step) =>
   ({ body }) => {
-    const from = body.messages.findLastIndex((each) => each.role === 'user' && textIn(each).some((text) => ORDERS.test(text)));
+    const from = body.messages.findLastIndex(
+      (each) => each.role === 'user' && textIn(each).some((text) => ORDERS.test(text)),
+    );
     const orders = textIn(body.messages[from]).findLast((text) => ORDERS.test(text));
     const turn = body.messages.slice(from).filter(({ role }) => role === 'assistant').length;
     const [name, order, amount] = orders.split(', ')[turn]?.split(' ') ?? [];
@@ -46,6 +48,9 @@ export async function contentsOf(store) {
 
 /** Every result in the last request. */
 export const toldBy = (mock) =>
-  mock.requests.at(-1).body.messages.flatMap(blocks).flatMap(({ type, content }) => (type === 'tool_result' ? content : []));
+  mock.requests
+    .at(-1)
+    .body.messages.flatMap(blocks)
+    .flatMap(({ type, content }) => (type === 'tool_result' ? content : []));
 
 export const payments = (n) => Array.from({ length: n }, (_, i) => `pay ${i + 1} 5`);
