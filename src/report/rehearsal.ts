@@ -21,7 +21,7 @@ import { comparedInputs, inputHtml, labelled, prose, resultHtml } from './blocks
 import { badge, fold, type Html, html, type Part, section, shortList } from './html.js';
 import { standalonePage } from './page.js';
 
-const TONES = { same: 'green', changed: 'red', inconclusive: 'yellow', diverged: 'yellow', not_run: 'grey' } as const;
+const TONES = { same: 'blue', changed: 'red', inconclusive: 'yellow', diverged: 'yellow', not_run: 'grey' } as const;
 
 /** Where the recorded runs are, and the rehearsal's own. */
 export interface Stores {

@@ -152,7 +152,7 @@ describe('a task is asked on the history that it had', () => {
 
   test('with its steers', async () => {
     const store = memoryStore();
-    const run = desk({ store, change: (step) => (step.name === 'look' && run.steer('pay 7 5'), step) }).agent.start(
+    const run = desk({ store, change: (step) => (step.name === 'look' ? run.steer('pay 7 5').then(() => step) : step) }).agent.start(
       'look 1',
     );
     await run.outcome;
