@@ -157,9 +157,10 @@ export class Server {
 
   #explain(error: unknown, scope: Scope, log: string): string {
     const late = `It did not answer within ${figure(this.#startTimeoutMs)} ms. If it is only slow, raise startTimeoutMs.`;
-    const missing = this.#approach.target.type === 'stdio' && codeOf(error) === 'ENOENT';
+    const { target } = this.#approach;
+    const missing = target.type === 'stdio' && codeOf(error) === 'ENOENT';
     const advice = fateOf(error) === 'refused' && NEEDS_SIGN_IN.test(reasonOf(error)) ? ` ${SIGN_IN}` : '';
-    const reason = missing ? `Its command was not found (${reasonOf(error)}).` : reasonOf(error) + advice;
+    const reason = missing ? `Its command was not found: ${JSON.stringify(target.command)}.` : reasonOf(error) + advice;
     // Hidden before it is cut, since half of a secret would not be found.
     const output = isBlank(log) ? '' : `\nIts last output: ${tail(this.#hide(log).trim(), 1000)}`;
     return (scope.reason?.name === 'TimeoutError' ? late : this.#hide(reason)) + output;

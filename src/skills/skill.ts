@@ -64,7 +64,8 @@ export function readSkill(file: string): Skill | undefined {
 }
 
 function fieldsOf(source: string): Record<string, unknown> {
-  const quoted = source.replace(PROSE, (_, key: string, prose: string) => {
+  // Text that was pasted from a page has spaces that YAML does not count as such.
+  const quoted = source.replaceAll('\u00a0', ' ').replace(PROSE, (_, key: string, prose: string) => {
     // The empty lines keep the line numbers of errors true.
     return key + JSON.stringify(prose.trim()) + prose.replace(/[^\n]/g, '');
   });

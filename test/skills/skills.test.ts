@@ -49,6 +49,7 @@ test('a skill that was loaded outlasts a summary', async () => {
 test.each([
   ['with a mark and Windows line ends', `\ufeff${REFUNDS.replaceAll('\n', '\r\n')}`],
   ['as UTF-16', Buffer.from(`\ufeff${REFUNDS}`, 'utf16le')],
+  ['with a pasted space', REFUNDS.replace(': ', ':\u00a0')],
   ['after an empty line', `\n${REFUNDS}`],
   ['with no name', REFUNDS.replace('name: refunds\n', '')],
   ['folded', REFUNDS.replace(': How to refund', ': >\n  How to\n  refund')],
