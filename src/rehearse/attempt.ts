@@ -12,6 +12,7 @@ import type { Store } from '../stores/store.js';
 import { isCall } from '../util/api.js';
 import { defined } from '../util/json.js';
 import { describe, fingerprint } from '../util/text.js';
+import type { Call } from '../view/turns.js';
 import { Answers } from './answers.js';
 import { grade, writeOf } from './grade.js';
 import type { Attempt, RehearseOptions } from './options.js';
@@ -164,6 +165,7 @@ function perform({ store, budget, job, options }: Stage, part: Part, scene: Scen
     inputId,
     replaces,
     history,
+    waiting: keptBy(recording, task),
     limits: Object.fromEntries(Object.entries(limits).map(([name, value]) => [name, value ?? Infinity])) as Limits,
     metadata: { rehearsal: { of: recording.id, task: task.number, role: part.role } },
   };
@@ -174,6 +176,15 @@ function perform({ store, budget, job, options }: Stage, part: Part, scene: Scen
     return run;
   };
   return job ? job.run(start) : start({ signal: options.signal }, false).outcome;
+}
+
+/** The calls that went on waiting for approval when the task began: those that it kept, and those kept before. */
+function keptBy({ tasks }: Recording, { number }: RecordedTask): string[] {
+  const sofar = tasks.slice(0, number);
+  const kept = new Set(sofar.flatMap(({ input }) => input.keep ?? []));
+  const began = tasks[number - 1]?.input.at ?? 0;
+  const outlasted = ({ id, late }: Call): boolean => kept.has(id) && (!late || late.at > began);
+  return [...sofar.flatMap(({ calls }) => calls.filter(outlasted).map(({ id }) => id)), ...(sofar.at(-1)?.input.keep ?? [])];
 }
 
 const STOPPED = 'The rehearsal was stopped.';

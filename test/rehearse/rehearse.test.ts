@@ -152,9 +152,10 @@ describe('a task is asked on the history that it had', () => {
 
   test('with its steers', async () => {
     const store = memoryStore();
-    const run = desk({ store, change: (step) => (step.name === 'look' ? run.steer('pay 7 5').then(() => step) : step) }).agent.start(
-      'look 1',
-    );
+    const run = desk({
+      store,
+      change: (step) => (step.name === 'look' ? run.steer('pay 7 5').then(() => step) : step),
+    }).agent.start('look 1');
     await run.outcome;
     const [task] = (await rehearse(desk().agent, { store, usd: 1 })).tasks;
     expect([task.status, task.made]).toEqual(['same', [paying(7, 5)]]);
