@@ -31,6 +31,9 @@ export const NO_USAGE: Usage = {
 /** The failures that are the agent's own doing. Any other is taken for an outage. */
 const OWN_FAILURES: readonly unknown[] = ['invalid_output', 'unusable_reply', 'unreadable_input'];
 
+/** A turn and a call each add about two blocks, so this many of them stay within the 20 that a marker looks back. */
+const NEARBY = 8;
+
 /** What all the attempts of a rehearsal share. */
 export interface Stage {
   options: RehearseOptions;
@@ -86,7 +89,7 @@ export async function attempt(stage: Stage, part: Part, recording: Recording, ta
   let outcome: Outcome<unknown> | undefined;
   let thrown: string | undefined;
   if (!reused && !options.signal?.aborted && !stage.job?.isStopped) {
-    if (!own) await fork(store, id, recording, task);
+    if (!own) await fork(stage, part.agent, id, recording, task);
     for (const call of own?.calls ?? []) if (call.result) answers.take(call, call.effect === 'read');
     try {
       outcome = await perform(stage, part, { id, recording, task, answers, isBegun: own !== undefined });
@@ -124,11 +127,20 @@ function idFor({ name }: Stage, { role, trial }: Part, { id }: Recording, task: 
   return `${id}.${task.number}.${role}${trial > 1 ? `-${trial}` : ''}.${fingerprint(state).slice(0, 10)}`;
 }
 
-async function fork(store: Store, id: string, { id: from, lines }: Recording, { start }: RecordedTask): Promise<void> {
+async function fork({ store, job }: Stage, { cache }: Config, id: string, recording: Recording, task: RecordedTask): Promise<void> {
+  const lines = recording.lines.slice(0, task.start);
+  // The last attempt cached the history up to its own input. The API looks back only 20 blocks for that, so after a long
+  // task the place needs a marker.
+  const previous = recording.tasks[task.number - 2];
+  if (previous && cache !== false && previous.turns.length + previous.calls.length > NEARBY) {
+    const entry = JSON.parse(lines[previous.start] as string);
+    entry.content.at(-1).cache_control ??= { type: 'ephemeral', ...((cache === '1h' || job) && { ttl: '1h' }) };
+    lines[previous.start] = JSON.stringify(entry);
+  }
   // A copy that a crash cut short may be there.
   await deleteRun(store, id);
-  await createRun(store, id, lines.slice(0, start));
-  await ownBriefly(store, id, (journal) => journal.record({ type: 'fork', from }));
+  await createRun(store, id, lines);
+  await ownBriefly(store, id, (journal) => journal.record({ type: 'fork', from: recording.id }));
 }
 
 interface Scene {

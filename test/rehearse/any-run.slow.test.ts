@@ -4,10 +4,11 @@ import { memoryStore } from 'stopwise';
 import { checkRuns, rehearse } from 'stopwise/rehearse';
 import { mockClaude } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { deploy } from '../simulation/agents.js';
+import { deploy, MINUTE } from '../simulation/agents.js';
 import { mocksOf } from '../simulation/model.js';
 import { play } from '../simulation/play.js';
 import { scenarioOf } from '../simulation/scenario.js';
+import { sleep } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
 import { platformClient } from '../support/platforms.js';
 import { shopAgent } from '../support/stored-runs.js';
@@ -21,6 +22,8 @@ test('no agent of the simulation writes, changes the source or passes the ceilin
   for (let seed = 1; seed <= SEEDS; seed++) {
     const scenario = scenarioOf(seed);
     const { store, world } = await play(scenario);
+    // The recorded agent may still be keeping its cache warm.
+    await sleep(24 * 60 * MINUTE);
     const stored = async () => [
       await contentsOf(store),
       ...(await Promise.all(['customer', 'billing', 'clerk'].map((key) => store.readBudget(key)))),
