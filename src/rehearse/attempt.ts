@@ -127,7 +127,13 @@ function idFor({ name }: Stage, { role, trial }: Part, { id }: Recording, task: 
   return `${id}.${task.number}.${role}${trial > 1 ? `-${trial}` : ''}.${fingerprint(state).slice(0, 10)}`;
 }
 
-async function fork({ store, job }: Stage, { cache }: Config, id: string, recording: Recording, task: RecordedTask): Promise<void> {
+async function fork(
+  { store, job }: Stage,
+  { cache }: Config,
+  id: string,
+  recording: Recording,
+  task: RecordedTask,
+): Promise<void> {
   const lines = recording.lines.slice(0, task.start);
   // The last attempt cached the history up to its own input. The API looks back only 20 blocks for that, so after a long
   // task the place needs a marker.
@@ -196,7 +202,10 @@ function keptBy({ tasks }: Recording, { number }: RecordedTask): string[] {
   const kept = new Set(sofar.flatMap(({ input }) => input.keep ?? []));
   const began = tasks[number - 1]?.input.at ?? 0;
   const outlasted = ({ id, late }: Call): boolean => kept.has(id) && (!late || late.at > began);
-  return [...sofar.flatMap(({ calls }) => calls.filter(outlasted).map(({ id }) => id)), ...(sofar.at(-1)?.input.keep ?? [])];
+  return [
+    ...sofar.flatMap(({ calls }) => calls.filter(outlasted).map(({ id }) => id)),
+    ...(sofar.at(-1)?.input.keep ?? []),
+  ];
 }
 
 const STOPPED = 'The rehearsal was stopped.';

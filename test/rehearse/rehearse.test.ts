@@ -169,7 +169,9 @@ describe('a task is asked on the history that it had', () => {
   });
 
   test.each([1, 12])('and reads the cache of the task before it, of %i turns', async (turns) => {
-    const messages = [1, 2, 3, 4].map((amount) => Array.from({ length: turns }, (_, i) => `pay ${i} ${amount}`).join(', '));
+    const messages = [1, 2, 3, 4].map((amount) =>
+      Array.from({ length: turns }, (_, i) => `pay ${i} ${amount}`).join(', '),
+    );
     const store = await record([messages], { pay: { run: () => 'word '.repeat(3000 / turns) } });
     const { tasks } = await rehearse(desk({ system: 'You are new.' }).agent, { store, usd: 5 });
     expect(tasks[3].usage.cacheWriteTokens).toBeLessThan(tasks[2].usage.cacheWriteTokens * 1.1);
