@@ -28,8 +28,6 @@ export interface Plan {
   switchedOff: string[];
   /** Those that cannot be called now: the same, and `recall` until it is offered. */
   disabled: string[];
-  /** The fingerprints of the other tools in the run that have the same name as the one with this fingerprint. */
-  namesakesOf(tool: string): readonly string[];
   runsCutCalls: boolean;
   hasApprover: boolean;
   hasStore: boolean;

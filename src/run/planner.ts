@@ -78,7 +78,7 @@ export class Planner {
   #make(agent: Config, above: readonly Budget[], hasApprover: boolean): Plan {
     const { task, setup, depth, disabled: wasOff } = this.#thread;
     const { targets, toolbox, hooks, context, cache, retry, runsCutCalls } = agent;
-    const { namesakes, secrets } = this.#family;
+    const { secrets } = this.#family;
     // An agent that resumes a task may have fewer failovers, hooks and predicates than the one that began it.
     const index = Math.min(task.route.target, targets.length - 1);
     const own = targets[index] as Target;
@@ -115,7 +115,6 @@ export class Planner {
       hidesSystemMessages,
       switchedOff,
       disabled: recall && target === fitted ? [...switchedOff, RECALL.name] : switchedOff,
-      namesakesOf: (tool) => namesakes.get(tool) ?? [],
       runsCutCalls,
       hasApprover,
       hasStore: this.#hasStore,
