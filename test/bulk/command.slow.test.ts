@@ -24,7 +24,7 @@ test('prints each outcome, a count for each status, and a command that retries t
   const { cli, mock } = await workspace(model, { 'agent.mjs': AGENT, 'my tasks.jsonl': tasks(3) });
   const first = await cli(bulk('my tasks.jsonl', '--batch', '--max-usd', '5'));
   expect(byId(first.stdout).map(({ status, output }) => output ?? status)).toEqual(['Done.', 'refused', 'Done.']);
-  expect([first.code, first.stderr]).toEqual([6, expect.stringMatching(/3 tasks: 2 completed, 1 refused · \$/)]);
+  expect([first.code, first.stderr]).toEqual([6, expect.stringMatching(/3 tasks: 2 completed, 1 refused · <?\$/)]);
   expect(first.stderr).toContain("bulk 'my tasks.jsonl' --agent agent.mjs --batch --max-usd 5 --retry refused");
   const second = await cli(bulk('my tasks.jsonl', '--retry', 'refused'));
   expect([second.code, byId(second.stdout).length, mock.requests.length, mock.batches.length]).toEqual([0, 3, 4, 1]);

@@ -36,7 +36,8 @@ const keepers = new WeakMap<BudgetStore, Map<string, LedgerKeeper>>();
 
 export function keeperOf(store: BudgetStore, key: string): LedgerKeeper {
   const byKey = keepers.get(store) ?? new Map<string, LedgerKeeper>();
-  const keeper = byKey.get(key) ?? new LedgerKeeper(store, key, () => byKey.delete(key));
+  const forget = (): unknown => byKey.get(key) === keeper && byKey.delete(key);
+  const keeper: LedgerKeeper = byKey.get(key) ?? new LedgerKeeper(store, key, forget);
   keepers.set(store, byKey.set(key, keeper));
   return keeper;
 }
