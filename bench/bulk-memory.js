@@ -28,7 +28,10 @@ async function fetch(url, { body }) {
   if (String(url).includes('count_tokens')) return Response.json({ input_tokens: Math.ceil(chars / 4) });
   if (!isBatch) return new Response(stream, { headers: { 'content-type': 'text/event-stream' } });
   if (!id) {
-    open.set(String(sizes.push(body.length)), JSON.parse(body).requests.map(({ custom_id }) => custom_id));
+    open.set(
+      String(sizes.push(body.length)),
+      JSON.parse(body).requests.map(({ custom_id }) => custom_id),
+    );
     return Response.json({ id: String(sizes.length) });
   }
   if (!results) return Response.json({ id, processing_status: 'ended' });

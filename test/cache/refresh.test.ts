@@ -70,9 +70,9 @@ describe('during a task', () => {
   });
 
   test.each([
-    [MODEL, 23],
-    ['claude-sonnet-4-6', 11],
-  ])('refreshes on %s stop before they have cost what the miss will', async (model, count) => {
+    [MODEL, 15],
+    ['claude-sonnet-4-6', 7],
+  ])('refreshes on %s stop before they make the run cost 1.3 times what no refresh would', async (model, count) => {
     const { run, mock, hits, notices } = cached([work(600), 'Done.'], { model });
     await run();
     expect([mock.refreshes.length, hits(), notices()]).toEqual([count, [false, false], []]);

@@ -3,7 +3,7 @@ import { addSpend, type Spend } from '../../claude/cost.js';
 import type { Entry } from '../entries.js';
 import { charge, shiftReserved } from '../limits.js';
 import { lineOf, type Thread } from '../state.js';
-import { type CacheEntry, type Pace, RETRY_MS, refreshIntervalOf } from './policy.js';
+import { billRefresh, billTurn, type CacheEntry, type Pace, RETRY_MS, refreshIntervalOf } from './policy.js';
 import type { Caching } from './state.js';
 
 /** At this many pauses the older half of the pace is forgotten, which bounds the state of an endless chat. */
@@ -20,6 +20,8 @@ export function noteRequest({ cached, caching }: Thread, { cache, size, at }: En
 export function noteReply(thread: Thread, { id, prompt, spend, at }: Entry<'reply'>): void {
   const { caching } = thread;
   const { request } = thread.task.turn;
+  if (request?.cache && !request.batch)
+    caching.bills = billTurn(caching.bills, spend, request.at, request.cache.ttl, thread.cached?.entries ?? []);
   const tokens = Math.min(prompt, spend.read + spend.write);
   const entries = tokens > 0 ? caching.writing : [];
   const written = entries.at(-1);
@@ -87,6 +89,7 @@ function settleRefresh(thread: Thread, spend: Spend | undefined): void {
   shiftReserved(thread, request.hold, -1);
   if (!spend) return;
   charge(thread, spend, false);
+  if (!request.idle) thread.caching.bills = billRefresh(thread.caching.bills, spend);
   const { task, caching } = lineOf(thread).at(-1) as Thread;
   if (!task.end || !request.idle) return;
   const { since = request.at, spend: earlier } = caching.unreported ?? {};

@@ -46,6 +46,7 @@ export function situationOf(thread: Thread, plan: Plan, params: Params, now: num
     kept: keptTokensOf(thread, plan),
     entries: entriesOf(thread),
     pace: paceUpTo(caching, now, size),
+    bills: caching.bills,
     canRefresh: allowsRefresh(params) && caching.refusedFor !== plan.target.model,
     keepWarmMs: plan.cache && typeof plan.cache === 'object' ? plan.cache.keepWarmMs : 0,
   };

@@ -2,7 +2,7 @@
 import type { Spend } from '../../claude/cost.js';
 import type { CacheMiss } from '../../events.js';
 import type { Entry } from '../entries.js';
-import type { CacheEntry, Pace } from './policy.js';
+import { type Bills, type CacheEntry, NO_BILLS, type Pace } from './policy.js';
 
 /** What the last reply left in the cache. A rewrite of the history ends it. */
 export interface Cached {
@@ -25,6 +25,7 @@ export interface Cached {
 /** What outlasts a rewrite of the history. */
 export interface Caching {
   pace: Pace;
+  bills: Bills;
   /** The start and the prompt of the last turn, and whether the task has stopped since. */
   lastTurn: { at: number; prompt: number; stopped: boolean } | undefined;
   /** The entries that the turn in flight writes. */
@@ -43,6 +44,7 @@ export interface Caching {
 
 export const newCaching = (): Caching => ({
   pace: { turns: 0, growth: 0, pauses: [] },
+  bills: NO_BILLS,
   lastTurn: undefined,
   writing: [],
   refresh: undefined,
