@@ -23,7 +23,10 @@ let version = '';
 let movedAt = -Infinity;
 let wake = (): void => {};
 
-export const refresh = (): void => wake();
+export function refresh(): void {
+  version = '';
+  wake();
+}
 
 /** False just after the list was laid out again, when a click may have been meant for what was there before. */
 export const isSteady = (): boolean => performance.now() - movedAt > STEADY_MS;
@@ -104,7 +107,8 @@ function holdBack(list: HTMLElement, fresh: HTMLElement): void {
       if (now) one('.age', item).textContent = one('.age', now).textContent;
       else if (!item.matches('.settled')) settle(item, GONE);
     } else if (now) morph(item, now.cloneNode(true));
-    else item.classList.add('gone');
+    // A row that is missing from a full list may only have been pushed off its end.
+    else if (!('full' in fresh.dataset)) item.classList.add('gone');
   }
   const { size } = waiting;
   const textContent = size > 0 ? `Show ${size} new ${list.dataset.noun}${size === 1 ? '' : 's'}` : '';
@@ -146,6 +150,6 @@ export function settle(card: HTMLElement, { tone, text, canRetry, isPending }: A
   back.onclick = () => {
     cover(false);
     box.replaceChildren();
-    card.querySelector<HTMLElement>('.editing textarea, footer :is(button, input[name="text"]):enabled')?.focus();
+    (card.querySelector<HTMLElement>('.editing textarea') ?? one('footer :is(button, [name="text"])', card)).focus();
   };
 }

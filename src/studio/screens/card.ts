@@ -19,7 +19,15 @@ const NEEDS: Record<Waiting['reason'], Label> = {
   unknown_outcome: { text: 'may or may not have taken effect', tone: 'red' },
 };
 
-export function card(site: Site, story: Story, waiting: Waiting): Html {
+/** One turn can make thousands of calls. */
+const MOST_CARDS = 100;
+
+export const cards = (site: Site, calls: readonly { story: Story; call: Waiting }[]): Part => [
+  calls.slice(0, MOST_CARDS).map(({ story, call }) => card(site, story, call)),
+  calls.length > MOST_CARDS && html`<p class="hint">More calls will be shown as these are decided.</p>`,
+];
+
+function card(site: Site, story: Story, waiting: Waiting): Html {
   const { id, agent, metadata } = story.run;
   const { callId, name, reason, input, parsedInput, data, since, expiresAt, overdue, laterMessages = [] } = waiting;
   const call = story.calls.get(callId);

@@ -9,7 +9,7 @@ import { sum } from '../../view/turns.js';
 import { empty, type Screen, type Site, top } from '../frame.js';
 import { problemOf } from '../problem.js';
 import { waitingIn } from '../waiting.js';
-import { card } from './card.js';
+import { cards } from './card.js';
 
 const PAGE = 25;
 
@@ -17,9 +17,11 @@ export async function inboxScreen(site: Site, query: URLSearchParams): Promise<S
   const listed: ListedRun[] = [];
   for await (const run of listRuns(site.store, { waiting: true })) listed.push(run);
   const total = sum(listed.map(({ waiting }) => waiting));
-  const skipped = Math.max(0, Math.floor(Number(query.get('skip'))) || 0);
+  // A page starts at a time, and not at a number, since each decision would shift the numbers.
+  const from = Number(query.get('from')) || 0;
   const sinceOf = ({ waitingSince, updatedAt }: ListedRun): number => waitingSince ?? updatedAt;
-  const oldest = listed.sort((a, b) => sinceOf(a) - sinceOf(b)).slice(skipped, skipped + PAGE);
+  const later = listed.filter((run) => sinceOf(run) >= from).sort((a, b) => sinceOf(a) - sinceOf(b));
+  const oldest = later.splice(0, PAGE);
 
   const unreadable: string[] = [];
   const stories = await Promise.all(
@@ -31,10 +33,9 @@ export async function inboxScreen(site: Site, query: URLSearchParams): Promise<S
     ),
   );
   const calls = stories.flatMap((story) => (story ? waitingIn(story.run).map((call) => ({ story, call })) : []));
-  const cards = calls.sort((a, b) => a.call.since - b.call.since).map(({ story, call }) => card(site, story, call));
-  const later = listed.length - skipped - PAGE;
+  calls.sort((a, b) => a.call.since - b.call.since);
   const nothing =
-    skipped > 0
+    from > 0
       ? empty('Nothing more waits', html`<a href="${site.href('/')}">Go back to the oldest calls.</a>`)
       : empty(
           'Nothing waits for you',
@@ -45,7 +46,7 @@ export async function inboxScreen(site: Site, query: URLSearchParams): Promise<S
     title: total > 0 ? `(${total}) Inbox` : 'Inbox',
     tab: '/',
     main: html`${top('Inbox', total > 0 ? `${count(total, 'call')} ${total === 1 ? 'waits' : 'wait'} for you, oldest first.` : 'No call waits.')}
-<div class="held cards" id="calls-waiting" data-noun="call">${cards}${cards.length + unreadable.length === 0 && html`<section class="card">${nothing}</section>`}</div>
-<footer id="rest" class="hint">${unreadable.sort().map((line) => html`<p>${line}</p>`)}${later > 0 && html`<a href="${site.href('/', { skip: String(skipped + PAGE) })}">See the newer calls, in ${count(later, 'more run')}</a>`}</footer>`,
+<div class="held cards" id="calls-waiting" data-noun="call">${cards(site, calls)}${calls.length + unreadable.length === 0 && html`<section class="card">${nothing}</section>`}</div>
+<footer id="rest" class="hint">${unreadable.sort().map((line) => html`<p>${line}</p>`)}${later[0] && html`<a href="${site.href('/', { from: String(sinceOf(later[0])) })}">See the newer calls, in ${count(later.length, 'more run')}</a>`}</footer>`,
   };
 }

@@ -10,7 +10,7 @@ import type { Story } from '../../view/turns.js';
 import { needsAgent } from '../desk.js';
 import type { Screen, Site } from '../frame.js';
 import { waitingIn } from '../waiting.js';
-import { card } from './card.js';
+import { cards } from './card.js';
 
 const UNITS: Partial<Record<LimitName, string>> = {
   turns: 'turns',
@@ -24,12 +24,12 @@ export async function runScreen(site: Site, query: URLSearchParams): Promise<Scr
   const id = query.get('id') ?? '';
   const story = await site.readings.story(id);
   if (!story) throw notFound(id);
-  const cards = waitingIn(story.run).map((call) => card(site, story, call));
+  const calls = waitingIn(story.run).map((call) => ({ story, call }));
   return {
     title: pageTitle(story),
     tab: '/runs',
     tools: [sectionLinks(story), SEARCH],
-    main: html`${heading(story)}<div class="held cards" id="calls-waiting" data-noun="call">${cards}</div>${panelsOf(story, controls(site, story))}`,
+    main: html`${heading(story)}<div class="held cards" id="calls-waiting" data-noun="call">${cards(site, calls)}</div>${panelsOf(story, controls(site, story))}`,
   };
 }
 

@@ -34,7 +34,7 @@ export async function runsScreen(site: Site, query: URLSearchParams): Promise<Sc
     title: 'Runs',
     tab: '/runs',
     main: html`${top('Runs', 'The latest first. A cost covers all of a run’s tasks.')}${filterForm(site, '/runs', filter)}
-<div class="card held runs" id="runs" data-noun="run">${rows.length > 0 ? rows : nothing}</div>
+<div class="card held runs" id="runs" data-noun="run"${last && html` data-full`}>${rows.length > 0 ? rows : nothing}</div>
 <footer id="rest" class="hint">${older && html`<a href="${older}">See older runs</a>`}</footer>`,
   };
 }
