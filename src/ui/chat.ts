@@ -6,6 +6,7 @@ import { check } from '../util/rules.js';
 import type { TaskName } from '../view/excerpt.js';
 import { type RunView, readView } from '../view/read.js';
 import type { Task } from '../view/tasks.js';
+import { unreadIn } from './content.js';
 import { callsIn, copyOf } from './copy.js';
 import { isOutdated, vetDecisions, vetWithdrawal } from './decisions.js';
 import { join, Reply } from './follow.js';
@@ -18,7 +19,6 @@ import { type Chat, type RemoteAgent, runnerFor, type Turn } from './runner.js';
 import { earlierWrites, openingOf } from './stored.js';
 import type { Opening } from './translate.js';
 import { isKept, refer, stillWaiting, unansweredOf } from './waiting.js';
-import type { Chunk } from './writer.js';
 
 /** A request that has waited this long for its turn begins its response, which shows whether its page is still there. */
 const BEGIN_AFTER_MS = 1000;
@@ -89,7 +89,7 @@ async function takeInput(chat: Chat, turn: Turn, ask: InputAsk): Promise<Answer>
   const waits = view?.tasks.at(-1)?.end?.status === 'waiting';
   const approvals = turn.pending.filter((call) => call.reason === 'approval' && (waits || isKept(call)));
   const kept = (await refer(approvals, options)).flatMap(({ callId, referred }) => (referred ? callId : []));
-  const parts: Chunk[] = view && replaces ? earlierWrites(view, replaces.previous) : [];
+  const parts = [...unreadIn(ask.input), ...(view && replaces ? earlierWrites(view, replaces.previous) : [])];
   if (unsent.length > 0) parts.push({ type: 'data-unsent', id: 'unsent', data: { messageIds: unsent } });
   if (mayLackMessages) parts.push({ type: 'data-unseen', data: {}, transient: true });
   const run = {

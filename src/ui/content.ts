@@ -6,13 +6,14 @@ import { type Block, textBlock } from '../util/api.js';
 import { defined, parse } from '../util/json.js';
 import { clip, isBlank } from '../util/text.js';
 import type { Part, UIPart } from './parts.js';
+import type { Chunk } from './writer.js';
 
 const IMAGE = /^image\/(jpeg|png|gif|webp)$/;
 const DATA_PART = /^<(data-[^\s<>]+)(?: id=("(?:[^"\\]|\\.)*"))?>(.*)<\/\1>$/s;
 /** A text in which a larger share of the characters could not be decoded is of no use. */
 const MOST_UNREADABLE = 0.1;
 const SAVE_AS = 'Save it as UTF-8 (in Excel, as "CSV UTF-8"), and attach it again.';
-const PARTLY_READ = `This file is not UTF-8, so each \ufffd stands for a character that could not be read. If one matters, do not guess it. Tell the user: ${SAVE_AS}`;
+const PARTLY_READ = `This file is not UTF-8, so each \ufffd stands for a character that could not be read. Do not guess them. Tell the user where they are, and this: ${SAVE_AS}`;
 
 /** Returns the part's block, or why it is refused. A part with nothing to say has none. */
 export function blockOf(part: Part): Block | string | undefined {
@@ -30,6 +31,20 @@ export function partsOf(content: readonly Block[]): UIPart[] {
   const parts = content.flatMap((block) => (block.type === 'text' ? textPart(block.text) : (filePart(block) ?? [])));
   // The client refuses a user's message that has no part.
   return parts.length > 0 ? parts : [{ type: 'text', text: '' }];
+}
+
+/** Tells the page of each file in which some characters could not be read, and on which lines the first of those are. */
+export function unreadIn(content: readonly Block[]): Chunk[] {
+  return content.flatMap((block, i) => {
+    if (block.type !== 'document' || block.source.type !== 'text' || block.context !== PARTLY_READ) return [];
+    const lines = block.source.data.split(/\r\n?|\n/).flatMap((line, n) => (line.includes('\ufffd') ? n + 1 : []));
+    const message = `Some characters could not be read, because the file is not UTF-8. ${SAVE_AS}`;
+    return {
+      type: 'data-unread',
+      id: `file-${i}`,
+      data: { filename: block.title, lines: lines.slice(0, 20), message },
+    };
+  });
 }
 
 function textPart(text: string): UIPart {

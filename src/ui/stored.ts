@@ -4,6 +4,7 @@ import { defined } from '../util/json.js';
 import type { RunView } from '../view/read.js';
 import type { EventOf, Task } from '../view/tasks.js';
 import { outputOf } from './calls.js';
+import { unreadIn } from './content.js';
 import type { ViewOptions } from './options.js';
 import type { Ending, Opening } from './translate.js';
 import { refer, referOwn, stillWaiting } from './waiting.js';
@@ -16,7 +17,7 @@ export async function openingOf(view: RunView, task: Task, options: ViewOptions)
     if (end !== task.end && (end.status === 'waiting' || end.status === 'limit'))
       endings.set(event, { ...end, waiting: await referOwn(end.unanswered, options) });
   }
-  return { endings, parts: earlierWrites(view, task.previous, task) };
+  return { endings, parts: [...unreadIn(task.content), ...earlierWrites(view, task.previous, task)] };
 }
 
 /** How a task stands at its end, or `undefined` if it is the latest and has not ended. */

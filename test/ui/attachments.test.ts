@@ -48,8 +48,10 @@ test.each([
   expect([page.shown, sent().messages[0].content[0]]).toEqual([['|', 'Seen.'], document]);
 });
 
-test('a file in an encoding that nothing names gives its rows, and the model is told what was not read', async () => {
-  const { sent } = await attach(file('application/vnd.ms-excel', Buffer.from(ROWS, 'latin1')));
+test('a file in an encoding that nothing names gives its rows, and the model and the page are told what was not read', async () => {
+  const { sent, chat, stored } = await attach(file('application/vnd.ms-excel', Buffer.from(ROWS, 'latin1')));
+  const told = { filename: 'a.csv', lines: [2], message: expect.stringContaining('CSV UTF-8') };
+  expect([chat.part('data-unread').data, (await stored())[1].parts[0].data]).toEqual([told, told]);
   expect(sent().messages[0].content[0]).toMatchObject({
     source: { data: 'town,sales\r\nOrl\ufffdans,\ufffd4812\r\n' },
     context: expect.stringContaining('not UTF-8'),
