@@ -1,7 +1,7 @@
 // The support agent: its tools, and who may decide what.
 import { content, createAgent, later, tool } from 'stopwise';
 import { z } from 'zod';
-import { ordersOf, PICKUP_SLOTS, payRefund, RETURNS_POLICY } from './shop.js';
+import { PICKUP_SLOTS, RETURNS_POLICY } from './shop.js';
 
 const SELF_SERVICE_CENTS = 5000;
 const CARD_NUMBER = /\b\d(?:[ -]?\d){12,18}\b/g;
@@ -11,8 +11,8 @@ const listOrders = tool({
   description: "List the customer's orders. The page shows them as cards, so do not repeat them.",
   input: z.object({}),
   effect: 'read',
-  run(_, { deps }) {
-    const orders = ordersOf(deps.customerId);
+  async run(_, { deps }) {
+    const orders = await deps.shop.ordersOf(deps.customerId);
     const lines = orders.map(({ id, item, cents, status }) => `${id}: ${item}, ${cents} cents, ${status}`);
     // The model reads the lines, and the page gets `data`.
     return content([{ type: 'text', text: lines.join('\n') }], { data: orders });
@@ -36,19 +36,23 @@ const readPolicy = tool({
     ]),
 });
 
-const refund = tool({
-  name: 'refund',
-  description: 'Refund an order. The page asks whoever has to confirm it, so do not ask first.',
-  input: z.object({ orderId: z.string(), cents: z.number().int().positive() }),
-  approval: true,
-  // An answer that is edited or regenerated gets the first refund's result, and pays nothing.
-  key: ({ orderId }) => orderId,
-  run({ orderId, cents }, { deps }) {
-    const problem = payRefund(deps.customerId, orderId, cents);
-    if (problem) throw new Error(problem);
-    return { refundedCents: cents };
-  },
-});
+const refundWithin = (expiresMs) =>
+  tool({
+    name: 'refund',
+    description: 'Refund an order. The page asks whoever has to confirm it, so do not ask first.',
+    input: z.object({ orderId: z.string(), cents: z.number().int().positive() }),
+    approval: true,
+    // A request that nobody has decided by then is denied, and `tend` has the model tell the customer.
+    expiresMs,
+    // The shop knows a repeat by its `callId`, so a refund that a crash cut off is simply made again.
+    effect: 'idempotent',
+    // An answer that is edited or regenerated gets the first refund's result, and pays nothing.
+    key: ({ orderId }) => orderId,
+    async run(input, { deps, callId }) {
+      await deps.shop.payRefund(deps.customerId, input, callId);
+      return { refundedCents: input.cents };
+    },
+  });
 
 const choosePickup = tool({
   name: 'choose_pickup',
@@ -69,14 +73,15 @@ function hideCardNumbers({ input }) {
   return { replace: input.map((block) => (block.type === 'text' ? { ...block, text: hide(block.text) } : block)) };
 }
 
-export function supportAgent(client, store) {
+export function supportAgent({ client, store, expiresMs }) {
   return createAgent({
+    name: 'support',
     client,
     model: 'claude-sonnet-5-6',
     system:
       'You answer the customers of Copperpot, a kitchen shop. Be brief and warm, and write plain text with no ' +
       'Markdown. Look an order up before you refund it, and read the policy before you quote it.',
-    tools: [listOrders, readPolicy, refund, choosePickup],
+    tools: [listOrders, readPolicy, refundWithin(expiresMs), choosePickup],
     hooks: { beforeInput: hideCardNumbers },
     params: { max_tokens: 1024 },
     limits: { turns: 10 },

@@ -32,6 +32,7 @@ export function demoClient() {
   }
 
   function begin(asked) {
+    if (/news/.test(asked)) return say('A refund that waits for staff stays in their queue. You will see it here.');
     if (/policy/.test(asked)) return call('read_policy');
     if (/collect|pick/.test(asked)) return ['Of course. When would suit you?', call('choose_pickup')];
     return /order|refund/.test(asked) ? call('list_orders') : say(HELP);

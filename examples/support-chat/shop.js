@@ -1,4 +1,6 @@
-// The shop's own data. A real one has a database here; these refunds are forgotten when the server stops.
+// The shop's own data. A real one has all of it in its database.
+import { link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 
 export const customers = [
   { id: 'ann', name: 'Ann' },
@@ -21,17 +23,48 @@ export const RETURNS_POLICY = [
 
 export const PICKUP_SLOTS = ['Tomorrow, 9 to 12', 'Tomorrow, 2 to 5', 'Saturday, 9 to 12'];
 
-export const ordersOf = (customerId) => orders.filter((order) => order.customerId === customerId);
+/** `refunds` remembers which call refunded each order, and takes only the first, from any server. */
+export function shopOn(refunds) {
+  const withStatus = async (order) => ((await refunds.paidBy(order.id)) ? { ...order, status: 'Refunded' } : order);
+  const ordersOf = (customerId) => Promise.all(orders.filter((each) => each.customerId === customerId).map(withStatus));
+  const orderOf = async (customerId, orderId) => (await ordersOf(customerId)).find(({ id }) => id === orderId);
 
-export const orderOf = (customerId, orderId) => ordersOf(customerId).find(({ id }) => id === orderId);
+  /** Throws why the refund cannot be paid. A repeat with the same `callId` succeeds, and pays nothing. */
+  async function payRefund(customerId, { orderId, cents }, callId) {
+    const order = await orderOf(customerId, orderId);
+    if (!order) throw new Error('This customer has no such order.');
+    if (cents > order.cents) throw new Error('That is more than the order cost.');
+    if (await refunds.add(order.id, callId)) console.log(`Refunded ${cents} cents on ${order.id}.`);
+    else if ((await refunds.paidBy(order.id)) !== callId) throw new Error('This order has been refunded already.');
+  }
 
-/** Returns why the refund cannot be paid, or nothing once it has been. */
-export function payRefund(customerId, orderId, cents) {
-  const order = orderOf(customerId, orderId);
-  if (!order) return 'This customer has no such order.';
-  if (order.status === 'Refunded') return 'This order has been refunded already.';
-  if (cents > order.cents) return 'That is more than the order cost.';
-  order.status = 'Refunded';
-  console.log(`Refunded ${cents} cents on ${order.id}.`);
-  return undefined;
+  return { ordersOf, orderOf, payRefund };
+}
+
+export async function refundsInFiles(dir) {
+  await mkdir(dir, { recursive: true });
+  const unless = (code) => (error) => (error.code === code ? false : Promise.reject(error));
+  return {
+    paidBy: (orderId) => readFile(join(dir, orderId), 'utf8').catch(unless('ENOENT')),
+    async add(orderId, callId) {
+      // A link appears whole or not at all, and fails if the name is taken.
+      const draft = join(dir, crypto.randomUUID());
+      await writeFile(draft, callId);
+      return link(draft, join(dir, orderId))
+        .then(() => true, unless('EEXIST'))
+        .finally(() => rm(draft));
+    },
+  };
+}
+
+export async function refundsInPostgres(pool) {
+  // The lock lets several servers start at once.
+  await pool.query(`select pg_advisory_xact_lock(hashtext('shop_refunds'));
+    create table if not exists shop_refunds (order_id text primary key, call_id text not null)`);
+  const first = async (sql, ...values) => (await pool.query(sql, values)).rows[0]?.call_id;
+  return {
+    paidBy: (orderId) => first('select call_id from shop_refunds where order_id = $1', orderId),
+    add: (orderId, callId) =>
+      first('insert into shop_refunds values ($1, $2) on conflict do nothing returning call_id', orderId, callId),
+  };
 }

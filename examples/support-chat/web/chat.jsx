@@ -1,15 +1,8 @@
 // The customer's page.
-import { useChat } from '@ai-sdk/react';
-import {
-  DefaultChatTransport,
-  lastAssistantMessageIsCompleteWithApprovalResponses,
-  lastAssistantMessageIsCompleteWithToolCalls,
-} from 'ai';
-import { useEffect, useRef, useState } from 'react';
-import { outcomeOf, Reply } from './reply.jsx';
-import { Budget, Header, Problem, request, useResource } from './shared.jsx';
-
-const STAFF_POLL_MS = 1000;
+import { useRef, useState } from 'react';
+import { Reply } from './reply.jsx';
+import { Budget, Header, Problem, useResource } from './shared.jsx';
+import { useSupportChat } from './use-support-chat.js';
 
 const SUGGESTIONS = {
   ann: ['Refund my mug', 'Refund my espresso machine'],
@@ -17,82 +10,46 @@ const SUGGESTIONS = {
   all: ['What is your returns policy?', 'Collect a return'],
 };
 
-const transport = new DefaultChatTransport({
-  // The server has the conversation, so it needs only the message that is new or has been answered.
-  prepareSendMessagesRequest: ({ id, messages, trigger, messageId }) => ({
-    api: `/api/chats/${id}`,
-    body: { trigger, messageId, message: messages.find((each) => each.id === messageId) ?? messages.at(-1) },
-  }),
-  prepareReconnectToStreamRequest: ({ id }) => ({ api: `/api/chats/${id}/stream` }),
-});
-
 export function ChatPage({ id }) {
   const me = useResource('/me');
   const stored = useResource(`/chats/${id}`);
-
-  function switchCustomer({ target }) {
-    // biome-ignore lint/suspicious/noDocumentCookie: This stands in for a sign-in, and must work in every browser.
-    document.cookie = `customer=${target.value}; samesite=strict`;
-    location.assign('/');
-  }
-
+  const problem = stored.error ?? me.error;
   return (
     <>
       <Header title="Support">
-        {me.data && (
-          <select aria-label="Signed in as" value={me.data.id} onChange={switchCustomer}>
-            {me.data.customers.map(({ id, name }) => (
-              <option key={id} value={id}>
-                {name}
-              </option>
-            ))}
-          </select>
-        )}
+        <a className="button" href="/chats">
+          Chats
+        </a>
         <a className="button" href="/">
           New chat
         </a>
       </Header>
-      {me.data && stored.data && <Chat id={id} stored={stored.data} me={me.data} onSpend={me.refresh} />}
-      {(stored.error ?? me.error) && <Problem>The chat could not be reached. Please reload the page.</Problem>}
+      {me.data && stored.data ? (
+        <Chat id={id} stored={stored.data} me={me.data} onSpend={me.refresh} />
+      ) : (
+        problem && <Problem>{problem.message} Then reload this page.</Problem>
+      )}
     </>
   );
 }
 
 function Chat({ id, stored, me, onSpend }) {
-  const chat = useChat({
-    id,
-    messages: stored,
-    transport,
-    resume: true,
-    sendAutomaticallyWhen: (chat) =>
-      lastAssistantMessageIsCompleteWithApprovalResponses(chat) || lastAssistantMessageIsCompleteWithToolCalls(chat),
-    onFinish: onSpend,
-  });
-  const { messages, status, error, sendMessage, regenerate, setMessages } = chat;
+  const chat = useSupportChat({ id, stored, onSpend });
+  const { messages, error, busy, notice } = chat;
   const [draft, setDraft] = useState({ text: '' });
   const field = useRef(null);
-  const busy = status === 'submitted' || status === 'streaming';
-  const waitsForStaff = !busy && outcomeOf(messages.at(-1))?.referred !== undefined;
+  const isSpent = me.isSpent || chat.hitLimit;
+  const canSend = !busy && !isSpent;
 
-  useEffect(() => {
-    if (!waitsForStaff) return;
-    let current = true;
-    const timer = setInterval(async () => {
-      const latest = await request(`/chats/${id}`).catch(() => undefined);
-      if (current && latest) setMessages(latest);
-    }, STAFF_POLL_MS);
-    return () => {
-      current = false;
-      clearInterval(timer);
-      onSpend();
-    };
-  }, [waitsForStaff, id, setMessages, onSpend]);
+  async function send(message) {
+    setDraft({ text: '' });
+    if (!(await chat.send(message)))
+      setDraft((typed) => ({ ...message, text: `${message.text} ${typed.text}`.trim() }));
+  }
 
   function submit(event) {
     event.preventDefault();
-    if (busy || !draft.text.trim()) return;
-    sendMessage(draft);
-    setDraft({ text: '' });
+    if (canSend && draft.text.trim()) send(draft);
   }
 
   function edit(message) {
@@ -100,36 +57,41 @@ function Chat({ id, stored, me, onSpend }) {
     field.current.focus();
   }
 
-  // The response ends by itself once the run has stopped, so a write that is under way still shows its result.
-  const stop = () => request(`/chats/${id}/stop`, {}).catch(chat.stop);
-
   return (
     <>
       <main className="scroller">
         <div className="messages" role="log">
-          {messages.length === 0 && <Welcome me={me} onPick={(text) => sendMessage({ text })} />}
+          {messages.length === 0 && <Welcome me={me} disabled={!canSend} onPick={(text) => send({ text })} />}
           {messages.map((message) =>
             message.role === 'user' ? (
               <article key={message.id} className="said">
                 <p>{textOf(message)}</p>
-                <button type="button" className="quiet" disabled={busy} onClick={() => edit(message)}>
+                <button type="button" className="quiet" disabled={!canSend} onClick={() => edit(message)}>
                   Edit
                 </button>
               </article>
             ) : (
-              <Reply key={message.id} message={message} chat={chat} open={message === messages.at(-1)} busy={busy} />
+              <Reply key={message.id} {...{ message, chat, busy, isSpent }} open={message === messages.at(-1)} />
             ),
           )}
           {busy && <span className="typing" role="status" aria-label="Answering" />}
-          {error && <Problem>{error.message}</Problem>}
-          {!busy && !waitsForStaff && messages.length > 0 && (
-            <button type="button" className="quiet again" onClick={() => regenerate()}>
+          {error && <Problem>{error instanceof TypeError ? 'The connection was lost.' : error.message}</Problem>}
+          {canSend && messages.length > 0 && (error || !chat.waitsForStaff) && (
+            <button
+              type="button"
+              className="quiet again"
+              onClick={() => (error ? chat.sendMessage() : chat.answerAgain())}
+            >
               {error ? 'Try again' : 'Answer again'}
             </button>
           )}
         </div>
       </main>
       <footer>
+        {notice && <Problem>{notice}</Problem>}
+        {isSpent && (
+          <div className="note">Too little of your chat allowance is left for another answer. Please write to us.</div>
+        )}
         {draft.messageId && (
           <p className="editing">
             Editing an earlier message
@@ -144,20 +106,22 @@ function Chat({ id, stored, me, onSpend }) {
             aria-label="Message"
             placeholder="Write a message"
             autoComplete="off"
+            disabled={isSpent}
             value={draft.text}
             onChange={({ target }) => setDraft({ ...draft, text: target.value })}
           />
-          {busy ? (
-            <button key="stop" type="button" onClick={stop}>
+          {/* Stop never takes the place of Send, where the second click of a double click would land. */}
+          {chat.isAnswering && (
+            <button type="button" onClick={chat.stop}>
               Stop
             </button>
-          ) : (
-            <button key="send" type="submit" className="primary">
-              Send
-            </button>
           )}
+          <button type="submit" className="primary" disabled={!canSend}>
+            Send
+          </button>
         </form>
         <div className="small-print">
+          <SignIn {...me} />
           <Budget {...me} />
           <a href="/staff" target="staff">
             Staff desk
@@ -168,15 +132,33 @@ function Chat({ id, stored, me, onSpend }) {
   );
 }
 
+function SignIn({ id, customers }) {
+  function switchCustomer({ target }) {
+    // biome-ignore lint/suspicious/noDocumentCookie: This stands in for a sign-in, and must work in every browser.
+    document.cookie = `customer=${target.value}; samesite=strict`;
+    location.assign('/');
+  }
+
+  return (
+    <select aria-label="Signed in as" value={id} onChange={switchCustomer}>
+      {customers.map(({ id, name }) => (
+        <option key={id} value={id}>
+          {name}
+        </option>
+      ))}
+    </select>
+  );
+}
+
 const textOf = ({ parts }) => parts.map((part) => part.text ?? '').join('');
 
-function Welcome({ me, onPick }) {
+function Welcome({ me, disabled, onPick }) {
   return (
     <section className="welcome">
       <h2>Hello, {me.name}.</h2>
       <p>How can we help today?</p>
       {[...SUGGESTIONS[me.id], ...SUGGESTIONS.all].map((text) => (
-        <button key={text} type="button" onClick={() => onPick(text)}>
+        <button key={text} type="button" disabled={disabled} onClick={() => onPick(text)}>
           {text}
         </button>
       ))}

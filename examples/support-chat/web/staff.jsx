@@ -1,28 +1,26 @@
 // The staff's page: the refunds that wait for them, and what each customer's chats have cost.
 import { useState } from 'react';
-import { Budget, dollars, Header, Problem, request, useResource } from './shared.jsx';
+import { Budget, dollars, Header, Problem, request, useResource, when } from './shared.jsx';
 
 const POLL_MS = 1000;
 
 export function StaffPage() {
   const { data, error, refresh } = useResource('/staff/desk', POLL_MS);
-  const [problem, setProblem] = useState();
-
-  async function decide({ runId, callId }, approved) {
-    setProblem(undefined);
-    await request('/staff/decisions', { runId, callId, approved }).catch(setProblem);
-    await refresh();
-  }
+  const waiting = data?.requests ?? [];
+  // An approval moves money, so nothing moves under the pointer: a card stays until a reload, and new ones go last.
+  const [cards, setCards] = useState([]);
+  const latestOf = (card) => waiting.find(({ runId, callId }) => runId === card.runId && callId === card.callId);
+  const fresh = waiting.filter((each) => !cards.some((card) => latestOf(card) === each));
+  if (fresh.length > 0) setCards([...cards, ...fresh]);
 
   return (
     <>
       <Header title="Staff desk" />
       <main className="desk">
-        {(problem ?? error) && <Problem>{(problem ?? error).message}</Problem>}
-        <h2>Waiting for you</h2>
-        {data?.approvals.length === 0 && <p className="card empty">Nothing is waiting.</p>}
-        {data?.approvals.map((approval) => (
-          <Approval key={approval.callId} {...approval} onDecide={(approved) => decide(approval, approved)} />
+        <h2>Refunds</h2>
+        {data && <p className="empty">{waiting.length === 0 ? 'Nothing is waiting.' : `${waiting.length} waiting.`}</p>}
+        {cards.map((card) => (
+          <Request key={`${card.runId} ${card.callId}`} first={card} latest={latestOf(card)} onDecided={refresh} />
         ))}
         <h2>Chat budgets</h2>
         <ul className="card rows">
@@ -34,37 +32,62 @@ export function StaffPage() {
           ))}
         </ul>
       </main>
+      {error && <Problem>{error.message}</Problem>}
     </>
   );
 }
 
-function Approval({ customer, order, input, message, since, onDecide }) {
-  const [sending, setSending] = useState(false);
+/** `latest` is absent once the request no longer waits. */
+function Request({ first, latest, onDecided }) {
+  const { runId, callId, customer, order, input, said, expiresAt } = latest ?? first;
+  const [verdict, setVerdict] = useState({});
+  const later = said.filter(({ isLater }) => isLater).length;
+  const isOpen = latest && !verdict.isSending && !('paid' in verdict);
+
   async function decide(approved) {
-    setSending(true);
-    await onDecide(approved);
-    setSending(false);
+    setVerdict({ isSending: true, words: 'Sending…' });
+    const body = { runId, callId, approved, seen: input, lastRead: said.at(-1).id };
+    setVerdict(await request('/staff/decisions', body).catch(({ message }) => ({ words: message })));
+    onDecided();
   }
+
+  function warning() {
+    if (!latest) return 'This no longer waits. It was withdrawn or decided elsewhere, or it expired.';
+    if (!order) return 'This customer has no such order.';
+    if (order.status === 'Refunded') return 'This order has been refunded already.';
+    return later > 0 && `${customer.name} has written ${later === 1 ? 'once' : `${later} times`} since asking.`;
+  }
+
   return (
-    <section className="card" aria-label={`Refund for ${customer.name}`}>
+    <section className="card request" aria-label={`Refund of ${input.orderId} for ${customer.name}`}>
       <div>
         <strong>
-          Refund {dollars(input.cents / 100)} to {customer.name}
+          Refund <span className="price">{dollars(input.cents / 100)}</span> to {customer.name}
         </strong>
-        <small>{order ? `${order.item}, bought for ${dollars(order.cents / 100)}` : 'No such order'}</small>
+        <small>{order && `${order.item}, bought for ${dollars(order.cents / 100)}`}</small>
         <small>
-          {input.orderId} · asked at {new Date(since).toLocaleTimeString([], { timeStyle: 'short' })}
+          {input.orderId} · expires {when(expiresAt)}
         </small>
       </div>
-      <blockquote>{message}</blockquote>
+      <div className="complaint">
+        {said.map(({ id, text, isLater }) => (
+          <blockquote key={id}>
+            {isLater && <small>After asking</small>}
+            {text}
+          </blockquote>
+        ))}
+      </div>
       <div className="choices">
-        <button type="button" disabled={sending} onClick={() => decide(false)}>
+        <button type="button" disabled={!isOpen} onClick={() => decide(false)}>
           Deny
         </button>
-        <button type="button" disabled={sending} className="primary" onClick={() => decide(true)}>
+        <button type="button" disabled={!isOpen} className="primary" onClick={() => decide(true)}>
           Approve
         </button>
       </div>
+      <p className={`verdict ${verdict.paid ? 'good' : 'wait'}`} role="status">
+        {verdict.words ?? warning()}
+      </p>
     </section>
   );
 }
