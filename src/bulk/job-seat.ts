@@ -49,6 +49,8 @@ export class JobSeat implements Seat {
   #wasStopped = false;
   #isCollecting = false;
   #sending: Promise<News | undefined> | undefined;
+  /** The ticket that `news` is about. */
+  #awaited: string | undefined;
   #bytes = 0;
 
   constructor(job: Commons) {
@@ -77,6 +79,7 @@ export class JobSeat implements Seat {
   attend(root: Seated): void {
     this.root = root;
     this.isPostponed = false;
+    if (!root.thread.task.turn.request) this.news = undefined;
     this.#wasStopped = root.thread.task.course.stopped;
   }
 
@@ -134,8 +137,9 @@ export class JobSeat implements Seat {
     this.#sending = this.#job.batcher.send(accountOf(plan, ticket), ticket.id, body, all);
   }
 
-  takeNews(): News {
-    const { news = { type: 'pending', batchId: undefined } } = this;
+  takeNews({ id }: Ticket): News {
+    // Another process may have moved the task on to a later request.
+    const news = (id === this.#awaited && this.news) || { type: 'pending', batchId: undefined };
     this.news = undefined;
     this.#isCollecting = true;
     return news;
@@ -173,6 +177,7 @@ export class JobSeat implements Seat {
     const { batcher, inBatches } = this.#job;
     const { experience } = this.#cohortOf(root.plan);
     inBatches.add(this);
+    this.#awaited = ticket.id;
     const next = sending ?? batcher.resultOf(accountOf(root.plan, ticket), ticket.id, batchId, request.at);
     return next.then(learning(experience, ticket));
   }

@@ -166,7 +166,9 @@ export async function* runAll(
           await changes.next();
           continue;
         }
-        const { done, value } = await job.reading(source.next());
+        const { done, value } = await job.reading(
+          (count + 1) % BREATHE_EVERY ? source.next() : breathe().then(() => source.next()),
+        );
         if (done) return void tally.setTotal(count);
         count++;
         if (!isObject(value) || !aName[1](value.id))
@@ -205,6 +207,13 @@ export async function* runAll(
   }
   if (failure) throw failure.error;
 }
+
+/** Taken now, so that a test which fakes its timers later does not stall the job. Browsers have none. */
+const { setImmediate } = globalThis as Partial<typeof globalThis>;
+const BREATHE_EVERY = 100;
+
+/** Items that need no I/O would never let the event loop go round, and so keep signals, timers and memory waiting. */
+const breathe = (): Promise<void> => new Promise((resolve) => (setImmediate ? setImmediate(resolve) : resolve()));
 
 function sizeOf(items: object): number | undefined {
   const { length, size = length } = items as { length?: unknown; size?: unknown };

@@ -8,7 +8,7 @@ import { defined } from '../util/json.js';
 import { figure } from '../util/text.js';
 import { brief, shellWord, toJson } from '../view/escape.js';
 import { count, dollars, duration } from '../view/format.js';
-import { loadAgent } from './agent-module.js';
+import { type AgentModule, loadAgents } from './agent-module.js';
 import { openTaskFile } from './bulk-file.js';
 import { EXIT, UsageError } from './exit.js';
 import { stopSignal } from './signals.js';
@@ -27,18 +27,18 @@ export interface BulkFlags {
 
 export async function bulk(path: string, flags: BulkFlags): Promise<number> {
   const file = await openTaskFile(path);
-  const { agent, deps } = await loadAgent(flags.agent);
   const { batch, concurrency, retry, maxUsd, maxTurns } = flags;
-  if (maxUsd !== undefined && configOf(agent)?.budget)
-    throw new UsageError(`${flags.agent} has a budget of its own, which --max-usd would lift. Use one or the other.`);
-  const items = {
-    size: file.total,
-    async *[Symbol.asyncIterator](): AsyncIterator<Item> {
-      for await (const item of file.items()) yield { deps, ...item };
-    },
-  };
-
   return withRuns(flags.store, async (runs) => {
+    const [{ agent, depsFor }] = (await loadAgents([flags.agent], runs)) as [AgentModule];
+    if (maxUsd !== undefined && configOf(agent)?.budget)
+      throw new UsageError(`${flags.agent} has a budget of its own, which --max-usd would lift. Use one or the other.`);
+    const items = {
+      size: file.total,
+      async *[Symbol.asyncIterator](): AsyncIterator<Item> {
+        for await (const item of file.items())
+          yield { ...item, deps: item.deps ?? (await depsFor(item.id, item.metadata)) };
+      },
+    };
     await prepareFolder(runs);
     const { store } = runs;
     const signal = stopSignal();
@@ -47,7 +47,7 @@ export async function bulk(path: string, flags: BulkFlags): Promise<number> {
     const options = { batch, concurrency, retry, budget, signal, limits: { turns: maxTurns }, onProgress: bar.show };
     const told = new Set<string>();
     try {
-      for await (const { id, outcome } of runAll(agent.with({ store }), items, options)) {
+      for await (const { id, outcome } of runAll(agent, items, options)) {
         for (const message of warningsOf(outcome)) {
           if (told.size >= MOST_WARNINGS || told.has(message)) continue;
           told.add(message);

@@ -18,7 +18,7 @@ export async function collect(session: Session): Promise<void> {
   const { thread, scope, log, shared } = session;
   const { turn } = thread.task;
   const request = turn.request as Batched;
-  const news = shared.seat?.takeNews() ?? (await lookOnce(session, request));
+  const news = shared.seat?.takeNews(request.batch) ?? (await lookOnce(session, request));
   // The budget is settled first, since that is safe to repeat after a crash, and the result can be fetched again.
   const settle = (spend: typeof FREE) => scope.race(settleLeft(session, request.batch.id, spend));
   switch (news.type) {

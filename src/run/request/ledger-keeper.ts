@@ -29,8 +29,11 @@ const POLL_MS = 50;
 const MAX_CONFLICTS = 500;
 /** How often a settlement is tried while the store fails. After that its whole reservation stays spent. */
 const MAX_FAILURES = 30;
-/** A write costs as much as the ledger is long. So the keeper rests a millisecond for this many requests in flight. */
-const REQUESTS_PER_MS = 100;
+/**
+ * A write costs as much as the ledger is long, so a long one is written less often, with more changes each time. The
+ * keeper rests a millisecond for this many requests in flight, and for this many characters, which batches add to.
+ */
+const PER_MS_OF_REST = { requests: 100, chars: 100_000 };
 
 const keepers = new WeakMap<BudgetStore, Map<string, LedgerKeeper>>();
 
@@ -109,7 +112,9 @@ class LedgerKeeper {
     while (this.#due) {
       this.#due = false;
       await this.#update().catch((error) => this.#fail(error));
-      if (this.#inFlight.size > REQUESTS_PER_MS) await sleep(this.#inFlight.size / REQUESTS_PER_MS);
+      const { requests, chars } = PER_MS_OF_REST;
+      const restMs = this.#inFlight.size / requests + (this.#last?.text.length ?? 0) / chars;
+      if (restMs > 1) await sleep(restMs);
     }
     this.#working = false;
     if (this.#waiting.size > 0) this.#timer = setTimeout(() => this.#work(), POLL_MS);

@@ -39,7 +39,7 @@ export interface Seat {
   /** Takes a request whose ticket is durable. */
   gather(ticket: Ticket, body: Body): void;
   /** What has become of the task's request in a batch. */
-  takeNews(): News;
+  takeNews(ticket: Ticket): News;
   /** A reply is about to be recorded. */
   observe(session: Seated, reply: Fact<'reply'>): void;
   /** The turn has been answered, has failed, has gone into a batch or has come out of one. */
