@@ -1,55 +1,59 @@
 // What a task does next, as a pure function of its state. Every path that does not end in the model's answer is
 // counted, and every count has a bound.
 
-import { textBlock } from '../util/api.js';
 import { isBlank } from '../util/text.js';
-import { type Entry, type Fact, notice, type Reached } from './entries.js';
-import { afterFailure, fail, failOver } from './failures.js';
-import { endingAt, spent } from './limits.js';
+import { type Fact, notice, type Reached } from './entries.js';
+import { afterFailure } from './failures.js';
+import { spent } from './limits.js';
 import { type Action, type Plan, record, usesGrammar } from './plan.js';
-import { cutAfterOverflow } from './rejections/forced-cuts.js';
 import { nextReminder } from './reminders.js';
 import { cycleOf } from './repeats.js';
+import { afterReply, stopAt } from './replies.js';
 import { unreadable } from './request/attachments.js';
-import { placesOfResults, restatement, withholding } from './request/briefing.js';
-import { STOPPED } from './request/words.js';
+import { restatement } from './request/briefing.js';
 import { makeRoom } from './room.js';
 import { sharedLimitOf } from './schedule.js';
 import { setUp } from './setup.js';
 import { type Bookmark, openCalls, type State, type Thread } from './state.js';
 import { unhandledVerdict } from './task.js';
-import { answerIn, CONTINUE, invalidOutput, NUDGES, REFUSED, REPEATS, WRAP_UP, writesBeforeEdit } from './words.js';
+import { answerIn, CONTINUE, REPEATS, WRAP_UP, writesBeforeEdit } from './words.js';
 import { writesSince } from './writes.js';
 
-const MAX_CUT_TURNS = 3;
-const MAX_OVERFLOWS = 3;
-const MAX_CORRECTIONS = 2;
-const MAX_REFUSALS = 3;
 /** To make a call twice is ordinary, whatever the limit. */
 const LEAST_REPEATS = 3;
 
-const stopAt = ({ budgets }: Plan, reached: Reached): Action => record(endingAt(budgets, reached));
-
-/** Takes out what drew a refusal. A pin or a late result comes back, until the refusals suggest that it is their cause. */
-function afterRefusal(thread: Thread): Fact[] {
-  const last = thread.messages.findLastIndex(({ role }) => role === 'user');
-  const inLast = [...placesOfResults(thread)].filter(([, places]) => places.some(({ path }) => path[0] === last));
-  const suspects = [...inLast.map(([call]) => call), ...thread.writes.latest.map(({ call }) => call)];
-  const isRepeated = thread.knowledge.refusals + 1 >= MAX_REFUSALS;
-  const withheld = isRepeated ? withholding(thread, suspects, 'the model keeps refusing') : [];
-  return [...withheld, { type: 'rewrite', edit: 'withdraw', note: REFUSED }];
+/** What only the process knows. */
+export interface Here {
+  /** No open call can be moved any further. */
+  callsAreStuck: boolean;
+  /** How many of the thread's hand-offs still lead to an agent. */
+  handoffs: number;
+  /** Some agent's `beforeFinish` applies. */
+  judges: boolean;
 }
 
-/** What the last task has left undone in the history. */
-export function beforeNewInput(thread: Thread): Fact[] {
-  // A crash came between a refusal and the end that would have removed its cause.
-  if (unhandledVerdict(thread.task) === 'refused') return afterRefusal(thread);
-  const said = thread.knowledge.stoppedAt;
-  return isBlank(said) ? [] : [{ type: 'restate', said, content: [textBlock(STOPPED)] }];
+/** `judge` puts the task's text to `beforeFinish`, and then records `ending`. */
+export type Move = Action | { type: 'judge'; ending: Fact<'end'> };
+
+/** The next step of a task that has not ended. */
+export function decide(state: State, thread: Thread, plan: Plan, here: Here): Move {
+  const action = settleEarlier(thread, plan, here) ?? carryOn(state, thread, plan, here.callsAreStuck);
+  const [ending] = action.type === 'record' ? action.facts : [];
+  return here.judges && ending?.type === 'end' && givesAnswer(thread, ending) ? { type: 'judge', ending } : action;
 }
 
-/** The next step of a task that has not ended. `callsAreStuck` says that this process can move no open call further. */
-export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: boolean): Action {
+/** What has changed while the task was away comes first: a kept call was approved, or its agent was removed. */
+function settleEarlier(thread: Thread, plan: Plan, here: Here): Action | undefined {
+  const { task, round, handoffs } = thread;
+  const { finished } = task.course;
+  if (round?.hasLate) return here.callsAreStuck ? stopForCalls(thread, plan) : { type: 'calls' };
+  if (finished) return record({ type: 'end', status: finished.status, again: true });
+  if (round || here.handoffs === handoffs.length) return undefined;
+  const message = `The hand-off ${handoffs[here.handoffs]} is gone, so the agent that had it is in charge again.`;
+  return record({ type: 'hand_back', path: handoffs.slice(0, here.handoffs) }, notice('agent_gone', message));
+}
+
+function carryOn(state: State, thread: Thread, plan: Plan, callsAreStuck: boolean): Action {
   const { task, rewindTo } = thread;
   const { unhandled, prepared } = task.turn;
   const { wrapUp, final, superseded } = task.course;
@@ -90,6 +94,14 @@ export function decide(state: State, thread: Thread, plan: Plan, callsAreStuck: 
   );
 }
 
+/** Any other ending leaves only words that led up to a call, or an answer that was sent back, and those are not given out. */
+function givesAnswer({ task, round }: Thread, { status, again }: Fact<'end'>): boolean {
+  if (round || again || isBlank(task.turn.text)) return false;
+  if (status === 'completed') return true;
+  const verdict = unhandledVerdict(task);
+  return (status === 'truncated' || status === 'limit') && verdict !== undefined && verdict !== 'calls';
+}
+
 function stopForCalls(thread: Thread, plan: Plan): Action {
   const reached = openCalls(thread).map((call) => sharedLimitOf(thread, plan, call));
   const limit = reached.find(Boolean);
@@ -104,66 +116,6 @@ function rewind(thread: Thread, bookmark: Bookmark): Action {
     sessions: true,
     ...(writes.latest.length > 0 && { note: writesBeforeEdit(writes) }),
   });
-}
-
-function cutShort({ task: { turn } }: Thread, plan: Plan): Action {
-  // Only its share of the budget cut the answer. The next request waits for all the room there is.
-  if (turn.loweredBy === 'share') return record({ type: 'say', why: 'continue', text: CONTINUE });
-  return turn.loweredBy ? stopAt(plan, turn.loweredBy) : record({ type: 'end', status: 'truncated' });
-}
-
-/** `undefined` means that the conversation simply goes on. */
-function afterReply(thread: Thread, plan: Plan, { verdict, stop }: Entry<'reply'>): Action | undefined {
-  const { strikes } = thread.task;
-  switch (verdict) {
-    case 'calls':
-    case 'resend':
-      return undefined;
-    case 'finish':
-      return { type: 'finish' };
-    case 'cut_calls':
-      return strikes.cut >= MAX_CUT_TURNS ? cutShort(thread, plan) : undefined;
-    case 'cut':
-      return cutShort(thread, plan);
-    case 'refused':
-      return plan.hasFailover
-        ? failOver(thread, plan, 'The model refused.')
-        : record(...afterRefusal(thread), { type: 'end', status: 'refused' });
-    case 'overflow': {
-      const smaller = strikes.overflow < MAX_OVERFLOWS && cutAfterOverflow(thread, plan, stop);
-      return smaller || record({ type: 'end', status: 'truncated' });
-    }
-    case 'unwanted_calls':
-      return record({ type: 'retry', reason: 'The model called a tool in its last turn.', waitMs: 0 });
-    case 'unenforced':
-      if (strikes.unenforced === 0) return record({ type: 'retry', reason: stop, waitMs: 0, counts: 'unenforced' });
-      return fail(
-        'unusable_reply',
-        'The API twice failed to enforce a schema. Simplify the output schema and strict tools.',
-      );
-    case 'empty':
-    case 'no_call':
-    case 'written_call': {
-      const { say: text, fault } = NUDGES[verdict];
-      if (strikes.nudge > 0)
-        return fail('unusable_reply', `The model ${fault}, even after a nudge. Resume, or reword the task.`);
-      return record({ type: 'say', why: 'nudge', text }, notice('nudged', `The model ${fault}, and is asked again.`));
-    }
-    case 'unknown':
-      return fail(
-        'unknown_stop_reason',
-        `The API stopped for an unknown reason, ${JSON.stringify(stop)}. Upgrade stopwise.`,
-      );
-  }
-}
-
-export function afterInvalidOutput({ task }: Thread, problems: string): Fact[] {
-  if (task.strikes.output < MAX_CORRECTIONS) {
-    const told = notice('nudged', `The answer is not valid output, and is asked for again:\n${problems}`);
-    return [{ type: 'say', why: 'output', text: invalidOutput(problems) }, told];
-  }
-  const message = `The answer was not valid output after ${MAX_CORRECTIONS} corrections. Loosen or describe the schema:\n${problems}`;
-  return [{ type: 'end', status: 'failed', error: { code: 'invalid_output', message } }];
 }
 
 function wordsDue(thread: Thread, plan: Plan): Fact[] {

@@ -6,45 +6,20 @@
 // 4. Every request is charged once: by its reply, by its failure, or as lost when the run is next opened.
 // 5. The words that the model reads come in entries, so a release that rewords them replays old runs unchanged.
 
-import { blocksOf, isCall, isServerCall, textBlock, textOf } from '../util/api.js';
-import { isObject, type Json } from '../util/json.js';
-import {
-  beginRefresh,
-  endRefresh,
-  forgetCache,
-  noteReply,
-  noteRequest,
-  reopenCache,
-  reportIdleSpend,
-} from './cache/fold.js';
-import { newCaching } from './cache/state.js';
-import { afterReopen, afterStop } from './call.js';
+import { beginRefresh, endRefresh, noteRequest, reportIdleSpend } from './cache/fold.js';
 import { isClockRunning } from './clock.js';
 import type { Entry } from './entries.js';
-import { charge, measureResults, reserve } from './limits.js';
+import { charge, reserve } from './limits.js';
 import { beginGuess, followTrial, rejectGuess, takingEffect } from './rejections/trial.js';
-import { noteWarning } from './repeats.js';
 import { noteStoppedWords } from './request/knowledge.js';
-import { applyLateResult, applyToCall, handOver, move, openRound, supersede, tellApprover } from './round.js';
+import { applyLateResult, applyToCall, handOver } from './round.js';
 import { applyReminder, applySetup } from './setup-fold.js';
-import { findOpen, lineOf, newThread, openCalls, type Round, type State, type Thread, treeOf } from './state.js';
-import { isUnusable, KEPT } from './stops.js';
+import { findOpen, lineOf, newThread, type State, type Thread, treeOf } from './state.js';
 import { swap } from './swap.js';
-import { addUsed, newRoute, newTask, noneUsed, noRepeats, noStrikes, unhandledVerdict } from './task.js';
-import {
-  addReply,
-  deliver,
-  deliverInbox,
-  distill,
-  keepEarlier,
-  post,
-  replace,
-  replaceAnswer,
-  restate,
-  rewind,
-  rewrite,
-  withhold,
-} from './transcript.js';
+import { newRoute, noneUsed, unhandledVerdict } from './task.js';
+import { beginTask, endTask, fork, reopen, resumeTask, say } from './task-fold.js';
+import { deliverInbox, distill, restate, rewind, rewrite, withhold } from './transcript.js';
+import { noteFailure, takeCount, takeReply } from './turn-fold.js';
 
 /** Changes `state` in place, which keeps a long run's replay linear. */
 export function apply(state: State, entry: Entry): void {
@@ -288,176 +263,5 @@ function change(state: State, thread: Thread, entry: Entry): void {
       break;
     default:
       throw new Error(`its type, ${(entry satisfies never as Entry).type}, is unknown`);
-  }
-}
-
-/** Whatever process had the thread before is gone, with its clock, its requests in flight and its running calls. */
-function reopen(thread: Thread, { type, at }: Entry<'input' | 'open'>): void {
-  for (const each of treeOf(thread)) {
-    const { turn, meter } = each.task;
-    // A batch outlives the process that sent it.
-    if (turn.request && !(type === 'open' && turn.request.batch)) {
-      charge(each, turn.request.lost, false);
-      reserve(each, -1);
-    }
-    reopenCache(each);
-    meter.running = false;
-    turn.prepared = false;
-    each.counted = false;
-    each.now = at;
-    if (each.round) each.round.reopened = true;
-    for (const call of openCalls(each)) move(each.round as Round, call, afterReopen(call.state), at);
-  }
-}
-
-/** A rehearsal keeps the conversation, but none of its spending or its cache, and gives the model its own prompt. */
-function fork(thread: Thread): void {
-  for (const each of treeOf(thread)) {
-    reserve(each, -1);
-    each.task.meter = newTask([]).meter;
-    each.caching = newCaching();
-    each.setup &&= { ...each.setup, prompt: undefined };
-    forgetCache(each);
-    for (const session of each.sessions.values()) fork(session);
-  }
-}
-
-function beginTask(state: State, thread: Thread, entry: Entry<'input'>): void {
-  if (entry.history) replace(thread, [...entry.history]);
-  for (const { id } of (entry.history ?? []).flatMap(blocksOf).filter(isCall)) state.callIds.add(id);
-  if (!thread.parent) noteRunInput(state, entry);
-  if (entry.inputId !== undefined) state.inputIds.add(entry.inputId);
-  supersede(thread, entry.keep);
-  keepEarlier(thread);
-  if (entry.replaces !== undefined) {
-    thread.rewindTo = state.bookmarks.get(entry.replaces);
-    if (!thread.rewindTo) throw new Error(`the input ${entry.replaces}, which it replaces, was not found`);
-    const { conversation } = thread.rewindTo;
-    if (state.isRehearsal) conversation.setup &&= { ...conversation.setup, prompt: undefined };
-    thread.inbox = { blocks: [], urgent: false };
-  }
-  thread.writes.beforeTask = thread.writes.total;
-  thread.task = newTask(entry.content, entry);
-  thread.task.meter.running = true;
-  thread.task.meter.used.ms = entry.screeningMs ?? 0;
-  post(thread, entry.content, true);
-}
-
-function noteRunInput(state: State, { inputId, agent, deps, metadata, content }: Entry<'input'>): void {
-  const { header, root, usedBefore, overdue } = state;
-  Object.assign(state, { inputId, tasks: state.tasks + 1, agent: agent ?? state.agent });
-  state.hadDeps ||= deps === true;
-  state.usedBefore = addUsed(usedBefore, root.task.meter.used);
-  if (header && metadata !== undefined) header.metadata = merged(header.metadata, metadata);
-  for (const call of overdue.values()) tellApprover(call, content);
-}
-
-/** At every depth, since a run is found, and erased, by a field at any depth. */
-function merged(earlier: Json | undefined, later: Json): Json {
-  if (!isObject(earlier) || !isObject(later)) return later;
-  const fields = Object.entries(later).map(([key, field]) => [key, merged(earlier[key], field)]);
-  return { ...earlier, ...Object.fromEntries(fields) };
-}
-
-function resumeTask({ task }: Thread, { limits, budget, forKept }: Entry<'open'>): void {
-  const { brief, course } = task;
-  if (forKept) course.finished = task.end;
-  course.deaths = task.end ? 0 : course.deaths + 1;
-  // Keep the count of retries across a crash. Reset it when someone resumes a task that had ended.
-  if (task.end && !task.turn.request) Object.assign(task, { strikes: noStrikes(), repeats: noRepeats() });
-  // Under new limits, a last turn may no longer be the last.
-  if (course.wrapUp && limits) {
-    Object.assign(course, { wrapUp: undefined, limitsRaised: true });
-    task.turn.unhandled = undefined;
-  }
-  brief.limits = { ...brief.limits, ...limits };
-  brief.budget = budget ?? brief.budget;
-  task.end = undefined;
-  course.stopped = false;
-  task.meter.running = true;
-  task.route.cannotCount = false;
-}
-
-function say(state: State, thread: Thread, entry: Entry<'steer' | 'say'>): void {
-  const { brief, course, turn, strikes, repeats } = thread.task;
-  const block = textBlock(entry.text);
-  const why = entry.type === 'say' ? entry.why : 'steer';
-  // The inbox is held during a trial, and the loop's own words are part of the guess.
-  if (thread.trial && why !== 'steer') deliver(thread, [block]);
-  else post(thread, [block], why !== 'steer' && why !== 'repeats');
-  if (why === 'steer' || why === 'schema' || why === 'hook') brief.pinned.push(block);
-  if (entry.type === 'steer') {
-    if (entry.id !== undefined) state.steerIds.add(entry.id);
-    brief.said.push([block]);
-    for (const call of state.overdue.values()) tellApprover(call, [block]);
-    return;
-  }
-  turn.unhandled = undefined;
-  course.wrapUp = entry.limit ?? course.wrapUp;
-  course.limitsRaised &&= why !== 'continue';
-  brief.schemaGiven ||= why === 'schema';
-  if (why === 'nudge' || why === 'output') strikes[why]++;
-  if (why === 'repeats') noteWarning(repeats);
-}
-
-function noteFailure({ task: { turn, strikes } }: Thread, failure: Entry<'failure'>): void {
-  const isSummary = turn.request?.summary;
-  if (failure.cure === 'wait' && !failure.queued) strikes[isSummary ? 'summary' : 'attempts']++;
-  if (!isSummary) Object.assign(turn, { unhandled: failure, prepared: false });
-}
-
-function takeCount(thread: Thread, { tokens, lasting = false }: Entry<'count'>): void {
-  thread.counted = true;
-  thread.task.route.cannotCount = lasting;
-  if (!tokens) return;
-  measureResults(thread, tokens);
-  // The API calls its own count an estimate.
-  Object.assign(thread, { measured: tokens, fresh: { likely: 0, most: Math.ceil(tokens / 100) } });
-}
-
-function takeReply(state: State, thread: Thread, reply: Entry<'reply'>): void {
-  const { turn, strikes, meter, course } = thread.task;
-  const { verdict, content } = reply;
-  measureResults(thread, reply.prompt);
-  charge(thread, reply.spend, true);
-  noteReply(thread, reply);
-  // A paused answer goes on in the next reply. One that overflows, or calls a tool in a last turn, is dropped, but
-  // is still the best there is.
-  const text = KEPT[verdict] || verdict === 'overflow' || verdict === 'unwanted_calls' ? textOf(content) : '';
-  turn.text = (thread.paused ? turn.text : '') + text;
-  turn.screened = turn.request?.screened === true;
-  turn.loweredBy = turn.request?.rationed ? 'share' : turn.request?.lowered;
-  meter.outgrewShare ||= turn.loweredBy === 'share' && (verdict === 'cut' || verdict === 'cut_calls');
-  turn.reply = turn.unhandled = reply;
-  turn.replies++;
-  turn.prepared = false;
-  turn.reminder = undefined;
-  reserve(thread, -1);
-  addReply(thread, reply);
-  for (const block of content) if (isServerCall(block) && 'name' in block) course.called.add(String(block.name));
-  if (verdict === 'calls' || verdict === 'cut_calls') openRound(state, thread, reply);
-
-  strikes.attempts = strikes.repair = 0;
-  strikes.cut = verdict === 'cut_calls' ? strikes.cut + 1 : 0;
-  if (KEPT[verdict] && verdict !== 'no_call') strikes.nudge = strikes.overflow = strikes.unenforced = 0;
-}
-
-function endTask(thread: Thread, entry: Entry<'end'>): void {
-  const { task } = thread;
-  const { turn, course } = task;
-  const verdict = unhandledVerdict(task);
-  // Words beside a final tool's call, or in a reply that was dropped, are not the end of the history.
-  if (entry.answer !== undefined && thread.messages.at(-1)?.role === 'assistant') replaceAnswer(thread, entry.answer);
-  turn.text = entry.answer ?? turn.text;
-  // A resumed task goes back to an answer that was never judged, or to open calls, and otherwise asks again.
-  const revisits = thread.round !== undefined || verdict === 'finish' || isUnusable(verdict);
-  if (!revisits || course.wrapUp) turn.unhandled = undefined;
-  // The limit ended the task, so a resume can only get further once it is raised, and the model must then be told.
-  if (course.wrapUp && entry.status === 'limit') Object.assign(course, { wrapUp: undefined, limitsRaised: true });
-  task.end = (entry.again && course.finished) || entry;
-  if (entry.again) course.finished = undefined;
-  for (const each of treeOf(thread)) {
-    each.task.meter.running = false;
-    for (const call of openCalls(each)) move(each.round as Round, call, afterStop(call.state), entry.at);
   }
 }

@@ -2,9 +2,9 @@
 
 import { StopwiseError } from '../errors.js';
 import { isClockRunning } from '../loop/clock.js';
+import { decide } from '../loop/decide.js';
 import type { Fact } from '../loop/entries.js';
 import { endingAt } from '../loop/limits.js';
-import { next } from '../loop/next.js';
 import { usageOf } from '../loop/views.js';
 import { Interrupt } from '../util/scope.js';
 import { EarlyReads } from './actions/early-reads.js';
@@ -82,7 +82,7 @@ async function loop(session: Session, earlyReads: EarlyReads, steers: Steers | u
     if (brake.applied) await brake.hold(scope);
     scope.check();
     if (brake.failure) throw brake.failure.error;
-    const action = next(state, thread, session.plan, {
+    const action = decide(state, thread, session.plan, {
       callsAreStuck: stuck !== undefined && stuck === thread.round,
       handoffs: thread.handoffs.length && agentsAlong(session.firstAgent, thread.handoffs).length - 1,
       judges: session.judges.length > 0,

@@ -1,9 +1,11 @@
 // Gives a run an input: screens it, and begins its task, or finds the task that it began when it came before.
+import { StopwiseError } from '../errors.js';
 import { Journal } from '../journal/journal.js';
 import { stateAfter } from '../journal/look.js';
 import { onCommand } from '../loop/command.js';
 import { type Fact, notice } from '../loop/entries.js';
 import { ceilingsOf } from '../loop/limits.js';
+import { cannotBeRead } from '../loop/request/attachments.js';
 import type { Outcome } from '../outcome.js';
 import { now } from '../util/clock.js';
 import { defined } from '../util/json.js';
@@ -33,12 +35,21 @@ export async function beginTask(errand: Errand, given: NewTask): Promise<Outcome
   const input: Fact<'input'> = Object.assign(task.fact, defined(known));
   if (options.deps !== undefined) input.deps = true;
   if (shared.seat) input.item = true;
-  // An edit that could get no answer would only take the old one away.
-  const reached = input.replaces === undefined ? undefined : await limitBeforeStart(session, input);
-  if (reached) return { ...outcomeWithoutTask(session), status: 'limit', limit: reached.limit };
+  const refusal = input.replaces === undefined ? undefined : await refusalOfEdit(session, input);
+  if (refusal) return refusal;
   const { facts = [] } = onCommand(state, { type: 'input', input, waiting: options.waiting, at: Date.now() });
   if (!shared.journal.stored && keepsWarm(agent)) task.notices.push(notice('unsupported', NO_STORE));
   return driveTask(errand, () => log.record(...facts, ...task.notices));
+}
+
+/** An edit that could get no answer would only take the old one away, so nothing of it is stored. */
+async function refusalOfEdit(session: Session, input: Fact<'input'>): Promise<Outcome<unknown> | undefined> {
+  if (input.unreadable) {
+    const error = new StopwiseError('unreadable_input', cannotBeRead(input.unreadable));
+    return { ...outcomeWithoutTask(session), status: 'failed', error };
+  }
+  const reached = await limitBeforeStart(session, input);
+  return reached && { ...outcomeWithoutTask(session), status: 'limit', limit: reached.limit };
 }
 
 /** An edit also undoes the hand-offs that came after the input that it replaces. */

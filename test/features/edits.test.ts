@@ -194,3 +194,15 @@ describe('a distillation', () => {
     expect(opening(sent())).not.toMatch(/not repeat/i);
   });
 });
+
+test.each([
+  ['limit', 'Again.', { limits: { usd: 0 } }],
+  ['failed', [{ type: 'image', source: { type: 'base64', media_type: 'image/png', data: 'bm8=' } }], {}],
+])('an edit that can only end as %s leaves the old answer, and stores nothing', async (status, input, options) => {
+  const store = memoryStore();
+  const { run } = setup(['The old answer.'], { store });
+  await run('Go.', { id: 'r', inputId: '1' });
+  const before = await store.read('r');
+  expect((await run(input, { id: 'r', replaces: '1', ...options })).status).toBe(status);
+  expect(await store.read('r')).toEqual(before);
+});

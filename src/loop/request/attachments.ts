@@ -15,9 +15,11 @@ export const isAttachment = (thread: Thread, { block, path }: Placed): boolean =
   path.length === 2 && indexOf(thread, block) >= 0;
 
 /** `what` names the attachment, and says what is wrong with it. */
-export function unreadable(what: string): Action {
-  const message = `The task's own attachment cannot be read. ${what.replace(/[.\s]*$/, '.')} Send it again, or send a message without it.`;
-  return record({ type: 'end', status: 'failed', error: { code: 'unreadable_input', message } });
+export const unreadable = (what: string): Action =>
+  record({ type: 'end', status: 'failed', error: { code: 'unreadable_input', message: cannotBeRead(what) } });
+
+export function cannotBeRead(what: string): string {
+  return `The task's own attachment cannot be read. ${what.replace(/[.\s]*$/, '.')} Send it again, or send a message without it.`;
 }
 
 const MOST_NAMED = 5;

@@ -1,7 +1,7 @@
 // Judges an answer: against the output schema, and then by each `beforeFinish`.
 import { invalidOption } from '../../errors.js';
-import { afterInvalidOutput } from '../../loop/decide.js';
 import { type Fact, notice } from '../../loop/entries.js';
+import { afterInvalidOutput } from '../../loop/replies.js';
 import { defined, isObject } from '../../util/json.js';
 import { isBlank } from '../../util/text.js';
 import { askGuard } from '../guards.js';
