@@ -177,15 +177,15 @@ export async function listing(places) {
         for await (const _ of listRuns(store, options)) count++;
         if (count === 0) throw new Error(`Nothing was listed for ${JSON.stringify(options)}.`);
       });
-    const first = await list({ limit: 1 });
+    const first = await list({ waiting: true, limit: 1 });
     await settle?.();
     const times = [];
-    for (const options of [{ status: 'waiting', limit: 50 }, { metadata: { customer: 'customer-7' } }]) {
+    for (const options of [{ waiting: true, limit: 50 }, { metadata: { customer: 'customer-7' } }, {}]) {
       const ms = [];
       for (let sample = 0; sample < 5; sample++) ms.push(await list(options));
       times.push(median(ms).toFixed(0));
     }
-    const indexes = (await indexesFor?.({ status: 'waiting', limit: 50 })) ?? ['none'];
+    const indexes = (await indexesFor?.({ waiting: true, limit: 50 })) ?? ['none'];
     rows.push([name, runs.toLocaleString('en'), ...times, (first / 1000).toFixed(1), indexes.join(', ')]);
   }
   const head = [
@@ -193,6 +193,7 @@ export async function listing(places) {
     'Runs',
     'ms for the latest 50 that wait',
     "ms for one customer's",
+    'ms for all',
     's to list old runs once',
     'Indexes',
   ];

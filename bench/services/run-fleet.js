@@ -1,4 +1,4 @@
-// Prints the tables of docs/scaling.md on budgets, stops, reopening and listing, or those that are named as arguments.
+// Prints the tables of docs/internals/scaling.md on budgets, stops, reopening and listing, or those that are named as arguments.
 import '../../test/support/no-credentials.js';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';

@@ -1,4 +1,4 @@
-// Prints the tables of docs/scaling.md. It starts and stops its own PostgreSQL and Temporal.
+// Prints the tables of docs/internals/scaling.md. It starts and stops its own PostgreSQL and Temporal.
 import '../../test/support/no-credentials.js';
 import { availableParallelism, cpus } from 'node:os';
 import { Client, Connection } from '@temporalio/client';

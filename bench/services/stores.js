@@ -1,8 +1,9 @@
 // What each store adds to a turn, and what a turn adds to PostgreSQL.
+import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { memoryStore } from 'stopwise';
+import { encrypted, memoryStore } from 'stopwise';
 import { fileStore } from 'stopwise/node';
 import { postgresStore } from 'stopwise/postgres';
 import { agentOn, completed, median, model, TURNS, table, task, timed } from './workload.js';
@@ -12,6 +13,9 @@ const [WARM_UP, ROUNDS, RUNS] = [10, 60, 300];
 export async function latency(pool) {
   const dir = mkdtempSync(join(tmpdir(), 'stopwise-bench-'));
   const stores = { None: undefined, Memory: memoryStore(), Files: fileStore(dir), PostgreSQL: postgresStore(pool) };
+  const keys = [randomBytes(32).toString('base64')];
+  for (const name of ['Memory', 'Files', 'PostgreSQL'])
+    stores[`${name}, encrypted`] = encrypted(stores[name], { keys });
   const client = model().client();
   const cases = Object.entries(stores).map(([name, store]) => ({ name, agent: agentOn(client, { store }), ms: [] }));
   // The stores take turns, so that a change in the machine's load falls on all alike.

@@ -54,10 +54,10 @@ export async function* findListed(query: Query, filter: RunFilter, rebuild: Rebu
   // Release 0.2 listed neither the calls that wait nor later metadata. Other filters need not wait for its runs to be read.
   const needsDetails = filter.waiting || filter.metadata !== undefined || filter.metadataAnyOf;
   await catchUp(query, needsDetails ? 'detailed_length' : 'listed_length', rebuild);
-  const { conditions, values } = conditionsOf(filter);
+  const { sql, values } = searchFor(filter);
   let below: unknown[] | undefined = [filter.updatedBefore ?? 'Infinity', 0];
   for (let size = PAGE.first; below; size = Math.min(size * 2, PAGE.largest)) {
-    const page: Row[] = await query(findSql(conditions), [...below, size, ...values]);
+    const page: Row[] = await query(sql, [...below, size, ...values]);
     const undetailed = page.filter(({ details }) => details === null);
     const rebuilt = await relist(query, undetailed, rebuild);
     yield* page.map((row) => rebuilt.get(row.run) ?? foundOf(row));
@@ -93,22 +93,23 @@ async function relist(query: Query, behind: Behind[], rebuild: Rebuild): Promise
 }
 
 /** Only the conditions that apply are sent, so that the planner can choose the index that suits them. */
-function conditionsOf(filter: RunFilter): { conditions: string[]; values: unknown[] } {
+function searchFor(filter: RunFilter): { sql: string; values: unknown[] } {
   const { statuses, agents, metadata, metadataAnyOf, updatedAfter, waiting, dueBy } = filter;
   const values: unknown[] = [];
   const bound = (value: unknown): string => `$${values.push(value) + 3}`;
   const anyOf = (all: readonly string[]): string => (all.length === 1 ? bound(all[0]) : `ANY (${bound(all)})`);
   // A sealed run may have the metadata too, and its reader must hear that it could not tell.
   const forms = (metadataAnyOf ?? [metadata, SEALED_MARK]).map(tagsOf);
+  const hasTags = forms.every(({ length }) => length > 0);
   const conditions = [
     statuses && `r.status = ${anyOf(statuses)}`,
     agents && `r.agent = ${anyOf(agents.map(toLine))}`,
-    forms.every(({ length }) => length > 0) && `(${forms.map((tags) => `r.tags @> ${bound(tags)}`).join(' OR ')})`,
+    hasTags && `(${forms.map((tags) => `r.tags @> ${bound(tags)}`).join(' OR ')})`,
     updatedAfter !== undefined && `r.updated_at > ${bound(updatedAfter)}`,
     waiting && 'r.waits',
     dueBy !== undefined && `r.due_at <= ${bound(dueBy)}`,
-  ];
-  return { conditions: conditions.filter((sql) => typeof sql === 'string'), values };
+  ].filter((condition) => typeof condition === 'string');
+  return { sql: findSql(conditions, hasTags), values };
 }
 
 function foundOf({ id, status, updated_at, usage, metadata, details, held, stop }: Row): FoundRun {

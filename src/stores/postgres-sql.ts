@@ -195,13 +195,17 @@ export const RELIST = `
     agent text, waits boolean, due_at float8, details text, metadata text, tags text[])
   WHERE r.run = l.run AND r.detailed_length < l.length AND r.listed_length <= l.length`;
 
-/** Takes the time and run to start below, the size of a page, and then the values of the `conditions`. */
-export const findSql = (conditions: readonly string[]): string => `
+/**
+ * Takes the time and run to start below, the size of a page, and then the values of the `conditions`.
+ * The planner takes any tag for a common one, and would walk every run in order of time. An order that no index gives
+ * leaves it the index of tags.
+ */
+export const findSql = (conditions: readonly string[], hasTags: boolean): string => `
   SELECT r.run::text, r.id, r.status, r.updated_at, r.usage, r.metadata, r.length,
     CASE WHEN r.detailed_length >= r.listed_length THEN r.details END AS details,
     ${HELD} AS held, stop_length = length AS stop
   FROM stopwise_runs r WHERE ${['(r.updated_at, r.run) < ($1::float8, $2::bigint)', ...conditions].join(' AND ')}
-  ORDER BY r.updated_at DESC, r.run DESC LIMIT $3`;
+  ORDER BY r.updated_at ${hasTags ? '+ 0' : ''} DESC, r.run DESC LIMIT $3`;
 
 /** Takes the budget's key. */
 export const READ_BUDGET = `SELECT version::text, record FROM stopwise_budgets WHERE key = ${KEY}`;
