@@ -18,6 +18,7 @@ import {
   withFilters,
   withStoreOption,
 } from './flags.js';
+import { addRehearseCommand } from './rehearse-command.js';
 
 const BY = 'who is deciding, for the record (default: your user name)';
 
@@ -232,6 +233,7 @@ Exit codes:
     .action(async (file, flags) => done(await (await import('./check.js')).check(file, flags)));
 
   addBulkCommand(root, done);
+  addRehearseCommand(root, done);
 
   root
     .command('demo')

@@ -50,7 +50,7 @@ export function accountsOf(story: Story): Accounts {
   const unit = unitOf(story);
   const byTurn = new Map<Turn | undefined, Expense[]>();
   for (const [turn, expense] of expensesIn(story.thread, unit))
-    if (!byTurn.get(turn)?.push(expense)) byTurn.set(turn, [expense]);
+    if (!turn?.copied && !byTurn.get(turn)?.push(expense)) byTurn.set(turn, [expense]);
   const turns = [...byTurn].map(([turn, expenses]) => ({ turn, expenses: merged(expenses) }));
   const known = turns.flatMap(({ expenses }) => expenses);
   const whole = story.usage.usd ?? inputOf(story.usage) + story.usage.outputTokens;

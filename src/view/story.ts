@@ -32,6 +32,7 @@ import {
   type TaskRecord,
   type Thread,
   type Turn,
+  threadsOf,
 } from './turns.js';
 
 /**
@@ -82,13 +83,15 @@ class StoryReader extends RunReader implements Story {
   #setups = new Map<CoreThread, Setup>();
   #tasks: (Pick<TaskRecord, 'start' | 'input'> & { core?: CoreTask })[] = [];
   #inDoubt: Call[] = [];
+  /** How many tasks a rehearsal copied from its source. */
+  #copied = 0;
 
   get thread(): Thread {
     return this.#root.thread;
   }
 
   get usage(): Usage {
-    return addUsage(this.records.map(({ usage }) => usage));
+    return addUsage(this.records.slice(this.#copied).map(({ usage }) => usage));
   }
 
   get records(): TaskRecord[] {
@@ -122,6 +125,7 @@ class StoryReader extends RunReader implements Story {
   protected override see(entry: Entry, core: CoreThread, events: readonly StoredEvent[], index: number): void {
     const draft = this.#draftOf(entry.in);
     if (isTaskInput(entry)) this.#beginTask(entry, index);
+    if (entry.type === 'fork') this.#fork(entry);
     const reopens = entry.type === 'open' || entry.type === 'input';
     // What was under way when its process died did not go on while nothing had the run.
     if (reopens) this.#interruptCalls(core, lastActive(core));
@@ -145,6 +149,14 @@ class StoryReader extends RunReader implements Story {
     if (latest) latest.core = this.state.root.task;
     this.#tasks.push({ start, input });
     if (this.keepsPasts) this.pasts.set(this.#tasks.length, pastOf(input, this.state));
+  }
+
+  /** What was copied cost this run nothing. */
+  #fork(entry: Entry<'fork'>): void {
+    this.#copied = this.#tasks.length;
+    for (const { turns } of threadsOf(this))
+      for (const turn of turns) Object.assign(turn, { copied: true, spend: noSpend(), miss: undefined });
+    if (this.#copied > 0) this.thread.items.push(entry);
   }
 
   #draftOf(callId: string | undefined): Draft {

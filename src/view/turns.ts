@@ -86,6 +86,8 @@ export interface Turn {
   answer?: 'rejected' | 'replaced';
   /** Its text is an answer that `hooks.beforeFinish` has not passed, and so is left out of `reply`. */
   withheld?: boolean;
+  /** A rehearsal copied it from the run that it rehearses. */
+  copied?: boolean;
   /** A later edit took it out of the model's history. */
   undone?: boolean;
 }
@@ -189,6 +191,7 @@ export type Note =
   | EventOf<
       'resume' | 'stop' | 'retry' | 'notice' | 'summary' | 'refresh' | 'handoff' | 'input_rejected' | 'answer_replaced'
     >
+  | Entry<'fork'>
   | Setup
   | Input
   | Distilled

@@ -28,6 +28,8 @@ export function noteText(note: Exclude<Note, Input>): string {
   switch (note.type) {
     case 'resume':
       return 'Resumed.';
+    case 'fork':
+      return `The rehearsal starts here. All before this is a copy of the run ${note.from}, and is not in the totals.`;
     case 'stop':
       return 'stopRun asked for the task to stop.';
     case 'failure':
