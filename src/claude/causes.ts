@@ -125,6 +125,12 @@ const NOT_THE_MESSAGES = anyOf(
   /organization has been disabled|must have data retention enabled|not available for HIPAA-regulated/,
 );
 
+/** Its own sentences about a part that can be removed. They leave no doubt of the cause. */
+const KNOWN_CAUSES = anyOf(
+  /role 'system' is not supported|too many strict tools|too complex for compilation|compiled grammar is too large/,
+  /unable to download the file|invalid `signature` in `thinking` block|latest assistant message cannot be modified/,
+);
+
 export interface Diagnosis {
   /** Absent if the fault is in the parameters, the tools or the account, and the loop can change nothing there. */
   cure?: Cure | undefined;
@@ -145,6 +151,7 @@ export function diagnose(words: string, code: string | undefined, namesAPlace: b
     return { cure: part === 'cache' || part === 'tool_search' ? part : 'strict' };
   if (namesAPlace || /tool_(use|result)|tool reference/i.test(words)) return { cure: part ?? content ?? 'history' };
   if (OTHER_PATH.test(words) || NOT_THE_MESSAGES.test(words)) return { cure: part };
+  if (KNOWN_CAUSES.test(words)) return { cure: part ?? content };
   // Nearly all of the API's codes are about accounts, so an unknown one needs some word that points to the messages.
   if (code && !content && !/\b(content|media)\b/i.test(words)) return { cure: part };
   return { cure: part ?? content ?? 'history', guessed: true };

@@ -14,12 +14,14 @@ export function checkContext(subject: Subject): void {
   checkResumption(subject);
 }
 
-function checkEdits({ body, betas }: Subject): void {
+function checkEdits({ body, betas, modern }: Subject): void {
   for (const [index, edit] of asArray(asObject(body.context_management).edits).map(asObject).entries()) {
     const path = `context_management.edits.${index}`;
     const type = asString(edit.type);
     const beta = type.startsWith('compact_') ? 'compact-' : 'context-management-';
-    if (!betas.some((each) => each.startsWith(beta))) reject('context_management: Extra inputs are not permitted');
+    // Traffic recorded under the older API version has edits that were accepted with no sign of their beta.
+    if (modern && !betas.some((each) => each.startsWith(beta)))
+      reject('context_management: Extra inputs are not permitted');
     if (type.startsWith('clear_thinking_') && index > 0) reject(`${path}: \`${type}\` must be the first edit`);
     if (type.startsWith('compact_') && asNumber(asObject(edit.trigger).value ?? MIN_TRIGGER) < MIN_TRIGGER) {
       reject(`${path}.trigger.value: Input should be greater than or equal to ${MIN_TRIGGER}`);
