@@ -84,7 +84,7 @@ export interface Situation {
   /** The shorter prefix comes first. Some may have expired. */
   entries: readonly CacheEntry[];
   pace: Pace;
-  bills?: Bills;
+  bills: Bills;
   canRefresh: boolean;
   keepWarmMs: number;
 }
@@ -114,7 +114,6 @@ const missPrice = (prices: Prices, ttl: Ttl = '5m'): number => writePrice(prices
 
 /** Whether the run stays within its bound if it goes on to pay `own`, where fixed 5m entries would pay `fixed`. */
 function canAfford({ prices, bills }: Situation, own: number, fixed: number): boolean {
-  if (!bills) return true;
   const costOf = ({ input, cacheRead, output }: Tokens): number =>
     input * prices.input + cacheRead * prices.cacheRead + output * prices.output;
   return costOf(bills.own) + own <= MOST_LOSS * (costOf(bills.fixed) + fixed);
@@ -126,7 +125,7 @@ const costOfTurn = ({ prices, size }: Situation, reads: number): number =>
 
 /** The lifetime for what the next turn writes. A run that has never paused gets 5m, and so pays no premium. */
 export function lifetimeFor(situation: Situation): Ttl {
-  const { now, prices, size, threshold, entries, pace, bills = NO_BILLS } = situation;
+  const { now, prices, size, threshold, entries, pace, bills } = situation;
   if (pace.pauses.length === 0) return '5m';
   const live = entries.filter((entry) => livesAt(entry, now));
   const cached = live.at(-1)?.tokens ?? 0;
