@@ -66,7 +66,8 @@ function guardsOf(agent) {
   };
 }
 
-function toolMaker(world, release) {
+function toolMaker(world, release, computes) {
+  const computed = computes && { at: z.number().default(() => Date.now()) };
   const callOf = ({ ref }) => world.calls.get(ref) ?? { ref };
   /** Stands for any function of a tool that is asked before it runs. */
   const check = (answer) => (input) => {
@@ -77,8 +78,8 @@ function toolMaker(world, release) {
   const make = (name, owner, { more, ...options } = {}) =>
     tool({
       name,
-      description: `The ${name} of ${owner}.`,
-      input: z.object({ ref: z.string(), order: z.number(), ...more }),
+      description: `The ${name} of ${owner}.${' Use it well.'.repeat(release.wording)}`,
+      input: z.object({ ref: z.string(), order: z.number(), ...computed, ...more }),
       ...options,
       run(value, { callId, progress }) {
         const { ref, does, agent, message } = callOf(value);
@@ -102,7 +103,7 @@ function toolMaker(world, release) {
 export function deploy({ world, clientOf, store, scenario = {} }) {
   const { platform = 'anthropic', context, cache, reminds, switchesModel, expiresMs, usd = {} } = scenario;
   const release = { ...world.release };
-  const { make, check, callOf } = toolMaker(world, release);
+  const { make, check, callOf } = toolMaker(world, release, scenario.computes);
   const key = check(({ order }) => order);
   const shared = [
     make('look', 'all', { effect: 'read', expiresMs }),
@@ -125,7 +126,7 @@ export function deploy({ world, clientOf, store, scenario = {} }) {
         ...shared,
         make('book', name, { key }),
         make('cancel', name, {
-          more: { to: z.string().default(`account ${release.default}`), at: z.number().default(() => Date.now()) },
+          more: { to: z.string().default(`account ${release.default}`) },
           expiresMs,
           approval: check(() => true),
           enabled: () => release.freeze % 2 === 0,
@@ -158,11 +159,19 @@ export function deploy({ world, clientOf, store, scenario = {} }) {
     });
   const over = (from, to) => handoff({ name: handoffName(from, release), description: `The way out of ${from}.`, to });
 
+  function approve({ callId, reason, input, parsedInput = input }) {
+    if (reason !== 'approval' || input.order === 0) return undefined;
+    if (input.order === 1) return { type: 'deny', reason: `Not with ${secretsOf(callOf(input).agent)}.` };
+    world.approved.set(callId, parsedInput);
+    return true;
+  }
+
   const billing = agentOf('billing', { tools: [helper('auditor'), over('billing', () => front)] });
   const front = agentOf('front', {
     tools: [helper('clerk'), over('front', billing)],
     store,
-    limits: { usd: usd.task },
+    limits: { ...scenario.limits, usd: usd.task },
+    approve: scenario.approves ? approve : undefined,
     hooks: {
       beforeFinish({ text }) {
         if (!text.includes(INDISCRETION)) return undefined;

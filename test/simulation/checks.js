@@ -122,7 +122,7 @@ function* requests({ world, toolNames }) {
     for (const [pin, ref] of text.matchAll(/pin~(call~\d+~)~/g)) {
       if (world.calls.get(ref).conversation === turn.conversation) pins.set(pin, { kind: 'pin', text: pin, ref });
     }
-    for (const result of [...pins.values(), ...turn.late]) {
+    for (const result of [...pins.values(), ...turn.late.filter((late) => world.late.includes(late))]) {
       const { name, message, conversation } = world.calls.get(result.ref);
       if (conversation !== turn.conversation || text.includes(result.text)) continue;
       const isUndone = !standing.includes(message) && (result.kind === 'pin' || name === 'look');
@@ -138,9 +138,11 @@ function* requests({ world, toolNames }) {
 function* budgets({ world, money }) {
   // Only a request that was cut off can cost something other than what the loop was told.
   const doubt = world.cutOff * MOST_PER_REQUEST + 1e-9;
-  for (const { name, ceiling, billed, counted } of money) {
+  for (const { name, ceiling, billed, counted, reserves } of money) {
     if (billed > ceiling + doubt) yield [`the ceiling of ${name} was passed`, `$${billed} of $${ceiling}`];
-    if (counted !== undefined && Math.abs(counted - billed) > doubt)
+    // A shared budget never learns what such a request cost, and keeps the worst case that it had reserved.
+    const most = reserves && world.cutOff > 0 ? Infinity : billed + doubt;
+    if (counted < billed - doubt || counted > most)
       yield [`the count of ${name} is not the bill`, `$${counted}, and the bill is $${billed}`];
   }
 }

@@ -44,7 +44,7 @@ export function mocksOf(world, steps) {
   }
 
   function answer(agent, { body }) {
-    const step = rejectionOf(body) ?? queue.shift() ?? { calls: [] };
+    const step = rejectionOf(body) ?? (world.isCalm ? undefined : queue.shift()) ?? { calls: [] };
     if (typeof step === 'string') return ++rejections && httpError(400, { message: step });
     if (!step.calls) return step;
     const { calls, trouble, indiscreet } = step;

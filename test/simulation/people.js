@@ -130,6 +130,15 @@ const MOVES = {
       { decisions: Object.fromEntries([...pending, ...deferred, ...overdue].map(decide)) },
     );
   },
+  async withdraw({ agent, store, before, world, move, streamed, logged }) {
+    const waiting = before.pending.filter(({ reason }) => reason === 'approval');
+    const { callId } = waiting[move.pick % waiting.length] ?? {};
+    if (!callId) return;
+    const onError = (error, call) => void (call || logged.push(error));
+    const response = await chatResponse(agent, { trigger: 'withdraw', callId }, { store, id: ID, onError });
+    streamed.push(await response.text());
+    if (move.upset?.by !== 'crash') world.approved.delete(callId);
+  },
   async tend({ store, agent, logged }) {
     const outcomes = [];
     const onOutcome = (outcome) => outcomes.push(outcome);

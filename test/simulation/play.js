@@ -1,6 +1,7 @@
 // Plays a scenario, move by move, and after each gathers all that has left the loop, for the checks.
-import { checkHistory, encrypted, memoryStore, readRun, sharedBudget } from 'stopwise';
+import { checkHistory, encrypted, listRuns, memoryStore, readRun, sharedBudget } from 'stopwise';
 import { uiMessages } from 'stopwise/ui';
+import { all } from '../fleet/support.js';
 import { sleep } from '../support/agents.js';
 import { dying } from '../support/dying-store.js';
 import { platformClient } from '../support/platforms.js';
@@ -22,6 +23,14 @@ const PAYS_FOR = {
 /** The failures that the model's troubles can cause. */
 const FAILURES = ['invalid_request', 'request_too_large', 'unreadable_input', 'overloaded'];
 
+/** Whatever has happened, a run takes a new message once all that waits has been decided. */
+const WINDING_UP = ['decide', 'decide', 'say'].map((does) => ({
+  does,
+  door: 'library',
+  decision: 'approve',
+  afterMinutes: 0,
+}));
+
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const storedRun = (store) =>
   readRun(store, ID).catch((error) => (error.code === 'run_not_found' ? undefined : Promise.reject(error)));
@@ -35,7 +44,10 @@ function forgetWhatWasLost(world, entries) {
 }
 
 /** Faults that need no check of their own to see. */
-function* plainFaults({ move, outcome, errors, mocks }) {
+function* plainFaults({ move, outcome, errors, mocks, after, listed }) {
+  const waiting = after && after.pending.length + after.deferred.length + after.overdue.length;
+  if (after && (listed.status !== after.status || listed.waiting !== waiting))
+    yield ['a listing is not the run', `${listed.status}, ${listed.waiting}; ${after.status}, ${waiting}`];
   for (const error of errors) {
     const isCrash = move.upset?.by === 'crash' && error.code === 'store_failed';
     if (!isCrash && !FAILURES.includes(error.code)) yield [`an error of ${error.code}`, error.stack];
@@ -57,9 +69,10 @@ export async function play(scenario, { spans = () => [], afterMove } = {}) {
   const clientOf = (agent) => platformClient(scenario.platform, mocks[agent]);
   const billOf = (budget) => sum(PAYS_FOR[budget].map((agent) => mocks[agent].bill.usd));
   const budgetOf = (name, on = store) => sharedBudget(on, name, { usd: scenario.usd[name] });
-  let [faults, billedBeforeTask] = [[], 0];
+  let [faults, billedBeforeTask, stoppedBy] = [[], 0];
 
-  for (const [index, move] of scenario.moves.entries()) {
+  for (const [index, move] of [...scenario.moves, ...WINDING_UP].entries()) {
+    world.isCalm = WINDING_UP.includes(move);
     await sleep(move.afterMinutes * MINUTE);
     if (move.redeploy) world.release[move.redeploy]++;
     const { by, at } = move.upset ?? {};
@@ -67,6 +80,7 @@ export async function play(scenario, { spans = () => [], afterMove } = {}) {
     if (by && by !== 'steer') world.cutOff += 3;
     const on = by === 'crash' ? dying(store, at, at % 2) : store;
     const [previous, billedBefore] = [world.current, billOf('customer')];
+    const [before, turnsBefore] = [await storedRun(store), world.turns.length];
     const [events, streamed, logged] = [[], [], []];
     const outcome = await makeMove({
       ...{ world, scenario, move, number: index + 1, events, streamed, logged },
@@ -74,7 +88,7 @@ export async function play(scenario, { spans = () => [], afterMove } = {}) {
       store: on,
       reader: store,
       budget: budgetOf('customer', on),
-      before: await storedRun(store),
+      before,
     }).catch((error) => void logged.push(error));
     // A task can outlast the page that began it, and a batch the job that sent it.
     while ((await disk.read(ID))?.held) await sleep(MINUTE);
@@ -87,20 +101,20 @@ export async function play(scenario, { spans = () => [], afterMove } = {}) {
     forgetWhatWasLost(world, entries);
     if (world.current !== previous) billedBeforeTask = billedBefore;
     const after = await storedRun(store);
+    const [listed] = await all(listRuns(store));
     const page = [streamed, after && (await uiMessages(store, ID))];
     const billed = billOf('customer');
     const money = [
       { name: 'the task', ceiling: scenario.usd.task, billed: billed - billedBeforeTask },
       { name: 'the run', billed, counted: sum((after?.events ?? []).map(({ usage }) => usage?.usd ?? 0)) },
     ];
-    // A turn that was meant for a batch keeps its reservation until the job is run again.
-    const holds = world.messages.at(-1)?.door === 'job' && ['interrupted', 'aborted', 'waiting'].includes(after.status);
     for (const name of Object.keys(PAYS_FOR))
       money.push({
         name,
         ceiling: scenario.usd[name],
         billed: billOf(name),
-        counted: holds ? undefined : await budgetOf(name).spent(),
+        counted: await budgetOf(name).spent(),
+        reserves: true,
       });
     const errors = [...logged, outcome?.error ?? []].flat();
     const requests = Object.values(mocks).flatMap((mock) => [...mock.requests, ...mock.counts, ...mock.refreshes]);
@@ -111,8 +125,15 @@ export async function play(scenario, { spans = () => [], afterMove } = {}) {
       answers: { outcome: [outcome?.text, outcome?.output], 'stored run': after?.text, page },
       sealed: scenario.encrypted && [await disk.read(ID), await disk.read(ID, { fromCheckpoint: true })],
     });
-    for (const [kind, details] of plainFaults({ move, outcome, errors, mocks: Object.values(mocks) }))
+    for (const [kind, details] of plainFaults({ move, outcome, errors, mocks: Object.values(mocks), after, listed }))
       faults.push({ kind, details });
+
+    if (move === WINDING_UP.at(-1) && !['completed', 'limit'].includes(outcome?.status))
+      faults.push({ kind: 'the run is stuck', details: `${outcome?.status} ${outcome?.error?.message}` });
+    const wasStopped = ['abort', 'stop'].includes(stoppedBy) && before.status === 'aborted';
+    if (move.does === 'tend' && wasStopped && world.turns.length > turnsBefore)
+      faults.push({ kind: 'tend resumed a stop' });
+    if (outcome?.status === 'aborted' && after.updatedAt !== before?.updatedAt) stoppedBy = by;
 
     for (const { type, code } of after?.events ?? []) seen.add(type === 'notice' ? code : type);
     for (const kind of [outcome?.status, outcome?.error?.code, ...(outcome?.ignored ?? []).map(({ reason }) => reason)])

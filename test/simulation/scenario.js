@@ -41,7 +41,21 @@ const aStep = record({
 
 /** One thing that the people around the run do. play.js says what each means. */
 const aMove = record({
-  does: oneOf('say', 'say', 'say', 'edit', 'decide', 'decide', 'decide', 'decide', 'resume', 'tend', 'again', 'rude'),
+  does: oneOf(
+    'say',
+    'say',
+    'say',
+    'edit',
+    'decide',
+    'decide',
+    'decide',
+    'decide',
+    'resume',
+    'tend',
+    'again',
+    'rude',
+    'withdraw',
+  ),
   /** How a message comes in. Only the first can be the item of a job. */
   door: oneOf('library', 'library', 'chat', 'job'),
   /** A message leaves the calls that wait for approval waiting. */
@@ -53,7 +67,7 @@ const aMove = record({
   attaches: mostly(undefined, 8, 'invoice', 'dead-link'),
   decision: oneOf('approve', 'approve', 'approve', 'amend', 'deny', 'result'),
   /** What a deployment changes just before the move. */
-  redeploy: mostly(undefined, 8, 'prompt', 'default', 'route', 'freeze', 'tools'),
+  redeploy: mostly(undefined, 8, 'prompt', 'default', 'route', 'freeze', 'tools', 'wording'),
   upset: fc.option(record({ by: oneOf('crash', 'crash', 'abort', 'pause', 'stop', 'steer'), at: nat(30) }), {
     freq: 2,
   }),
@@ -68,6 +82,11 @@ export const scenarios = fc.noBias(
     context: record({ recall: oneOf(undefined, true, false), toolSearch: boolean(), keepImages: oneOf(undefined, 1) }),
     encrypted: mostly(false, 5, true),
     expiresMs: mostly(undefined, 2, 300_000),
+    /** Tools have a default that is computed, which also changes their definitions with every start of a process. */
+    computes: mostly(false, 2, true),
+    /** The agent has an `approve` function, which decides some calls by itself. */
+    approves: mostly(false, 3, true),
+    limits: record({ turns: mostly(50, 3, 2, 4), wrapUp: boolean() }),
     imports: mostly(false, 3, true),
     reminds: boolean(),
     switchesModel: mostly(false, 2, true),

@@ -14,7 +14,7 @@ export const secretsOf = (agent) =>
 
 export const newWorld = () => ({
   /** The deployment: each field counts the changes to that part of the agents. */
-  release: { prompt: 0, default: 0, route: 0, freeze: 0, tools: 0 },
+  release: { prompt: 0, default: 0, route: 0, freeze: 0, tools: 0, wording: 0 },
   /** By `ref`, each call that a model made: `{ ref, id, name, does, order, agent, conversation, message, refused }`. */
   calls: new Map(),
   /** Each start of a tool with effects: `{ ref, name, owner, value, landed, approved, frozen, during }`. */
@@ -29,6 +29,8 @@ export const newWorld = () => ({
   late: [],
   /** Each request for a turn that the API accepted: `{ agent, body, conversation, message, release, writes, late }`. */
   turns: [],
+  /** The model has left its script, and only answers. */
+  isCalm: false,
   /** How many requests may have been cut off, so that their true cost is not known. */
   cutOff: 0,
 });
