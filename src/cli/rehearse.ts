@@ -32,13 +32,14 @@ import { cannot, EXIT, UsageError } from './exit.js';
 import type { FilterFlags } from './flags.js';
 import { selectRuns } from './select.js';
 import { stopSignal } from './signals.js';
-import { prepareFolder, type Runs, withRuns } from './store.js';
+import { idsOf, prepareFolder, type Runs, withRuns } from './store.js';
 import { err, out, PROGRAM } from './terminal.js';
 
 /** Scripts depend on these for good. They differ from every code of `EXIT`, so that no verdict is taken for a crash. */
 const VERDICTS = { same: 0, changed: 7, inconclusive: 8 } as const;
 const COLOURS = { same: 'green', changed: 'red', inconclusive: 'yellow' } as const;
 const MOST_LINES = 10;
+const FILTERS = ['status', 'agentName', 'metadata', 'search', 'olderThan', 'newerThan', 'limit'] as const;
 
 export interface RehearseFlags extends FilterFlags {
   store?: string;
@@ -70,8 +71,10 @@ export async function rehearseCommand(flags: RehearseFlags): Promise<number> {
   for (const file of [flags.html, flags.junit])
     if (file) await access(dirname(file), constants.W_OK).catch(cannot(`write ${file}`));
   return withRuns(flags.store, async (source) => {
-    const ids: string[] = [];
-    for await (const { id } of selectRuns(source, flags)) ids.push(id);
+    let ids: string[] = [];
+    // A listing leaves out the runs that cannot be read, and with no filter those must be reported too.
+    if (FILTERS.every((filter) => flags[filter] === undefined)) ids = (await idsOf(source)).sort();
+    else for await (const { id } of selectRuns(source, flags)) ids.push(id);
     if (ids.length === 0)
       throw new UsageError(
         `No run in ${source.label} matches. See what it has with: ${[PROGRAM, 'runs', ...source.flags.map(shellWord)].join(' ')}`,

@@ -17,7 +17,7 @@ import {
   configFor,
   depsFor,
   idsOf,
-  isUnreadable,
+  isMissingOrUnreadable,
   type Recording,
   ranItsCourse,
   readRecording,
@@ -68,7 +68,7 @@ export async function checkRuns(candidate: AnyAgent, options: CheckRunsOptions):
       findings.push({ runId, ...defined({ callId }), code, message });
     };
     const recording = await readRecording(options.store, runId).catch((error) =>
-      isUnreadable(error) ? report([String(codeOf(error)), describe(error)]) : Promise.reject(error),
+      isMissingOrUnreadable(error) ? report([String(codeOf(error)), describe(error)]) : Promise.reject(error),
     );
     if (!recording) continue;
     const deps = await depsFor(options, recording);

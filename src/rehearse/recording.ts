@@ -7,7 +7,7 @@ import { linesOf } from '../journal/look.js';
 import { runIds } from '../journal/store-calls.js';
 import type { Config } from '../run/config.js';
 import { agentAt } from '../run/family.js';
-import { codeOf } from '../stores/failures.js';
+import { codeOf, isUnreadable } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
 import type { ToolSpec } from '../tools/tool.js';
 import { textOf } from '../util/api.js';
@@ -65,8 +65,8 @@ export const depsFor = async ({ deps }: SourceOptions, { id, story }: Recording)
   typeof deps === 'function' ? deps(id, story.run.metadata) : deps;
 
 /** Whether an error is about one run, and so leaves the others to be read. */
-export const isUnreadable = (error: unknown): boolean =>
-  ['run_not_found', 'journal_damaged', 'journal_too_new', 'key_needed'].includes(String(codeOf(error)));
+export const isMissingOrUnreadable = (error: unknown): boolean =>
+  codeOf(error) === 'run_not_found' || isUnreadable(error);
 
 export async function readRecording(store: Store, id: string): Promise<Recording> {
   const lines = await linesOf(store, id);

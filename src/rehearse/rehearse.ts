@@ -25,7 +25,15 @@ import { addUsage } from '../view/story.js';
 import { agreementOf, type Pair, verdictOf } from './agreement.js';
 import { attempt, NO_USAGE, notRun, type Part, type Stage, type Tried } from './attempt.js';
 import type { AnyAgent, Attempt, Progress, Rehearsal, RehearsedTask, RehearseOptions } from './options.js';
-import { configFor, depsFor, idsOf, isUnreadable, type RecordedTask, readRecording, SOURCE } from './recording.js';
+import {
+  configFor,
+  depsFor,
+  idsOf,
+  isMissingOrUnreadable,
+  type RecordedTask,
+  readRecording,
+  SOURCE,
+} from './recording.js';
 import { checkServerTools } from './stand-ins.js';
 
 const CONCURRENCY = 8;
@@ -155,7 +163,7 @@ async function planOf(options: RehearseOptions): Promise<{ plan: Planned[]; prog
   const progress = { done: 0, total: 0, reused: 0, usd: 0, recordedUsd: 0 };
   for await (const id of idsOf(options)) {
     const recording = await readRecording(options.store, id).catch((error) =>
-      isUnreadable(error) ? undefined : Promise.reject(error),
+      isMissingOrUnreadable(error) ? undefined : Promise.reject(error),
     );
     plan.push({ id, tasks: recording?.tasks.length ?? 1 });
     progress.total += recording?.tasks.length ?? 1;
@@ -188,7 +196,7 @@ async function* rehearseRun(
 ): AsyncIterable<Judged> {
   const { options } = stage;
   const recording = await readRecording(options.store, id).catch((error) =>
-    isUnreadable(error) ? describe(error) : Promise.reject(error),
+    isMissingOrUnreadable(error) ? describe(error) : Promise.reject(error),
   );
   if (typeof recording === 'string') {
     const tried = notRun(id, undefined, recording);

@@ -1,6 +1,6 @@
 // A rehearsal as a page: what differs, and each changed task beside its recording, from where the two part.
 import type { Rehearsal, RehearsedTask, Write } from '../rehearse/options.js';
-import { isUnreadable, type RecordedTask, readRecording } from '../rehearse/recording.js';
+import { isMissingOrUnreadable, type RecordedTask, readRecording } from '../rehearse/recording.js';
 import {
   type Change,
   changeText,
@@ -65,7 +65,7 @@ async function taskIn(store: Store, id: string | undefined, number: number): Pro
   try {
     return id === undefined ? undefined : (await readRecording(store, id)).tasks[number - 1];
   } catch (error) {
-    if (isUnreadable(error)) return undefined;
+    if (isMissingOrUnreadable(error)) return undefined;
     throw error;
   }
 }
