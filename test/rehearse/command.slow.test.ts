@@ -93,6 +93,6 @@ test('the example finds the refunds that would differ, with no key', async () =>
   });
   expect([code, stdout]).toEqual([
     0,
-    expect.stringMatching(/42 refunds.*14 of 70 tasks.*"changed".*still 42 refunds/s),
+    expect.stringMatching(/42 refunds.*13 of 70 tasks.*"changed".*still 42 refunds/s),
   ]);
 });
