@@ -48,12 +48,16 @@ export async function rehearsalPage(rehearsal: Rehearsal, changes: readonly Chan
   const gaps = gapsIn(rehearsal).map((text) => html`${text}`);
   const stat = (name: string, value: string, note: string): Html =>
     html`<div><dt>${name}</dt><dd><b>${value}</b><span>${note}</span></dd></div>`;
-  const costs = costsOf(rehearsal).map(([label, cost]) =>
-    stat(`${label[0]?.toUpperCase()}${label.slice(1)}`, cost, 'a task'),
-  );
+  const costs = new Map(costsOf(rehearsal));
+  const stats = [
+    stat('Tasks', figure(total), `${figure(tasks.length - total)} not run`),
+    stat('Changed', figure(changed.length), `${figure(diverged.length)} diverged`),
+    ['Candidate', 'Baseline', 'Recorded'].map((name) => stat(name, costs.get(name.toLowerCase()) ?? '–', 'for each task')),
+    stat('This rehearsal', dollars(usage.usd ?? 0), 'in all'),
+  ];
   const body = html`<main><header class="top"><h1 dir="auto">${title}</h1></header>
 ${section('verdict', 'Is it more than chance?', html`<p>${verdictText(rehearsal)}</p>`, badge({ text: verdict, tone: TONES[verdict] }))}
-<dl class="stats">${stat('Tasks', figure(total), `${figure(changed.length)} changed`)}${costs}${stat('This rehearsal', dollars(usage.usd ?? 0), 'in all')}</dl>
+<dl class="stats">${stats}</dl>
 ${rows.length > 0 && section('changes', 'What differs?', rows)}
 ${gaps.length > 0 && section('gaps', 'What could it not show?', shortList(gaps))}
 ${panels}</main>`;
@@ -84,7 +88,7 @@ async function taskSection(task: RehearsedTask, id: string, { store, into }: Sto
     was && labelled('The task', prose(textOf(was.input.content, '\n'))),
     shared > 0 &&
       fold(
-        `Both begin with the same ${count(shared, 'call')}`,
+        `Both begin with the same ${shared === 1 ? 'call' : count(shared, 'call')}`,
         before.slice(0, shared).map((call) => callHtml('', call)),
       ),
     steps.map(([left, right]) => stepHtml(left, right)),

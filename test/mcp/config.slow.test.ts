@@ -50,7 +50,7 @@ describe('configuration', () => {
       'Its env.KEY uses the variable NOT_SET_ANYWHERE, which is not set.',
     ],
     [{ command: 'x', args: '-y server' }, 'Its args must be an array of strings.'],
-    [{ command: ['x'] }, 'Its command must be a string.'],
+    [{ command: { path: 'x' } }, 'Its command must be a string.'],
     [{ type: 'ws', url: 'x' }, 'Its type "ws" is not supported. Use "stdio", "http" or "sse".'],
     [{ url: 'not an address' }, 'Its url must be an http:// or https:// address.'],
     [null, 'Its entry must be an object, with a command or a url.'],

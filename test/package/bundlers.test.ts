@@ -8,7 +8,8 @@ import { exec, ROOT } from '../support/programs.js';
 const contents = `
   import { createAgent, readRun, tool } from 'stopwise';
   import { connectMcp } from 'stopwise/mcp';
-  import { fileStore } from 'stopwise/node';
+  import { fileStore, skills } from 'stopwise/node';
+  import { checkRuns, rehearse } from 'stopwise/rehearse';
   import { schemaSql } from 'stopwise/postgres';
   import { temporalClient, temporalWorker } from 'stopwise/temporal';
   import { stopwiseRun } from 'stopwise/temporal/workflow';
@@ -19,8 +20,8 @@ const contents = `
     const mcp = await connectMcp('mcp.json');
     const log = tool({ name: 'log', description: 'A log.', input: { type: 'object' }, run: () => 'word '.repeat(60_000) });
     const store = fileStore('runs');
-    const client = mockClaude([call('log', {}), call('recall', { query: 'word' }), 'Done.']).client();
-    const agent = createAgent({ client, model: 'claude-sonnet-5-6', store, tools: [log, ...mcp.tools], context: { recall: true } });
+    const client = mockClaude([call('log', {}), call('recall', { query: 'word' }), call('load_skill', { name: 'a' }), 'Done.', call('log', {}), 'Done.']).client();
+    const agent = createAgent({ client, model: 'claude-sonnet-5-6', store, tools: [log, ...mcp.tools, ...skills('.')], context: { recall: true } });
     const { text, messages } = await agent.run('Go.', { id: 'a' });
     await mcp.close();
     const worker = await temporalWorker({ agent, store, taskQueue: 'q' }).catch((error) => error.code);
@@ -30,6 +31,7 @@ const contents = `
       status: (await readRun(store, 'a')).status,
       shown: (await uiMessages(store, 'a')).length,
       worker,
+      rehearsed: [(await rehearse(agent, { store, usd: 5 })).verdict, await checkRuns(agent, { store })],
       others: [schemaSql, temporalClient, stopwiseRun].map((value) => typeof value),
     }));
   }
@@ -46,6 +48,7 @@ test.each([
   const cwd = mkdtempSync(`${tmpdir()}/stopwise-bundle-`);
   onTestFinished(() => rmSync(cwd, { recursive: true }));
   writeFileSync(`${cwd}/mcp.json`, '{ "mcpServers": {} } // none');
+  writeFileSync(`${cwd}/SKILL.md`, '---\nname: a\ndescription: A.\n---\nGo.');
   const options = { bundle: true, platform: 'node', format, banner: { js }, logLevel: 'silent' };
   await build({ stdin: { contents, resolveDir: ROOT }, outfile: `${cwd}/${file}`, ...options });
   const { stdout, stderr } = await exec(process.execPath, [file], { cwd });
@@ -56,12 +59,13 @@ test.each([
     status: 'completed',
     shown: 2,
     worker: 'missing_peer',
+    rehearsed: ['same', []],
     others: ['string', 'function', 'function'],
   });
 });
 
 test('the entry points share one copy of each module', async () => {
-  const contents = ['', '/node', '/ui', '/mcp', '/postgres', '/temporal', '/testing']
+  const contents = ['', '/node', '/ui', '/mcp', '/postgres', '/temporal', '/testing', '/rehearse']
     .map((entry, n) => `export * as entry${n} from 'stopwise${entry}';`)
     .join('');
   const options = { bundle: true, platform: 'node', format: 'esm', write: false };

@@ -1,5 +1,6 @@
 import {
   cpSync,
+  existsSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
@@ -10,7 +11,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { basename } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { call } from 'stopwise/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { blocksOf } from '../support/listings.js';
@@ -65,6 +66,18 @@ describe.each([
     expect(readFileSync(`${dir}/node_modules/stopwise/docs/guide.md`, 'utf8')).toContain('createAgent');
   });
 
+  test('ships every file that its README and its manual link to', () => {
+    const root = `${dir}/node_modules/stopwise`;
+    const pages = readdirSync(root, { recursive: true }).filter((path) => /^(?!node_modules).*\.md$/.test(path));
+    const links = pages.flatMap((page) =>
+      [...readFileSync(join(root, page), 'utf8').matchAll(/(?:\]\(|src=")(?!\w+:|#)([^)#"\s]+)/g)].map(([, link]) =>
+        join(dirname(page), link),
+      ),
+    );
+    expect(links).toContain('docs/guide.md');
+    expect(links.filter((link) => !existsSync(join(root, link)))).toEqual([]);
+  });
+
   test("runs the README's example, and the binary", async () => {
     const { node, cwd, env } = await sandbox([
       ...README_SCRIPT,
@@ -79,7 +92,7 @@ describe.each([
   });
 
   test('has every entry point, and none needs its peer until it is used', async () => {
-    const imports = ['testing', 'node', 'ui', 'mcp', 'postgres', 'temporal'].map(
+    const imports = ['testing', 'node', 'ui', 'mcp', 'rehearse', 'postgres', 'temporal'].map(
       (entry) => `import 'stopwise/${entry}';`,
     );
     await succeed(process.execPath, ['--input-type=module', '-e', imports.join('')], dir);
@@ -87,7 +100,7 @@ describe.each([
 
   test.runIf(source === tarball)('compiles in a strict TypeScript 5 project, under nodenext and bundler', async () => {
     await install(dir, 'typescript@5', '@types/node@20');
-    const entries = ['testing', 'node', 'ui', 'mcp', 'postgres'].map(
+    const entries = ['testing', 'node', 'ui', 'mcp', 'rehearse', 'postgres'].map(
       (entry) => `export * as ${entry} from 'stopwise/${entry}';\n`,
     );
     const misuse = '// @ts-expect-error\noutcome.output;\n';
@@ -126,7 +139,7 @@ describe('in a CommonJS project', () => {
       import { createAgent } from 'stopwise';
       import { fileStore } from 'stopwise/node';
       import { mockClaude } from 'stopwise/testing';
-      ${['ui', 'mcp', 'postgres'].map((entry) => `export * as ${entry} from 'stopwise/${entry}';`).join('')}
+      ${['ui', 'mcp', 'rehearse', 'postgres'].map((entry) => `export * as ${entry} from 'stopwise/${entry}';`).join('')}
       const client: Anthropic = mockClaude([]).client();
       // @ts-expect-error
       createAgent({ client, model: 'claude-sonnet-5-6', store: fileStore('runs') }).run(7);`;
