@@ -52,7 +52,9 @@ export async function rehearsalPage(rehearsal: Rehearsal, changes: readonly Chan
   const stats = [
     stat('Tasks', figure(total), `${figure(tasks.length - total)} not run`),
     stat('Changed', figure(changed.length), `${figure(diverged.length)} diverged`),
-    ['Candidate', 'Baseline', 'Recorded'].map((name) => stat(name, costs.get(name.toLowerCase()) ?? '–', 'for each task')),
+    ['Candidate', 'Baseline', 'Recorded'].map((name) =>
+      stat(name, costs.get(name.toLowerCase()) ?? '–', 'for each task'),
+    ),
     stat('This rehearsal', dollars(usage.usd ?? 0), 'in all'),
   ];
   const body = html`<main><header class="top"><h1 dir="auto">${title}</h1></header>
