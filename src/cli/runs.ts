@@ -1,6 +1,8 @@
 // `runs`: lists stored runs, or deletes them.
 import { type ListedRun, readRun, type StopwiseError, type StoredRun } from '../index.js';
 import { deleteRun } from '../journal/delete.js';
+import { foundRunOf, listedRunOf } from '../journal/list.js';
+import { look } from '../journal/look.js';
 import { codeOf, isUnreadable } from '../stores/failures.js';
 import { omit } from '../util/json.js';
 import { describe } from '../util/text.js';
@@ -26,6 +28,8 @@ type Row = Partial<Omit<StoredRun & ListedRun, 'id' | 'status'>> & {
   status: StoredRun['status'] | 'damaged';
 };
 
+type Candidate = Partial<ListedRun> & { id: string };
+
 const READERS = 16;
 /** In columns. */
 const WIDTHS = { metadata: 36, why: 60, task: 30, pipe: 240 };
@@ -49,7 +53,7 @@ export function runs(named: string[], flags: RunsFlags): Promise<number> {
 async function readRows(where: Runs, named: Set<string>, flags: RunsFlags): Promise<Row[]> {
   const { status, search, limit = Infinity } = flags;
   const rows: Row[] = [];
-  const batch: (ListedRun | { id: string })[] = [];
+  const batch: Candidate[] = [];
   const readBatch = async (): Promise<void> => {
     for (const row of await Promise.all(batch.splice(0).map((run) => rowOf(where, run, flags.json))))
       if (row && (!status || status.includes(row.status)) && mentions(search, row.id, row.task ?? '')) rows.push(row);
@@ -63,28 +67,32 @@ async function readRows(where: Runs, named: Set<string>, flags: RunsFlags): Prom
 }
 
 /** The runs that are listed, then those that are too damaged for that, unless a filter needs what a listing has. */
-async function* candidates(
-  where: Runs,
-  named: Set<string>,
-  flags: RunsFlags,
-): AsyncIterable<ListedRun | { id: string }> {
-  const ids = named.size > 0 ? await idsOf(where) : undefined;
-  const missing = ids && [...named].find((id) => !ids.includes(id));
-  if (ids && missing !== undefined) throw notFound(where, missing, ids);
+async function* candidates(where: Runs, named: Set<string>, flags: RunsFlags): AsyncIterable<Candidate> {
+  const found = await Promise.all([...named].map((id) => lookUp(where, id)));
+  const needsListing = Boolean(flags.agentName || flags.metadata || flags.olderThan || flags.newerThan);
+  if (named.size > 0 && !needsListing) return yield* found.sort((a, b) => (b.updatedAt ?? 0) - (a.updatedAt ?? 0));
   // A listing can outlive the damage to its journal, so any status may prove to be `damaged`.
   const status = flags.status?.includes('damaged') ? undefined : flags.status;
   const seen = new Set<string>();
   for await (const run of listed(where, { ...flags, status })) {
-    if (ids && !named.has(run.id)) continue;
     seen.add(run.id);
-    yield run;
-    if (seen.size === named.size) return;
+    if (named.size === 0 || named.has(run.id)) yield run;
   }
-  if (status || flags.agentName || flags.metadata || flags.olderThan || flags.newerThan) return;
-  for (const id of ids ? named : await idsOf(where)) if (!seen.has(id)) yield { id };
+  if (!status && !needsListing) for (const id of await idsOf(where)) if (!seen.has(id)) yield { id };
 }
 
-async function rowOf({ store }: Runs, run: ListedRun | { id: string }, json = false): Promise<Row | undefined> {
+async function lookUp(where: Runs, id: string): Promise<Candidate> {
+  try {
+    const run = await look(where.store, id);
+    if (run) return listedRunOf(foundRunOf(id, run));
+  } catch (error) {
+    if (isUnreadable(error)) return { id };
+    throw error;
+  }
+  throw notFound(where, id, await idsOf(where));
+}
+
+async function rowOf({ store }: Runs, run: Candidate, json = false): Promise<Row | undefined> {
   try {
     if (json) return { ...run, ...omit(await readRun(store, run.id), 'messages', 'events', 'text') };
     const gist = await readGist(store, run);
@@ -95,12 +103,9 @@ async function rowOf({ store }: Runs, run: ListedRun | { id: string }, json = fa
     if (!isUnreadable(error)) throw error;
     const { code, message } = error as StopwiseError;
     // A run whose key is missing is healthy, and must not be deleted as damaged.
-    if (code === 'key_needed' && !('status' in run)) throw error;
-    return {
-      ...run,
-      status: code === 'key_needed' && 'status' in run ? run.status : 'damaged',
-      error: { code, message },
-    };
+    const status = code === 'key_needed' ? run.status : 'damaged';
+    if (!status) throw error;
+    return { ...run, status, error: { code, message } };
   }
 }
 

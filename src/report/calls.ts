@@ -1,6 +1,6 @@
 // What ran?
 import { figure } from '../util/text.js';
-import { editOf, type Fate, fateOf, isInterruptedWrite, runningTime, sizeText } from '../view/calls.js';
+import { editOf, type Fate, fateOf, isInterruptedWrite, resultSize, runningTime, sizeText } from '../view/calls.js';
 import { brief } from '../view/escape.js';
 import { argumentsOf, duration } from '../view/format.js';
 import type { Story } from '../view/turns.js';
@@ -41,7 +41,7 @@ function byTool(calls: readonly Call[]): Html {
     const kind = first.server ? 'server tool' : effect === 'agent' ? 'sub-agent' : effect;
     const time = made.some(({ tries }) => tries.length > 0) && duration(sum(made.map(runningTime)));
     const sized = sizeOf(largest) > 0;
-    return html`<tr><th scope="row">${callLink(first)} <span class="soft">${kind}</span></th><td data-label="Calls">${figure(made.length)}</td><td class="fates">${fates}</td><td data-label="Time">${time}</td><td data-label="Result tokens">${sized && sizeText(made)}</td><td data-label="Largest">${sized && link(largest, sizeText([largest]))}</td></tr>`;
+    return html`<tr><th scope="row">${callLink(first)} <span class="soft">${kind}</span></th><td data-label="Calls">${figure(made.length)}</td><td class="fates">${fates}</td><td data-label="Time">${time}</td><td data-label="Result tokens">${sized && sizeText(resultSize(made))}</td><td data-label="Largest">${sized && link(largest, sizeText(resultSize([largest])))}</td></tr>`;
   });
   return html`<table id="tools"><thead><tr><th>Tool</th><th>Calls</th><th class="fates">Outcomes</th><th>Time</th><th>Result tokens</th><th>Largest</th></tr></thead><tbody>${rows}</tbody></table>`;
 }

@@ -61,7 +61,7 @@ function reasonFor(expense: Expense, { reply, number, thread }: Turn): Part {
   const anew = notesOf(thread, 'distilled').some(({ turn }) => turn === number) && ', anew after a summary';
   switch (expense.on) {
     case 'result':
-      return html`Reading ${sizeText(expense.calls)} tokens from ${callLink(expense.call)}${anew}`;
+      return html`Reading ${sizeText(expense)} tokens from ${callLink(expense.call)}${anew}`;
     case 'prompt':
       return ['Reading the prompt, tools and messages', anew];
     case 'sub-agent':

@@ -164,10 +164,17 @@ export const editOf = ({ decisions }: Call): EventOf<'decision'> | undefined =>
 
 export const runningTime = ({ tries }: Call): number => sum(tries.map(({ from, to = from }) => to - from));
 
-/** The size of the results of these calls, which says so if much of it is an estimate. */
-export function sizeText(calls: readonly Call[]): string {
-  const results = calls.flatMap(({ late, result }) => late ?? result ?? []);
-  const all = sum(results.map((result) => result.tokens));
-  const guessed = sum(results.map((result) => (result.measured ? 0 : result.tokens)));
-  return `${guessed > all / 10 ? 'about ' : ''}${tokens(all)}`;
+/** In tokens. `guessed` is the part that nothing has measured. */
+export interface Size {
+  tokens: number;
+  guessed: number;
 }
+
+export function resultSize(calls: readonly Call[]): Size {
+  const results = calls.flatMap(({ late, result }) => late ?? result ?? []);
+  const guesses = results.filter(({ measured }) => !measured);
+  return { tokens: sum(results.map((each) => each.tokens)), guessed: sum(guesses.map((each) => each.tokens)) };
+}
+
+export const sizeText = (size: Size): string =>
+  `${size.guessed > size.tokens / 10 ? 'about ' : ''}${tokens(size.tokens)}`;

@@ -1,4 +1,5 @@
 // Where a run's money went. With no known price, all of it is counted in tokens instead.
+import type { Size } from './calls.js';
 import { dollars, inputOf, tokens } from './format.js';
 import type { EventOf } from './tasks.js';
 import type { Story } from './turns.js';
@@ -29,14 +30,28 @@ export function addCharge(spend: Spend, charge: Charge): void {
 export const spentIn = (thread: Thread | undefined, unit: Unit): number =>
   sum((thread?.turns ?? []).map(({ spend }) => total(spend[unit])));
 
-/** One thing that was paid for. */
-export type Expense = {
-  amount: number;
-} /** For the `calls` to one tool, of which `call` cost most. */ & (
-  | { on: 'result' | 'sub-agent'; call: Call; calls: Call[] }
-  /** The `prompt` is the rest of the input: the system prompt, the tools and the conversation's other words. */
+/** The results of some calls to one tool, of which `call` has the largest. */
+type Results = Size & { call: Call };
+
+/** One thing that was paid for. The `prompt` is the system prompt, the tools and the conversation's other words. */
+export type Expense = { amount: number } & (
+  | (Results & { on: 'result' | 'sub-agent' })
   | { on: 'prompt' | 'output' | 'miss' | 'summary' | 'failure' | 'refresh' | 'lost' }
 );
+
+/** A turn's cost is shared out by tool and not by call, which keeps the work in step with the number of turns. */
+function byTool(calls: readonly Call[], earlier: readonly Results[] = []): Results[] {
+  const tools = new Map(earlier.map((results) => [results.call.name, { ...results }]));
+  for (const call of calls) {
+    const results = tools.get(call.name) ?? { call, tokens: 0, guessed: 0 };
+    const { tokens = 0, measured = false } = call.result ?? {};
+    if (tokens > (results.call.result?.tokens ?? 0)) results.call = call;
+    results.tokens += tokens;
+    if (!measured) results.guessed += tokens;
+    tools.set(call.name, results);
+  }
+  return [...tools.values()];
+}
 
 export interface Accounts {
   unit: Unit;
@@ -68,9 +83,10 @@ function merged(expenses: readonly Expense[]): Expense[] {
   for (const expense of expenses.toSorted(largestFirst)) {
     const key = 'call' in expense ? `${expense.on} ${expense.call.name}` : expense.on;
     const line = lines.get(key);
-    if (!line) lines.set(key, 'call' in expense ? { ...expense, calls: [expense.call] } : { ...expense });
+    if (!line) lines.set(key, { ...expense });
     else line.amount += expense.amount;
-    if (line && 'call' in line && 'call' in expense) line.calls.push(expense.call);
+    if (line && 'call' in line && 'call' in expense)
+      Object.assign(line, { tokens: line.tokens + expense.tokens, guessed: line.guessed + expense.guessed });
   }
   // What is left after rounding is no expense.
   return [...lines.values()].filter((line) => line.amount > 1e-9).sort(largestFirst);
@@ -80,9 +96,11 @@ function merged(expenses: readonly Expense[]): Expense[] {
 function* expensesIn(thread: Thread, unit: Unit): Generator<[Turn | undefined, Expense]> {
   /** The calls whose results are in the context: those that a reply has read, and those that the next will. */
   let [read, unread]: [Call[], Call[]] = [[], []];
+  let readByTool: Results[] = [];
   const forget = (turns: readonly Turn[]): void => {
     const gone = new Set(turns);
     read = read.filter(({ turn }) => !gone.has(turn));
+    readByTool = byTool(read);
     unread = unread.filter(({ turn }) => !gone.has(turn));
   };
   let turn = thread.turns[0];
@@ -96,14 +114,15 @@ function* expensesIn(thread: Thread, unit: Unit): Generator<[Turn | undefined, E
       else if ('usage' in each && each !== reading) yield [turn, { on: each.type, amount: total(partsOf(each, unit)) }];
     }
     if (item.type !== 'turn' || !item.reply || !reading) continue;
-    for (const expense of expensesOfReading(item, reading, read, unread, unit)) yield [item, expense];
+    for (const expense of expensesOfReading(item, reading, readByTool, byTool(unread), unit)) yield [item, expense];
     const replied = partsOf(item.reply, unit);
     yield [item, { on: 'output', amount: replied.output }];
     if (reading !== item.reply)
       yield [item, { on: 'failure', amount: partsOf(reading, unit).output + replied.input + replied.cached }];
     for (const call of item.calls)
-      yield [item, { on: 'sub-agent', call, calls: [call], amount: spentIn(call.thread, unit) }];
+      yield [item, { on: 'sub-agent', call, tokens: 0, guessed: 0, amount: spentIn(call.thread, unit) }];
     read.push(...unread);
+    readByTool = byTool(unread, readByTool);
     unread = item.calls;
   }
 }
@@ -125,17 +144,17 @@ function dearestTry({ reply, notes }: Turn, unit: Unit): Charge | undefined {
  * A result is paid for on every turn that has it in its context: at the uncached price on the first, and mostly at the
  * cached price after that. So each reply's input is shared out among the results that it read, by their size.
  */
-function expensesOfReading({ miss }: Turn, reading: Charge, read: Call[], unread: Call[], unit: Unit): Expense[] {
+function expensesOfReading({ miss }: Turn, reading: Charge, read: Results[], unread: Results[], unit: Unit): Expense[] {
   const [paid, counted] = [partsOf(reading, unit), partsOf(reading, 'tokens')];
-  const sizeOf = ({ result }: Call): number => result?.tokens ?? 0;
+  const sizeOf = (results: Results): number => results.tokens;
   const missed = unit === 'usd' ? (miss?.usd ?? 0) : 0;
   const newTokens = Math.min(counted.input, sum(unread.map(sizeOf)));
   const oldTokens = counted.input + counted.cached - newTokens;
   const forNew = (paid.input * newTokens) / (counted.input || 1);
   const forOld = Math.max(0, paid.input + paid.cached - forNew - missed);
-  const share = (calls: Call[], cost: number, among: number): Expense[] => {
-    const perToken = cost / (Math.max(among, sum(calls.map(sizeOf))) || 1);
-    return calls.map((call) => ({ on: 'result', call, calls: [call], amount: sizeOf(call) * perToken }));
+  const share = (tools: Results[], cost: number, among: number): Expense[] => {
+    const perToken = cost / (Math.max(among, sum(tools.map(sizeOf))) || 1);
+    return tools.map((results) => ({ ...results, on: 'result', amount: results.tokens * perToken }));
   };
   const results = [...share(unread, forNew, newTokens), ...share(read, forOld, oldTokens)];
   return [

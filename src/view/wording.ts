@@ -4,7 +4,7 @@ import { nameOf } from '../tools/toolbox.js';
 import { type Block, isServerResult } from '../util/api.js';
 import { isObject, type Json, omit, same } from '../util/json.js';
 import { figure } from '../util/text.js';
-import { editOf, type Fate, fateOf, isInterruptedWrite, openWait, runningTime, sizeText } from './calls.js';
+import { editOf, type Fate, fateOf, isInterruptedWrite, openWait, resultSize, runningTime, sizeText } from './calls.js';
 import { count, dollars, duration, inputOf, needOf, tokens } from './format.js';
 import type { Gist } from './select.js';
 import type { EventOf } from './tasks.js';
@@ -260,7 +260,9 @@ export function callFigures(call: Call): string[] {
   const result = call.late ?? call.result;
   return [
     ...(call.tries.length > 0 ? [duration(runningTime(call))] : []),
-    ...(result && result.kind !== 'later' ? [`${sizeText([call])} token${result.tokens === 1 ? '' : 's'}`] : []),
+    ...(result && result.kind !== 'later'
+      ? [`${sizeText(resultSize([call]))} token${result.tokens === 1 ? '' : 's'}`]
+      : []),
   ];
 }
 
