@@ -1,4 +1,5 @@
 // The module that `--agent` names.
+import { Console } from 'node:console';
 import { stat } from 'node:fs/promises';
 import { pathToFileURL } from 'node:url';
 import { configOf } from '../agent.js';
@@ -37,7 +38,7 @@ export async function loadAgents(paths: readonly string[], { store }: Runs): Pro
 export async function loadAgent(path: string): Promise<AgentModule> {
   await stat(path).catch(cannot(`load ${path}`));
   // What the module and its tools log is progress, and must not mix with the answer or the events.
-  globalThis.console = new console.Console(process.stderr);
+  globalThis.console = new Console(process.stderr);
   const module: Record<string, unknown> = await import(pathToFileURL(path).href).catch((error) => {
     throw new UsageError(`Cannot load ${path}: ${whyNotLoaded(path, error)}`);
   });

@@ -1,4 +1,5 @@
 // The client of each platform. Each reads its credentials and address from the environment, in its SDK's own way.
+import { Console } from 'node:console';
 import { Anthropic } from '@anthropic-ai/sdk';
 import type { Client, Platform } from '../claude/client.js';
 import { loadPeer } from '../util/peer.js';
@@ -44,7 +45,7 @@ async function cloudClass(platform: Exclude<Platform, 'anthropic'>): Promise<new
 
 async function firstParty(): Promise<Client> {
   // The SDK's log would otherwise go to standard output, among the results.
-  const client = new Anthropic({ logger: new console.Console(process.stderr) });
+  const client = new Anthropic({ logger: new Console(process.stderr) });
   if (!URL.canParse(client.baseURL) || !/^https?:/i.test(client.baseURL)) {
     throw new UsageError('ANTHROPIC_BASE_URL must be a URL that starts with https:// or http://.');
   }

@@ -132,7 +132,7 @@ test('a long run marks each distillation, and can be searched and read by keyboa
   expect([first, secondStart]).toEqual(['1', String(Number(last) + 1)]);
   // The last summary ends just before the first round that the model still has.
   const end = [...(await page.innerText('.changes')).matchAll(/ to (\d+) \(/g)].at(-1)[1];
-  expect(run.messages[1].content.at(1).input.page).toBe(Number(end) + 1);
+  expect(run.messages.find(({ role }) => role === 'assistant').content.at(1).input.page).toBe(Number(end) + 1);
 
   await page.focus('#cost .plot');
   for (const key of ['End', 'ArrowLeft']) await page.keyboard.press(key);

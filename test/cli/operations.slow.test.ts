@@ -28,13 +28,14 @@ test('runs shows whose a run is, what all its tasks cost and why it stopped, and
 });
 
 test('tend resumes a run that lost its process, with its deps, and ends a wait that has expired', async () => {
-  const { ask, agent, cli, store, ledger } = await shop();
+  const { ask, agent, cli, store, ledger, write } = await shop();
+  write('other.mjs', "import shop from './shop.mjs'; export default shop.with({ name: 'other' });");
   await ask('lapsed', 'lapse');
   await agent
     .with({ store: dying(store, 3, true) })
     .run('[["pay",{}]]', { id: 'lost', metadata: { customer: 'ann' } })
     .catch(() => {});
-  const { code, stdout } = await cli(['tend', '--agent', 'shop.mjs', '--once', '--json']);
+  const { code, stdout } = await cli(['tend', '--agent', 'other.mjs', '--agent', 'shop.mjs', '--once', '--json']);
   expect([
     code,
     jsonLines(stdout)

@@ -85,7 +85,7 @@ test('a summary that repaired a rejection says which turns it replaced', async (
   const { messages } = await createAgent({ client: mockClaude(script).client(), model, store, tools }).run('Go.', {
     id: 'r',
   });
-  const firstKept = messages[1].content[0].input.n;
+  const firstKept = messages.find(({ role }) => role === 'assistant').content[0].input.n;
   expect((await cli(['show', 'r'])).stdout).toContain(`A summary replaced turns 1 to ${firstKept - 1} (`);
 });
 
