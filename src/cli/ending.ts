@@ -24,6 +24,8 @@ export function printEnding(
   if (reached) line(brief(sentence(limitText(reached))));
   for (const { call, steps } of choicesOf(id, ending, { program: PROGRAM, flags })) {
     if (call) line(`${brief(call.name)} ${call.need}:\n${wholeInput(call.input)}`);
+    if (call?.parsedInput !== undefined) line(`  It runs as:\n${wholeInput(call.parsedInput)}`);
+    for (const message of call?.laterMessages ?? []) line(`  Said since: ${brief(message)}`);
     for (const { label, command, code } of steps)
       line(`  ${paint('dim', `${label}: `.padEnd(19))}${textOf(command ?? code)}`);
   }

@@ -70,13 +70,14 @@ ${choices.map((choice) => html`<div class="choice">${waitingCall(choice, story)}
 function waitingCall({ call: waiting }: Choice, { calls }: Story): Part {
   const call = calls.get(waiting?.callId ?? '');
   if (!waiting || !call) return undefined;
-  const { need, input, parsedInput, data } = waiting;
+  const { need, input, parsedInput, data, laterMessages = [] } = waiting;
   return [
     html`<h3>${callLink(call)} ${need} <span>${turnLink(call.turn)}</span>${copyJson(parsedInput ?? input)}</h3>`,
     parsedInput === undefined
       ? inputHtml(input)
       : comparedInputs(['The model’s input', input], ['What will run', parsedInput]),
     data !== undefined && labelled('Deferred with', json(data)),
+    laterMessages.length > 0 && labelled('What was said since', laterMessages.map(prose)),
   ];
 }
 

@@ -78,6 +78,8 @@ export class Desk {
     if (!call) return tooLate(story, callId);
     const seen = jsonIn(form, 'seen');
     if (form.get('reason') !== call.reason || !same(seen, shownOf(call))) return CHANGED;
+    // A message that came since the card was drawn may well be "cancel that".
+    if (Number(form.get('later')) < (call.laterMessages?.length ?? 0)) return CHANGED;
     const decision = { ...decisionIn(form, call), seen, by: this.#options.by };
 
     let isTaken = false;
@@ -193,7 +195,7 @@ function verdictOn(event: RunEvent, done: string, ran: boolean): Answer {
     return { tone: 'green', text: `${done}. It ran, and now waits for its result.` };
   const result = brief(resultText(event.content), RESULT_CHARACTERS);
   return event.isError
-    ? { tone: 'red', text: `${done}, but it failed: ${result}` }
+    ? { tone: 'red', text: `${done}, but it failed. The model is told: ${result}` }
     : { tone: 'green', text: `${done}: ${result}` };
 }
 

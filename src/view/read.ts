@@ -18,7 +18,7 @@ import { type Task, type TaskEnd, TaskList } from './tasks.js';
 const [ENTRIES_PER_TASK, GROWTH] = [8, 4];
 
 export interface RunView {
-  /** Its `overdue` calls are only those of the tasks in the view. */
+  /** Its overdue and kept calls are only those of the tasks in the view. */
   readonly run: Standing;
   readonly tasks: readonly Task[];
   /** In a view that starts from a later task, the `model` of a `turn_start` is '' until it next changes. */

@@ -45,7 +45,7 @@ test('the demo needs no key, and its calls can be decided by keyboard alone', as
   await answered(/^Answered/);
   await tabTo('Approve');
   await page.keyboard.press('Enter');
-  await answered(/^Approved, but it failed: .*already refunded/);
+  await answered(/^Approved, but it failed\. .*already refunded/);
 
   await page.click('.tabs >> text=Runs');
   await page.selectOption('[name="status"]', 'limit');

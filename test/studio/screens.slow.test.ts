@@ -16,8 +16,9 @@ test('each kind of waiting call is listed, oldest first, and can be decided', as
   expect(await read('/')).toMatch(
     /5 calls wait.* refund needs approval kept .* What was said since Any news\? .* pay may or may not .* ask overdue .* edited .* denied /,
   );
+  expect((await decide('kept', 'approve', { cents: 1 }, { later: 0 })).text).toMatch(/^Nothing was done/);
   const answers = [
-    await decide('kept', 'approve', { cents: 1 }),
+    await decide('kept', 'approve', { cents: 1 }, { later: 1 }),
     await decide('doubt', 'not_run', { drops: true }, { reason: 'unknown_outcome' }),
     await decide('late', 'result', {}, { reason: 'result', text: 'In stock.' }),
     await decide('edited', 'edit', { cents: 2 }, { text: '{ "cents": 3 }' }),
@@ -46,7 +47,7 @@ test('a decision that fails, is cut off, is mistyped or comes too late says so',
   const { decide } = await studio();
   const red = (text) => ({ tone: 'red', text: expect.stringMatching(text) });
   expect(await decide('fails', 'approve', { fails: true })).toMatchObject(
-    red(/^Approved, but it failed: .*card was closed/),
+    red(/^Approved, but it failed\. .*card was closed/),
   );
   expect(await decide('drops', 'approve', { drops: true })).toMatchObject(red(/may have taken effect/));
   expect(await decide('twice', 'edit', {}, { text: '{ cents: 1 }' })).toMatchObject({

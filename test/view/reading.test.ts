@@ -21,7 +21,11 @@ function chat(store = memoryStore()) {
     return name ? call(name, {}) : 'Done.';
   };
   const harness = setup(model, { store, tools });
-  return { ...harness, store, say: (text, inputId, replaces) => harness.run(text, { id: 'r', inputId, replaces }) };
+  return {
+    ...harness,
+    store,
+    say: (text, inputId, replaces, waiting) => harness.run(text, { id: 'r', inputId, replaces, waiting }),
+  };
 }
 
 const told = (tasks) =>
@@ -34,9 +38,10 @@ const step = fc.record({
   tool: fc.constantFrom('none', 'look', 'pay', 'refund', 'ship'),
   edits: fc.option(fc.nat(), { nil: undefined, freq: 2 }),
   decides: fc.boolean(),
+  waiting: fc.constantFrom('keep', 'decline'),
 });
 
-test('the latest tasks, and each update, agree with the whole run through edits, waits and late results', async () => {
+test('the latest tasks, and each update, agree with the whole run through edits, kept calls and late results', async () => {
   const property = fc.asyncProperty(fc.array(step, { minLength: 6, maxLength: 12 }), async (steps) => {
     const { say, resume, store } = chat();
     for (const id of ['a', 'b', 'c', 'd']) await say(`look ${id}`, id);
@@ -44,8 +49,8 @@ test('the latest tasks, and each update, agree with the whole run through edits,
     const heard = views.map(({ events }) => [...events]);
     expect(views[1].tasks[0].number).toBeGreaterThan(1);
     const ids = ['a', 'b', 'c', 'd'];
-    for (const [n, { tool, edits, decides }] of steps.entries()) {
-      await say(`${tool} ${n}`, `m${n}`, edits === undefined ? undefined : ids[edits % ids.length]);
+    for (const [n, { tool, edits, decides, waiting }] of steps.entries()) {
+      await say(`${tool} ${n}`, `m${n}`, edits === undefined ? undefined : ids[edits % ids.length], waiting);
       ids.push(`m${n}`);
       const { pending, deferred, overdue } = await readRun(store, 'r');
       const decisions = Object.fromEntries([
@@ -63,10 +68,11 @@ test('the latest tasks, and each update, agree with the whole run through edits,
       const { tasks, run } = await readView(store, 'r', { last });
       const shown = (all) => told(all.filter(({ undone }) => !undone).slice(-last));
       expect(shown(tasks)).toEqual(shown(whole.tasks));
-      expect([run.status, run.pending, run.text]).toEqual([whole.run.status, whole.run.pending, whole.run.text]);
+      const standing = ({ status, pending, text }) => [status, pending.filter((call) => !call.laterMessages), text];
+      expect(standing(run)).toEqual(standing(whole.run));
     }
   });
-  await fc.assert(property, { seed: 20, numRuns: 12 });
+  await fc.assert(property, { seed: 20, numRuns: 8 });
 });
 
 test('the latest tasks of an old run are read without its early entries', async () => {

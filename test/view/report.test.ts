@@ -77,6 +77,16 @@ test('a run that went round in circles is offered a new input, and not a plain r
   expect(text).not.toContain('resume');
 });
 
+test('a kept call is shown with what was said since, and then with its late result', async () => {
+  const store = memoryStore();
+  const script = [call('pay', {}, { id: 'p' }), 'Not yet.', 'Paid now.'];
+  const { run, resume } = setup(script, { store, tools: [spy('pay', { approval: true })] });
+  for (const text of ['Pay.', 'Any news?']) await run(text, { id: 'r', waiting: 'keep' });
+  expect((await told(store)).text).toMatch(/pay needs approval .* What was said since Any news\? .* --approve p/);
+  await resume('r', { decisions: { p: { type: 'approve', by: 'ada' } } });
+  expect((await told(store)).text).toMatch(/approved by ada late result .* told meanwhile .* Late result pay done/);
+});
+
 describe('an answer that beforeFinish has not passed is shown nowhere', () => {
   const judging = (verdict) => ({ beforeFinish: ({ text }) => (/swordfish/.test(text) ? verdict() : undefined) });
   const replacing = judging(() => ({ replace: 'Passed.' }));

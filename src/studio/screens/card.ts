@@ -32,12 +32,12 @@ function card(site: Site, story: Story, waiting: Waiting): Html {
   const { callId, name, reason, input, parsedInput, data, since, expiresAt, overdue, laterMessages = [] } = waiting;
   const call = story.calls.get(callId);
   const seen = toJson(shownOf(waiting));
-  // A call that comes to need something else, or to hold another value, is another card.
+  // A call that comes to need something else, to hold another value or to be followed by a message, is another card.
   const key = createHash('sha256')
-    .update(toJson([id, callId, reason, seen]))
+    .update(toJson([id, callId, reason, seen, laterMessages]))
     .digest('base64url')
     .slice(0, 16);
-  const hidden = Object.entries({ run: toJson(id), call: callId, reason, seen }).map(
+  const hidden = Object.entries({ run: toJson(id), call: callId, reason, seen, later: laterMessages.length }).map(
     ([field, value]) => html`<input type="hidden" name="${field}" value="${value}">`,
   );
   const form = (kind: string, controls: Part): Html =>
