@@ -70,7 +70,11 @@ export function customerMayDecide({ name, input }) {
 function hideCardNumbers({ input }) {
   const hide = (text) => text.replace(CARD_NUMBER, '[card number]');
   if (typeof input === 'string') return { replace: hide(input) };
-  return { replace: input.map((block) => (block.type === 'text' ? { ...block, text: hide(block.text) } : block)) };
+  function hideIn(block) {
+    if (block.source?.type === 'text') return { ...block, source: { ...block.source, data: hide(block.source.data) } };
+    return block.type === 'text' ? { ...block, text: hide(block.text) } : block;
+  }
+  return { replace: input.map(hideIn) };
 }
 
 export function supportAgent({ client, store, expiresMs }) {

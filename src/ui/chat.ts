@@ -15,7 +15,7 @@ import { CHAT_OPTIONS, type ChatOptions, errorText } from './options.js';
 import { place } from './placement.js';
 import { type Ask, askOf, type InputAsk, Refusal } from './request.js';
 import { type Answer, respond } from './response.js';
-import { type Chat, type RemoteAgent, runnerFor, type Turn } from './runner.js';
+import { type Chat, type RemoteAgent, runnerFor, type Started, type Turn } from './runner.js';
 import { earlierWrites, openingOf } from './stored.js';
 import type { Opening } from './translate.js';
 import { isKept, refer, stillWaiting, unansweredOf } from './waiting.js';
@@ -148,7 +148,8 @@ interface How {
 function carryOn(chat: Chat, turn: Turn, view: RunView, task: Task, opening: Opening, how: How): Answer {
   const latest = view.tasks.at(-1);
   const decides = Object.keys(how.decisions ?? {}).length > 0;
-  const resume = () => turn.resume({ ...how, inputId: latest?.inputId });
+  // A decision is about its call, and is no request to go on with an answer that was stopped.
+  const resume = (): Started => turn.resume({ ...how, keepsStop: decides || how.keepsStop, inputId: latest?.inputId });
   return async (page) => {
     const reply = new Reply(chat, page, view, task, opening);
     if (task === latest && (decides || !how.onlyDecides)) return reply.relay(resume());

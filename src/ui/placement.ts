@@ -1,5 +1,6 @@
 // What a user's message means to a chat: a new task, one that it has already, or one that takes another's place.
 // A page that is out of date is refused here, before it can delete a message or talk past one.
+import type { StoredEvent } from '../events.js';
 import { same } from '../util/json.js';
 import type { TaskName } from '../view/excerpt.js';
 import { type RunView, readView } from '../view/read.js';
@@ -48,6 +49,8 @@ export async function place(chat: Chat, turn: Turn, ask: InputAsk): Promise<Plac
   if (replaces || !ask.earlier) return { view, inputId, replaces, unsent: [] };
 
   const last = ask.earlier.findLastIndex((message) => message.isUsers && isStored(message.id));
+  // An edit above all the stored messages, as of imported history, has cut every one of them from the page.
+  if (last < 0 && isEdit) throw outOfDate();
   if (last < 0) return { view, inputId, unsent: [], mayLackMessages: true };
   const [asked, reply] = ask.earlier.slice(last);
   const isOtherReply = reply && isReplyId(reply.id) && reply.id !== replyIdOf(id, latest);
@@ -85,7 +88,7 @@ function hasSeen(runId: string, { intent, regenerates, seen }: InputAsk, replace
   return !isReplyId(regenerates) || regenerates === replyIdOf(runId, replaces);
 }
 
-const rejectionOf = (messageId: string, { events }: RunView) =>
+const rejectionOf = (messageId: string, { events }: RunView): StoredEvent | undefined =>
   events.find((event) => event.type === 'input_rejected' && messageIdIn(event.inputId ?? '') === messageId);
 
 /** A rejected message has no task. When it is edited, the page still drops the messages that came after it. */

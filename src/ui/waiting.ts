@@ -63,7 +63,11 @@ export function wasPut(as: 'offered' | 'referred', events: readonly StoredEvent[
 }
 
 /** Records how each call was put to the page, so that `uiMessages` can show it in the same way. */
-export async function recordWaiting(chat: Chat, waiting: readonly Waiting[], known: readonly StoredEvent[]) {
+export async function recordWaiting(
+  chat: Chat,
+  waiting: readonly Waiting[],
+  known: readonly StoredEvent[],
+): Promise<void> {
   const facts = waiting.flatMap((call) => {
     if (call.reason === 'unknown_outcome' || wasPut(call.referred ? 'referred' : 'offered', known, call)) return [];
     return { type: call.referred ? ('refer' as const) : ('offer' as const), call: call.callId, reason: call.reason };

@@ -6,6 +6,7 @@ import { chatWith, plain } from './support.js';
 
 const edit = (page, index, options) =>
   page.sendMessage({ text: 'Edited.', messageId: page.messages[index].id }, options);
+const IMPORTED = { id: 'old', role: 'user', parts: [text('From last year.')] };
 const send = (page) => page.sendMessage({ text: 'More.' });
 const seenBy = (page) => ({ body: { seen: page.messages.map(({ id }) => id) } });
 
@@ -29,6 +30,11 @@ test.each([
     (tab) => tab.regenerate({ messageId: tab.lastMessage.id }),
   ],
   ['edits a message that is gone', (chat) => edit(chat, 0), (tab) => edit(tab, 2)],
+  [
+    'edits a message above the stored ones',
+    () => {},
+    (tab) => edit(Object.assign(tab, { messages: [IMPORTED, ...tab.messages] }), 0),
+  ],
   ['edits, and says what it has seen', send, (tab) => edit(tab, 0, seenBy(tab))],
   ['cuts its list and sends', () => {}, (tab) => send(Object.assign(tab, { messages: tab.messages.slice(0, 2) }))],
 ])('a page that %s is told to reload, and changes nothing', async (_, elsewhere, act) => {

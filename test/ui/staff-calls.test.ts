@@ -50,7 +50,7 @@ describe('a new message', () => {
     await approve();
     const [, first] = await stored();
     expect([first.parts[1].state, refund.calls.length, errors]).toEqual(['output-available', 1, []]);
-    expect(first.parts[2].data.referred).toBeUndefined();
+    expect(json(first)).not.toContain('referred');
   });
 
   test("declines the call that was the page's own to approve", async () => {
