@@ -32,6 +32,7 @@ export class Journal {
   onBroken: (error: Error) => void = () => {};
   readonly #writer: Writer | undefined;
   readonly #backlog: Backlog;
+  readonly #decrypted: number;
   /** How many entries the run has, and how many of them the store has confirmed. */
   #length: number;
   #durable: number;
@@ -56,6 +57,7 @@ export class Journal {
     this.#length = length;
     this.#durable = length;
     this.#backlog = { ...backlog };
+    this.#decrypted = opened.store?.keyring ? backlog.entries : 0;
     this.#writer = opened.writer;
     this.#stopRequested = opened.stopRequested ?? false;
   }
@@ -191,7 +193,8 @@ export class Journal {
     if (!writer) return failures;
     const note = (error: unknown): void => void failures.push(storeFailure(error));
     await Promise.allSettled([this.flush()]);
-    if (writer.saveCheckpoint && isWorthSaving(this.#backlog)) await this.#checkpoint(writer).catch(note);
+    if (writer.saveCheckpoint && isWorthSaving(this.#backlog, this.#decrypted))
+      await this.#checkpoint(writer).catch(note);
     await writer.close().catch(note);
     return failures;
   }

@@ -125,7 +125,7 @@ export function listedRunOf(found: FoundRun): ListedRun {
   const status = statusOf(found.status, found);
   const { agent, metadata, error } = isSealedMetadata(found.metadata) ? undecrypted(id) : found;
   // While a process is running the task, a write that has started is only in flight.
-  const count = waiting + (status === 'running' ? 0 : inDoubt);
+  const count = waiting + (status === 'running' ? 0 : inDoubt - (found.repeatable ?? 0));
   const since = count > 0 ? (waitingSince ?? updatedAt) : undefined;
   const optional = defined({ why, agent, metadata, error, waitingSince: since, expiresAt });
   return { id, status, updatedAt, usage, total, waiting: count, ...optional };

@@ -2,7 +2,7 @@
 import type { Status } from '../outcome.js';
 import type { Listing, ReadResult } from '../stores/store.js';
 import { defined } from '../util/json.js';
-import type { State } from './state.js';
+import { openCalls, type State, type Thread, treeOf } from './state.js';
 import { totalOf, usageOf, waitsOf } from './views.js';
 
 export type RunStatus = Status | 'running' | 'interrupted';
@@ -22,6 +22,7 @@ export function listingOf(state: State): Listing {
     waitingSince: since,
     expiresAt,
     inDoubt: inDoubt || undefined,
+    repeatable: (inDoubt && countRepeatable(root)) || undefined,
     batch: turn.request?.batch && true,
     unattended: isUnattended(state) || undefined,
   };
@@ -30,6 +31,11 @@ export function listingOf(state: State): Listing {
     defined(details),
   ) as Listing;
 }
+
+const countRepeatable = (root: Thread): number =>
+  treeOf(root)
+    .flatMap(openCalls)
+    .filter(({ wait, state }) => !wait && 'effect' in state && state.effect === 'idempotent').length;
 
 /** The task is meant to go on, and no job or person will see to that if it has no process. */
 export function isUnattended({ root: { task }, isRehearsal }: State): boolean {

@@ -128,6 +128,8 @@ export interface Listing {
   expiresAt?: number;
   /** How many more calls have started an effect. They wait too, unless the run has an owner. */
   inDoubt?: number;
+  /** How many of those are idempotent. A resume repeats them, so they wait for nobody. */
+  repeatable?: number;
   /** A turn of the task is in a Message Batch. */
   batch?: true;
   /** The task is unfinished or paused, so `tend` resumes it if the run has no owner. */

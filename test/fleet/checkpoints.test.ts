@@ -2,7 +2,7 @@ import { memoryStore, readRun } from 'stopwise';
 import { call, rawCall } from 'stopwise/testing';
 import { expect, test } from 'vitest';
 import { launch } from '../../src/agent.js';
-import { gate, never, setup, spy } from '../support/agents.js';
+import { gate, never, results, setup, spy } from '../support/agents.js';
 import { expectStoredCheckpointToHold, PADDING } from './checkpoints.js';
 
 /** A store whose writers have had some methods replaced. */
@@ -45,6 +45,18 @@ test('a property named __proto__ survives a checkpoint, as a property', async ()
   expect(await expectStoredCheckpointToHold(store, 'run')).toBe(true);
   await run('More.', { id: 'run' });
   expect(JSON.stringify(sent().messages[1].content[0].input)).toBe(input);
+});
+
+test('old keys and ids of any shape survive a checkpoint, which leaves their results to the journal', async () => {
+  const store = memoryStore();
+  const orders = ['a\nb', '"', '', ...Array.from({ length: 12 }, (_, n) => `${n}`)];
+  const pay = spy('pay', { key: ({ order }) => order, run: ({ order }) => `Paid ${order}.` });
+  const calls = orders.map((order) => call('pay', { order }));
+  const { run, sent } = setup([calls, 'Done.', call('pay', { order: 'a\nb' }), 'Yes.'], { store, tools: [pay] });
+  await run('Go.', { id: 'run', inputId: '"one\n', metadata: PADDING });
+  expect(await expectStoredCheckpointToHold(store, 'run')).toBe(true);
+  await run('Again.', { id: 'run' });
+  expect([pay.calls.length, results(sent())[0].content]).toEqual([15, expect.stringContaining('Paid a\nb.')]);
 });
 
 test('a checkpoint that cannot be saved is a notice, and the task stands', async () => {

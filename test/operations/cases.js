@@ -23,6 +23,7 @@ export function desk(store, options = {}) {
   const stall = () => state.reached.open() ?? never();
   const tools = {
     pay: spy('pay', { run: (_, { deps }) => (state.stalls ? stall() : `Paid by ${deps}.`) }),
+    sync: spy('sync', { effect: 'idempotent', run: () => (state.stalls ? stall() : 'Synced.') }),
     refund: spy('refund', { approval: true }),
     lapse: spy('lapse', { approval: true, expiresMs: DAY }),
     ship: spy('ship', { run: () => later(), expiresMs: DAY }),
@@ -78,6 +79,7 @@ export function operationsCases(create) {
     const billed = mock.bill.usd;
     await agent.with({ name: 'other' }).run('fail', { id: 'failed' });
     await crash('in doubt', 'pay');
+    await crash('repeatable', 'sync');
     const running = await stuck('running', 'pay');
 
     const [chat] = await all(listRuns(store, { metadata: { customer: 'ada' } }));
@@ -89,7 +91,7 @@ export function operationsCases(create) {
     ]);
     for (const [filter, ids] of [
       [{ waiting: true }, ['chat', 'in doubt']],
-      [{ waiting: false }, ['failed', 'running']],
+      [{ waiting: false }, ['failed', 'repeatable', 'running']],
       [{ agent: 'other' }, ['failed']],
       [{ agent: ['desk', 'none'], status: 'running' }, ['running']],
       [{ error: 'overloaded' }, []],
