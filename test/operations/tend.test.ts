@@ -1,11 +1,14 @@
-import { createAgent, listRuns, memoryStore, readRun, tend } from 'stopwise';
+import { createAgent, listRuns, memoryStore, readRun, runAll, tend } from 'stopwise';
 import { call } from 'stopwise/testing';
 import { expect, test, vi } from 'vitest';
+import type { Handle } from '../../src/run/launch.js';
 import { all } from '../fleet/support.js';
 import { withCode } from '../stores/support.js';
-import { gate, MODEL, setup, sleep, spy } from '../support/agents.js';
+import { gate, MODEL, never, setup, sleep, spy } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
-import { calendar, DAY, desk, idsIn } from './cases.js';
+import { calendar, DAY, desk, idsIn, operationsCases } from './cases.js';
+
+operationsCases(memoryStore);
 
 test('a task that loses its process three times with no progress fails, and a person can still resume it', async () => {
   const store = memoryStore();
@@ -89,6 +92,25 @@ test('keepMs keeps a run that gets a message after it was listed', async () => {
   const open = (id, options) => agent.run('More.', { id }).then(() => inner.open(id, options));
   await pass({ store: { ...inner, open }, keepMs: DAY });
   expect((await readRun(inner, 'run')).task).toBe('More.');
+});
+
+test('a run that had deps is not resumed without them, and nor is a closed tab or an item of a job', async () => {
+  const store = memoryStore();
+  const { mock, crash, stuck, pass } = desk(store);
+  await crash('needs deps', 'hang', { deps: 'db' });
+  const tab = await stuck('tab', 'hang');
+  (tab as Handle).disconnect();
+  await tab.outcome;
+  const [leave, asked] = [new AbortController(), gate()];
+  const worker = setup([() => asked.open() ?? never()], { name: 'desk', store }).agent;
+  const job = all(runAll(worker, [{ id: 'item', input: 'Go.' }], { signal: leave.signal }));
+  await asked;
+  leave.abort();
+  await job;
+  const [errors, requests] = [[], mock.requests.length];
+  expect(await pass({ onError: (error, id) => errors.push([id, error.code]) })).toEqual([]);
+  expect([errors, mock.requests.length]).toEqual([[['needs deps', 'invalid_option']], requests]);
+  expect(await idsIn(store, { agent: 'desk', status: 'aborted' })).toEqual(['item', 'tab']);
 });
 
 test('no more runs than concurrency are at work at once', async () => {

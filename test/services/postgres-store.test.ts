@@ -1,9 +1,9 @@
 import { inspect } from 'node:util';
 import pg from 'pg';
+import { encrypted } from 'stopwise';
 import { type PostgresPool, postgresStore, schemaSql } from 'stopwise/postgres';
 import { storeSuite } from 'stopwise/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { encrypted } from '../../src/stores/encrypted.js';
 import { toLine } from '../../src/stores/line.js';
 import { KEYS, listed, startOwner, withCode, write } from '../stores/support.js';
 import { startPgbouncer, startPostgres } from '../support/services.js';

@@ -1,8 +1,7 @@
-import { memoryStore, type RunWriter, type Store } from 'stopwise';
+import { encrypted, memoryStore, type RunWriter, type Store } from 'stopwise';
 import { fileStore } from 'stopwise/node';
 import { storeSuite } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
-import { encrypted } from '../../src/stores/encrypted.js';
 import { plainStore } from '../fleet/support.js';
 import { expireOwners, KEYS, tempDir, withCode } from './support.js';
 
