@@ -1,11 +1,12 @@
 // Builds dist: the declarations, the ES modules and CommonJS. All entry points share one copy of each module.
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { builtinModules } from 'node:module';
-import { join, posix } from 'node:path';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { build } from 'esbuild';
+import { build, transform } from 'esbuild';
+import { publicDeclarations } from './declarations.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const read = (path) => readFileSync(join(root, path), 'utf8');
@@ -36,6 +37,7 @@ function buildReportAssets() {
     entryNames: '[name]',
     // package.json says that no module has side effects, which is true only of the library.
     ignoreAnnotations: true,
+    minify: true,
     bundle: true,
   });
 }
@@ -53,7 +55,7 @@ async function buildCode() {
     // A package in devDependencies is carried inside dist. That suits one that has no CommonJS build, that bundlers
     // trip over, or that is much larger than the part that is used.
     external: ['node:*', ...builtinModules, ...Object.keys({ ...dependencies, ...peerDependencies })],
-    plugins: [namedBuild()],
+    plugins: [namedBuild(), shortNamesInPackages()],
     metafile: true,
   };
   const { metafile } = await build({
@@ -71,12 +73,26 @@ async function buildCode() {
     splitting: true,
     chunkNames: `${SHARED}/[name]-[hash]`,
   });
-  // esbuild imports every chunk for its side effects. None has any, and an application's bundler warns of each such line.
-  for (const path of Object.keys(metafile.outputs))
-    writeFileSync(join(root, path), read(path).replace(/^import "\.[^"]*\/chunk-\w+\.js";\n/gm, ''));
+  await Promise.all(Object.keys(metafile.outputs).map(compact));
   await build({ ...options, entryPoints: [entry(WORKFLOW)] });
   await buildCommonJs(metafile.outputs);
   writeLicences(Object.keys(metafile.inputs));
+}
+
+/** The package must stay under 4 MB with two copies of its code. Names and short lines keep stack traces useful. */
+async function compact(path) {
+  // esbuild imports every chunk for its side effects. None has any, and an application's bundler warns of each such line.
+  const source = read(path).replace(/^import "\.[^"]*\/chunk-\w+\.js";\n/gm, '');
+  const { code } = await transform(source, { minifyWhitespace: true, lineLimit: 120, charset: 'utf8' });
+  writeFileSync(join(root, path), code);
+}
+
+function shortNamesInPackages() {
+  const shortened = async ({ path }) => {
+    const { code } = await transform(readFileSync(path, 'utf8'), { minifyIdentifiers: true, minifySyntax: true });
+    return { contents: code };
+  };
+  return { name: 'short-names', setup: ({ onLoad }) => onLoad({ filter: /node_modules.*\.[cm]?js$/ }, shortened) };
 }
 
 /** A checkpoint is read only by the code that wrote it, which this plugin names. */
@@ -114,8 +130,8 @@ async function buildCommonJs(outputs) {
     // Jest allows `import()` only behind an experimental flag, so each becomes a `require`.
     supported: { 'dynamic-import': false },
     plugins: [{ name: 'own-url', setup: ({ onLoad }) => onLoad({ filter: /\.js$/ }, withOwnUrl) }],
-    // This copy is a third of the package, and its reader has the other. Names and short lines keep stack traces useful.
-    minifyWhitespace: true,
+    // There is room for the names in only one copy. Methods keep theirs.
+    minify: true,
     lineLimit: 120,
   });
   writeFileSync(join(root, 'dist/cjs/package.json'), '{ "type": "commonjs", "sideEffects": false }\n');
@@ -131,7 +147,6 @@ function writeLicences(inputs) {
   writeFileSync(join(root, 'dist/LICENSES.txt'), notices.join('\n'));
 }
 
-/** Keeps only the declarations that an entry point refers to. */
 function buildDeclarations() {
   const all = 'dist/declarations';
   const args = ['node_modules/typescript/bin/tsc', '--emitDeclarationOnly', '--outDir', all];
@@ -141,13 +156,12 @@ function buildDeclarations() {
     rmSync(join(root, 'dist'), { recursive: true });
     process.exit(status ?? 1);
   }
-  const importsOf = (name) =>
-    [...read(`${all}/${name}.d.ts`).matchAll(/['"](\.\.?\/[^'"]+)\.js['"]/g)]
-      .map(([, path]) => posix.join(name, '..', path))
-      .filter((other) => existsSync(join(root, `${all}/${other}.d.ts`)));
   // Under dist/cjs the same declarations name the SDK's CommonJS types, which are the ones that such a user has.
-  for (const name of reachable(ENTRIES, importsOf)) {
-    for (const to of ['dist', 'dist/cjs']) cpSync(join(root, `${all}/${name}.d.ts`), join(root, `${to}/${name}.d.ts`));
+  for (const [name, text] of publicDeclarations(ENTRIES, (module) => read(`${all}/${module}.d.ts`))) {
+    for (const folder of ['dist', 'dist/cjs']) {
+      mkdirSync(join(root, folder, name, '..'), { recursive: true });
+      writeFileSync(join(root, folder, `${name}.d.ts`), text);
+    }
   }
   rmSync(join(root, all), { recursive: true });
 }

@@ -6,16 +6,12 @@ import { bundleForBrowser, SCRIPT } from '../support/bundle.js';
 
 test('the root entry bundles for the browser, loads no other entry, and completes a task with web globals alone', async () => {
   const { code, inputs, externals } = await bundleForBrowser();
-  // The build heads each module's code with its path.
-  const modules = inputs
+  const loaded = inputs
     .filter((path) => path.startsWith('dist/'))
-    .flatMap(
-      (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8').match(/(?<=^\/\/ )src\/.*/gm) ?? [],
-    );
-  expect(modules).toContain('src/agent.ts');
-  expect(modules.filter((path) => /^src\/(testing|mcp|ui|temporal|cli|stores\/(file|postgres))/.test(path))).toEqual(
-    [],
-  );
+    .map((path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8'));
+  const isLoaded = (name) => loaded.some((source) => new RegExp(`function\\s${name}\\(`).test(source));
+  const others = 'mockClaude connectMcp chatResponse temporalWorker fileStore postgresStore checkRuns loadAgent';
+  expect(['createAgent', ...others.split(' ')].filter(isLoaded)).toEqual(['createAgent']);
   expect(externals).toEqual([]);
   const names =
     'AbortController AbortSignal Blob FormData Headers ReadableStream Request Response TextDecoder TextEncoder URL URLSearchParams atob btoa clearTimeout console crypto performance setTimeout structuredClone';

@@ -69,11 +69,13 @@ describe.each([
   test('ships every file that its README and its manual link to', () => {
     const root = `${dir}/node_modules/stopwise`;
     const pages = readdirSync(root, { recursive: true }).filter((path) => /^(?!node_modules).*\.md$/.test(path));
-    const links = pages.flatMap((page) =>
-      [...readFileSync(join(root, page), 'utf8').matchAll(/(?:\]\(|src=")(?!\w+:|#)([^)#"\s]+)/g)].map(([, link]) =>
-        join(dirname(page), link),
-      ),
-    );
+    const links = pages.flatMap((page) => {
+      const found = readFileSync(join(root, page), 'utf8').matchAll(/(?:\]\(|src=")(?!\w+:|#)([^)#"\s]+)/g);
+      const paths = [...found].map(([, link]) => join(dirname(page), link));
+      // The pages for contributors also point into the source, which only a clone has room for.
+      const isForContributors = /architecture|benchmarks|internals|CONTRIBUTING/.test(page);
+      return isForContributors ? paths.filter((path) => /^(docs|examples)\//.test(path)) : paths;
+    });
     expect(links).toContain('docs/guide.md');
     expect(links.filter((link) => !existsSync(join(root, link)))).toEqual([]);
   });

@@ -26,9 +26,8 @@ const program = `
     const context = { toolSearch: true, recall: true };
     const agent = createAgent({ client: mock.client(), model: 'claude-sonnet-5-6', tools: [weather], store, context });
     const messages = [{ id: 'm1', role: 'user', parts: [{ type: 'text', text: 'Tomorrow?' }] }];
-    const body = JSON.stringify({ id: 'a', trigger: 'submit-message', messages });
-    const request = new Request('http://127.0.0.1/chat', { method: 'POST', body, headers: { 'content-type': 'application/json' } });
-    const stream = await (await chatResponse(agent, request, { id: 'a' })).text();
+    const body = { id: 'a', trigger: 'submit-message', messages };
+    const stream = await (await chatResponse(agent, body, { id: 'a', store })).text();
     const sent = JSON.stringify(mock.requests.at(-1).body.messages);
     return JSON.stringify({
       streamed: stream.includes('Sunny.'),
