@@ -45,9 +45,13 @@ export function publicDeclarations(entries, read) {
 function partsIn(text) {
   if (text.trim() === 'export {};') return [];
   const [, keyword, list, from] = LIST.exec(text) ?? [];
-  if (!from) return [{ text, name: NAME.exec(text)?.[1] ?? /^import (?:type )?(?:\* as )?(\w+) from/m.exec(text)?.[1] }];
+  if (!from)
+    return [{ text, name: NAME.exec(text)?.[1] ?? /^import (?:type )?(?:\* as )?(\w+) from/m.exec(text)?.[1] }];
   return list.match(/[^,\s][^,]*/g).map((item) => {
-    const [original, name = original] = item.trim().replace(/^type /, '').split(' as ');
+    const [original, name = original] = item
+      .trim()
+      .replace(/^type /, '')
+      .split(' as ');
     return { text: `${keyword} { ${item.trim()} } from '${from}';\n`, name, original, from };
   });
 }
