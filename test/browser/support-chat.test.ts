@@ -174,7 +174,9 @@ test('a tab on another server joins the answer, and a budget is spent across bot
   await tab.sees('of $0.0001');
   await tab.reload();
   await tab.sees('Too little of your chat allowance is left');
-  expect(await tab.locator('button:enabled, input:enabled').count()).toBe(0);
+  // Stop shows for the moment in which a page joins its chat.
+  await tab.waitForLoadState('networkidle');
+  expect(await tab.locator('button:enabled, input:enabled').allInnerTexts()).toEqual([]);
 });
 
 test('a customer answers a tool in the page, and another customer cannot read their chat', async () => {
