@@ -65,7 +65,9 @@ const ownCosts = sections.filter((name) => name in COSTS && (options.sections ||
 const isPeer = (name) => CONTENDERS[name].peer;
 const canRunPeers = () => Number.parseInt(process.versions.node, 10) >= 22 && installPeers();
 if (contenders.some(isPeer) && !canRunPeers()) {
-  console.log(`The peers need Node 22.19 or later, and npm to install them, so this run leaves out ${contenders.filter(isPeer).join(', ')}.\n`);
+  console.log(
+    `The peers need Node 22.19 or later, and npm to install them, so this run leaves out ${contenders.filter(isPeer).join(', ')}.\n`,
+  );
   contenders = contenders.filter((name) => !isPeer(name));
 }
 

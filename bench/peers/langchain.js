@@ -31,7 +31,13 @@ export function define({ url, tools, turns, cache, guarded, idleMs, onText }) {
     ),
     middleware: [
       ...(cache ? [anthropicPromptCachingMiddleware({ ttl: cache, minMessagesToCache: 1 })] : []),
-      ...(guarded ? [modelRetryMiddleware({ onFailure: 'error' }), modelRefusalMiddleware(), modelCallLimitMiddleware({ runLimit: GUARDED_TURNS, exitBehavior: 'end' })] : []),
+      ...(guarded
+        ? [
+            modelRetryMiddleware({ onFailure: 'error' }),
+            modelRefusalMiddleware(),
+            modelCallLimitMiddleware({ runLimit: GUARDED_TURNS, exitBehavior: 'end' }),
+          ]
+        : []),
     ],
     // A second message needs a checkpointer. The timed workloads send only one, and do not pay for it.
     ...(guarded && { checkpointer: new MemorySaver() }),

@@ -37,7 +37,11 @@ export function define({ url, tools: specs, cache, guarded, idleMs, onText }) {
     execute: async (_id, input) => ({ content: [{ type: 'text', text: await run(input) }], details: {} }),
   }));
   return () => {
-    const agent = new Agent({ initialState: { systemPrompt: SYSTEM, model, tools }, streamFn, getApiKey: () => API_KEY });
+    const agent = new Agent({
+      initialState: { systemPrompt: SYSTEM, model, tools },
+      streamFn,
+      getApiKey: () => API_KEY,
+    });
     agent.subscribe(({ assistantMessageEvent: event }) => {
       if (event?.type === 'text_delta') onText(event.delta);
     });
@@ -67,7 +71,8 @@ export function define({ url, tools: specs, cache, guarded, idleMs, onText }) {
 export function* refreshTimes({ tokens, lifetimeMs, runningMs, cost }) {
   const delayMs = getCacheWarmingDelayMs(lifetimeMs);
   for (let ms = delayMs; ; ms += delayMs) {
-    const [phase, oldest] = ms < runningMs ? ['streaming', CACHE_WARMING_MAX_AGE_MS] : ['idle', CACHE_WARMING_MAX_IDLE_AGE_MS];
+    const [phase, oldest] =
+      ms < runningMs ? ['streaming', CACHE_WARMING_MAX_AGE_MS] : ['idle', CACHE_WARMING_MAX_IDLE_AGE_MS];
     if (ms > oldest || evaluateCacheWarming({ cost }, tokens, phase).action === 'stop') return;
     yield ms;
   }

@@ -19,7 +19,9 @@ export async function play({ files, cache, markers, warmer, timeless }) {
     for (const line of readFileSync(file, 'utf8').trim().split('\n')) {
       const trace = JSON.parse(line);
       runs.push(
-        markers ? playFixed(trace, timeless ? { skip() {} } : clock, markers, refreshTimes) : await playStopwise(trace, clock, cache),
+        markers
+          ? playFixed(trace, timeless ? { skip() {} } : clock, markers, refreshTimes)
+          : await playStopwise(trace, clock, cache),
       );
     }
     bills.push(runs);

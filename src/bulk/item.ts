@@ -1,7 +1,7 @@
 // One item of a job: its first try, and the one retry that it may have.
 import type { Agent } from '../agent.js';
 import { roundUsd } from '../claude/cost.js';
-import { StopwiseError } from '../errors.js';
+import { type ErrorCode, StopwiseError } from '../errors.js';
 import { entriesOf } from '../journal/look.js';
 import { mayStartOver } from '../loop/batch.js';
 import { newTask } from '../loop/task.js';
@@ -9,6 +9,7 @@ import { usageOf } from '../loop/views.js';
 import type { Input, RunOptions } from '../options.js';
 import type { Outcome, Status, Usage } from '../outcome.js';
 import type { Store } from '../stores/store.js';
+import { same } from '../util/json.js';
 import { aName, anything, check, required } from '../util/rules.js';
 import { describe } from '../util/text.js';
 import type { Job } from './job.js';
@@ -26,24 +27,38 @@ type Given = Pick<RunOptions, 'deps' | 'metadata'> & { id: string; input: Input 
 /** The `inputId` of each try. They are what makes an item that comes again the same task. */
 const [FIRST, RETRY] = ['item', 'item-retry'];
 
+/** With these the stored run is not this item's to try, or cannot be read. */
+const NOT_TAKEN_UP: readonly ErrorCode[] = [
+  'input_conflict',
+  'wrong_agent',
+  'run_busy',
+  'journal_damaged',
+  'journal_too_new',
+  'key_needed',
+];
+
 const ITEM = { id: required(aName), input: anything, deps: anything, metadata: anything };
 
 /** The item's own errors are its outcome. This rejects only if the store fails. */
 export async function runItem(setting: Setting, item: Given): Promise<Outcome<unknown>> {
-  const { job, store, isTemporary, options } = setting;
+  const { store, isTemporary } = setting;
   let outcome = await tryOnce(setting, item, { inputId: FIRST });
-  const isWanted = options.retry?.includes(outcome.status) === true;
-  if (store && !job.isStopped && (isWanted || outcome.status !== 'completed')) {
-    const entries = await entriesOf(store, item.id);
-    const inputIds = entries.flatMap((entry) => (entry.type === 'input' && !entry.in ? [entry.inputId] : []));
-    const isOwn = inputIds[0] === FIRST && !(outcome.status === 'failed' && outcome.error.code === 'input_conflict');
-    if (isOwn && (inputIds.includes(RETRY) || (isWanted && inputIds.length === 1 && mayStartOver(entries)))) {
-      const second = await tryOnce(setting, item, { inputId: RETRY, replaces: FIRST });
-      outcome = { ...second, usage: addUsage(outcome.usage, second.usage) };
-    }
+  if (await hasSecondTry(setting, item.id, outcome)) {
+    const second = await tryOnce(setting, item, { inputId: RETRY, replaces: FIRST });
+    outcome = { ...second, usage: addUsage(outcome.usage, second.usage) };
   }
   if (isTemporary) await store?.delete(item.id);
   return outcome;
+}
+
+/** Whether the item is to start over, or an earlier run of the job has already made it. */
+async function hasSecondTry({ job, store, options }: Setting, id: string, first: Outcome<unknown>): Promise<boolean> {
+  const isWanted = options.retry?.includes(first.status) === true;
+  if (!store || job.isStopped || (!isWanted && first.status === 'completed')) return false;
+  if (first.status === 'failed' && NOT_TAKEN_UP.includes(first.error.code)) return false;
+  const entries = await entriesOf(store, id);
+  const inputIds = entries.flatMap((entry) => (entry.type === 'input' && !entry.in ? [entry.inputId] : []));
+  return inputIds.includes(RETRY) || (isWanted && same(inputIds, [FIRST]) && mayStartOver(entries));
 }
 
 async function tryOnce({ job, agent, options }: Setting, item: Given, ids: RunOptions): Promise<Outcome<unknown>> {

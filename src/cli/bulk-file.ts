@@ -120,7 +120,7 @@ async function* jsonRows(text: Text): AsyncIterable<Row> {
 /** Columns other than `id` and `input` are the task's metadata. */
 async function* csvRows(text: Text, delimiter: string, skipped: number): AsyncIterable<Row> {
   const record_delimiter = ['\r\n', '\n', '\r'];
-  const parser = parse({ delimiter, record_delimiter, from_line: skipped + 1, relax_column_count: true });
+  const parser = parse({ delimiter, record_delimiter, from_line: skipped + 1, relax_column_count: true, trim: true });
   // An error in either stream comes out of the parser.
   pipeline(Readable.from(text()), parser, () => {});
   let header: string[] | undefined;

@@ -47,6 +47,12 @@ test('stopRun keeps a task from acting on its reply, which is still charged', as
   expect((await agent.resume('item-1')).status).toBe('completed');
 });
 
+test("a run's events charge a turn in a batch once", async () => {
+  const { agent, mock, store } = batching();
+  await outcomesOf(agent, itemsOf(1), { batch });
+  expect(usdOf((await readRun(store, 'item-0')).events.filter(({ usage }) => usage))).toBeCloseTo(mock.bill.usd, 9);
+});
+
 test('an item that errors is tried again as any turn is, until its attempts are spent', async () => {
   const asked = [0, 0, 0];
   const { agent } = batching(

@@ -81,6 +81,15 @@ test("an item's own error is its outcome", async () => {
   expect([changed['item-0'].error.code, mock.requests.length]).toEqual(['input_conflict', 3]);
 });
 
+test("a damaged journal is its own item's failure", async () => {
+  const store = memoryStore();
+  const writer = await store.open('item-0');
+  await writer.append(['Not an entry.']);
+  await writer.close();
+  const outcomes = await outcomesOf(setup(['Done.'], { store }).agent, itemsOf(2), { retry: ['failed'] });
+  expect([outcomes['item-0'].error.code, outcomes['item-1'].status]).toEqual(['journal_damaged', 'completed']);
+});
+
 test.each([
   [401, 'authentication'],
   [404, 'not_found'],

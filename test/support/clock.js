@@ -1,5 +1,19 @@
 import { onTestFinished, vi } from 'vitest';
 
+/** WebCrypto works on other threads, which would look like nothing to do. */
+function watchCiphers() {
+  const ciphers = { atWork: 0 };
+  for (const name of ['importKey', 'deriveKey', 'deriveBits', 'encrypt', 'decrypt', 'sign', 'digest']) {
+    const real = crypto.subtle[name];
+    crypto.subtle[name] = (...input) => {
+      ciphers.atWork++;
+      return real.apply(crypto.subtle, input).finally(() => ciphers.atWork--);
+    };
+    onTestFinished(() => void delete crypto.subtle[name]);
+  }
+  return ciphers;
+}
+
 /**
  * For the rest of this test, time jumps to the next timer whenever nothing else is left to do.
  * So a wait costs nothing, and timers fire in the same order however busy the machine is.
@@ -7,12 +21,13 @@ import { onTestFinished, vi } from 'vitest';
  */
 export function skipWaits() {
   vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'Date', 'performance'] });
+  const ciphers = watchCiphers();
   let finished = false;
   async function jump() {
     // The schema validator is loaded on first use, and time must not pass meanwhile.
     await vi.dynamicImportSettled();
     if (finished) return;
-    vi.advanceTimersToNextTimer();
+    if (ciphers.atWork === 0) vi.advanceTimersToNextTimer();
     void jump();
   }
   void jump();
