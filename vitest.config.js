@@ -13,7 +13,7 @@ const alias = Object.entries(manifest.exports)
 const slow = 'test/**/*.slow.test.ts';
 const seeded = 'test/**/*.seeded.test.ts';
 // These run on one version of the AI SDK's client in `npm test`, and on both in `test:slow`.
-const chats = 'test/ui/{deciding,deferred,guards,reload,rewind,stopping}.test.ts';
+const chats = 'test/ui/{deciding,deferred,guards,reload,edits,stopping}.test.ts';
 const ownCommand = 'test/{services,browser,package}/**';
 const temporal = 'test/services/temporal*.test.ts';
 const project = (name, test) => ({ extends: true, test: { name, include: [`test/${name}/**/*.test.ts`], ...test } });

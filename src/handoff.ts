@@ -2,7 +2,7 @@ import { type Agent, configOf } from './agent.js';
 import { invalidOption } from './errors.js';
 import { HANDED_OVER } from './loop/words.js';
 import type { FinalCall } from './outcome.js';
-import type { Config } from './run/config.js';
+import type { Config } from './run/agent/config.js';
 import { type FinalTool, POLICY, specOf, type Tool, type ToolPolicy, tool, toolOf } from './tools/tool.js';
 import { aName, anything, aString, check, type Rules, required } from './util/rules.js';
 

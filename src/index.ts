@@ -23,11 +23,12 @@ export {
   type Usage,
   unwrap,
 } from './outcome.js';
-export { readRun, type StoredRun } from './run/read.js';
-export { sharedBudget } from './run/shared-budget.js';
-export { encrypted } from './stores/encrypted.js';
+export { sharedBudget } from './run/request/shared-budget.js';
+export { encrypted } from './stores/encrypted/store.js';
 export { memoryStore } from './stores/memory.js';
 export type { RunWriter, Store } from './stores/store.js';
 export { later } from './tools/later.js';
 export { content } from './tools/results.js';
 export { type FinalTool, type Tool, type ToolContext, tool } from './tools/tool.js';
+export { readRun } from './view/read.js';
+export type { StoredRun } from './view/stored-run.js';

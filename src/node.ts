@@ -1,2 +1,2 @@
 export { type SkillProblem, type SkillsOptions, skills } from './skills/tools.js';
-export { fileStore } from './stores/file.js';
+export { fileStore } from './stores/file/store.js';

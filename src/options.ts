@@ -1,4 +1,4 @@
-// The options that users pass. `run/config.ts` checks them and fills in the defaults.
+// The options that users pass. `run/agent/config.ts` checks them and fills in the defaults.
 import type { Client, ModelInfo, Platform } from './claude/client.js';
 import type { RunEvent } from './events.js';
 import type { History } from './history/repair.js';

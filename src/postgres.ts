@@ -1,3 +1,3 @@
-export { type PostgresStoreOptions, postgresStore } from './stores/postgres.js';
-export type { PostgresPool } from './stores/postgres-query.js';
-export { schemaSql } from './stores/postgres-sql.js';
+export type { PostgresPool } from './stores/postgres/query.js';
+export { schemaSql } from './stores/postgres/sql.js';
+export { type PostgresStoreOptions, postgresStore } from './stores/postgres/store.js';

@@ -1,5 +1,5 @@
 import { LIFETIME_MS } from '../claude/cache.js';
-import { type Experience, newExperience } from '../loop/batch-policy.js';
+import { type Experience, newExperience } from '../loop/batch/policy.js';
 import { now } from '../util/clock.js';
 import type { Scope } from '../util/scope.js';
 

@@ -3,7 +3,7 @@ import type { Agent } from '../agent.js';
 import { roundUsd } from '../claude/cost.js';
 import { type ErrorCode, StopwiseError } from '../errors.js';
 import { entriesOf } from '../journal/look.js';
-import { mayStartOver } from '../loop/batch.js';
+import { mayStartOver } from '../loop/batch/ticket.js';
 import { newTask } from '../loop/task.js';
 import { usageOf } from '../loop/views.js';
 import type { Input, RunOptions } from '../options.js';

@@ -1,8 +1,8 @@
 // One task's place in a job. The loop asks it how to send each turn, and the job asks it what the task waits for.
-import { whyNoBatch } from '../loop/batch.js';
-import { learnFromBatch, learnFromReply, sharesCache, type Way, wayFor } from '../loop/batch-ways.js';
+import { whyNoBatch } from '../loop/batch/ticket.js';
+import { learnFromBatch, learnFromReply, sharesCache, type Way, wayFor } from '../loop/batch/ways.js';
 import { type Fact, notice, type Ticket } from '../loop/entries.js';
-import type { Plan } from '../loop/plan.js';
+import type { Plan } from '../loop/request/plan.js';
 import type { Account, News } from '../run/request/batches.js';
 import type { Seat, Seated } from '../run/request/seat.js';
 import type { Body, Params } from '../util/api.js';
@@ -84,10 +84,10 @@ export class JobSeat implements Seat {
   }
 
   opened(): void {
-    const { thread, log, brake } = this.root as Seated;
+    const { thread, log, pauseControl } = this.root as Seated;
     if (!this.#wasStopped) return;
     log.record({ type: 'stop' });
-    if (!thread.task.turn.request) brake.apply('pause');
+    if (!thread.task.turn.request) pauseControl.request('pause');
   }
 
   async wayFor(session: Seated, params: Params): Promise<Way | undefined> {
@@ -124,7 +124,7 @@ export class JobSeat implements Seat {
 
   postpone(): void {
     this.isPostponed = true;
-    this.root?.brake.apply('pause');
+    this.root?.pauseControl.request('pause');
   }
 
   gather(ticket: Ticket, body: Body): void {
@@ -153,7 +153,7 @@ export class JobSeat implements Seat {
     this.#stepDown();
   }
 
-  turnEnded({ thread, brake }: Seated): void {
+  turnEnded({ thread, pauseControl }: Seated): void {
     const { task, parent } = thread;
     // A sub-agent may end here, while its siblings wait for it.
     if (parent) this.#stepDown();
@@ -161,7 +161,7 @@ export class JobSeat implements Seat {
     this.#job.hasCollected ||= this.#isCollecting;
     this.#isCollecting = false;
     this.#job.inBatches.delete(this);
-    if (task.course.stopped || this.#job.scope.reason) brake.apply('pause');
+    if (task.course.stopped || this.#job.scope.reason) pauseControl.request('pause');
   }
 
   /** The run has been let go. If its turn is in a batch, this gives a promise of the next news of that. */

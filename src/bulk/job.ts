@@ -3,7 +3,7 @@
 import type { Run } from '../agent.js';
 import { roundUsd } from '../claude/cost.js';
 import type { ErrorCode } from '../errors.js';
-import { FIRST_BATCH } from '../loop/batch-policy.js';
+import { FIRST_BATCH } from '../loop/batch/policy.js';
 import { usageOf } from '../loop/views.js';
 import type { Outcome, Usage } from '../outcome.js';
 import { SEAT } from '../run/request/seat.js';

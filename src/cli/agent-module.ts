@@ -4,7 +4,7 @@ import { stat } from 'node:fs/promises';
 import { pathToFileURL } from 'node:url';
 import { configOf } from '../agent.js';
 import type { Agent } from '../index.js';
-import { isEncrypted } from '../stores/encrypted.js';
+import { isEncrypted } from '../stores/encrypted/store.js';
 import { isObject } from '../util/json.js';
 import { describe } from '../util/text.js';
 import { cannot, UsageError } from './exit.js';

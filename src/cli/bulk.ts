@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { configOf } from '../agent.js';
 import { type Item, type Progress, runAll, STATUSES } from '../bulk/run-all.js';
 import type { Outcome, Status } from '../outcome.js';
-import { sharedBudget } from '../run/shared-budget.js';
+import { sharedBudget } from '../run/request/shared-budget.js';
 import { defined } from '../util/json.js';
 import { figure } from '../util/text.js';
 import { brief, shellWord, toJson } from '../view/escape.js';

@@ -6,7 +6,7 @@ import { readRun, type Store, type StoredRun } from '../index.js';
 import { look } from '../journal/look.js';
 import { runIds } from '../journal/store-calls.js';
 import { fileStore } from '../node.js';
-import { encrypted } from '../stores/encrypted.js';
+import { encrypted } from '../stores/encrypted/store.js';
 import { loadPeer } from '../util/peer.js';
 import { withoutPasswords } from '../util/secrets.js';
 import { brief } from '../view/escape.js';

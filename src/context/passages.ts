@@ -7,7 +7,7 @@ const [WINDOW, OVERLAP] = [400, 100];
 const LONGEST_WORD = 30;
 
 /** A text that can be searched. */
-export interface Source {
+export interface SearchedText {
   /** For a result, the id of its call. */
   id: string;
   /** What it was, in a few words for the model. */
@@ -16,7 +16,7 @@ export interface Source {
 }
 
 export interface Passage {
-  source: Source;
+  source: SearchedText;
   /** Where `text` begins in its source. */
   offset: number;
   text: string;
@@ -33,7 +33,7 @@ export interface Search {
 
 /** The best passages, none overlapping another, and whether there are more. */
 export function findPassages(
-  sources: readonly Source[],
+  sources: readonly SearchedText[],
   { query, from, count, length }: Search,
 ): { passages: Passage[]; more: boolean } {
   const windows: Passage[] = [];
@@ -56,7 +56,7 @@ export function findPassages(
 }
 
 /** A word that an edge cuts is left to the next window, where it is whole. Otherwise "errors" could match as "error". */
-function windowAt(source: Source, start: number): Passage {
+function windowAt(source: SearchedText, start: number): Passage {
   const text = source.text.slice(start, start + WINDOW);
   const isLast = start + WINDOW >= source.text.length;
   const from = start === 0 ? 0 : Math.max(0, text.slice(0, LONGEST_WORD).search(/\W/));
@@ -65,7 +65,7 @@ function windowAt(source: Source, start: number): Passage {
 }
 
 /** Up to `length` characters from `start`, with no surrogate pair split at either end. */
-export function passageAt(source: Source, start: number, length: number): Passage {
+export function passageAt(source: SearchedText, start: number, length: number): Passage {
   const offset = head(source.text.slice(0, start), start).length;
   // A slice would keep the whole of a huge source alive.
   return { source, offset, text: structuredClone(head(source.text.slice(offset), length)) };

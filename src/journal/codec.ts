@@ -1,7 +1,7 @@
 // Between entries and a store's strings, and from entries back to state.
 import { StopwiseError } from '../errors.js';
 import { type Entry, FORMAT } from '../loop/entries.js';
-import { type Replay, replayer } from '../loop/replay.js';
+import { type Replay, replayer } from '../loop/fold/replay.js';
 import type { State, Thread } from '../loop/state.js';
 import { damagedEntry, keyNeeded, quote } from '../stores/failures.js';
 import { isSealedEntry } from '../stores/sealed.js';

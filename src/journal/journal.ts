@@ -3,7 +3,7 @@
 import type { StopwiseError } from '../errors.js';
 import { type Command, onCommand, type Verdict } from '../loop/command.js';
 import { type Entry, type Fact, FORMAT } from '../loop/entries.js';
-import { apply } from '../loop/fold.js';
+import { apply } from '../loop/fold/apply.js';
 import { listingOf, type Owner } from '../loop/standing.js';
 import { newState, type State } from '../loop/state.js';
 import type { Store } from '../stores/store.js';

@@ -286,10 +286,10 @@ export function isUndecided(state: CallState, effect: StartedAs | undefined): bo
 }
 
 /** How a try at a call ended. It is `vetoed` when `aroundTool` did not let the tool run. */
-export type Ending = 'succeeded' | 'failed' | 'unknown' | 'deferred' | 'suspended' | 'vetoed';
+export type TryEnding = 'succeeded' | 'failed' | 'unknown' | 'deferred' | 'suspended' | 'vetoed';
 
 /** What to record for a try that has ended. */
-export function afterAttempt(state: CallState, ending: Ending): 'result' | 'interrupt' | 'defer' | 'suspend' {
+export function afterAttempt(state: CallState, ending: TryEnding): 'result' | 'interrupt' | 'defer' | 'suspend' {
   if (ending === 'deferred') return 'defer';
   if (ending === 'suspended') return 'suspend';
   if (ending === 'succeeded') return 'result';

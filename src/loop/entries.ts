@@ -13,7 +13,7 @@ import type { Decision, LimitName, Pending, Status } from '../outcome.js';
 import type { Effect } from '../tools/tool.js';
 import type { Block, Message, ResultContent, StopDetails, StopReason, TextBlock, ToolDefinition } from '../util/api.js';
 import type { Json } from '../util/json.js';
-import type { Verdict } from './stops.js';
+import type { Verdict } from './decide/stops.js';
 
 export const FORMAT = 3;
 
@@ -76,7 +76,7 @@ export interface Prompt {
 export type Place = [message: number, block?: number];
 
 /** `abort()` or a signal, `pause()`, `stopRun`, or a chat's page that went away. */
-export type Halt = 'abort' | 'pause' | 'stop' | 'disconnect';
+export type AbortCause = 'abort' | 'pause' | 'stop' | 'disconnect';
 
 export type StartedAs = Effect | 'agent';
 
@@ -169,7 +169,7 @@ interface RunFacts {
     /** `beforeFinish` has judged the answer, and it may be given out. */
     passed?: true;
     /** What aborted the task. */
-    why?: Halt;
+    why?: AbortCause;
     /** The task had finished before it was opened for a kept call, and that ending stands. */
     again?: true;
   };

@@ -4,19 +4,19 @@ import { roundUsd, type Spend } from '../claude/cost.js';
 import type { RunEvent, StoredEvent } from '../events.js';
 import { isCall, textBlock } from '../util/api.js';
 import { copy, defined } from '../util/json.js';
+import { KEPT } from './decide/stops.js';
 import type { Entry, Fact } from './entries.js';
+import { afterWaitBegins } from './fold/round.js';
 import { takingEffect } from './rejections/trial.js';
-import { afterWaitBegins } from './round.js';
 import { type Call, callOf, lineOf, type State, type Thread, treeOf } from './state.js';
-import { KEPT } from './stops.js';
 import { deferredFor, pendingFor } from './views.js';
 
 type Without<T, K extends string> = T extends unknown ? Omit<T, K> : never;
 export type Bare<Event> = Without<Event, 'runId' | 'parentCallId' | 'at'>;
-export type Source = Pick<RunEvent, 'runId' | 'parentCallId'>;
+export type EventOrigin = Pick<RunEvent, 'runId' | 'parentCallId'>;
 type Stored = Bare<StoredEvent>;
 
-export function sourceOf(thread: Thread, runId: string): Source {
+export function sourceOf(thread: Thread, runId: string): EventOrigin {
   if (thread.callId === undefined) return { runId };
   const path = lineOf(thread).flatMap(({ callId }) => callId ?? []);
   return { runId: [runId, ...path.toReversed()].join('/'), parentCallId: thread.callId };

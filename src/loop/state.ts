@@ -1,4 +1,4 @@
-// What a journal adds up to. Only `apply`, in fold.ts, changes it. It is plain data, with no classes or functions.
+// What a journal adds up to. Only `apply`, in fold/apply.ts, changes it. It is plain data, with no classes or functions.
 
 import type { Fault } from '../claude/errors.js';
 import type { Flaw } from '../claude/reply.js';

@@ -5,11 +5,11 @@ import type { Deferred, Pending, Usage } from '../outcome.js';
 import type { Message, ToolResult } from '../util/api.js';
 import { copy, defined, same } from '../util/json.js';
 import { type CallState, isInDoubt, isWriting } from './call.js';
+import { resultBlock } from './fold/round.js';
+import { appendUser } from './fold/transcript.js';
 import { withoutGuesses } from './rejections/trial.js';
-import { resultBlock } from './round.js';
 import { type Call, openCalls, resultOf, type State, type Thread, treeOf } from './state.js';
 import { addUsed, type Task, type Used } from './task.js';
-import { appendUser } from './transcript.js';
 import { DECLINED, KEPT, NO_RESULT_YET, NOT_STARTED, READ_STOPPED, UNDECIDED, UNKNOWN } from './words.js';
 
 export const usageOf = ({ meter }: Task): Usage => asUsage(meter.used);

@@ -1,10 +1,10 @@
 // Everything that the loop itself says to the model. Each tells it what happened, and what to do next.
 import type { Flaw } from '../claude/reply.js';
-import type { Passage, Source } from '../context/passages.js';
+import type { Passage, SearchedText } from '../context/passages.js';
 import type { Outcome } from '../outcome.js';
+import type { Unusable } from './decide/stops.js';
+import type { Writes } from './request/writes.js';
 import type { Write } from './state.js';
-import type { Unusable } from './stops.js';
-import type { Writes } from './writes.js';
 
 export const NUDGES: Record<Unusable, { say: string; fault: string }> = {
   empty: {
@@ -230,8 +230,8 @@ export const recalled = {
   nothing: 'There is nothing to recall: you can still see everything.',
   noMatch: 'Nothing matches. Try other words, or an empty query to list the sources.',
   more: '[There are more matches. To see them, use more exact words, or one source and a later offset.]',
-  list: (sources: readonly Source[]): string =>
+  list: (sources: readonly SearchedText[]): string =>
     sources.map(({ id, label, text }) => `${id}: ${label}, ${text.length} characters`).join('\n'),
   passage: ({ source, offset, text }: Passage): string =>
-    `[Source ${source.id}, ${source.label}: characters ${offset} to ${offset + text.length} of ${source.text.length}]\n${text}`,
+    `[SearchedText ${source.id}, ${source.label}: characters ${offset} to ${offset + text.length} of ${source.text.length}]\n${text}`,
 };

@@ -9,7 +9,7 @@ import { prefixOf } from './names.js';
 import { isSwitchedOff, restrictionsOf } from './restrictions.js';
 import { hiders } from './secrets.js';
 import type { Server } from './server.js';
-import { type McpProblem, problemOf, SHARED, type SharedOptions, type Source, toolsOf, warn } from './tools.js';
+import { type McpProblem, problemOf, SHARED, type SharedOptions, type ToolSource, toolsOf, warn } from './tools.js';
 import type { Variables } from './variables.js';
 
 const MAX_INSTRUCTIONS = 20_000;
@@ -78,7 +78,7 @@ export async function connectMcp(config: string | AnyConfig, options: ConnectMcp
   const names = Object.keys(list.mcpServers);
   const servers: Server[] = [];
   const close = async (): Promise<void> => void (await Promise.all(servers.map((server) => server.close())));
-  const offers = new Map<Source, Tool[]>();
+  const offers = new Map<ToolSource, Tool[]>();
   const problems: McpProblem[] = [];
   let isReady = false;
 
@@ -90,14 +90,14 @@ export async function connectMcp(config: string | AnyConfig, options: ConnectMcp
     onProblem(problem);
   }
 
-  function offer(source: Source): void {
+  function offer(source: ToolSource): void {
     offers.set(source, toolsOf(source, options, report));
     connection.tools = [...offers.values()].flat();
     connection.instructions = instructionsOf(offers);
   }
 
   /** Nothing awaits this, so what an option throws is reported, and the tools stay as they were. */
-  function follow(source: Source, listing: Listing | Error): void {
+  function follow(source: ToolSource, listing: Listing | Error): void {
     try {
       if (listing instanceof Error) throw listing;
       if (same(listing.tools, source.listing.tools)) return;
@@ -110,7 +110,7 @@ export async function connectMcp(config: string | AnyConfig, options: ConnectMcp
     }
   }
 
-  async function start(name: string): Promise<Source | McpProblem[]> {
+  async function start(name: string): Promise<ToolSource | McpProblem[]> {
     try {
       if (isSwitchedOff(list, name)) return [];
       const restrictions = restrictionsOf(list, name);
@@ -121,7 +121,7 @@ export async function connectMcp(config: string | AnyConfig, options: ConnectMcp
       const startTimeoutMs = options.startTimeoutMs ?? restrictions.startTimeoutMs ?? 30_000;
       const server = new Server(authorised, newLink, startTimeoutMs, hide.inFailures);
       servers.push(server);
-      const source: Source = {
+      const source: ToolSource = {
         name,
         prefix: prefixOf(name, names),
         trusted: typeof trust === 'boolean' ? trust : trust.includes(name),
@@ -154,7 +154,7 @@ export async function connectMcp(config: string | AnyConfig, options: ConnectMcp
   }
 }
 
-function instructionsOf(offers: ReadonlyMap<Source, readonly Tool[]>): string {
+function instructionsOf(offers: ReadonlyMap<ToolSource, readonly Tool[]>): string {
   const sections = [...offers].flatMap(([{ name, prefix, listing, hide }, tools]) => {
     const words = tools.length > 0 && listing.instructions?.trim();
     const heading = `The MCP server ${JSON.stringify(name)} says this of its tools, whose names begin with ${prefix}__:`;

@@ -70,7 +70,7 @@ export const SHARED: Rules<SharedOptions> = {
 };
 
 /** A server, however it is reached. */
-export interface Source {
+export interface ToolSource {
   name: string;
   prefix: string;
   trusted: boolean;
@@ -90,7 +90,7 @@ export async function mcpTools(client: McpClient, options: McpToolsOptions = {})
     throw invalidOption('mcpTools() must be given an MCP Client.');
   check(options, { ...SHARED, name: aString, trust: oneOf(true, false) }, 'mcpTools()');
   const name = options.name ?? client.getServerVersion()?.name ?? 'mcp';
-  const source: Source = {
+  const source: ToolSource = {
     name,
     prefix: prefixOf(name, []),
     trusted: options.trust ?? false,
@@ -109,7 +109,7 @@ export function problemOf(server: string, what: string, tool?: string): McpProbl
   return { server, ...defined({ tool }), message: clip(message, 2000) };
 }
 
-export function toolsOf(source: Source, options: SharedOptions, report: (problem: McpProblem) => void): Tool[] {
+export function toolsOf(source: ToolSource, options: SharedOptions, report: (problem: McpProblem) => void): Tool[] {
   const { tools, flaw } = source.listing;
   if (flaw) report(problemOf(source.name, `may have more tools than were found: ${flaw}.`));
   if (source.restrictions?.unobeyed) report(problemOf(source.name, source.restrictions.unobeyed));
@@ -161,7 +161,7 @@ function atOnce<T>(option: string, answer: T): T {
   throw invalidOption(`${option} must return its answer, not a promise. It cannot be an async function.`);
 }
 
-function describeTool({ name: server, trusted, hide }: Source, listed: Listed): McpTool {
+function describeTool({ name: server, trusted, hide }: ToolSource, listed: Listed): McpTool {
   const annotations = isObject(listed.annotations) ? listed.annotations : {};
   const claimed =
     annotations.readOnlyHint === true ? 'read' : annotations.idempotentHint === true ? 'idempotent' : 'write';
@@ -189,7 +189,7 @@ function usableSchema(listed: Listed, name: string, { usesHeaders }: Listing): R
 const certainFailure = (message: string): Error => Object.assign(new Error(message), { code: 'NOT_SENT' });
 
 async function runCall(
-  source: Source,
+  source: ToolSource,
   listed: Listed,
   effect: Effect,
   input: unknown,

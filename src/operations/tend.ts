@@ -7,8 +7,9 @@ import { findRuns, foundRunOf } from '../journal/list.js';
 import { own } from '../journal/own.js';
 import { warn } from '../journal/store-calls.js';
 import type { Outcome } from '../outcome.js';
-import type { Config } from '../run/config.js';
+import type { Config } from '../run/agent/config.js';
 import type { Handle } from '../run/launch.js';
+import { storedOutcomeOf } from '../run/task/stored-outcome.js';
 import { codeOf, quote } from '../stores/failures.js';
 import type { FoundRun, RunFilter, Store } from '../stores/store.js';
 import { now } from '../util/clock.js';
@@ -28,7 +29,6 @@ import {
 import { Scope } from '../util/scope.js';
 import { describe } from '../util/text.js';
 import { choreFor, isSettled, mayHaveChore } from './chores.js';
-import { storedOutcomeOf } from './stored-outcome.js';
 
 type AnyAgent = Pick<Agent<unknown, never, unknown>, 'resume'>;
 

@@ -6,7 +6,7 @@ import { deleteRun } from '../journal/delete.js';
 import { createRun, ownBriefly } from '../journal/own.js';
 import type { Limits, RunOptions, SharedBudget } from '../options.js';
 import type { Outcome, Usage } from '../outcome.js';
-import type { Config } from '../run/config.js';
+import type { Config } from '../run/agent/config.js';
 import { codeOf } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
 import { isCall } from '../util/api.js';

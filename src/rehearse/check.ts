@@ -1,8 +1,8 @@
 // Holds recorded runs to a candidate agent, with no request and no tool.
 import { agentOf } from '../agent.js';
 import { createRun } from '../journal/own.js';
-import type { Config } from '../run/config.js';
-import { agentsAlong, keyOf } from '../run/family.js';
+import type { Config } from '../run/agent/config.js';
+import { agentsAlong, keyOf } from '../run/agent/graph.js';
 import { codeOf } from '../stores/failures.js';
 import { memoryStore } from '../stores/memory.js';
 import type { ToolSpec } from '../tools/tool.js';

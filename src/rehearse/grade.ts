@@ -1,7 +1,7 @@
 // Whether an attempt made the recorded writes.
-import type { Config } from '../run/config.js';
-import { agentAt } from '../run/family.js';
-import { unfenced } from '../run/outcome.js';
+import type { Config } from '../run/agent/config.js';
+import { agentAt } from '../run/agent/graph.js';
+import { unfenced } from '../run/task/outcome.js';
 import { copy, parse, same } from '../util/json.js';
 import { type Call, outerTurn } from '../view/turns.js';
 import type { Attempt, RehearseOptions, Write } from './options.js';

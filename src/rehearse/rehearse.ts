@@ -3,10 +3,10 @@ import { aBatchOption, Job } from '../bulk/job.js';
 import { roundUsd } from '../claude/cost.js';
 import { invalidOption } from '../errors.js';
 import type { Usage } from '../outcome.js';
-import type { Config } from '../run/config.js';
-import { checkPrices, familyOf } from '../run/family.js';
-import { sharedBudget } from '../run/shared-budget.js';
-import { sealedLike } from '../stores/encrypted.js';
+import type { Config } from '../run/agent/config.js';
+import { agentGraphOf, checkPrices } from '../run/agent/graph.js';
+import { sharedBudget } from '../run/request/shared-budget.js';
+import { sealedLike } from '../stores/encrypted/store.js';
 import { memoryStore } from '../stores/memory.js';
 import { isObject, omit } from '../util/json.js';
 import {
@@ -88,7 +88,7 @@ export async function rehearse(candidate: AnyAgent, options: RehearseOptions): P
   if (options.baseline !== undefined) agents.push(configFor(options.baseline, 'rehearse().baseline'));
   for (const agent of agents) {
     checkServerTools(agent);
-    checkPrices(familyOf(agent).agents);
+    checkPrices(agentGraphOf(agent).agents);
   }
   const name = nameOf(agents, options);
   const own = into ? sealedLike(store, into) : memoryStore();
@@ -129,7 +129,7 @@ export async function rehearse(candidate: AnyAgent, options: RehearseOptions): P
 /** Two rehearsals have one name only if all that can be seen of their agents and answers is the same. */
 function nameOf(agents: readonly Config[], { name, fakes, liveReads }: RehearseOptions): string {
   const described = agents.flatMap((first) =>
-    familyOf(first).agents.map(({ targets, toolbox, output, limits, context, hooks }) => [
+    agentGraphOf(first).agents.map(({ targets, toolbox, output, limits, context, hooks }) => [
       targets.map(({ model, platform, prefixId, params, client }) => [
         model,
         platform,

@@ -1,8 +1,8 @@
 // The copy of an agent that a rehearsal runs. The loop is the ordinary one, and the copy has no code that could write.
 import { invalidOption } from '../errors.js';
 import type { Hooks } from '../options.js';
-import type { Config } from '../run/config.js';
-import { familyOf } from '../run/family.js';
+import type { Config } from '../run/agent/config.js';
+import { agentGraphOf } from '../run/agent/graph.js';
 import type { Store } from '../stores/store.js';
 import type { ToolSpec } from '../tools/tool.js';
 import { isServerTool, nameOf } from '../tools/toolbox.js';
@@ -24,7 +24,7 @@ export type StandIn = (call: {
 
 /** Throws if the API itself could write on behalf of any agent that a run can reach. */
 export function checkServerTools(first: Config): void {
-  for (const { toolbox, targets } of familyOf(first).agents) {
+  for (const { toolbox, targets } of agentGraphOf(first).agents) {
     const unsafe = toolbox.definitions.find(
       (tool) => isServerTool(tool) && !READING_SERVER_TOOL.test(String(tool.type)),
     );

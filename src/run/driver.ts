@@ -1,25 +1,25 @@
 // The one driver. It asks the core what to do, does it, and records what happened, until the task has an ending.
 
 import { StopwiseError } from '../errors.js';
-import { isClockRunning } from '../loop/clock.js';
-import { decide } from '../loop/decide.js';
+import { decide } from '../loop/decide/decide.js';
 import type { Fact } from '../loop/entries.js';
-import { endingAt } from '../loop/limits.js';
+import { isClockRunning } from '../loop/fold/clock.js';
+import { endingAt } from '../loop/limits/limits.js';
 import { usageOf } from '../loop/views.js';
 import { Interrupt } from '../util/scope.js';
-import { EarlyReads } from './actions/early-reads.js';
-import { finish, judge } from './actions/finish.js';
-import { prepare, remind } from './actions/prepare.js';
-import { runRound } from './actions/round.js';
-import { agentsAlong } from './family.js';
+import { agentsAlong } from './agent/graph.js';
+import { EarlyReads } from './call/early-reads.js';
+import { runRound } from './call/round.js';
 import { collect } from './request/collect.js';
 import { count } from './request/exchange.js';
+import { prepare, remind } from './request/prepare.js';
 import { backOff } from './request/queue.js';
 import { refreshWhileRunning } from './request/refresh.js';
 import { distill } from './request/summary.js';
 import { takeTurn } from './request/turn.js';
 import type { Session } from './session.js';
-import type { Steering } from './steering.js';
+import { finish, judge } from './task/finish.js';
+import type { Steering } from './task/steering.js';
 import { typeOf, within } from './tracing.js';
 
 type Steers = Pick<Steering, 'screening'>;
@@ -51,7 +51,7 @@ export async function drive(session: Session, open?: () => Promise<void>, steers
     }
     const { depth } = thread;
     if (error.kind === 'timeout') log.record(endingAt(session.plan.budgets, { limit: 'timeMs', depth }));
-    else log.record({ type: 'end', status: 'aborted', depth, why: session.brake.halt ?? 'abort' });
+    else log.record({ type: 'end', status: 'aborted', depth, why: session.pauseControl.cause ?? 'abort' });
   } finally {
     unwatch?.();
     earlyReads.keepOnly();
@@ -74,14 +74,14 @@ export function failureOf({ user }: Pick<Session, 'user'>, error: unknown): Fact
 }
 
 async function loop(session: Session, earlyReads: EarlyReads, steers: Steers | undefined): Promise<void> {
-  const { state, thread, scope, brake, log } = session;
+  const { state, thread, scope, pauseControl, log } = session;
   let stuck: unknown;
   while (!thread.task.end) {
     // A steer that was sent in time must not miss its turn because its guard is slow.
     while (steers?.screening) await scope.race(steers.screening);
-    if (brake.applied) await brake.hold(scope);
+    if (pauseControl.isPausing) await pauseControl.hold(scope);
     scope.check();
-    if (brake.failure) throw brake.failure.error;
+    if (pauseControl.failure) throw pauseControl.failure.error;
     const action = decide(state, thread, session.plan, {
       callsAreStuck: stuck !== undefined && stuck === thread.round,
       handoffs: thread.handoffs.length && agentsAlong(session.firstAgent, thread.handoffs).length - 1,

@@ -1,8 +1,8 @@
 // The one gate for text from outside. `beforeInput` sees what users say, and `afterTool` all that comes of a call.
 // Only an answer that is `Passed` can be recorded as a result.
 import { invalidOption } from '../errors.js';
+import { type Answer, asJson, isFailure, type Passed, passed, uncapped } from '../loop/decide/results.js';
 import { type Fact, notice } from '../loop/entries.js';
-import { type Answer, asJson, isFailure, type Passed, passed, uncapped } from '../loop/results.js';
 import type { Call } from '../loop/state.js';
 import { WITHHELD } from '../loop/words.js';
 import type { Hooks, Input, InputKind, ResultKind } from '../options.js';
@@ -21,8 +21,8 @@ import {
 import { copy, defined, isObject, type Json, parse, same, stringify } from '../util/json.js';
 import { Interrupt } from '../util/scope.js';
 import { isBlank } from '../util/text.js';
-import type { Config } from './config.js';
-import { familyOf } from './family.js';
+import type { Config } from './agent/config.js';
+import { agentGraphOf } from './agent/graph.js';
 import type { Session } from './session.js';
 import { typeOf } from './tracing.js';
 import type { UserCode } from './user-code.js';
@@ -201,7 +201,7 @@ async function throughGuards(gate: Gate, call: Subject, given: Answer, kind: Res
 function shownTo({ agents }: Gate, call: Subject, answer: Answer): ResultContent {
   const first = agents.at(-1) as Config;
   const { targets, context } = agents[0] ?? first;
-  return uncapped({ target: targets[0], context, secrets: familyOf(first).secrets }, call, answer);
+  return uncapped({ target: targets[0], context, secrets: agentGraphOf(first).secrets }, call, answer);
 }
 
 async function valueThroughGuards(

@@ -6,7 +6,7 @@ import { own } from '../journal/own.js';
 import { storeFailure } from '../journal/store-calls.js';
 import { checkInput } from '../loop/command.js';
 import { checkIdentity, checkNoRehearsal, identityOf } from '../loop/identity.js';
-import { ceilingsOf } from '../loop/limits.js';
+import { ceilingsOf } from '../loop/limits/limits.js';
 import type { ResumeOptions, RunOptions } from '../options.js';
 import type { Outcome } from '../outcome.js';
 import { codeOf } from '../stores/failures.js';
@@ -14,21 +14,21 @@ import { now } from '../util/clock.js';
 import { defined } from '../util/json.js';
 import { Scope } from '../util/scope.js';
 import { describe } from '../util/text.js';
-import { Brake } from './brake.js';
-import { type Config, storedLimits } from './config.js';
-import type { Decisions } from './decisions.js';
-import type { Dispatch } from './dispatch.js';
-import type { Errand } from './errand.js';
-import { agentAt, checkApprovals, familyOf } from './family.js';
+import { type Config, storedLimits } from './agent/config.js';
+import { agentAt, agentGraphOf, checkApprovals } from './agent/graph.js';
+import type { Decisions } from './call/decisions.js';
 import { Feed } from './feed.js';
-import { keepsWarm, keepWarm, REFRESH_WAIT_MS } from './keep-warm.js';
-import { beginTask, repeatTask } from './new-task.js';
-import { checkResume, type NewTask, newTaskOf } from './opening.js';
-import { outcomeWithoutTask } from './outcome.js';
+import { PauseControl } from './pause-control.js';
+import { keepsWarm, keepWarm, REFRESH_WAIT_MS } from './request/keep-warm.js';
 import { SEAT, type Seat } from './request/seat.js';
-import { resumeTask } from './resume.js';
 import { Session, type Shared } from './session.js';
-import { Steering } from './steering.js';
+import type { Dispatch } from './task/dispatch.js';
+import type { Invocation } from './task/invocation.js';
+import { beginTask, repeatTask } from './task/new-task.js';
+import { checkResume, type NewTask, newTaskOf } from './task/opening.js';
+import { outcomeWithoutTask } from './task/outcome.js';
+import { resumeTask } from './task/resume.js';
+import { Steering } from './task/steering.js';
 
 type Options = RunOptions & ResumeOptions & { [SEAT]?: Seat };
 export type Target = { input: unknown } | { resume: string };
@@ -53,7 +53,7 @@ export interface Handle extends AsyncIterable<RunEvent> {
   abort(): void;
   pause(): void;
   /** As `pause`, for a task that was cancelled, and that `tend` must therefore leave alone. */
-  halt(): void;
+  abortWhenSafe(): void;
   /** The page that watched has gone: `pause`, but only once the calls of the round have ended. */
   disconnect(): void;
   /** Stops as `pause` does, but records no ending, so that another process can take the task up. */
@@ -67,7 +67,7 @@ export class Launch {
   readonly #options: Options;
   readonly #feed: Feed;
   readonly #scope = new Scope();
-  readonly #brake = new Brake(this.#scope);
+  readonly #pauseControl = new PauseControl(this.#scope);
   readonly #steering: Steering;
   readonly #dispatch: Dispatch | undefined;
   #owning: Promise<Journal> | undefined;
@@ -77,7 +77,7 @@ export class Launch {
   #giveUpAt: number | undefined;
 
   constructor(config: Config, target: Target, options: Options, { journal, dispatch, keepsStop }: Host = {}) {
-    this.#keepsStop = keepsStop ?? dispatch?.staysStopped ?? false;
+    this.#keepsStop = keepsStop ?? false;
     this.id = journal?.id ?? ('resume' in target ? target.resume : (options?.id ?? crypto.randomUUID()));
     this.#owning = journal && Promise.resolve(journal);
     this.#dispatch = dispatch;
@@ -112,10 +112,10 @@ export class Launch {
       outcome: this.outcome,
       steer: (text, id) => this.#steering.send(text, id),
       abort: () => this.#scope.stop(),
-      pause: () => this.#brake.apply('pause'),
-      halt: () => this.#brake.apply('pause', 'abort'),
-      disconnect: () => this.#brake.pauseAfterCalls(),
-      handOver: () => this.#brake.apply('leave'),
+      pause: () => this.#pauseControl.request('pause'),
+      abortWhenSafe: () => this.#pauseControl.request('pause', 'abort'),
+      disconnect: () => this.#pauseControl.pauseAfterCalls(),
+      handOver: () => this.#pauseControl.request('leave'),
       [Symbol.asyncIterator]: () => this.#feed.read(),
     };
   }
@@ -138,7 +138,7 @@ export class Launch {
   /** `undefined` if the run was aborted while it waited for another owner. */
   async #own(): Promise<Journal | undefined> {
     const { store, limits } = this.#config;
-    const { agents } = familyOf(this.#config);
+    const { agents } = agentGraphOf(this.#config);
     if (this.#owning) return this.#owning;
     if (!store) {
       checkApprovals(this.#config);
@@ -190,15 +190,15 @@ export class Launch {
   }
 
   #sharedBy(journal: Journal, isResume = false): Shared {
-    const family = familyOf(this.#config);
+    const agentGraph = agentGraphOf(this.#config);
     const { deps, budget, [SEAT]: seat } = this.#options;
     return {
       id: this.id,
       journal,
       feed: this.#feed,
-      brake: this.#brake,
-      family,
-      secrets: family.secrets,
+      pauseControl: this.#pauseControl,
+      agentGraph,
+      secrets: agentGraph.secrets,
       readJournal: () => journal.readEntries(),
       deps,
       lacksDeps: isResume && deps === undefined && journal.state.hadDeps,
@@ -222,7 +222,7 @@ export class Launch {
     if (replaces !== undefined) await this.#patiently(journal.bookmark(replaces));
     const shared = this.#sharedBy(journal, isResume);
     const session = this.#sessionOn(journal, shared);
-    const errand: Errand = {
+    const invocation: Invocation = {
       session,
       options: this.#options,
       steering: this.#steering,
@@ -231,11 +231,11 @@ export class Launch {
     };
     shared.seat?.attend(session);
     journal.onBroken = this.#scope.stop;
-    const { agents, namesakes } = shared.family;
+    const { agents, namesakes } = shared.agentGraph;
     if (namesakes.size > 0 || agents.some(({ context }) => context.recall)) journal.keepInMemory();
     try {
-      if (given && repeat) return await repeatTask(errand, given, repeat);
-      return await (given ? beginTask(errand, given) : resumeTask(errand, this.#decisions));
+      if (given && repeat) return await repeatTask(invocation, given, repeat);
+      return await (given ? beginTask(invocation, given) : resumeTask(invocation, this.#decisions));
     } finally {
       this.#passed = session.thread.task.end?.passed;
       if (!session.thread.task.end) this.#steering.end();
@@ -253,7 +253,7 @@ export class Launch {
     if (!this.#config.rehearses) checkNoRehearsal(state);
     if (!state.header || this.#options.adopt) return;
     const inCharge = agentAt(this.#config, state.root.handoffs);
-    const { identity } = familyOf(this.#config);
+    const { identity } = agentGraphOf(this.#config);
     checkIdentity(
       state,
       identity,

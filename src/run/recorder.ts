@@ -2,7 +2,7 @@
 import type { RunEvent } from '../events.js';
 import type { Journal } from '../journal/journal.js';
 import type { Entry, Fact } from '../loop/entries.js';
-import { type Bare, liveEventsOf, type Source, sourceOf } from '../loop/events.js';
+import { type Bare, type EventOrigin, liveEventsOf, sourceOf } from '../loop/events.js';
 import type { Thread } from '../loop/state.js';
 import type { ToolUse } from '../util/api.js';
 import { copy } from '../util/json.js';
@@ -21,7 +21,7 @@ export interface Outlets {
 export class Recorder {
   /** The agent's span, which is told of what happens. */
   trace: Trace | undefined;
-  readonly source: Source;
+  readonly source: EventOrigin;
   readonly #outlets: Outlets;
   readonly #thread: Thread;
   readonly #scope: Scope;

@@ -2,17 +2,17 @@
 
 import type { Journal } from '../journal/journal.js';
 import type { Entry } from '../loop/entries.js';
-import type { Plan } from '../loop/plan.js';
+import type { Plan } from '../loop/request/plan.js';
 import { addressOf, type Call, type Holder, type State, type Thread } from '../loop/state.js';
 import type { SharedBudget } from '../options.js';
 import type { ToolSpec } from '../tools/tool.js';
 import { specFor } from '../tools/toolbox.js';
 import type { Params } from '../util/api.js';
 import { Scope } from '../util/scope.js';
-import type { Brake } from './brake.js';
-import type { Config } from './config.js';
-import { agentAt, type Family, idOf, type Reach, reach } from './family.js';
-import { Planner } from './planner.js';
+import type { Config } from './agent/config.js';
+import { type AgentGraph, agentAt, idOf, type Reach, reach } from './agent/graph.js';
+import { Planner } from './agent/planner.js';
+import type { PauseControl } from './pause-control.js';
 import { type Outlets, Recorder } from './recorder.js';
 import type { Seat } from './request/seat.js';
 import type { Trace } from './tracing.js';
@@ -20,8 +20,8 @@ import { type Caller, UserCode } from './user-code.js';
 
 /** What a run's agent and its sub-agents have in common. */
 export interface Shared extends Outlets, Caller {
-  family: Family;
-  brake: Brake;
+  agentGraph: AgentGraph;
+  pauseControl: PauseControl;
   /** The budget that was given to the call. */
   budget: SharedBudget | undefined;
   /** The task's place in a bulk job. */
@@ -50,7 +50,7 @@ export class Session {
   readonly scope: Scope;
   readonly log: Recorder;
   readonly user: UserCode;
-  readonly brake: Brake;
+  readonly pauseControl: PauseControl;
   readonly streamingIds: Set<string>;
   readonly readJournal: Shared['readJournal'];
   readonly scratch: Scratch = {};
@@ -67,13 +67,18 @@ export class Session {
     this.thread = thread;
     this.parent = parent;
     this.scope = scope;
-    this.brake = shared.brake;
+    this.pauseControl = shared.pauseControl;
     this.streamingIds = shared.streamingIds;
     this.readJournal = shared.readJournal;
     this.firstAgent = firstAgent;
     this.log = new Recorder(shared, thread, scope);
     this.user = new UserCode(this.log.source.runId, shared, thread, scope);
-    this.#planner = new Planner(firstAgent, thread, shared.family, shared.journal.stored && !shared.seat?.isTemporary);
+    this.#planner = new Planner(
+      firstAgent,
+      thread,
+      shared.agentGraph,
+      shared.journal.stored && !shared.seat?.isTemporary,
+    );
   }
 
   /** The agent in charge, after any hand-offs. */
@@ -84,7 +89,7 @@ export class Session {
   /** The agents whose guards see what joins this thread, innermost first. A round's hand-offs may bring it to others. */
   get agents(): Config[] {
     const { thread, agent, shared } = this;
-    if (shared.family.agents.length === 1) return shared.family.agents;
+    if (shared.agentGraph.agents.length === 1) return shared.agentGraph.agents;
     const { guards } = this.reach(addressOf(thread));
     const { round } = thread;
     if (!round) return guards;
@@ -103,7 +108,7 @@ export class Session {
 
   reach(address: Call['owner']): Reach {
     if (this.#reached?.address !== address)
-      this.#reached = { address, reach: reach(this.shared.family.agents[0] as Config, address) };
+      this.#reached = { address, reach: reach(this.shared.agentGraph.agents[0] as Config, address) };
     return this.#reached.reach;
   }
 
@@ -117,7 +122,7 @@ export class Session {
   readonly isRival = ({ tool, owner }: Holder, call: Call): boolean => {
     const own = idOf(this.specOf(call) as ToolSpec);
     if (tool === own) return true;
-    if (tool !== undefined && this.shared.family.namesakes.get(own)?.includes(tool)) return false;
+    if (tool !== undefined && this.shared.agentGraph.namesakes.get(own)?.includes(tool)) return false;
     // A deployment has reworded the holder's tool, so it goes by its agent. If that is gone too, the key stays taken.
     const theirs = this.specOf({ owner, use: call.use });
     return !theirs || idOf(theirs) === own;

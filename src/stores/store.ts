@@ -1,7 +1,7 @@
 import type { ErrorCode } from '../errors.js';
 import type { Status, Usage } from '../outcome.js';
 import type { Json } from '../util/json.js';
-import type { Keyring } from './keyring.js';
+import type { Keyring } from './encrypted/keyring.js';
 
 /**
  * Keeps each run as a list of opaque strings, and gives each run one writer at a time.

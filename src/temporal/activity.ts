@@ -8,17 +8,16 @@ import { standingOf } from '../journal/look.js';
 import { own } from '../journal/own.js';
 import type { SharedBudget } from '../options.js';
 import type { Ignored } from '../outcome.js';
-import type { Config } from '../run/config.js';
-import type { Dispatch } from '../run/dispatch.js';
-import { familyOf } from '../run/family.js';
-import { readRun } from '../run/read.js';
+import type { Config } from '../run/agent/config.js';
+import { agentGraphOf } from '../run/agent/graph.js';
+import type { Dispatch } from '../run/task/dispatch.js';
 import { codeOf } from '../stores/failures.js';
 import type { Store } from '../stores/store.js';
 import { isObject, type Json, same } from '../util/json.js';
 import { clip, describe } from '../util/text.js';
-import { Courier } from './courier.js';
+import { readRun } from '../view/read.js';
+import { CancelControl } from './cancel-control.js';
 import { ring, setAlarm } from './expiry.js';
-import { Halt } from './halt.js';
 import { Handover } from './handover.js';
 import { watchMail } from './mail.js';
 import type { Shared } from './options.js';
@@ -26,6 +25,7 @@ import { unpackBudget, unpackDecisions } from './packing.js';
 import type { Alarm, Queued, Receipt, Step, StepResult } from './protocol.js';
 import { requestFor } from './request.js';
 import { sealText, unsealCommand } from './sealing.js';
+import { SteerRelay } from './steer-relay.js';
 
 type Made<T> = T | PromiseLike<T>;
 
@@ -97,25 +97,25 @@ async function drive(
   if (handover.signal.aborted) return MOVED;
 
   const gone = whenAborted(handover.signal);
-  const halt = new Halt(request);
-  done.addEventListener('abort', () => halt.end());
-  if (command.cancelled) halt.cancel(command.cancelled);
-  const courier = new Courier(command, request, journal, (error) =>
+  const cancel = new CancelControl(request);
+  done.addEventListener('abort', () => cancel.end());
+  if (command.cancelled) cancel.cancel(command.cancelled);
+  const steers = new SteerRelay(command, request, journal, (error) =>
     context.log.warn('A steer was dropped, because beforeInput threw', { reason: describe(error) }),
   );
   const caughtUp = watchMail(context, store, step, done, (mail) => {
-    if (!halt.wanted) courier.add(mail.steering);
-    if (mail.cancel) halt.cancel(mail.cancel);
+    if (!cancel.wanted) steers.add(mail.steering);
+    if (mail.cancel) cancel.cancel(mail.cancel);
     else if (mail.leave) handover.begin();
   });
   await Promise.race([caughtUp, gone]);
-  const supplies = handover.signal.aborted ? {} : await Promise.race([suppliesFor(setup, step, journal, halt), gone]);
+  const supplies = handover.signal.aborted ? {} : await Promise.race([suppliesFor(setup, step, journal, cancel), gone]);
   if (handover.signal.aborted) return MOVED;
 
   const receipt: Receipt = {};
   const { inputId } = request.options;
   function watch(event: RunEvent): unknown {
-    courier.watch(event);
+    steers.watch(event);
     if (event.type === 'input_rejected' && inputId !== undefined && event.inputId === inputId)
       receipt.rejected = { inputId, reason: clip(event.reason, 10_000) };
     // A run that moves to another worker has not ended.
@@ -127,27 +127,27 @@ async function drive(
   const screenedDecisions = new Set(
     same(screening?.handoffs, journal.state.root.handoffs) ? Object.keys(decisions) : [],
   );
-  const dispatch: Dispatch = { screenings: courier.screenings, screenedDecisions, staysStopped: keepsStop };
-  const options = { ...request.options, ...supplies, signal: halt.signal, onEvent: watch };
+  const dispatch: Dispatch = { screenings: steers.screenings, screenedDecisions };
+  const options = { ...request.options, ...supplies, signal: cancel.signal, onEvent: watch };
 
   try {
     const run = launch(agent, target, options, { journal, dispatch, keepsStop });
     handover.follow(run, journal);
-    halt.follow(run);
-    if (!halt.wanted) courier.deliverTo(run);
+    cancel.follow(run);
+    if (!cancel.wanted) steers.deliverTo(run);
     const { status, ignored = [] } = await run.outcome;
-    if (handover.hasMoved(status)) return { ...MOVED, steered: await courier.count() };
+    if (handover.hasMoved(status)) return { ...MOVED, steered: await steers.count() };
     const unheeded = [
       ...heldBack,
       ...(ignored.length > 0 && isRetry ? await withoutOwn(ignored, store, id, command) : ignored),
     ];
     if (unheeded.length > 0) receipt.ignored = unheeded;
     if (receipt.rejected) receipt.rejected.reason = await sealText(store, id, receipt.rejected.reason);
-    return { status, steered: await courier.count(), ...receipt };
+    return { status, steered: await steers.count(), ...receipt };
   } catch (error) {
-    if (handover.signal.aborted) return { ...MOVED, steered: await courier.count() };
+    if (handover.signal.aborted) return { ...MOVED, steered: await steers.count() };
     if (error instanceof StopwiseError && PASSING.includes(error.code)) throw error;
-    return failure(setup, context, id, error, await courier.count());
+    return failure(setup, context, id, error, await steers.count());
   }
 }
 
@@ -156,18 +156,18 @@ async function suppliesFor(
   { store, deps, budget }: Setup,
   { id, command }: Step,
   { state }: Journal,
-  halt: Halt,
+  cancel: CancelControl,
 ): Promise<{ deps?: unknown; budget?: SharedBudget | undefined }> {
-  if (halt.signal.aborted) return {};
+  if (cancel.signal.aborted) return {};
   const sent = unpackBudget(store, 'budget' in command ? command.budget : undefined);
   const [stored, given] = [state.header?.metadata, (command as { metadata?: Json }).metadata];
   const metadata = isObject(stored) && isObject(given) ? { ...stored, ...given } : (given ?? stored);
   const make = async () => ({ deps: await deps?.(id, metadata), budget: sent ?? (await budget?.(id, metadata)) });
   try {
-    return (await Promise.race([make(), whenAborted(halt.signal)])) ?? {};
+    return (await Promise.race([make(), whenAborted(cancel.signal)])) ?? {};
   } catch (error) {
-    if (!halt.isEarly) throw error;
-    halt.abort();
+    if (!cancel.isEarly) throw error;
+    cancel.abort();
     return {};
   }
 }
@@ -197,7 +197,10 @@ async function failure(
   const code = error instanceof StopwiseError ? error.code : undefined;
   let message = code ? (error as Error).message : `A hook threw: ${describe(error)}`;
   // What a hook throws may quote text that a guard would have removed, and the result is kept in Temporal's history.
-  if (!code && familyOf(configOf(agent) as Config).agents.some(({ hooks }) => hooks.beforeInput || hooks.afterTool)) {
+  if (
+    !code &&
+    agentGraphOf(configOf(agent) as Config).agents.some(({ hooks }) => hooks.beforeInput || hooks.afterTool)
+  ) {
     log.error(message);
     message = "A hook threw. Its error is in the worker's log.";
   }

@@ -1,5 +1,5 @@
 // Gives a run up without ending its task, so that another worker can resume it. The journal then looks as it would
-// after a crash, so the run's brake picks a moment when no write is in flight.
+// after a crash, so the run picks a moment when no write is in flight.
 import type { Journal } from '../journal/journal.js';
 import type { Status } from '../outcome.js';
 import type { Handle } from '../run/launch.js';

@@ -1,7 +1,7 @@
 // Commands travel as JSON. This packs the values that JSON would change, and unpacks them on the worker.
 import type { Limits, SharedBudget } from '../options.js';
 import type { Decision } from '../outcome.js';
-import { sharedBudget } from '../run/shared-budget.js';
+import { sharedBudget } from '../run/request/shared-budget.js';
 import type { Store } from '../stores/store.js';
 import { readResult } from '../tools/read-result.js';
 import { content, isContent } from '../tools/results.js';

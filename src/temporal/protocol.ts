@@ -3,7 +3,7 @@
 import type { ErrorCode } from '../errors.js';
 import type { Input, Limits, RunOptions } from '../options.js';
 import type { Decision, Ignored, Status } from '../outcome.js';
-import type { Screening } from '../run/dispatch.js';
+import type { Screening } from '../run/task/dispatch.js';
 import type { ContentOptions } from '../tools/results.js';
 import type { ResultBlock } from '../util/api.js';
 

@@ -14,7 +14,7 @@ export interface Request {
   /** A task that `stopRun` stopped stays so. */
   keepsStop: boolean;
   /** The task must not go on. It is aborted `at_once`, or `after_recording` the command's decisions. */
-  halt?: 'at_once' | 'after_recording' | undefined;
+  abort?: 'at_once' | 'after_recording' | undefined;
 }
 
 /** `undefined` if there is nothing to launch. `isRetry` says that an earlier attempt may have done some of the command. */
@@ -23,7 +23,7 @@ export async function requestFor(command: Queued, journal: Journal, isRetry: boo
   const { ending, stopped } = standingOf(journal);
   const resume: Request = { target: { resume: id }, options: {}, keepsStop: true };
   // If a worker died between a stop and the ending that it calls for, this records that ending.
-  const abort: Request = { ...resume, halt: 'at_once' };
+  const abort: Request = { ...resume, abort: 'at_once' };
 
   switch (command.type) {
     case 'input': {
@@ -39,8 +39,8 @@ export async function requestFor(command: Queued, journal: Journal, isRetry: boo
     }
     case 'decide': {
       // An approval that crosses a cancel must not undo it.
-      const halt = ending === 'aborted' && !stopped ? 'after_recording' : undefined;
-      return { ...resume, options: { decisions: unpackDecisions(command.decisions) }, halt };
+      const abort = ending === 'aborted' && !stopped ? 'after_recording' : undefined;
+      return { ...resume, options: { decisions: unpackDecisions(command.decisions) }, abort };
     }
     case 'cancel':
       return state.header && (!ending || (ending === 'waiting' && !command.gently)) ? abort : undefined;

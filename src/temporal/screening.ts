@@ -6,16 +6,16 @@ import { Journal } from '../journal/journal.js';
 import { entriesOf, look, stateAfter } from '../journal/look.js';
 import { warn } from '../journal/store-calls.js';
 import type { Decision, Ignored } from '../outcome.js';
-import { Brake } from '../run/brake.js';
-import type { Config } from '../run/config.js';
-import { type Decisions, screen } from '../run/decisions.js';
-import type { Screening } from '../run/dispatch.js';
-import { familyOf } from '../run/family.js';
+import type { Config } from '../run/agent/config.js';
+import { agentGraphOf } from '../run/agent/graph.js';
+import { type Decisions, screen } from '../run/call/decisions.js';
 import { Feed } from '../run/feed.js';
 import { isWithoutDeps, screenInput } from '../run/guards.js';
-import type { NewTask } from '../run/opening.js';
-import { checkRepeat, screenTask } from '../run/screen-task.js';
+import { PauseControl } from '../run/pause-control.js';
 import { Session } from '../run/session.js';
+import type { Screening } from '../run/task/dispatch.js';
+import type { NewTask } from '../run/task/opening.js';
+import { checkRepeat, screenTask } from '../run/task/screen-task.js';
 import type { Store } from '../stores/store.js';
 import { textOf } from '../util/api.js';
 import { Scope } from '../util/scope.js';
@@ -99,7 +99,7 @@ export class Screener {
   }
 
   #has(guard: 'beforeInput' | 'afterTool'): boolean {
-    return familyOf(this.#first).agents.some(({ hooks }) => hooks[guard]);
+    return agentGraphOf(this.#first).agents.some(({ hooks }) => hooks[guard]);
   }
 
   /** It has no writer, so nothing that is added to it is stored. */
@@ -112,14 +112,21 @@ export class Screener {
     const { inputId = '' } = fact;
     if (!state.inputIds.has(inputId)) return;
     const then = inputId === state.inputId ? state : stateAfter(id, await entriesOf(this.#store, id), inputId);
-    if (then) checkRepeat(then.root.task.brief, fact, familyOf(this.#first).secrets);
+    if (then) checkRepeat(then.root.task.brief, fact, agentGraphOf(this.#first).secrets);
   }
 
   async #inSession<Result>(journal: Journal, work: (session: Session) => Promise<Result>): Promise<Result> {
     const { id } = journal;
-    const [family, scope] = [familyOf(this.#first), new Scope()];
+    const [agentGraph, scope] = [agentGraphOf(this.#first), new Scope()];
     const shared = {
-      ...{ id, journal, family, secrets: family.secrets, feed: new Feed(undefined), brake: new Brake(scope) },
+      ...{
+        id,
+        journal,
+        agentGraph,
+        secrets: agentGraph.secrets,
+        feed: new Feed(undefined),
+        pauseControl: new PauseControl(scope),
+      },
       ...{ deps: await this.#makeDeps?.(id), lacksDeps: !this.#makeDeps, thrown: new Map(), budget: undefined },
       ...{
         settlements: new Set<Promise<void>>(),

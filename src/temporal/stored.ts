@@ -1,10 +1,10 @@
 // What the client learns from the agent and the store. It neither owns nor advances a run.
 import { Journal } from '../journal/journal.js';
 import { entriesOf, look, standingOf, stateAfter } from '../journal/look.js';
-import { storedOutcomeOf } from '../operations/stored-outcome.js';
 import type { Outcome } from '../outcome.js';
-import type { Config } from '../run/config.js';
-import { outcomeWithoutTask } from '../run/outcome.js';
+import type { Config } from '../run/agent/config.js';
+import { outcomeWithoutTask } from '../run/task/outcome.js';
+import { storedOutcomeOf } from '../run/task/stored-outcome.js';
 import type { Store } from '../stores/store.js';
 
 /**

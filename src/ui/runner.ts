@@ -6,7 +6,7 @@ import { look } from '../journal/look.js';
 import { own } from '../journal/own.js';
 import type { Input, ResumeOptions, RunOptions } from '../options.js';
 import type { Decision, Outcome, Pending } from '../outcome.js';
-import { familyOf } from '../run/family.js';
+import { agentGraphOf } from '../run/agent/graph.js';
 import { codeOf } from '../stores/failures.js';
 import type { Block } from '../util/api.js';
 import { isObject } from '../util/json.js';
@@ -77,7 +77,7 @@ export function runnerFor(agent: unknown, options: ChatOptions): Runner {
   }
 
   return {
-    judgesAnswers: familyOf(config).agents.some(({ hooks }) => hooks.beforeFinish),
+    judgesAnswers: agentGraphOf(config).agents.some(({ hooks }) => hooks.beforeFinish),
     takeTurn: (signal) => own(store, id, { waitMs: Infinity, signal }).then(turnOn, unless('run_busy')),
     screen: (input) => screen(agent, input, { runId: id, deps }),
   };

@@ -6,13 +6,13 @@ import type { EventOf, Task } from '../view/tasks.js';
 import { outputOf } from './calls.js';
 import { unreadIn } from './content.js';
 import type { ViewOptions } from './options.js';
-import type { Ending, Opening } from './translate.js';
+import type { Opening, StreamEnd } from './translate.js';
 import { refer, referOwn, stillWaiting } from './waiting.js';
 import type { Chunk } from './writer.js';
 
 /** What a reply starts from when it is sent whole. */
 export async function openingOf(view: RunView, task: Task, options: ViewOptions): Promise<Opening> {
-  const endings = new Map<StoredEvent, Ending>();
+  const endings = new Map<StoredEvent, StreamEnd>();
   for (const [event, end] of task.ends) {
     if (end !== task.end && (end.status === 'waiting' || end.status === 'limit'))
       endings.set(event, { ...end, waiting: await referOwn(end.unanswered, options) });
@@ -21,7 +21,7 @@ export async function openingOf(view: RunView, task: Task, options: ViewOptions)
 }
 
 /** How a task stands at its end, or `undefined` if it is the latest and has not ended. */
-export async function endingOf(view: RunView, task: Task, options: ViewOptions): Promise<Ending | undefined> {
+export async function endingOf(view: RunView, task: Task, options: ViewOptions): Promise<StreamEnd | undefined> {
   const { end } = task;
   const isLatest = task === view.tasks.at(-1);
   // A task that was asked to stop, and then lost its process, has no ending of its own.

@@ -16,7 +16,7 @@ export interface Opening extends Pick<CallOptions, 'denied' | 'ignored'> {
   /** What the page has already, when this response carries a message on. */
   copy?: PageCopy | undefined;
   /** The task's earlier endings, when this response sends a message from its start. */
-  endings?: ReadonlyMap<StoredEvent, Ending> | undefined;
+  endings?: ReadonlyMap<StoredEvent, StreamEnd> | undefined;
 }
 
 interface TranslatorOptions extends Opening, CallOptions {
@@ -24,7 +24,7 @@ interface TranslatorOptions extends Opening, CallOptions {
   buffer: boolean | undefined;
 }
 
-export interface Ending {
+export interface StreamEnd {
   status: Status;
   text?: string;
   limit?: LimitName | undefined;
@@ -108,7 +108,7 @@ export class Translator {
   }
 
   /** A task that failed is not finished here, because an error follows. */
-  end(ending: Ending): void {
+  end(ending: StreamEnd): void {
     const { status, text, waiting } = ending;
     this.#replies.end(status, text, this.#passed);
     this.#calls.end(status === 'waiting', waiting);
@@ -127,7 +127,7 @@ export class Translator {
   }
 
   /** An ordinary ending needs no part. But a part cannot be removed, so one that the message has is kept up to date. */
-  #sendOutcome({ status, limit, waiting, movedOn }: Ending): void {
+  #sendOutcome({ status, limit, waiting, movedOn }: StreamEnd): void {
     const idsOf = (calls: readonly Waiting[]): string[] | undefined =>
       calls.length > 0 ? calls.map(({ callId }) => callId) : undefined;
     const unknown = idsOf(waiting.filter(({ reason }) => reason === 'unknown_outcome'));

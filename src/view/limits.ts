@@ -1,6 +1,7 @@
 // The limit at which a task stopped, with what had been counted against it.
-import { isClockRunning } from '../loop/clock.js';
+
 import type { Entry } from '../loop/entries.js';
+import { isClockRunning } from '../loop/fold/clock.js';
 import { lineOf, type Thread } from '../loop/state.js';
 import type { ReachedLimit } from './turns.js';
 

@@ -1,6 +1,7 @@
 // The one way to read a run. It folds the journal as the loop does, and notes on the way what each entry tells.
 import type { StoredEvent } from '../events.js';
 import { notFound, replay } from '../journal/codec.js';
+import { look } from '../journal/look.js';
 import { TailReader } from '../journal/tail.js';
 import type { Entry } from '../loop/entries.js';
 import { eventsOf } from '../loop/events.js';
@@ -41,6 +42,12 @@ export async function readRun(store: Store, id: string): Promise<StoredRun> {
   const reader = new RunReader(store, id);
   if (!(await reader.load())) throw notFound(id);
   return { ...reader.run, events: reader.events, setups: reader.setups };
+}
+
+/** As `readRun`, but from the run's checkpoint, and so as quick for an old chat as for a new one. */
+export async function peekRun(store: Store, id: string): Promise<RunState | undefined> {
+  const run = await look(store, id);
+  return run && runStateOf(id, run.state, run.owner);
 }
 
 /** A point in a journal that any reading of it can find: `entries` after the input of task number `task`. */

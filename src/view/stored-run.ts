@@ -1,11 +1,11 @@
 // How a stored run stands, as its state tells it.
 import type { ErrorCode } from '../errors.js';
 import type { StoredEvent } from '../events.js';
-import { openBatchOf } from '../loop/batch.js';
+import { openBatchOf } from '../loop/batch/ticket.js';
 import { isInDoubt } from '../loop/call.js';
 import type { Entry } from '../loop/entries.js';
 import { sourceOf } from '../loop/events.js';
-import { withoutTools } from '../loop/setup-fold.js';
+import { withoutTools } from '../loop/fold/setup.js';
 import { isStopped, listingOf, type Owner, statusOf } from '../loop/standing.js';
 import { type Call, openCalls, type State, type Thread, treeOf } from '../loop/state.js';
 import { answerOf, deferredOf, overdueOf, pendingFor, pendingOf, transcriptOf } from '../loop/views.js';

@@ -2,8 +2,8 @@
 // events. The entries add what no event holds.
 import type { StoredEvent } from '../events.js';
 import type { Entry } from '../loop/entries.js';
+import { withoutTools } from '../loop/fold/setup.js';
 import { takingEffect } from '../loop/rejections/trial.js';
-import { withoutTools } from '../loop/setup-fold.js';
 import { type Thread as CoreThread, openCalls, type State, treeOf } from '../loop/state.js';
 import type { Task as CoreTask } from '../loop/task.js';
 import { answerOf, transcriptOf, usageOf } from '../loop/views.js';

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Store } from 'stopwise';
 import { onTestFinished } from 'vitest';
-import { encodeHeader, encodeRecords, parseBody, parseHeader } from '../../src/stores/file-segment.js';
+import { encodeHeader, encodeRecords, parseBody, parseHeader } from '../../src/stores/file/segment.js';
 
 const OWNER_SCRIPT = fileURLToPath(new URL('owner.js', import.meta.url));
 

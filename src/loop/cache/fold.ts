@@ -1,7 +1,7 @@
 // The part of the fold that follows the API's cache: what it holds, how the conversation pauses, and its refreshes.
 import { addSpend, type Spend } from '../../claude/cost.js';
 import type { Entry } from '../entries.js';
-import { charge, shiftReserved } from '../limits.js';
+import { charge, shiftReserved } from '../limits/limits.js';
 import { lineOf, type Thread } from '../state.js';
 import { billRefresh, billTurn, type CacheEntry, type Pace, RETRY_MS, refreshIntervalOf } from './policy.js';
 import type { Caching } from './state.js';

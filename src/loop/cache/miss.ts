@@ -3,8 +3,8 @@ import { costOfMiss, type Spend, type Tariff } from '../../claude/cost.js';
 import type { CacheMiss } from '../../events.js';
 import { defined } from '../../util/json.js';
 import { figure } from '../../util/text.js';
-import { forcesCall } from '../body.js';
 import type { Fact } from '../entries.js';
+import { forcesCall } from '../request/body.js';
 import type { Thread } from '../state.js';
 import { livesAt } from './policy.js';
 

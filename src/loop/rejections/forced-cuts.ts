@@ -3,10 +3,10 @@
 import { figureIn } from '../../claude/causes.js';
 import { type Cut, roundStarts } from '../../context/cut.js';
 import { REJECTED } from '../../history/stand-ins.js';
-import { cutFor, digestOf, distillationFacts } from '../distillation.js';
+import { cutFor, digestOf, distillationFacts } from '../context/distillation.js';
 import { type Fact, notice } from '../entries.js';
-import { type Action, type Plan, sizeOf, windowOf } from '../plan.js';
 import { placesOfResults, withholding } from '../request/briefing.js';
+import { type Action, type Plan, sizeOf, windowOf } from '../request/plan.js';
 import type { Thread } from '../state.js';
 import { NO_SUMMARY, type Quoting } from '../words.js';
 

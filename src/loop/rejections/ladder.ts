@@ -11,13 +11,13 @@ import { REJECTED, replaceBlocks, type StandIn } from '../../history/stand-ins.j
 import { nameOf } from '../../tools/toolbox.js';
 import { isMedia, type Message } from '../../util/api.js';
 import { copy, same } from '../../util/json.js';
-import { keptBlocks } from '../distillation.js';
-import { dropContainer, dropMedia, dropThinking, splice } from '../edits.js';
+import { keptBlocks } from '../context/distillation.js';
 import { type Fact, notice } from '../entries.js';
-import type { Plan } from '../plan.js';
+import { isTransient } from '../fold/setup.js';
 import { isAttachment } from '../request/attachments.js';
 import { placesOfResults, withholding } from '../request/briefing.js';
-import { isTransient } from '../setup-fold.js';
+import { dropContainer, dropMedia, dropThinking, splice } from '../request/history-edits.js';
+import type { Plan } from '../request/plan.js';
 import type { Thread } from '../state.js';
 import { cutsToFit, dropOlderRounds, type Keeping } from './forced-cuts.js';
 import { fitOutput, lowerMaxTokens, withoutExtras, withoutFeature, withoutFeatures } from './parameters.js';

@@ -4,12 +4,12 @@ import { figureIn } from '../../claude/causes.js';
 import type { Feature } from '../../claude/platforms.js';
 import { isDeferred, isStrict } from '../../context/size.js';
 import { withoutSystemMessages } from '../../history/system.js';
-import { usableMarks, wantsDiagnostics } from '../body.js';
 import { isAuto } from '../cache/schedule.js';
-import { splice } from '../edits.js';
 import { type Fact, notice } from '../entries.js';
-import { lacks, type Plan, usesGrammar } from '../plan.js';
-import { featuresOf, isTransient } from '../setup-fold.js';
+import { featuresOf, isTransient } from '../fold/setup.js';
+import { usableMarks, wantsDiagnostics } from '../request/body.js';
+import { splice } from '../request/history-edits.js';
+import { lacks, type Plan, usesGrammar } from '../request/plan.js';
 import type { Thread } from '../state.js';
 
 export function lowerMaxTokens({ task }: Thread, message: string): Fact[] {

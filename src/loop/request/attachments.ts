@@ -4,8 +4,8 @@ import type { Placed } from '../../history/changes.js';
 import { nameOfMedia } from '../../history/media.js';
 import { type Block, isMedia } from '../../util/api.js';
 import { same } from '../../util/json.js';
-import { type Action, record } from '../plan.js';
 import type { Thread } from '../state.js';
+import { type Action, record } from './plan.js';
 
 /** Its place in the input, which is pinned first, or -1. A repair may have copied the block. */
 const indexOf = ({ task }: Thread, block: Block): number =>

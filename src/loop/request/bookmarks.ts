@@ -1,9 +1,9 @@
 // The conversation as it was before an input, for an edit to go back to.
 import { blocksOf, type Message, withBlocks } from '../../util/api.js';
 import type { Entry } from '../entries.js';
+import { appendUser, copyOf } from '../fold/transcript.js';
 import { withoutGuesses } from '../rejections/trial.js';
 import type { Bookmark, State, Thread } from '../state.js';
-import { appendUser, copyOf } from '../transcript.js';
 import { deferredOf, transcriptOf } from '../views.js';
 
 export function bookmarkOf({ overdue }: State, thread: Thread, { history, keep = [] }: Entry<'input'>): Bookmark {

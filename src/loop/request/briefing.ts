@@ -22,9 +22,9 @@ import {
 import { copy, omit, same } from '../../util/json.js';
 import { clip } from '../../util/text.js';
 import { type Fact, notice, type Prompt } from '../entries.js';
-import { type Action, type Plan, record, windowOf } from '../plan.js';
 import type { Thread, Write } from '../state.js';
 import { NEW_INSTRUCTIONS, NO_INSTRUCTIONS, pinnedResult, REFUSED } from '../words.js';
+import { type Action, type Plan, record, windowOf } from './plan.js';
 import { RESULT_WITHHELD, WRITES_STAND } from './words.js';
 
 /** Shares of the threshold. Past them a pin is only summarised, and a late result is shortened. */

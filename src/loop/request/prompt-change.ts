@@ -8,11 +8,11 @@ import { isServerTool, nameOf } from '../../tools/toolbox.js';
 import { type Block, blocksOf, type ToolDefinition, textBlock, textOf } from '../../util/api.js';
 import { omit } from '../../util/json.js';
 import type { Fact, Prompt } from '../entries.js';
-import { lacks, type Plan } from '../plan.js';
-import { definedBy } from '../setup-fold.js';
+import { definedBy } from '../fold/setup.js';
 import type { Thread } from '../state.js';
 import { NEW_INSTRUCTIONS, NO_INSTRUCTIONS } from '../words.js';
 import { promptRead, sameTool } from './briefing.js';
+import { lacks, type Plan } from './plan.js';
 
 export type PromptChange = NonNullable<Fact<'setup'>['change']>;
 

@@ -4,8 +4,8 @@ import type { Target } from '../../claude/target.js';
 import { isDeferred, isStrict } from '../../context/size.js';
 import type { ToolDefinition } from '../../util/api.js';
 import { omit } from '../../util/json.js';
-import { lacks } from '../plan.js';
 import type { Thread } from '../state.js';
+import { lacks } from './plan.js';
 
 /** The fingerprint of the prompt as the agent has it. */
 export const agentsPart = (prefix: string): string => prefix.replace(/-.*/, '');

@@ -2,12 +2,12 @@
 import { invalidOption } from '../../errors.js';
 import type { StoredBudget } from '../../loop/entries.js';
 import type { SharedBudget } from '../../options.js';
-import type { Config } from '../config.js';
+import type { Config } from '../agent/config.js';
 import type { Session } from '../session.js';
-import { keepsBudgets, sharedBudget, storeOf } from '../shared-budget.js';
+import { keepsBudgets, sharedBudget, storeOf } from './shared-budget.js';
 
 /** A budget, and the depth of the agent that was given it. */
-export interface Source {
+export interface BudgetSource {
   budget: SharedBudget;
   depth: number;
 }
@@ -46,7 +46,7 @@ function restore({ key, usd, elsewhere }: StoredBudget, { store, budget }: Owner
 type Spender = Pick<Session, 'agent' | 'firstAgent' | 'thread' | 'shared'> & { parent: Spender | undefined };
 
 /** One for each ledger, always in the same order, so that two requests cannot each hold what the other waits for. */
-export function budgetsOf(session: Spender): Source[] {
+export function budgetsOf(session: Spender): BudgetSource[] {
   const all = everyBudgetOf(session);
   if (all.length < 2) return all;
   // A sub-agent is often made with its parent's budget, which must be charged once. The lowest ceiling holds.
@@ -57,7 +57,7 @@ export function budgetsOf(session: Spender): Source[] {
 }
 
 /** From the outermost agent inwards. */
-function everyBudgetOf(session: Spender): Source[] {
+function everyBudgetOf(session: Spender): BudgetSource[] {
   const { parent, agent, firstAgent, thread, shared } = session;
   const stored = thread.task.brief.budget;
   const root = rootOf(session);

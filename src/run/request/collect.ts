@@ -1,15 +1,15 @@
 // Takes up a task whose turn went into a batch, and records what has become of that.
 import { spendOf } from '../../claude/cost.js';
 import { Reply } from '../../claude/reply.js';
-import { endingForBatch } from '../../loop/batch.js';
-import { turnRequest } from '../../loop/body.js';
+import { endingForBatch } from '../../loop/batch/ticket.js';
 import { type Entry, notice, type Ticket } from '../../loop/entries.js';
-import { paramsOf } from '../actions/prepare.js';
+import { turnRequest } from '../../loop/request/body.js';
 import type { Session } from '../session.js';
 import { advance, batchesBetween, CREATED_WITHIN_MS, type News, type Search } from './batches.js';
+import { FREE, settleLeft } from './budget-reservation.js';
 import { faultOf } from './exchange.js';
-import { FREE, settleLeft } from './funding.js';
 import { liveEvents } from './live.js';
+import { paramsOf } from './prepare.js';
 import { claimId, recordReply } from './turn.js';
 
 type Batched = Entry<'request'> & { batch: Ticket };

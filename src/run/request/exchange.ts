@@ -1,5 +1,5 @@
 // The one way to ask the model, for a turn, a summary or a refresh. A request is admitted, made durable, sent, and
-// charged however it ends. loop/admission.ts and loop/failures.ts make the choices.
+// charged however it ends. loop/limits/admission.ts and loop/decide/failures.ts make the choices.
 import { idleTimeoutOf } from '../../claude/client.js';
 import { type ApiUsage, type Spend, spendOf } from '../../claude/cost.js';
 import { classify, type Fault } from '../../claude/errors.js';
@@ -9,6 +9,16 @@ import { sendRefresh } from '../../claude/refresh.js';
 import type { Reply } from '../../claude/reply.js';
 import { countTokens, send } from '../../claude/send.js';
 import { type Weight, weighText } from '../../context/size.js';
+import type { Way } from '../../loop/batch/ways.js';
+import {
+  afterFailedCount,
+  afterFailedRefresh,
+  backoffOf,
+  isRejection,
+  mayBeStaleToken,
+} from '../../loop/decide/failures.js';
+import type { Ticket } from '../../loop/entries.js';
+import { notice, type Reached } from '../../loop/entries.js';
 import {
   guessedUsage,
   isInBackground,
@@ -17,19 +27,15 @@ import {
   requestFact,
   type Send,
   type Step,
-} from '../../loop/admission.js';
-import type { Way } from '../../loop/batch-ways.js';
-import { countRequest } from '../../loop/body.js';
-import type { Ticket } from '../../loop/entries.js';
-import { notice, type Reached } from '../../loop/entries.js';
-import { afterFailedCount, afterFailedRefresh, backoffOf, isRejection, mayBeStaleToken } from '../../loop/failures.js';
+} from '../../loop/limits/admission.js';
+import { countRequest } from '../../loop/request/body.js';
 import { defined, stringify } from '../../util/json.js';
 import { Interrupt, inBackground, Scope } from '../../util/scope.js';
 import { redact } from '../../util/secrets.js';
 import { describe } from '../../util/text.js';
-import { unknownPrice } from '../family.js';
+import { unknownPrice } from '../agent/graph.js';
 import type { Session } from '../session.js';
-import { Funding } from './funding.js';
+import { BudgetReservation } from './budget-reservation.js';
 import { enterQueue } from './queue.js';
 
 export interface Asking<O extends Order> {
@@ -51,7 +57,7 @@ export type Exchanged<O extends Order> =
 
 interface Attempt<O extends Order = Order> extends Pick<Asking<O>, 'reply' | 'batch'> {
   order: O;
-  funding: Funding;
+  reservation: BudgetReservation;
   permit: Permit | undefined;
   scope: Scope;
 }
@@ -64,17 +70,17 @@ const LONG_WAIT_MS = 60_000;
 export async function exchange<O extends Order>(session: Session, asking: Asking<O>): Promise<Exchanged<O>> {
   const { compose, reply, background, batch } = asking;
   const scope = background ?? session.scope;
-  const funding = new Funding(session);
+  const reservation = new BudgetReservation(session);
   // The request is made after the wait, so that it reserves no budget meanwhile.
   const permit = background || batch ? undefined : await enterQueue(session);
   try {
     for (let order = compose(); order; order = compose()) {
-      const step = nextStepFor(session.thread, session.plan, order, funding);
+      const step = nextStepFor(session.thread, session.plan, order, reservation);
       switch (step.type) {
         case 'send':
-          return await attempt(session, { order, reply, batch, funding, permit, scope }, step);
+          return await attempt(session, { order, reply, batch, reservation, permit, scope }, step);
         case 'reserve':
-          await (background ? funding.reserve(step, scope) : reserveAloud(session, funding, step));
+          await (background ? reservation.reserve(step, scope) : reserveAloud(session, reservation, step));
           break;
         case 'wait':
           await scope.race(session.changes.changed());
@@ -95,7 +101,7 @@ export async function exchange<O extends Order>(session: Session, asking: Asking
     }
     return { type: 'skip' };
   } finally {
-    funding.release();
+    reservation.release();
     permit?.close();
   }
 }
@@ -103,22 +109,22 @@ export async function exchange<O extends Order>(session: Session, asking: Asking
 /** A task that waits long for other runs to give back what they have reserved says so, once. */
 async function reserveAloud(
   { thread, scope, log }: Session,
-  funding: Funding,
+  reservation: BudgetReservation,
   step: Extract<Step, { type: 'reserve' }>,
 ) {
   const message = 'The task waits for other requests to give back what they have reserved of a shared budget.';
   const tell = () => thread.noticed.has('budget_wait') || log.record(notice('budget_wait', message));
   const timer = inBackground(tell, LONG_WAIT_MS);
-  await funding.reserve(step, scope).finally(() => clearTimeout(timer));
+  await reservation.reserve(step, scope).finally(() => clearTimeout(timer));
 }
 
 async function attempt<O extends Order>(session: Session, planned: Attempt<O>, admitted: Send): Promise<Exchanged<O>> {
-  const { order, reply, batch, funding, scope } = planned;
+  const { order, reply, batch, reservation, scope } = planned;
   const { thread, plan, log } = session;
   const { body, purpose } = order;
   if (purpose !== 'refresh') body.max_tokens = admitted.maxTokens;
   const ticket: Ticket | undefined = batch && {
-    id: funding.id,
+    id: reservation.id,
     ...defined({ workspace: body.workspace_id }),
     ...batch,
   };
@@ -132,7 +138,7 @@ async function attempt<O extends Order>(session: Session, planned: Attempt<O>, a
   try {
     await (scope === session.scope ? log.flush() : scope.race(log.flush()));
     if (ticket) {
-      funding.leave();
+      reservation.leave();
       session.shared.seat?.gather(ticket, body);
       return { type: 'batched' };
     }
@@ -145,7 +151,7 @@ async function attempt<O extends Order>(session: Session, planned: Attempt<O>, a
   }
   const isCounted = purpose === 'refresh' || usage?.output_tokens !== undefined;
   const counted = usage && isCounted ? spendOf(usage, reply.model, order.tariff, reply.refusals) : undefined;
-  funding.settle(counted ?? estimate(planned, 'most'));
+  reservation.settle(counted ?? estimate(planned, 'most'));
   return { type: 'answered', order, spend: counted ?? estimate(planned, 'likely') };
 }
 
@@ -189,10 +195,10 @@ function estimate({ order, reply: { usage, output, model } }: Attempt, weight: k
 
 /** Throws if the cause is that the run was stopped, unless the request is a refresh. */
 function recordFailure(session: Session, planned: Attempt, error: unknown, isBilled: boolean): Fault {
-  const { order, reply, funding, scope } = planned;
+  const { order, reply, reservation, scope } = planned;
   const spend = isBilled ? estimate(planned, 'likely') : undefined;
   // A reply that was cut off has no count of its output, and a shared budget must not fall behind the bill.
-  if (isBilled) funding.settle(estimate(planned, 'most'));
+  if (isBilled) reservation.settle(estimate(planned, 'most'));
   if (isInBackground(order)) {
     const fault = isGivenUp(planned, error) ? GIVEN_UP : faultIn(error);
     session.log.record(...afterFailedRefresh(fault, spend, order.purpose === 'early_summary'));

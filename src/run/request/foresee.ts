@@ -1,15 +1,15 @@
 import { worstPrices } from '../../claude/cost.js';
 import { sum, weigh, weighMessages } from '../../context/size.js';
-import { LEAST_REPLY } from '../../loop/admission.js';
-import { thinkingBudgetOf } from '../../loop/body.js';
 import type { Fact, Reached } from '../../loop/entries.js';
-import { balanceOf, outputFor } from '../../loop/ledger.js';
-import { admit, ceilingsOf, spent } from '../../loop/limits.js';
+import { LEAST_REPLY } from '../../loop/limits/admission.js';
+import { balanceOf, outputFor } from '../../loop/limits/ledger.js';
+import { admit, ceilingsOf, spent } from '../../loop/limits/limits.js';
+import { thinkingBudgetOf } from '../../loop/request/body.js';
 import { newTask } from '../../loop/task.js';
 import type { Session } from '../session.js';
-import { storeOf } from '../shared-budget.js';
 import { budgetsOf } from './budgets.js';
 import { readLedger } from './ledger-keeper.js';
+import { storeOf } from './shared-budget.js';
 
 /** The limit that would end the task of this input before its first request. Nothing is recorded or reserved. */
 export async function limitBeforeStart(session: Session, input: Fact<'input'>): Promise<Reached | undefined> {

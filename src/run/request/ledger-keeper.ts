@@ -11,7 +11,7 @@ import {
   type Ledger,
   settle,
   settleAbandoned,
-} from '../../loop/ledger.js';
+} from '../../loop/limits/ledger.js';
 import type { Store } from '../../stores/store.js';
 import { inBackground } from '../../util/scope.js';
 

@@ -1,10 +1,10 @@
 // A run's use of the queue that it shares with others on the same client and model.
 import { type Permit, queueFor, type RateQueue } from '../../claude/rate-queue.js';
 import { liveEntriesOf } from '../../loop/cache/schedule.js';
-import { patienceOf } from '../../loop/failures.js';
-import { sizeOf } from '../../loop/plan.js';
-import { paramsOf } from '../actions/prepare.js';
+import { patienceOf } from '../../loop/decide/failures.js';
+import { sizeOf } from '../../loop/request/plan.js';
 import type { Session } from '../session.js';
+import { paramsOf } from './prepare.js';
 
 export function queueOf(session: Session): RateQueue {
   const { client, model } = session.plan.target;

@@ -3,12 +3,12 @@
 import { dueAt, RETRY_MS, type Refresh, refreshIntervalOf } from '../../loop/cache/policy.js';
 import { nextRefresh, refreshOrder } from '../../loop/cache/refresh.js';
 import { entriesToKeep } from '../../loop/cache/schedule.js';
-import { summaryIn, tidySummary } from '../../loop/summary.js';
+import { summaryIn, tidySummary } from '../../loop/context/summary.js';
 import { defined } from '../../util/json.js';
 import { inBackground, Scope } from '../../util/scope.js';
-import { paramsOf } from '../actions/prepare.js';
 import type { Session } from '../session.js';
 import { exchange } from './exchange.js';
+import { paramsOf } from './prepare.js';
 import { queueOf } from './queue.js';
 import { unwatchedReply } from './summary.js';
 

@@ -1,12 +1,12 @@
 // What a bulk job tells the loop about one of its tasks, and hears from it. bulk/ implements this.
 
-import type { Way } from '../../loop/batch-ways.js';
+import type { Way } from '../../loop/batch/ways.js';
 import type { Fact, Ticket } from '../../loop/entries.js';
-import type { Plan } from '../../loop/plan.js';
+import type { Plan } from '../../loop/request/plan.js';
 import type { State, Thread } from '../../loop/state.js';
 import type { Body, Params } from '../../util/api.js';
 import type { Scope } from '../../util/scope.js';
-import type { Brake } from '../brake.js';
+import type { PauseControl } from '../pause-control.js';
 import type { Recorder } from '../recorder.js';
 import type { News } from './batches.js';
 
@@ -20,7 +20,7 @@ export interface Seated {
   readonly plan: Plan;
   readonly scope: Scope;
   readonly log: Recorder;
-  readonly brake: Brake;
+  readonly pauseControl: PauseControl;
 }
 
 export interface Seat {

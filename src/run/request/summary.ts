@@ -1,20 +1,20 @@
 // Replaces older rounds with a summary: the user's, else the model's, else one that needs no model.
 import { Reply } from '../../claude/reply.js';
-import { orderOf } from '../../loop/admission.js';
 import { liveEntriesOf } from '../../loop/cache/schedule.js';
-import { digestOf, distillationFacts, messagesBefore } from '../../loop/distillation.js';
+import { digestOf, distillationFacts, messagesBefore } from '../../loop/context/distillation.js';
+import { summaryIn, summaryRequest, tidySummary } from '../../loop/context/summary.js';
+import { waitForSummary } from '../../loop/decide/failures.js';
 import { type Fact, notice } from '../../loop/entries.js';
-import { waitForSummary } from '../../loop/failures.js';
-import type { Action } from '../../loop/plan.js';
+import { orderOf } from '../../loop/limits/admission.js';
 import { plainerCopy } from '../../loop/rejections/summary-copy.js';
 import { asGuessIfRejected } from '../../loop/rejections/trial.js';
-import { summaryIn, summaryRequest, tidySummary } from '../../loop/summary.js';
+import type { Action } from '../../loop/request/plan.js';
 import type { Message } from '../../util/api.js';
 import { copy } from '../../util/json.js';
 import { describe } from '../../util/text.js';
-import { paramsOf } from '../actions/prepare.js';
 import type { Session } from '../session.js';
 import { exchange } from './exchange.js';
+import { paramsOf } from './prepare.js';
 import { backOff } from './queue.js';
 
 /** A summary as it was given, or why there is none. */

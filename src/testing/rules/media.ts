@@ -8,7 +8,7 @@ const MANY_IMAGES = 20;
 const MAX_PIXELS_OF_MANY = 2000;
 const MEGABYTE = 1024 * 1024;
 
-interface Source {
+interface MediaSource {
   type: string;
   source: Json;
   /** As an error's message gives it. */
@@ -26,7 +26,7 @@ export function checkMedia({ blocks, model, platform, counting }: Subject): void
   const most = model.window > 200_000 ? 600 : 100;
   if (images > most) reject(`Too much media: ${images} images > ${most}. A maximum of ${most} images may be provided.`);
 
-  const sides = new Map<Source, number>();
+  const sides = new Map<MediaSource, number>();
   let pages = 0;
   for (const found of sources) {
     const { type, source, path } = found;
@@ -51,7 +51,7 @@ export function checkMedia({ blocks, model, platform, counting }: Subject): void
 const mayHoldMedia = ({ type, content }: Block): boolean =>
   type === 'image' || type === 'document' || Array.isArray(content);
 
-function sourcesIn(block: Block, path: string, at: string): Source[] {
+function sourcesIn(block: Block, path: string, at: string): MediaSource[] {
   const { type } = block;
   if (type === 'image' || type === 'document')
     return [{ type, source: asObject(block.source), path: `${path}.${type}.source`, at }];
@@ -62,7 +62,7 @@ function sourcesIn(block: Block, path: string, at: string): Source[] {
 }
 
 /** Gives its longer side, in pixels. */
-function checkImage({ source, path: sourcePath, at }: Source, maxMegabytes: number): number {
+function checkImage({ source, path: sourcePath, at }: MediaSource, maxMegabytes: number): number {
   const path = `${sourcePath}.base64`;
   const data = asString(source.data);
   if (!IMAGE_TYPES.includes(asString(source.media_type))) {
@@ -83,7 +83,7 @@ function checkImage({ source, path: sourcePath, at }: Source, maxMegabytes: numb
 }
 
 /** The error names every image that is too large, so that one repair can deal with them all. */
-function checkSides(sides: Map<Source, number>, many: boolean): void {
+function checkSides(sides: Map<MediaSource, number>, many: boolean): void {
   const most = many ? MAX_PIXELS_OF_MANY : MAX_PIXELS;
   const large = [...sides].filter(([, side]) => side > most);
   if (!large[0]) return;
@@ -96,7 +96,7 @@ function checkSides(sides: Map<Source, number>, many: boolean): void {
   );
 }
 
-function checkPdf({ source, path, at }: Source): number {
+function checkPdf({ source, path, at }: MediaSource): number {
   if (source.media_type !== 'application/pdf') reject(`${path}.base64.media_type: Input should be 'application/pdf'`);
   const invalid = `${path}.base64.data: The PDF specified was not valid.`;
   return countPages(asString(source.data)) || rejectAs('media_processing_failed', invalid, { paths: [at] });
