@@ -2,6 +2,7 @@
 import type { Agent } from '../agent.js';
 import { roundUsd } from '../claude/cost.js';
 import { type ErrorCode, StopwiseError } from '../errors.js';
+import { deleteRun } from '../journal/delete.js';
 import { entriesOf } from '../journal/look.js';
 import { mayStartOver } from '../loop/batch/ticket.js';
 import { newTask } from '../loop/task.js';
@@ -47,7 +48,7 @@ export async function runItem(setting: Setting, item: Given): Promise<Outcome<un
     const second = await tryOnce(setting, item, { inputId: RETRY, replaces: FIRST });
     outcome = { ...second, usage: addUsage(outcome.usage, second.usage) };
   }
-  if (isTemporary) await store?.delete(item.id);
+  if (store && isTemporary) await deleteRun(store, item.id);
   return outcome;
 }
 

@@ -9,6 +9,7 @@ import type { Entry, Fact } from './entries.js';
 import { afterWaitBegins } from './fold/round.js';
 import { takingEffect } from './rejections/trial.js';
 import { type Call, callOf, lineOf, type State, type Thread, treeOf } from './state.js';
+import { lostRequestOf } from './task.js';
 import { deferredFor, pendingFor } from './views.js';
 
 type Without<T, K extends string> = T extends unknown ? Omit<T, K> : never;
@@ -42,7 +43,7 @@ function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
       return [...lostRefreshesOf(thread), ...rewind];
     }
     case 'open':
-      return [...lostTurnsOf(thread), ...lostRefreshesOf(thread)];
+      return [...lostTurnsOf(thread, 'open'), ...lostRefreshesOf(thread)];
     case 'summary':
       return [{ type: 'summary', since: task.turn.request?.at ?? entry.at, ...chargeOf(entry.spend) }];
     case 'failure':
@@ -121,10 +122,11 @@ function refreshEvents({ caching }: Thread, { spend = NO_SPEND, failure }: Omit<
 }
 
 /** The requests that were in flight when the run was left, each charged as it is taken up again. */
-function lostTurnsOf(root: Thread): Live[] {
-  return treeOf(root).flatMap(({ task: { turn } }) =>
-    turn.request ? failureEvent(turn.request, { code: 'abandoned', message: LOST, spend: turn.request.lost }) : [],
-  );
+function lostTurnsOf(root: Thread, by: 'input' | 'open'): Live[] {
+  return treeOf(root).flatMap(({ task }) => {
+    const request = lostRequestOf(task, by);
+    return request ? failureEvent(request, { code: 'abandoned', message: LOST, spend: request.lost }) : [];
+  });
 }
 
 function lostRefreshesOf(root: Thread): Live[] {
@@ -169,7 +171,7 @@ function storedEventsOf(entry: Entry, thread: Thread): Stored[] {
       const { content, inputId, metadata, data, screened } = entry;
       // A lost turn is charged to the task that this input ends, so the new task's listener does not hear of it.
       return [
-        ...lostTurnsOf(thread),
+        ...lostTurnsOf(thread, 'input'),
         { type: 'input', from: 'task', content, ...defined({ inputId, metadata, data, screened }) },
       ];
     }

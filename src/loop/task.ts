@@ -234,3 +234,7 @@ export const isFinished = ({ end }: Task): boolean =>
 /** The verdict of the last reply, until that has been dealt with. */
 export const unhandledVerdict = ({ turn: { unhandled } }: Task): Entry<'reply'>['verdict'] | undefined =>
   unhandled?.type === 'reply' ? unhandled.verdict : undefined;
+
+/** The request that is given up when a run is next opened. A batch outlives its process, so a resume keeps that. */
+export const lostRequestOf = ({ turn: { request } }: Task, by: 'input' | 'open'): Entry<'request'> | undefined =>
+  by === 'open' && request?.batch ? undefined : request;

@@ -80,6 +80,17 @@ describe('writes, pins and late results', () => {
   });
 
   test.each([
+    ['result', 'receipt-7', 1],
+    ['input', 'staff', 0],
+  ])("a write's %s that the API rejects does not end a chat whose first message was edited", async (_, words, n) => {
+    const { chat, gateway, sent } = await informed(['Fine.', 'Still fine.']);
+    gateway.rule = (body) => json(body.messages).includes(words) && rejection('Bad request.');
+    expect((await chat('Start again.', { inputId: 'c', replaces: 'a' })).text).toBe('Fine.');
+    expect([read(sent()).includes('- send'), timesIn(sent())[0]]).toEqual([true, n]);
+    expect((await chat()).text).toBe('Still fine.');
+  });
+
+  test.each([
     ['a pin', 'Use tabs.', [1, 0, 1], ['history_repaired', 'pin_dropped']],
     ['a late result', 'artefact-9', [1, 1, 0], ['history_repaired']],
   ])('%s that the API rejects goes alone, and for good', async (_, words, times, codes) => {

@@ -44,15 +44,17 @@ test('the loop reads no clock, draws no random number and waits for nothing', ()
 });
 
 test('only journal/ opens, reads, lists or deletes what a store holds', () => {
-  const users = filesWith(/[sS]tore\)?\??\.(open|read|list|find|delete|requestStop)\b/);
+  const users = filesWith(/[sS]tore\)?\??\.(open|read|list|find|delete|requestStop)(\?\.)?\(/);
   expect(users).toContain('journal/store-calls.ts');
   // One store may wrap another, and the suite for stores has to call them.
   expect(outside(['journal', 'stores', 'testing'], users)).toEqual([]);
 });
 
 test('only exchange sends a message request', () => {
-  expect(filesWith(/messages\s*\.(create|stream|parse)\(/)).toEqual(['claude/send.ts']);
-  expect(filesWith(/import \{[^}]*\bsend\b[^}]*\} from '[./\w]*send\.js'/)).toEqual(['run/request/exchange.ts']);
+  const senders = filesWith(/messages\s*\.(create|stream|parse)\(/);
+  expect(senders).toEqual(['claude/refresh.ts', 'claude/send.ts']);
+  const importers = filesWith(/import \{[^}]*\b(send|sendRefresh)\b[^}]*\} from '[./\w]*(send|refresh)\.js'/);
+  expect(importers).toEqual(['run/request/exchange.ts']);
 });
 
 test('every link in the docs leads somewhere, and the README lists every page', () => {

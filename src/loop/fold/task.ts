@@ -9,7 +9,7 @@ import { isUnusable } from '../decide/stops.js';
 import type { Entry } from '../entries.js';
 import { charge, reserve } from '../limits/limits.js';
 import { openCalls, type Round, type State, type Thread, treeOf } from '../state.js';
-import { addUsed, newTask, noRepeats, noStrikes, unhandledVerdict } from '../task.js';
+import { addUsed, lostRequestOf, newTask, noRepeats, noStrikes, unhandledVerdict } from '../task.js';
 import { move, supersede, tellApprover } from './round.js';
 import { deliver, keepEarlier, post, replace, replaceAnswer } from './transcript.js';
 
@@ -17,9 +17,9 @@ import { deliver, keepEarlier, post, replace, replaceAnswer } from './transcript
 export function reopen(thread: Thread, { type, at }: Entry<'input' | 'open'>): void {
   for (const each of treeOf(thread)) {
     const { turn, meter } = each.task;
-    // A batch outlives the process that sent it.
-    if (turn.request && !(type === 'open' && turn.request.batch)) {
-      charge(each, turn.request.lost, false);
+    const lost = lostRequestOf(each.task, type);
+    if (lost) {
+      charge(each, lost.lost, false);
       reserve(each, -1);
     }
     reopenCache(each);

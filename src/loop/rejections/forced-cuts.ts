@@ -64,8 +64,9 @@ export function dropOlderRounds(thread: Thread, plan: Plan, keep: Keeping, messa
   const starts = roundStarts(messages).flatMap((starts, i) => (starts && i > 1 ? i : []));
   const half = starts[Math.floor((starts.length - 1) / 2)];
   const from = { half, latest: starts.at(-1), none: messages.length }[keep.rounds];
-  // Before the first reply there are no rounds, and so nothing to gain.
-  if (from === undefined || !messages.some(({ role }) => role === 'assistant')) return [];
+  // Before the first reply there are no rounds. But after an edit or a summary, a list of writes can stand before it.
+  const hasPast = thread.writes.total > 0 || thread.summary || messages.some(({ role }) => role === 'assistant');
+  if (from === undefined || !hasPast) return [];
   const summary = keep.steps ? digestOf(thread, plan, from) : NO_SUMMARY;
   const { results = true, writes } = keep;
   const carried = { tasks: keep.tasks === true, results, writes };
