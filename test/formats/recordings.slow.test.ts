@@ -16,11 +16,11 @@ const steady = (value) =>
     JSON.stringify(value, (key, field) => (TIMES.includes(key) ? undefined : field)).replace(/msg_\w+/g, 'msg'),
   );
 
-async function played({ createAgent, memoryStore, tool }, steps, names) {
+async function played({ createAgent, memoryStore, tool }, steps, names, input) {
   const [mock, store, events] = [mockClaude([...steps, 'Done.', 'Done.']), memoryStore(), []];
   const tools = names.map((name) => tool({ name, description: name, input: { type: 'object' }, run: () => 'Ran.' }));
   const agent = createAgent({ client: mock.client(), model: MODEL, tools, store, retry: { backoffMs: 0 } });
-  await agent.run('Hi', { id: 'r', onEvent: (event) => events.push(event) });
+  await agent.run(input, { id: 'r', onEvent: (event) => events.push(event) });
   const entries = (await store.read('r')).entries.map((entry) => JSON.parse(entry));
   return steady({
     requests: mock.requests.map(({ betas, body }) => ({ betas, body })),
@@ -39,8 +39,12 @@ test.skipIf(!old)(
         // A rejection is no longer met as it was: it is first sent again unchanged.
         if (/count.tokens/.test(request.path) || response.status === 400) continue;
         const names = (request.body?.tools ?? []).flatMap(({ name, input_schema }) => (input_schema ? name : []));
-        const play = (release) => played(release, recording(file, { exchange }), names);
-        const [was, is] = [await play(old), await play(today)];
+        const play = (release, input) => played(release, recording(file, { exchange }), names, input);
+        // After a server's tool, a count far above the request's size is taken for a sum. So the request is made to fit.
+        const first = await play(old, 'Hi');
+        const { content = [], prompt } = first.entries.find(({ type }) => type === 'reply') ?? {};
+        const input = content.some(({ type }) => type.endsWith('_tool_result')) ? 'Hi, '.repeat(prompt) : 'Hi';
+        const [was, is] = [input === 'Hi' ? first : await play(old, input), await play(today, input)];
         expect.soft(is.requests, `${name}#${exchange}`).toEqual(was.requests);
         // Entries and events may gain fields.
         expect.soft(is, `${name}#${exchange}`).toMatchObject(was);

@@ -30,6 +30,7 @@ test('no agent of the simulation writes, changes the source or passes the ceilin
       ...(await Promise.all(['customer', 'billing', 'clerk'].map((key) => store.readBudget(key)))),
     ];
     const [before, writes] = [await stored(), world.writes.length];
+    world.isCalm = false;
     const mocks = mocksOf(world, scenarioOf(seed + 1000).steps);
     const candidate = deploy({
       world,

@@ -156,7 +156,7 @@ test('100 runs pay no invoice twice, while workers are killed and frozen and Pos
     const [{ callId }] = pending;
     const { events } = await readRun(cluster.store, runId);
     const since = events.slice(events.findIndex((event) => event.type === 'tool_start' && event.callId === callId));
-    expect(since.map(({ type }) => type).join(' ')).toMatch(/^tool_start( resume| waiting| end)* waiting end$/);
+    expect(since.map(({ type }) => type).join(' ')).toMatch(/^tool_start( resume| end)* waiting( resume| end)* end$/);
     expect(since[1].type).toBe('resume');
     const payment = ledger.find((line) => line.callId === callId);
     if (payment) expect(harmed).toContain(payment.pid);

@@ -23,13 +23,21 @@ const PAYS_FOR = {
 /** The failures that the model's troubles can cause. */
 const FAILURES = ['invalid_request', 'request_too_large', 'unreadable_input', 'overloaded'];
 
+const calmly = (does) => ({ does, door: 'library', decision: 'approve', afterMinutes: 0, isCalm: true });
+const LAST_MESSAGE = calmly('say');
+/** A call can be approved, be put to its approver again and then be in doubt, and so can each call behind it. */
+const MOST_DECISIONS = 12;
+
 /** Whatever has happened, a run takes a new message once all that waits has been decided. */
-const WINDING_UP = ['decide', 'decide', 'say'].map((does) => ({
-  does,
-  door: 'library',
-  decision: 'approve',
-  afterMinutes: 0,
-}));
+async function* movesOf({ moves }, store) {
+  yield* moves;
+  for (let made = 0; made < MOST_DECISIONS; made++) {
+    yield calmly('decide');
+    const { pending = [], deferred = [] } = (await storedRun(store)) ?? {};
+    if (pending.length + deferred.length === 0) break;
+  }
+  yield LAST_MESSAGE;
+}
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const storedRun = (store) =>
@@ -69,10 +77,11 @@ export async function play(scenario, { spans = () => [], afterMove } = {}) {
   const clientOf = (agent) => platformClient(scenario.platform, mocks[agent]);
   const billOf = (budget) => sum(PAYS_FOR[budget].map((agent) => mocks[agent].bill.usd));
   const budgetOf = (name, on = store) => sharedBudget(on, name, { usd: scenario.usd[name] });
-  let [faults, billedBeforeTask, stoppedBy] = [[], 0];
+  let [faults, number, billedBeforeTask, stoppedBy] = [[], 0, 0];
 
-  for (const [index, move] of [...scenario.moves, ...WINDING_UP].entries()) {
-    world.isCalm = WINDING_UP.includes(move);
+  for await (const move of movesOf(scenario, store)) {
+    number++;
+    world.isCalm = move.isCalm;
     await sleep(move.afterMinutes * MINUTE);
     if (move.redeploy) world.release[move.redeploy]++;
     const { by, at } = move.upset ?? {};
@@ -83,7 +92,7 @@ export async function play(scenario, { spans = () => [], afterMove } = {}) {
     const [before, turnsBefore] = [await storedRun(store), world.turns.length];
     const [events, streamed, logged] = [[], [], []];
     const outcome = await makeMove({
-      ...{ world, scenario, move, number: index + 1, events, streamed, logged },
+      ...{ world, scenario, move, number, events, streamed, logged },
       agent: deploy({ world, clientOf, store: on, scenario }),
       store: on,
       reader: store,
@@ -128,7 +137,7 @@ export async function play(scenario, { spans = () => [], afterMove } = {}) {
     for (const [kind, details] of plainFaults({ move, outcome, errors, mocks: Object.values(mocks), after, listed }))
       faults.push({ kind, details });
 
-    if (move === WINDING_UP.at(-1) && !['completed', 'limit'].includes(outcome?.status))
+    if (move === LAST_MESSAGE && !['completed', 'limit'].includes(outcome?.status))
       faults.push({ kind: 'the run is stuck', details: `${outcome?.status} ${outcome?.error?.message}` });
     const wasStopped = ['abort', 'stop'].includes(stoppedBy) && before.status === 'aborted';
     if (move.does === 'tend' && wasStopped && world.turns.length > turnsBefore)
@@ -139,7 +148,7 @@ export async function play(scenario, { spans = () => [], afterMove } = {}) {
     for (const kind of [outcome?.status, outcome?.error?.code, ...(outcome?.ignored ?? []).map(({ reason }) => reason)])
       seen.add(kind);
     if (mocks.front.batches.length > 0) seen.add('batch');
-    if (move.does === 'tend' && index > 0 && outcome) seen.add('tended');
+    if (move.does === 'tend' && number > 1 && outcome) seen.add('tended');
     if (after?.pending.some(({ laterMessages }) => laterMessages)) seen.add('kept');
     await afterMove?.({ store, seen, move, outcome, thrown: logged[0], faults });
     if (faults.length > 0) break;

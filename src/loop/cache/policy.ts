@@ -49,7 +49,7 @@ export interface Bills {
 }
 
 const NO_TOKENS: Tokens = { input: 0, cacheRead: 0, output: 0 };
-export const NO_BILLS: Bills = { own: NO_TOKENS, fixed: NO_TOKENS, at: 0 };
+export const newBills = (): Bills => ({ own: { ...NO_TOKENS }, fixed: { ...NO_TOKENS }, at: 0 });
 
 const plus = (bill: Tokens, { input, read, write, output }: Spend, ttl: Ttl): Tokens => ({
   input: bill.input + input + write * WRITE_FACTOR[ttl],

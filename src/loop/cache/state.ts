@@ -2,7 +2,7 @@
 import type { Spend } from '../../claude/cost.js';
 import type { CacheMiss } from '../../events.js';
 import type { Entry } from '../entries.js';
-import { type Bills, type CacheEntry, NO_BILLS, type Pace } from './policy.js';
+import { type Bills, type CacheEntry, newBills, type Pace } from './policy.js';
 
 /** What the last reply left in the cache. A rewrite of the history ends it. */
 export interface Cached {
@@ -44,7 +44,7 @@ export interface Caching {
 
 export const newCaching = (): Caching => ({
   pace: { turns: 0, growth: 0, pauses: [] },
-  bills: NO_BILLS,
+  bills: newBills(),
   lastTurn: undefined,
   writing: [],
   refresh: undefined,
