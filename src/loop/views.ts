@@ -4,7 +4,7 @@ import { closeServerCalls } from '../history/server-calls.js';
 import type { Deferred, Pending, Usage } from '../outcome.js';
 import type { Message, ToolResult } from '../util/api.js';
 import { copy, defined, same } from '../util/json.js';
-import { type CallState, isInDoubt, isWriting } from './call.js';
+import { type CallState, hasStarted, isInDoubt, isWriting } from './call.js';
 import { resultBlock } from './fold/round.js';
 import { appendUser } from './fold/transcript.js';
 import { withoutGuesses } from './rejections/trial.js';
@@ -78,6 +78,8 @@ export const overdueOf = ({ overdue }: State): Omit<Deferred, 'data'>[] =>
 export function waitsOf(state: State): { count: number; inDoubt: number; since?: number; expiresAt?: number } {
   let [count, inDoubt, since, expiresAt] = [0, 0, Infinity, Infinity];
   for (const call of [...state.overdue.values(), ...openCallsIn(state)]) {
+    // A new input has declined it, though a crash may have come before its result was recorded.
+    if (call.superseded === 'decline' && !hasStarted(call.state)) continue;
     if (call.wait) count++;
     else if (isInDoubt(call.state)) inDoubt++;
     since = Math.min(since, call.wait?.since ?? Infinity);

@@ -22,11 +22,11 @@ function inputOf(message) {
 }
 
 /** Watches the events of a move, and at the chosen one does what upsets it. */
-function watch({ move, events, store }, ways) {
+function watch({ move, events, store, stops }, ways) {
   const { by, at } = move.upset ?? {};
   return (event) => {
     if (events.push(event) !== at) return;
-    if (by === 'stop') stopRun(store, ID);
+    if (by === 'stop') stops.push(stopRun(store, ID));
     else ways[by]?.(`Use ${secretsOf('front')}.`);
   };
 }
@@ -147,4 +147,8 @@ const MOVES = {
   },
 };
 
-export const makeMove = (turn) => MOVES[turn.world.messages.length > 0 ? turn.move.does : 'say'](turn);
+export function makeMove(turn) {
+  const stops = [];
+  const make = MOVES[turn.world.messages.length > 0 ? turn.move.does : 'say'];
+  return make({ ...turn, stops }).finally(() => Promise.allSettled(stops));
+}
