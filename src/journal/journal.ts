@@ -4,7 +4,7 @@ import type { StopwiseError } from '../errors.js';
 import { type Command, onCommand, type Verdict } from '../loop/command.js';
 import { type Entry, type Fact, FORMAT } from '../loop/entries.js';
 import { apply } from '../loop/fold/apply.js';
-import { listingOf, type Owner } from '../loop/standing.js';
+import { isWorthListing, listingOf, type Owner } from '../loop/standing.js';
 import { newState, type State } from '../loop/state.js';
 import type { Store } from '../stores/store.js';
 import { type Backlog, checkpointEncoder, isWorthSaving } from './checkpoint.js';
@@ -209,7 +209,8 @@ export class Journal {
   async #append(lines: string[]): Promise<void> {
     if (lines.length === 0) return;
     // Once sealed, the state has moved on from these lines, and so cannot describe them.
-    await this.#writer?.append(lines, this.#sealed ? undefined : listingOf(this.state));
+    const listing = !this.#sealed && isWorthListing(this.state) ? listingOf(this.state) : undefined;
+    await this.#writer?.append(lines, listing);
     this.#durable += lines.length;
   }
 }

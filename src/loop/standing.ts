@@ -32,6 +32,20 @@ export function listingOf(state: State): Listing {
   ) as Listing;
 }
 
+/** A listing looks at every call that is under way. Past this many, one for each append would make a turn quadratic. */
+const MOST_CALLS_LISTED = 64;
+
+/** Where this is false the listing is left behind, and a search rebuilds it. Each ending makes it current again. */
+export function isWorthListing({ root, children, overdue }: State): boolean {
+  if (root.task.end) return true;
+  let calls = overdue.size + (root.round?.calls.length ?? 0);
+  for (const { round } of children.values()) {
+    if (calls > MOST_CALLS_LISTED) break;
+    calls += round?.calls.length ?? 0;
+  }
+  return calls <= MOST_CALLS_LISTED;
+}
+
 const countRepeatable = (root: Thread): number =>
   treeOf(root)
     .flatMap(openCalls)
