@@ -80,8 +80,10 @@ export function baseOf(thread: Thread, plan: Plan, params: Params, messages: Mes
   if (container) body.container = isObject(params.container) ? { ...params.container, id: container.id } : container.id;
   if (params.thinking?.type === 'enabled' && !opensWithThinking(messages)) delete body.thinking;
 
-  const system = sendable(plan, messages).filter(({ role }) => role === 'system');
-  const betas = system.flatMap(featuresOf).flatMap((feature) => BETAS[feature] ?? []);
+  const system = messages.filter(({ role }) => role === 'system');
+  const betas = sendable(plan, system)
+    .flatMap(featuresOf)
+    .flatMap((feature) => BETAS[feature] ?? []);
   const total = Math.floor(plan.budgets[0].limits.taskTokens);
   if (total >= TASK_BUDGET.least && total < Infinity && !lacks(thread, plan, 'task_budget')) {
     // The API counts down by itself from the history, and so needs telling only once that has been distilled.
@@ -96,7 +98,7 @@ export function baseOf(thread: Thread, plan: Plan, params: Params, messages: Mes
 
 /** The part of a history that goes to the plan's model. */
 export const sendable = ({ hidesSystemMessages }: Plan, messages: Message[]): Message[] =>
-  hidesSystemMessages ? messages.filter((message) => !isTransient(message)) : messages;
+  hidesSystemMessages ? messages.filter((message) => message.role !== 'system' || !isTransient(message)) : messages;
 
 /** Manual thinking cannot be on in a run of tool rounds that did not begin with some. */
 function opensWithThinking(messages: readonly Message[]): boolean {

@@ -22,7 +22,7 @@ const isUnsupported = (thread: Thread, plan: Plan, message: Message): boolean =>
 function mustRewrite(thread: Thread, plan: Plan): boolean {
   const { tools } = plan.target;
   return (
-    thread.messages.some((message) => isUnsupported(thread, plan, message)) ||
+    thread.messages.some((message) => message.role === 'system' && isUnsupported(thread, plan, message)) ||
     (lacks(thread, plan, 'tool_search') && tools.some(isDeferred)) ||
     (lacks(thread, plan, 'strict') && thread.setup?.prompt?.tools.concat(tools).some(isStrict)) ||
     !readsPromptInForce(thread)
