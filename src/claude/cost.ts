@@ -75,8 +75,15 @@ export function pricesOf({ target, params, batch }: Tariff, prompt: number, mode
 
 /** The reply's word counts over the request's: a deployment can be fast, and a workspace US-only, with no parameter. */
 function asServed(asked: Tariff, { speed, inference_geo, service_tier }: ApiUsage): Tariff {
-  const params = { ...asked.params, ...(speed && { speed }), ...(inference_geo === 'us' && { inference_geo }) };
-  return { ...asked, params, batch: service_tier ? service_tier === 'batch' : asked.batch };
+  const differs = (speed && speed !== asked.params.speed) || inference_geo === 'us';
+  const served = differs && { ...(speed && { speed }), ...(inference_geo === 'us' && { inference_geo }) };
+  const batch = service_tier ? service_tier === 'batch' : asked.batch;
+  return {
+    target: asked.target,
+    params: served ? { ...asked.params, ...served } : asked.params,
+    ttl: asked.ttl,
+    batch,
+  };
 }
 
 /** The most that a token can cost: any input may have to be written to the cache. */

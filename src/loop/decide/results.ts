@@ -128,6 +128,7 @@ function encodingOf({ target, secrets, context }: Reader, { use }: Pick<Call, 'u
     textOnly: kind !== 'ok' || isFromCode(use),
     isError: kind === 'error',
     maxChars: Infinity,
+    remedy: undefined,
     // Each value takes at least a character, so as many as the cap has characters are enough to fill it.
     maxValues: Math.max(MAX_VALUES, context.maxResultChars ?? 0),
     report() {},
