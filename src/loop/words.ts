@@ -233,5 +233,5 @@ export const recalled = {
   list: (sources: readonly SearchedText[]): string =>
     sources.map(({ id, label, text }) => `${id}: ${label}, ${text.length} characters`).join('\n'),
   passage: ({ source, offset, text }: Passage): string =>
-    `[SearchedText ${source.id}, ${source.label}: characters ${offset} to ${offset + text.length} of ${source.text.length}]\n${text}`,
+    `[Source ${source.id}, ${source.label}: characters ${offset} to ${offset + text.length} of ${source.text.length}]\n${text}`,
 };
