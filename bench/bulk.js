@@ -5,7 +5,7 @@ import { Command } from 'commander';
 import { cheapestFixedBill, runJob, SHAPE } from '../test/bulk/workload.js';
 import { against, percent, printTable, progress } from './harness/report.js';
 
-const { tasks, turns: lengths } = new Command('node bench/bulk.js')
+const { tasks, turns: lengths } = new Command('npm run bench:bulk --')
   .description("Measures a job's bill against the cheapest fixed way to cache it, and prints Markdown.")
   .option('--tasks <n>', 'tasks in the job', Number, 2000)
   .option('--turns <list>', 'turns in a task', (list) => list.split(',').map(Number), [1, 3, 20])

@@ -1,10 +1,19 @@
-// Prints the rate-limit table of docs/operations.md: 50 two-turn runs against 5 requests a second, on the real clock.
+// Prints the table of rate limits in docs/internals/benchmarks.md, which gives the method.
 import '../test/support/no-credentials.js';
-import { crowd, LIMITERS } from '../test/support/rate-limit.js';
+import { CROWDS, crowd, LIMITERS, mixedCrowd } from '../test/support/rate-limit.js';
+import { percent, printTable } from './harness/report.js';
 
-console.log('| The limit is a | Runs that fail | Time, against the least possible | 429s after the first burst |');
-console.log('|---|---|---|---|');
-for (const [name, limiter] of Object.entries(LIMITERS)) {
-  const { failed, timesLeast, shareLimited } = await crowd(limiter);
-  console.log(`| ${name} | ${failed} | ${timesLeast.toFixed(2)}× | ${Math.round(100 * shareLimited)}% |`);
+const crowds = [
+  ...Object.entries(LIMITERS).map(([name, limiter]) => [`Requests, by a ${name}`, () => crowd(limiter)]),
+  ...Object.entries(CROWDS).map(([name, sizes]) => [`Input tokens, with ${name}`, () => mixedCrowd(sizes)]),
+];
+const rows = [];
+for (const [title, play] of crowds) {
+  const { failed, timesLeast, shareLimited } = await play();
+  rows.push([title, failed, `${timesLeast.toFixed(2)}×`, percent(shareLimited)]);
 }
+printTable(
+  'Rate limits',
+  ['The limit is on', 'Runs that fail', 'Time, against the least possible', '429s after the first burst'],
+  rows,
+);

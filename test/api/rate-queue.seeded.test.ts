@@ -2,7 +2,7 @@ import { httpError, mockClaude } from 'stopwise/testing';
 import { beforeEach, expect, test } from 'vitest';
 import { MODEL, setup, sleep } from '../support/agents.js';
 import { skipWaits } from '../support/clock.js';
-import { crowd, HINTS, LIMITERS, limitedAgent, mixedCrowd } from '../support/rate-limit.js';
+import { CROWDS, crowd, HINTS, LIMITERS, limitedAgent, mixedCrowd } from '../support/rate-limit.js';
 import { inFull, sampleOf } from '../support/sample.js';
 
 beforeEach(skipWaits);
@@ -30,10 +30,6 @@ test.each(inFull ? LAGS : [])('the pace is right in a process that %s', async (_
   for (const limiter of Object.values(LIMITERS)) expect((await crowd(limiter, { lagOf })).timesLeast).toBeLessThan(1.3);
 });
 
-const CROWDS = {
-  'large ones first': Array.from({ length: 40 }, (_, i) => (i < 8 ? 200_000 : 1000)),
-  'every size': Array.from({ length: 40 }, (_, i) => 1000 + 14 * ((i * 37) % 97) ** 2),
-};
 const TOKEN_LIMITS = [
   {},
   { headersOn: '429s' },

@@ -109,6 +109,12 @@ function tokenBucket(name, perMinute) {
   };
 }
 
+/** Sizes for `mixedCrowd`, in tokens. */
+export const CROWDS = {
+  'large ones first': Array.from({ length: 40 }, (_, i) => (i < 8 ? 200_000 : 1000)),
+  'every size': Array.from({ length: 40 }, (_, i) => 1000 + 14 * ((i * 37) % 97) ** 2),
+};
+
 /**
  * Starts a task of three turns for each of `sizes`, against a limit on tokens. A task's first turn takes its size, and
  * the others 1,000 each. To keep this quick the prompts are short, so the loop's own estimates are far too low.
