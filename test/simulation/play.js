@@ -105,6 +105,8 @@ export async function play(scenario, { spans = () => [], afterMove } = {}) {
       await sleep(BATCH_MS);
       await mock.client().beta.messages.batches.list();
     }
+    // A refresh that falls due at this very moment is billed before it is recorded, so let it end.
+    await sleep(1);
 
     const { entries = [] } = (await store.read(ID)) ?? {};
     forgetWhatWasLost(world, entries);
