@@ -184,7 +184,7 @@ export const ROWS = {
     return () => assert.ok(repairHistory(broken).repairs.length >= size);
   }),
 
-  list: linear('Runs to list', 300, async (size) => {
+  list: linear('Runs to list', 1000, async (size) => {
     const store = await withRuns(size, memoryStore());
     return async () => {
       let listed = 0;
