@@ -45,7 +45,7 @@ export class StopwiseError extends Error {
   }
 
   static {
-    shareAcrossCopies(StopwiseError, 'stopwise.error');
+    shareAcrossCopies(StopwiseError, 'StopwiseError', 'stopwise.error');
   }
 }
 
@@ -54,7 +54,7 @@ export class UnknownOutcome extends Error {
   override readonly name = 'UnknownOutcome';
 
   static {
-    shareAcrossCopies(UnknownOutcome, 'stopwise.unknownOutcome');
+    shareAcrossCopies(UnknownOutcome, 'UnknownOutcome', 'stopwise.unknownOutcome');
   }
 }
 
@@ -62,8 +62,10 @@ export class UnknownOutcome extends Error {
  * A program that both imports and requires the package has two copies of each class. This marks the instances, so that
  * `instanceof` accepts those of either copy. A subclass keeps the ordinary test.
  */
-function shareAcrossCopies(type: { prototype: Error }, name: string): void {
-  const mark = Symbol.for(name);
+function shareAcrossCopies(type: { prototype: Error }, name: string, key: string): void {
+  // The bundler renames a class that refers to itself, and Node prints an error under the name of its class.
+  Object.defineProperty(type, 'name', { value: name });
+  const mark = Symbol.for(key);
   Object.defineProperty(type.prototype, mark, { value: true });
   Object.defineProperty(type, Symbol.hasInstance, {
     value(this: unknown, value: unknown): boolean {

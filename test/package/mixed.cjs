@@ -1,5 +1,6 @@
 // A program that both requires and imports the package has two copies of it. What one makes must work in the other.
 const assert = require('node:assert/strict');
+const { inspect } = require('node:util');
 
 async function mix(maker, runner) {
   const { call, mockClaude } = require('stopwise/testing');
@@ -25,6 +26,8 @@ async function mix(maker, runner) {
 
   await assert.rejects(agent.resume('b'), maker.StopwiseError);
   assert.ok(new maker.UnknownOutcome() instanceof runner.UnknownOutcome);
+  assert.match(inspect(new maker.StopwiseError('run_busy', 'Busy.')), /^StopwiseError: Busy/);
+  assert.match(inspect(new maker.UnknownOutcome('Lost.')), /^UnknownOutcome: Lost/);
   class Mine extends maker.StopwiseError {}
   assert.ok(new Mine('run_busy', '') instanceof Mine && new Mine('run_busy', '') instanceof runner.StopwiseError);
   assert.ok(!(new maker.StopwiseError('run_busy', '') instanceof Mine));
