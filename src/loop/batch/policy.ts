@@ -30,6 +30,10 @@ export interface Experience {
   hits: { prompt: Tally; history: Tally };
   /** How long each request spent in its batch. */
   batchMs: Tally;
+  /** The size of a task's first prompt as the API measured it, over the size that was estimated. */
+  scale: Tally;
+  /** In tokens: the shared prompt as the cache counts it, which is 0 if it is too short to be cached. */
+  shared?: number;
 }
 
 export interface Situation {
@@ -73,6 +77,7 @@ export const newExperience = (): Experience => ({
   growth: newTally(),
   hits: { prompt: newTally(), history: newTally() },
   batchMs: newTally(),
+  scale: newTally(),
 });
 
 export function addTo(tally: Tally, value: number): void {
@@ -86,7 +91,7 @@ export function turnTally({ wentOn }: Experience, turn: number): Tally {
 }
 
 /** The mean, with a guess that counts for `weight` samples. */
-const meanOf = ({ count, sum }: Tally, guess: number, weight: number): number =>
+export const meanOf = ({ count, sum }: Tally, guess: number, weight: number): number =>
   (sum + guess * weight) / (count + weight);
 
 /** Nothing, if the turn should wait for the batches that are out, since the hit rate that they show will decide it. */

@@ -6,7 +6,16 @@ import { liveEntriesOf, marksToRead, settingsOf } from '../cache/schedule.js';
 import type { Fact, Ticket } from '../entries.js';
 import { lacks, type Plan, sizeOf } from '../request/plan.js';
 import type { Thread } from '../state.js';
-import { addTo, type Choice, choose, type Experience, readableBy, type Situation, turnTally } from './policy.js';
+import {
+  addTo,
+  type Choice,
+  choose,
+  type Experience,
+  meanOf,
+  readableBy,
+  type Situation,
+  turnTally,
+} from './policy.js';
 
 /** How a turn is sent. */
 export interface Way {
@@ -28,7 +37,9 @@ export const sharesCache = (thread: Thread, plan: Plan): boolean =>
 /** Nothing, if the turn should wait for the job's batches to end. */
 export function wayFor(thread: Thread, plan: Plan, params: Params, job: JobSoFar): Way | undefined {
   const { target, prefix } = plan;
-  const size = sizeOf(thread, plan).likely;
+  // An estimate can be off by half, which is more than the difference between two ways.
+  const scale = meanOf(job.experience.scale, 1, 0.01);
+  const size = sizeOf(thread, plan).likely * (thread.measured === undefined ? scale : 1);
   const pricesFor = (batch: boolean) =>
     pricesOf({ target, params, ttl: undefined, batch }, size) ??
     pricesOf({ target: { ...target, ownPrices: usualPrices }, params, ttl: undefined, batch }, size);
@@ -40,7 +51,7 @@ export function wayFor(thread: Thread, plan: Plan, params: Params, job: JobSoFar
     prices: { direct: pricesFor(false) ?? usualPrices, batch: mayBatch ? pricesFor(true) : undefined },
     cache: lacks(thread, plan, 'cache') ? false : mayBatch && lacks(thread, plan, 'long_cache') ? '5m' : setting,
     size,
-    shared: Math.min(prefix.likely, size),
+    shared: Math.min(job.experience.shared ?? prefix.likely * scale, size),
     minimum: target.cacheMinimum,
     entry,
     turn: thread.task.turn.replies,
@@ -66,10 +77,14 @@ function readsOf(choice: Choice, { entry, shared, minimum }: Situation): Pick<Ti
 }
 
 /** Call this before the reply is recorded. */
-export function learnFromReply(experience: Experience, { task }: Thread, plan: Plan, reply: Fact<'reply'>): void {
-  const { replies, reply: before } = task.turn;
+export function learnFromReply(experience: Experience, thread: Thread, plan: Plan, reply: Fact<'reply'>): void {
+  const { replies, reply: before, request } = thread.task.turn;
   addTo(turnTally(experience, replies), leadsOn(reply, plan) ? 1 : 0);
   addTo(experience.output, reply.spend.output);
+  if (request && thread.measured === undefined) addTo(experience.scale, reply.prompt / Math.max(1, request.size));
+  // A request that marks only the shared prompt measures it, unless a server tool made the API read it again.
+  const cached = reply.spend.read + reply.spend.write;
+  if (request && !request.cache && request.lost.write > 0 && cached <= reply.prompt) experience.shared = cached;
   if (!before) return;
   addTo(experience.growth, Math.max(0, reply.prompt - before.prompt));
   // That reply looked like the last, but a hook or a correction asked for another.
