@@ -115,8 +115,18 @@ test.each([
   ['PostgreSQL', database],
 ])('on %s, two tends finish 200 runs of three processes, two of them killed, and pay none twice', async (_, create) => {
   const { store, where } = await create();
-  const pay = ({ body: { messages } }) =>
-    messages.length < 5 ? call('pay', { invoice: messages.length, afterMs: Math.random() * 200 }) : 'Done.';
+  // However late the kills come, each of the two processes then has one run in a write, and one in a request.
+  const [inWrite, inRequest] = [/run-[01]\./, /run-[34]\./];
+  let afterKills;
+  const kills = new Promise((resolve) => {
+    afterKills = resolve;
+  });
+  async function pay({ body: { messages } }) {
+    const input = JSON.stringify(messages[0]);
+    if (inRequest.test(input)) await kills;
+    const afterMs = inWrite.test(input) ? PATIENTLY.timeout : Math.random() * 200;
+    return messages.length < 5 ? call('pay', { invoice: messages.length, afterMs }) : 'Done.';
+  }
   const api = await mockClaude(pay, { record: false }).listen();
   onTestFinished(api.close);
   const [ledger, errors] = [join(tempDir(), 'ledger'), []];
@@ -135,9 +145,11 @@ test.each([
     await expect.poll(paid, PATIENTLY).toBeGreaterThan(20);
     for (const id of ids.filter((_, index) => index % 3 === part))
       await expect.poll(() => store.read(id), PATIENTLY).toBeDefined();
+    await expect.poll(() => readLedger(ledger).some(({ runId }) => runId === ids[part]), PATIENTLY).toBe(true);
     child.kill('SIGKILL');
   }
   await Promise.all([first, second].map(kill));
+  afterKills();
   await expect
     .poll(() => idsIn(store, { status: ['completed', 'waiting'] }), { ...PATIENTLY, interval: 300 })
     .toHaveLength(200);

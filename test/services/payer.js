@@ -13,5 +13,5 @@ const store = where.startsWith('postgres:')
   : fileStore(where);
 const agent = AGENTS.payments(new Anthropic({ baseURL, apiKey: 'dummy', authToken: null }), ledger).with({ store });
 
-if (ids) await Promise.all(ids.map((id) => agent.run('Pay.', { id })));
+if (ids) await Promise.all(ids.map((id) => agent.run(`Pay for ${id}.`, { id })));
 else await tend({ store, agents: [agent], pollMs: 200, onError: (error) => process.send(String(error)) });
