@@ -119,7 +119,7 @@ describe('after a distillation', () => {
   function forgetful(last, { learn = [call('page', { fact: true })], ...options } = {}) {
     const page = spy('page', {
       effect: 'read',
-      run: ({ fact, n }) => (fact ? 'The gate code is 4417.' : `${n} ${filler(6000)}`),
+      run: ({ fact, n }) => (fact ? 'The gate code is 44Z7.' : `${n} ${filler(6000)}`),
     });
     const [first, rest] = [[...learn], [...last]];
     let n = 0;
@@ -133,31 +133,31 @@ describe('after a distillation', () => {
     const store = memoryStore();
     const first = forgetful(['Done.'], { store });
     await first.run('Read on.', { id: 'chat' });
-    expect(json(first.sent())).not.toContain('4417');
-    const second = setup([recall('gate codes'), '4417.'], { context: { recall: true }, store });
+    expect(json(first.sent())).not.toContain('44Z7');
+    const second = setup([recall('gate codes'), '44Z7.'], { context: { recall: true }, store });
     await second.run('What was the code?', { id: 'chat' });
-    expect(lastResult(second)).toMatch(/the result of page.*\nThe gate code is 4417/);
+    expect(lastResult(second)).toMatch(/the result of page.*\nThe gate code is 44Z7/);
   });
 
   test('a fact is found when it was the API that forced the distillation', async () => {
     const options = { context: { recall: true, count: 'never' }, mock: { window: 16_000 }, rejects: true };
-    const t = forgetful([recall('gate code'), '4417.'], options);
+    const t = forgetful([recall('gate code'), '44Z7.'], options);
     await t.run();
     expect(t.mock.rejected[0].rejection).toContain('too long');
-    expect(lastResult(t).match(/4417/g)).toHaveLength(1);
+    expect(lastResult(t).match(/44Z7/g)).toHaveLength(1);
   });
 
   test('an answer that beforeFinish replaced is not', async () => {
-    const hooks = { beforeFinish: ({ text }) => ({ replace: text.replace('4417', '####') }) };
+    const hooks = { beforeFinish: ({ text }) => ({ replace: text.replace('44Z7', '####') }) };
     const t = forgetful([recall('gate code'), 'No.'], {
-      learn: ['The gate code is 4417.'],
+      learn: ['The gate code is 44Z7.'],
       hooks,
       store: memoryStore(),
     });
     await t.run('Tell me.', { id: 'chat' });
     await t.run('Read on.', { id: 'chat' });
     expect(lastResult(t)).toContain('The gate code is ####');
-    expect(lastResult(t)).not.toContain('4417');
+    expect(lastResult(t)).not.toContain('44Z7');
   });
 
   test('words that the guard of a hand-off’s target replaced are not', async () => {

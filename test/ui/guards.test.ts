@@ -5,9 +5,9 @@ import { describe, expect, test } from 'vitest';
 import { gate, json, setup, spy } from '../support/agents.js';
 import { chatWith, plain, standing, until, VERSIONS } from './support.js';
 
-const SECRET = 'The code is 4471.';
+const SECRET = 'The code is 44Z1.';
 const VERDICTS = {
-  rejected: [({ text }) => (text.includes('4471') ? 'Leave the code out.' : undefined), 'I cannot say.'],
+  rejected: [({ text }) => (text.includes('44Z1') ? 'Leave the code out.' : undefined), 'I cannot say.'],
   replaced: [() => ({ replace: 'The code is hidden.' }), 'The code is hidden.'],
 };
 
@@ -30,7 +30,7 @@ describe.each(VERSIONS)('with ai %i', (version) => {
       await Promise.all([sending, joining]);
       expect(chat.shown).toEqual(['|', 'find: output-available', '|', shown]);
       expect([plain(tab.messages), await stored()]).toEqual([plain(chat.messages), plain(chat.messages)]);
-      expect(await (await post(bodies[0])).text()).not.toContain('4471');
+      expect(await (await post(bodies[0])).text()).not.toContain('44Z1');
     });
 
     test('is marked as discarded with buffer: false, and gone after a reload', async () => {
@@ -43,7 +43,7 @@ describe.each(VERSIONS)('with ai %i', (version) => {
   });
 
   test('an input that beforeInput rejects shows the reason, and leaves the chat as it was', async () => {
-    const beforeInput = ({ input }) => (json(input).includes('4471') ? { reject: 'No codes, please.' } : undefined);
+    const beforeInput = ({ input }) => (json(input).includes('44Z1') ? { reject: 'No codes, please.' } : undefined);
     const history = [
       { role: 'user', content: 'Earlier.' },
       { role: 'assistant', content: 'Yes.' },
@@ -78,7 +78,7 @@ test.each([
   const { chat, stored } = chatWith(script, { hooks: { beforeFinish } });
   await chat.sendMessage({ text: 'Code?' });
   expect(chat.messages).toHaveLength(2);
-  expect(json([chat.messages, await stored()])).not.toContain('4471');
+  expect(json([chat.messages, await stored()])).not.toContain('44Z1');
 });
 
 test('with buffer and no beforeFinish, an answer that was cut short is shown', async () => {
@@ -107,7 +107,7 @@ test.each([
 test('uiResponse keeps back what beforeFinish replaces', async () => {
   const { agent } = setup([SECRET], { hooks: { beforeFinish: () => ({ replace: 'Hidden.' }) } });
   const sent = await uiResponse(agent.start('Code?')).text();
-  expect([sent.includes('4471'), sent.includes('Hidden.')]).toEqual([false, true]);
+  expect([sent.includes('44Z1'), sent.includes('Hidden.')]).toEqual([false, true]);
 });
 
 describe('a message from which beforeInput takes a PIN', () => {
