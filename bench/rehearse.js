@@ -110,7 +110,8 @@ async function power() {
   const store = memoryStore();
   const recorder = payer(0, store);
   for (const id of ids) await recorder.run(`Do task ${id}.`, { id });
-  const rounds = quick ? 1 : 20;
+  // Fewer rounds could not tell a power of 95% from one below the goal.
+  const rounds = quick ? 1 : 200;
   let changed = 0;
   for (let round = 0; round < rounds; round++) {
     const { verdict } = await rehearse(payer(FAULTY), { store, baseline: payer(NOISE), usd: 100, concurrency: 1 });
