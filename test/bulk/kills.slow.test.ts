@@ -1,19 +1,16 @@
 import { sharedBudget } from 'stopwise';
 import { expect, test } from 'vitest';
-import { never, sleep } from '../support/agents.js';
+import { gate, never, sleep } from '../support/agents.js';
 import { batching, clientOn, itemsOf, MINUTE, outcomesOf, usdOf } from './support.js';
 
 test('a job that is killed at any step loses no item, repeats no write, and pays for no turn twice', async () => {
   for (let last = 1, wasKilled = true; wasKilled; last++) {
     const { agent, mock, store, pay } = batching();
     let steps = 0;
-    let onKill;
-    const killed = new Promise((resolve) => {
-      onKill = resolve;
-    });
+    const killed = gate();
     /** A process can die before a step has its effect, or after. */
     const step = async (work) => {
-      const pass = () => (++steps < last ? undefined : (onKill(true) ?? never()));
+      const pass = () => (++steps < last ? undefined : (killed.open(true) ?? never()));
       await pass();
       const result = await work();
       await pass();

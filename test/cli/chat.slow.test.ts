@@ -2,6 +2,7 @@
 import { readRun } from 'stopwise';
 import { broken, call } from 'stopwise/testing';
 import { describe, expect, test } from 'vitest';
+import { gate } from '../support/agents.js';
 import { built, eventually, hasTerminal, workspace } from './support.js';
 
 const terminal = { terminal: true, env: { NO_COLOR: '1' } };
@@ -11,11 +12,8 @@ const lastText = ({ body }) => body.messages.at(-1).content.at(-1).text;
 
 /** A step that the mock serves only once `open` is called. */
 function gated(step) {
-  let open;
-  const opened = new Promise((resolve) => {
-    open = resolve;
-  });
-  return { open, step: () => opened.then(() => step) };
+  const opened = gate();
+  return { open: opened.open, step: () => opened.then(() => step) };
 }
 
 /** Types each answer once its own question has appeared. */

@@ -10,6 +10,7 @@ import { all } from '../fleet/support.js';
 import { desk, idsIn, operationsCases } from '../operations/cases.js';
 import { plantSecrets, SECRET } from '../stores/encryption.js';
 import { KEYS, tempDir, withCode } from '../stores/support.js';
+import { gate } from '../support/agents.js';
 import { startPostgres } from '../support/services.js';
 import { readLedger } from './payments.js';
 
@@ -117,10 +118,7 @@ test.each([
   const { store, where } = await create();
   // However late the kills come, each of the two processes then has one run in a write, and one in a request.
   const [inWrite, inRequest] = [/run-[01]\./, /run-[34]\./];
-  let afterKills;
-  const kills = new Promise((resolve) => {
-    afterKills = resolve;
-  });
+  const kills = gate();
   async function pay({ body: { messages } }) {
     const input = JSON.stringify(messages[0]);
     if (inRequest.test(input)) await kills;
@@ -149,7 +147,7 @@ test.each([
     child.kill('SIGKILL');
   }
   await Promise.all([first, second].map(kill));
-  afterKills();
+  kills.open();
   await expect
     .poll(() => idsIn(store, { status: ['completed', 'waiting'] }), { ...PATIENTLY, interval: 300 })
     .toHaveLength(200);
