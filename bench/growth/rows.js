@@ -184,14 +184,18 @@ export const ROWS = {
     return () => assert.ok(repairHistory(broken).repairs.length >= size);
   }),
 
-  list: linear('Runs to list', 1000, async (size) => {
-    const store = await withRuns(size, memoryStore());
-    return async () => {
-      let listed = 0;
-      for await (const _ of listRuns(store)) listed++;
-      assert.equal(listed, size);
-    };
-  }),
+  list: {
+    ...linear('Runs to list', 300, async (size) => {
+      const store = await withRuns(size, memoryStore());
+      return async () => {
+        let listed = 0;
+        for await (const _ of listRuns(store)) listed++;
+        assert.equal(listed, size);
+      };
+    }),
+    // One pass over the smaller store takes about 3 ms, which is too short to time.
+    repeat: 20,
+  },
 
   'file-message': constant('One more message in a chat on files', 100, async (size) => {
     const { say } = await chatOf(size, fileStore(folder()));
