@@ -117,6 +117,8 @@ export interface Refusals {
   final?: { category: string | null | undefined } | undefined;
 }
 
+const NO_REFUSALS: Refusals = { passedOn: [] };
+
 /** A refusal that comes before any output is free, except in these categories. */
 const BILLED_REFUSALS: readonly unknown[] = ['bio', 'frontier_llm', 'reasoning_extraction'];
 
@@ -146,7 +148,7 @@ function addTokens(spend: Spend, call: Counts): Spend {
   };
 }
 
-export function tokensOf(usage: ApiUsage, refusals: Refusals): Spend {
+export function tokensOf(usage: ApiUsage, refusals: Refusals = NO_REFUSALS): Spend {
   return countedCalls(usage, refusals).reduce(addTokens, { input: 0, output: 0, read: 0, write: 0 });
 }
 
@@ -154,7 +156,7 @@ export function spendOf(
   usage: ApiUsage,
   model: string | undefined,
   asked: Tariff,
-  refusals: Refusals = { passedOn: [] },
+  refusals: Refusals = NO_REFUSALS,
 ): Spend {
   const tariff = asServed(asked, usage);
   const calls = countedCalls(usage, refusals);

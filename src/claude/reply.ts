@@ -20,7 +20,7 @@ import {
 import { adopt, isObject, parse, same } from '../util/json.js';
 import { describe, figure, isBlank } from '../util/text.js';
 import { BrokenStream } from './broken-stream.js';
-import type { ApiUsage, Refusals } from './cost.js';
+import { type ApiUsage, promptOf, type Refusals } from './cost.js';
 import { type Flaw, quoteInexact, readCut, readInvalid, readWhole } from './flaws.js';
 import { mergeUsage, withOutput, withPrompt } from './usage.js';
 
@@ -118,13 +118,23 @@ export class Reply {
   /** Absent until the message starts. A count that the stream has not given is estimated. */
   get usage(): ApiUsage | undefined {
     if (!this.#usage || !this.#request) return this.#usage;
-    // When the model's code resumes and makes its next call, the model does not run, so a count of zero is true.
-    if (this.stop && this.#parts.every(({ block }) => needsNoModel(block))) return this.#usage;
-    const usage = withPrompt(this.#usage, this.#request);
-    return this.#outputWasCounted ? usage : withOutput(usage, this.#request, this.output);
+    if (this.#outputWasCounted && promptOf(this.#usage) > 0) return this.#usage;
+    return this.#estimateUsage(this.#usage, this.#request);
   }
 
-  get refusals(): Refusals {
+  #estimateUsage(reported: ApiUsage, request: Body): ApiUsage {
+    // When the model's code resumes and makes its next call, the model does not run, so a count of zero is true.
+    if (this.stop && this.#parts.every(({ block }) => needsNoModel(block))) return reported;
+    const usage = withPrompt(reported, request);
+    return this.#outputWasCounted ? usage : withOutput(usage, request, this.output);
+  }
+
+  /** Only a refusal, or a reply that several models attempted, can have any. */
+  get refusals(): Refusals | undefined {
+    return this.stop === 'refusal' || this.#usage?.iterations ? this.#findRefusals() : undefined;
+  }
+
+  #findRefusals(): Refusals {
     const passedOn = this.#parts
       .map(({ block }) => block as Beta.BetaContentBlock)
       .filter((block) => block.type === 'fallback')
@@ -286,32 +296,29 @@ export class Reply {
   #takeDelta(index: number, delta: Beta.BetaRawContentBlockDelta): void {
     const part = this.#byIndex.get(index)?.at(-1);
     const piece = pieceOf(delta);
-    if (piece && !piece.text) return;
+    if (!piece) {
+      if (part) addDetail(part.block, delta);
+    } else if (!piece.text) return;
+    else if (part && !part.settled && pieceTypeOf(part.block) === piece.type) {
+      this.#expectMore();
+      this.#add(part, piece.type, piece.text);
+    } else this.#takeStrayPiece(index, part, piece, delta.type);
+  }
+
+  /** For a piece that its block cannot take. It is passed over only if no content is lost with it. */
+  #takeStrayPiece(index: number, part: Part | undefined, piece: Piece, deltaType: string): void {
     // Reasoning is never part of an answer or an input, and with no signature it could not be sent back.
-    if (piece?.type === 'thinking' && part?.block.type !== 'thinking') {
+    if (piece.type === 'thinking' && part?.block.type !== 'thinking') {
       if (part) this.#watcher.delta?.('thinking', piece.text, part.block);
       return;
     }
-    if (!part) {
-      if (piece && !isBlank(piece.text)) throw contradiction(`it added to block ${index}, which it never started`);
-      return;
-    }
-    const { block } = part;
-    if (piece) {
-      if (part.settled && isBlank(piece.text)) return;
-      if (part.settled) throw contradiction('it added to a call that was already whole');
-      const takes = 'input' in block ? 'tool_input' : block.type;
-      // Nothing is known of a new kind of block, which is echoed as it started.
-      if (takes !== 'tool_input' && takes !== 'text' && takes !== 'thinking') return;
-      if (takes !== piece.type && isBlank(piece.text)) return;
-      if (takes !== piece.type) throw contradiction(`it sent a ${delta.type} for a ${block.type} block`);
-      this.#expectMore();
-      this.#add(part, piece.type, piece.text);
-    } else if (delta.type === 'signature_delta' && block.type === 'thinking') block.signature = delta.signature;
-    else if (delta.type === 'citations_delta' && block.type === 'text') {
-      block.citations ??= [];
-      block.citations.push(adopt(delta.citation));
-    } else if (delta.type === 'compaction_delta') Object.assign(block, adopt(delta), { type: block.type });
+    if (isBlank(piece.text)) return;
+    if (!part) throw contradiction(`it added to block ${index}, which it never started`);
+    if (part.settled) throw contradiction('it added to a call that was already whole');
+    const takes = pieceTypeOf(part.block);
+    // Nothing is known of a new kind of block, which is echoed as it started.
+    if (takes === 'tool_input' || takes === 'text' || takes === 'thinking')
+      throw contradiction(`it sent a ${deltaType} for a ${part.block.type} block`);
   }
 
   #add(part: Part, type: Piece['type'], text: string): void {
@@ -399,6 +406,17 @@ function pieceOf(delta: Beta.BetaRawContentBlockDelta): Piece | undefined {
   if (delta.type === 'text_delta') return { type: 'text', text: delta.text };
   if (delta.type === 'input_json_delta') return { type: 'tool_input', text: delta.partial_json };
   return delta.type === 'thinking_delta' ? { type: 'thinking', text: delta.thinking } : undefined;
+}
+
+const pieceTypeOf = (block: Block): string => ('input' in block ? 'tool_input' : block.type);
+
+/** For a delta that holds no piece of its block's text or input. */
+function addDetail(block: Block, delta: Beta.BetaRawContentBlockDelta): void {
+  if (delta.type === 'signature_delta' && block.type === 'thinking') block.signature = delta.signature;
+  else if (delta.type === 'citations_delta' && block.type === 'text') {
+    block.citations ??= [];
+    block.citations.push(adopt(delta.citation));
+  } else if (delta.type === 'compaction_delta') Object.assign(block, adopt(delta), { type: block.type });
 }
 
 /** The event with its inexact numbers as strings. Input that arrives inside an event was rounded along with it. */

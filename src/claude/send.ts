@@ -70,19 +70,27 @@ const stalledInCall = new WeakSet<Scope>();
 /** Resolves once `reply` has a stop reason. */
 export async function send(given: Sending, reply: Reply): Promise<void> {
   const sending = stalledInCall.has(given.scope) ? forSlowInput(given) : given;
+  const { client, body, permit } = sending;
   const since = performance.now();
+  const scope = new Scope(sending.scope);
+  const watchdog = new Watchdog(scope, sending.idleMs);
+  reply.setRequest(body);
   let failure: Measured['failure'];
   try {
-    await receive(sending, reply);
+    await scope.race(stream(sending, scope, watchdog, reply));
+    if (!reply.stop) failure = { error: new BrokenStream('The stream ended before the reply did.') };
   } catch (error) {
-    failure = { error };
-    throw error;
-  } finally {
-    const usage = sending.permit && reply.usage;
-    if (usage) sending.permit?.used(usage);
-    const seconds = (performance.now() - since) / 1000;
-    recordMetrics({ client: sending.client, model: sending.body.model, seconds, reply, failure });
+    // This frees the connection. A fault that comes after the stop reason has lost nothing, so the reply stands.
+    scope.stop();
+    if (!reply.stop) failure = { error };
+    if (failure && reply.isInsideCall && isSilence(error)) stalledInCall.add(sending.scope);
   }
+  watchdog.end();
+  scope.close();
+  const { usage } = reply;
+  if (usage) permit?.used(usage);
+  recordMetrics({ client, model: body.model, seconds: (performance.now() - since) / 1000, reply, failure });
+  if (failure) throw failure.error;
 }
 
 /**
@@ -93,25 +101,6 @@ function forSlowInput(sending: Sending): Sending {
   const { body, idleMs } = sending;
   const betas = [...new Set([...(body.betas ?? []), 'fine-grained-tool-streaming-2025-05-14'])];
   return { ...sending, body: { ...body, betas }, idleMs: idleMs * SLOW_INPUT_TIMEOUTS };
-}
-
-async function receive(sending: Sending, reply: Reply): Promise<void> {
-  const scope = new Scope(sending.scope);
-  const watchdog = new Watchdog(scope, sending.idleMs);
-  reply.setRequest(sending.body);
-  try {
-    await scope.race(stream(sending, scope, watchdog, reply));
-  } catch (error) {
-    // This frees the connection. A fault that comes after the stop reason has lost nothing, so the reply stands.
-    scope.stop();
-    if (reply.stop) return;
-    if (reply.isInsideCall && isSilence(error)) stalledInCall.add(sending.scope);
-    throw error;
-  } finally {
-    watchdog.end();
-    scope.close();
-  }
-  if (!reply.stop) throw new BrokenStream('The stream ended before the reply did.');
 }
 
 async function stream(sending: Sending, scope: Scope, watchdog: Watchdog, reply: Reply): Promise<void> {

@@ -66,11 +66,15 @@ export interface Measured {
   failure: { error: unknown } | undefined;
 }
 
-export function recordMetrics({ client, model, seconds, reply, failure }: Measured): void {
-  const telemetry = telemetryOf(client);
+export function recordMetrics(measured: Measured): void {
   const provider = metrics.getMeterProvider();
   const meter = provider.getMeter('stopwise');
-  if (!telemetry || meter === createNoopMeter()) return;
+  if (meter !== createNoopMeter()) recordIn(provider, meter, measured);
+}
+
+function recordIn(provider: MeterProvider, meter: Meter, { client, model, seconds, reply, failure }: Measured): void {
+  const telemetry = telemetryOf(client);
+  if (!telemetry) return;
   const meters = instruments.get(provider) ?? instrumentsOf(meter);
   instruments.set(provider, meters);
   const attributes: Attributes = {

@@ -14,7 +14,11 @@ const isPlain = (block: Block): boolean => isCall(block) || (block.type === 'tex
 
 /** `goesOn` says that the next request carries this turn on, so that a server call may stay open. */
 export function cleanTurn(content: readonly Block[], goesOn: boolean): Block[] {
-  if (content.every(isPlain)) return textBeforeCalls(content, (block) => block).map(asInput);
+  const kept = content.every(isPlain) ? content : echoable(content, goesOn);
+  return textBeforeCalls(kept, (block) => block).map(asInput);
+}
+
+function echoable(content: readonly Block[], goesOn: boolean): Block[] {
   const open = new Set<string>();
   trackServerCalls(open, content);
   // What a model did before it declined, and the server fell back to another, must not be echoed.
@@ -27,8 +31,7 @@ export function cleanTurn(content: readonly Block[], goesOn: boolean): Block[] {
   });
   const isSubstance = (block: Block): boolean => !isThinking(block) && (block.type !== 'text' || !isBlank(block.text));
   if (!kept.some(isSubstance)) return [];
-  const whole = kept.slice(0, kept.findLastIndex((block) => !isThinking(block)) + 1);
-  return textBeforeCalls(whole, (block) => block).map(asInput);
+  return kept.slice(0, kept.findLastIndex((block) => !isThinking(block)) + 1);
 }
 
 function asInput(given: Block): Block {

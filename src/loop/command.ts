@@ -84,11 +84,16 @@ export function checkInput(
 function onInput(state: State, { input, waiting = 'decline', at }: Extract<Command, { type: 'input' }>): Verdict {
   const done = checkInput(state, input);
   if (done) return { done };
-  const { header, root, tasks, bookmarks } = state;
+  const { header, tasks } = state;
   const fact: Fact<'input'> = Object.assign({}, input, { task: tasks + 1 });
   if (!header) return { facts: [{ type: 'run', format: FORMAT, ...defined({ metadata: input.metadata }) }, fact] };
+  return { facts: followOn(state, fact, waiting, at) };
+}
 
-  const edited = input.replaces === undefined ? undefined : bookmarks.get(input.replaces);
+/** An input to a run that has a past, with the facts that end what it overtakes. */
+function followOn(state: State, fact: Fact<'input'>, waiting: Waiting, at: number): Fact[] {
+  const { root, bookmarks } = state;
+  const edited = fact.replaces === undefined ? undefined : bookmarks.get(fact.replaces);
   const isEditedAway = ({ id }: Call): boolean => edited !== undefined && !edited.unanswered.includes(id);
   const listed = new Set(typeof waiting === 'string' ? [] : waiting);
   const keeps = (call: Call): boolean => (waiting === 'keep' || listed.has(call.id)) && !isEditedAway(call);
@@ -104,7 +109,7 @@ function onInput(state: State, { input, waiting = 'decline', at }: Extract<Comma
   for (const late of ended) if (isEditedAway(state.overdue.get(late.call) as Call)) late.message = [];
   const before = beforeNewInput(root);
   // The user's words come last, but an edit takes away whatever is added before it.
-  return { facts: edited ? [...before, fact, ...ended] : [...before, ...ended, fact] };
+  return edited ? [...before, fact, ...ended] : [...before, ...ended, fact];
 }
 
 function endWaits({ overdue }: State, why: (call: Call) => 'lapsed' | 'declined' | undefined): Fact<'late'>[] {

@@ -135,7 +135,7 @@ export function gateFor(
   const { agents, user, state } = session;
   // Release 0.2 did not store whether a run had guards.
   const isLost = !agent && (!state.agent || state.agent.guarded === true);
-  return { agents: [...guards.filter((each) => !agents.includes(each)), ...agents], user, isLost };
+  return { agents: guards.filter((each) => !agents.includes(each)).concat(agents), user, isLost };
 }
 
 export const screensResults = ({ agents, isLost = false }: Gate): boolean =>

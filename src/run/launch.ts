@@ -121,10 +121,10 @@ export class Launch {
   }
 
   async #run(target: Target): Promise<Outcome<unknown>> {
-    const [config, options] = [this.#config, this.#options];
+    const options = this.#options;
     try {
       if ('resume' in target) this.#decisions = checkResume(target.resume, options);
-      const task = 'input' in target ? newTaskOf(config, target.input, options) : undefined;
+      const task = 'input' in target ? newTaskOf(this.#config, target.input, options) : undefined;
       this.#scope.stopOn(options.signal);
       const journal = await this.#own();
       return await (journal ? this.#perform(journal, task) : outcomeWithoutTask(this.#sessionOn(new Journal(this.id))));

@@ -102,8 +102,10 @@ export class Session {
 
   /** The `beforeFinish` hooks of the agent in charge, and of the one that the thread began with. */
   get judges(): NonNullable<Config['hooks']['beforeFinish']>[] {
-    const [own, first] = [this.agent.hooks.beforeFinish, this.firstAgent.hooks.beforeFinish];
-    return (own === first ? [own] : [own, first]).filter((hook) => hook !== undefined);
+    const own = this.agent.hooks.beforeFinish;
+    const first = this.firstAgent.hooks.beforeFinish;
+    if (own === first) return own ? [own] : [];
+    return [own, first].filter((hook) => hook !== undefined);
   }
 
   reach(address: Call['owner']): Reach {
@@ -134,7 +136,7 @@ export class Session {
   }
 
   get plan(): Plan {
-    return this.#planner.planFor(this.agent, this.parent?.plan, this.approver !== undefined);
+    return this.#planner.planFor(this.agent, this.parent?.plan, this);
   }
 
   get trace(): Trace | undefined {

@@ -55,7 +55,7 @@ const NO_OUTPUT = '(The tool finished, with no output.)';
 
 /** Never throws: the tool has already had its effect. */
 export function encode(value: unknown, encoding: Encoding): ResultContent {
-  const whole = asContent(value, encoding);
+  const whole = typeof value === 'string' || value === undefined ? (value ?? '') : asContent(value, encoding);
   if (typeof whole === 'string' || encoding.textOnly) {
     const said = redact(flatten(whole), encoding.secrets).toWellFormed();
     const text = encoding.isError ? withoutPasswords(said) : said;
@@ -67,7 +67,6 @@ export function encode(value: unknown, encoding: Encoding): ResultContent {
 
 function asContent(value: unknown, { media, report, maxValues }: Encoding): string | ResultBlock[] {
   const asJson = (): string => stringify(value, maxValues);
-  if (typeof value === 'string' || value === undefined) return value ?? '';
   try {
     if (!isContent(value)) return asJson();
     if (value.text !== undefined) return value.text;
@@ -129,8 +128,10 @@ export function lengthOf(content: ResultContent): number {
 
 const ASK_FOR_LESS = 'ask for less at a time: a narrower query, a range or a page';
 
-function cut(text: string, maxChars: number, { report, remedy = ASK_FOR_LESS }: Encoding): string {
-  if (text.length <= maxChars) return text;
+const cut = (text: string, maxChars: number, encoding: Encoding): string =>
+  text.length <= maxChars ? text : withoutMiddle(text, maxChars, encoding);
+
+function withoutMiddle(text: string, maxChars: number, { report, remedy = ASK_FOR_LESS }: Encoding): string {
   const marker = (missing: number): string =>
     `\n\n[${figure(missing)} of ${figure(text.length)} characters were cut here. To see them, ${remedy}.]\n\n`;
   // A tiny cap still shows something of the result, beside its marker.

@@ -1,5 +1,4 @@
 // The one place where secrets are taken out of text.
-import { isObject } from './json.js';
 
 const spellings = new WeakMap<object, string[]>();
 
@@ -33,9 +32,13 @@ export function redactAll<T>(value: T, secrets: readonly string[]): T {
 
 /** Whether any string in a JSON value has something to redact. */
 export function holdsSecret(value: unknown, secrets: readonly string[]): boolean {
-  if (typeof value === 'string') return spellingsOf(secrets).some((spelling) => value.includes(spelling));
-  const parts = Array.isArray(value) ? value : isObject(value) ? Object.values(value) : [];
-  return parts.some((part) => holdsSecret(part, secrets));
+  const all = spellingsOf(secrets);
+  const shortest = all.at(-1)?.length ?? Infinity;
+  const holds = (part: unknown): boolean => {
+    if (typeof part === 'string') return part.length >= shortest && all.some((spelling) => part.includes(spelling));
+    return typeof part === 'object' && part !== null && Object.values(part).some(holds);
+  };
+  return holds(value);
 }
 
 /** For addresses, whose passwords are not known beforehand. What is left can still be used, with PGPASSWORD. */

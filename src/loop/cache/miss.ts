@@ -33,15 +33,31 @@ export interface Answered {
 }
 
 /** For the turn in flight, whose reply is about to be recorded. A task hears of each cause once. */
-export function cacheMissNotice({ cached, task }: Thread, { tariff, prompt, spend, reason }: Answered): Fact[] {
+export function cacheMissNotice(thread: Thread, answered: Answered): Fact[] {
+  const { cached, task } = thread;
   const { request } = task.turn;
   if (!cached || !request?.cache || task.course.wrapUp) return [];
   const expected = cached.entries.findLast((entry) => livesAt(entry, request.at))?.tokens ?? 0;
+  const tokens = Math.min(expected, answered.prompt) - answered.spend.read;
+  return tokens < LEAST_MISS ? [] : explain({ tokens, expected, cached, written: request.cache }, task, answered);
+}
+
+interface Miss {
+  /** The tokens that were not read, of those that were `expected` to be. */
+  tokens: number;
+  expected: number;
+  cached: NonNullable<Thread['cached']>;
+  written: NonNullable<Fact<'request'>['cache']>;
+}
+
+function explain(
+  { tokens, expected, cached, written }: Miss,
+  task: Thread['task'],
+  { tariff, prompt, reason }: Answered,
+): Fact[] {
   // To move from 5m entries to 1h ones writes them again, on purpose.
-  const upgraded = request.cache.ttl === '1h' && cached.entries.at(-1)?.ttl === '5m';
-  const tokens = Math.min(expected, prompt) - spend.read;
-  if (tokens < LEAST_MISS) return [];
-  const known = cached.lostTo ?? (cached.settings === request.cache.settings ? undefined : 'params_changed');
+  const upgraded = written.ttl === '1h' && cached.entries.at(-1)?.ttl === '5m';
+  const known = cached.lostTo ?? (cached.settings === written.settings ? undefined : 'params_changed');
   const cause = isCause(reason) ? reason : (known ?? 'unknown');
   // Editing on the server loses a little of the cache as a matter of course, so a small miss needs a known cause.
   if (cause === 'unknown' && (upgraded || tokens < expected / 2)) return [];
@@ -49,7 +65,7 @@ export function cacheMissNotice({ cached, task }: Thread, { tariff, prompt, spen
   if (cause === 'params_changed' && (forcesCall(tariff.target.params) || cached.wasLastTurn)) return [];
   if (task.course.misses.includes(cause)) return [];
 
-  const usd = costOfMiss(tariff, prompt, tokens, request.cache.ttl);
+  const usd = costOfMiss(tariff, prompt, tokens, written.ttl);
   const cost = usd === undefined ? '' : `, which cost $${usd.toFixed(usd < 0.1 ? 4 : 2)} more than to read them`;
   const message = `The cache missed ${figure(tokens)} tokens${cost}. ${ADVICE[cause]}`;
   return [{ type: 'notice', code: 'cache_miss', message, miss: { cause, tokens, ...defined({ usd }) } }];

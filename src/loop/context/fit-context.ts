@@ -1,5 +1,5 @@
 // Keeps the next request within what the API takes, by dropping media, counting tokens and distilling.
-import { excessMedia, mediaIn } from '../../history/media.js';
+import { excessMedia, mediaIn, type PlacedMedia } from '../../history/media.js';
 import { distilsEarly } from '../cache/schedule.js';
 import { isAttachment, unreadableAmong } from '../request/attachments.js';
 import { dropMedia } from '../request/history-edits.js';
@@ -16,19 +16,26 @@ const NEAR = 0.9;
 
 export function fitContext(thread: Thread, plan: Plan): Action | undefined {
   const { context } = plan;
-  const eviction = evictMedia(thread, plan);
+  const media = mediaIn(thread.messages);
+  const eviction = media.length > 0 && evictMedia(thread, plan, media);
   if (eviction) return eviction;
   const { draft } = thread.caching;
-  if (draft) {
-    const from = Math.min(cutFor(thread, plan, 'recent').from, draft.messages);
-    return record(...distillationFacts(thread, plan, { from }, { summary: draft.summary, by: 'model' }));
-  }
+  if (draft) return useDraft(thread, plan, draft);
   const size = sizeOf(thread, plan).likely;
-  const { window, threshold } = windowOf(thread, plan);
+  const { threshold } = windowOf(thread, plan);
   const large = thread.measured === undefined && size >= threshold / 2;
   const matters = context.count === 'auto' && !thread.task.route.cannotCount && (large || size >= threshold * NEAR);
   if (!thread.counted && (matters || context.count === 'always') && isCountable(thread)) return { type: 'count' };
-  if (size < threshold && !distilsEarly(thread, plan)) return undefined;
+  return size >= threshold || distilsEarly(thread, plan) ? distillIfItHelps(thread, plan, size) : undefined;
+}
+
+function useDraft(thread: Thread, plan: Plan, draft: NonNullable<Thread['caching']['draft']>): Action {
+  const from = Math.min(cutFor(thread, plan, 'recent').from, draft.messages);
+  return record(...distillationFacts(thread, plan, { from }, { summary: draft.summary, by: 'model' }));
+}
+
+function distillIfItHelps(thread: Thread, plan: Plan, size: number): Action | undefined {
+  const { window, threshold } = windowOf(thread, plan);
   const cut = cutFor(thread, plan, 'recent');
   const isWorthIt = isWorthASummary(thread, plan, cut);
   if (size < threshold) return isWorthIt ? { type: 'distill', cut, next: [], early: true } : undefined;
@@ -40,10 +47,8 @@ export function fitContext(thread: Thread, plan: Plan): Action | undefined {
 export const isCountable = ({ messages }: Thread): boolean =>
   mediaIn(messages).every(({ block }) => block.source.type !== 'url' && block.source.type !== 'file');
 
-function evictMedia(thread: Thread, plan: Plan): Action | undefined {
+function evictMedia(thread: Thread, plan: Plan, media: PlacedMedia[]): Action | undefined {
   const { target, context } = plan;
-  const media = mediaIn(thread.messages);
-  if (media.length === 0) return undefined;
   const stale = context.keepImages === undefined ? [] : staleImages(thread, context.keepImages);
   if (stale.length > 0) return record(...dropMedia(plan, stale, 'only the latest images are kept'));
   const limits = { ...target.media, requestBytes: target.media.requestBytes * MEDIA_FULL };

@@ -38,8 +38,8 @@ export type Move = Action | { type: 'judge'; ending: Fact<'end'> };
 /** The next step of a task that has not ended. */
 export function decide(state: State, thread: Thread, plan: Plan, here: Here): Move {
   const action = settleEarlier(thread, plan, here) ?? carryOn(state, thread, plan, here.callsAreStuck);
-  const [ending] = action.type === 'record' ? action.facts : [];
-  return here.judges && ending?.type === 'end' && givesAnswer(thread, ending) ? { type: 'judge', ending } : action;
+  const ending = here.judges && action.type === 'record' ? action.facts[0] : undefined;
+  return ending?.type === 'end' && givesAnswer(thread, ending) ? { type: 'judge', ending } : action;
 }
 
 /** What has changed while the task was away comes first: a kept call was approved, or its agent was removed. */

@@ -45,13 +45,18 @@ function cutShort({ task: { turn } }: Thread, plan: Plan): Action {
 
 /** `undefined` means that the conversation simply goes on. */
 export function afterReply(thread: Thread, plan: Plan, { verdict, stop }: Entry<'reply'>): Action | undefined {
+  if (verdict === 'calls' || verdict === 'resend') return undefined;
+  return verdict === 'finish' ? { type: 'finish' } : afterFaultyReply(thread, plan, verdict, stop);
+}
+
+function afterFaultyReply(
+  thread: Thread,
+  plan: Plan,
+  verdict: Exclude<Entry<'reply'>['verdict'], 'calls' | 'resend' | 'finish'>,
+  stop: Entry<'reply'>['stop'],
+): Action | undefined {
   const { strikes } = thread.task;
   switch (verdict) {
-    case 'calls':
-    case 'resend':
-      return undefined;
-    case 'finish':
-      return { type: 'finish' };
     case 'cut_calls':
       return strikes.cut >= MAX_CUT_TURNS ? cutShort(thread, plan) : undefined;
     case 'cut':

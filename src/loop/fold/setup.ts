@@ -67,14 +67,18 @@ export function applySetup(state: State, thread: Thread, fact: Fact<'setup'>): v
     const lostTo = before && causeOfLoss(before, thread.setup);
     if (cached && lostTo) thread.cached = { ...cached, tokens: 0, lostTo };
   }
-  if (!change) return;
+  if (change) announceChange(thread, change, whole);
+}
+
+/** Tells the model of the prompt now in force, in a system message. */
+function announceChange(thread: Thread, change: NonNullable<Fact<'setup'>['change']>, whole: Prompt | undefined): void {
   const words = change.heading === undefined ? [] : [change.heading, textOf(whole?.system ?? '', '\n\n')];
   const content = [...words.filter(Boolean).map(textBlock), ...change.content];
   if (content.length === 0) return;
   addSystem(thread, content, change.after);
   // The model now reads the definitions that were added, which may have been declared long ago.
   const added = new Set(change.content.flatMap(addedName));
-  const tools = thread.setup.prompt?.tools.filter((definition) => added.has(nameOf(definition))) ?? [];
+  const tools = thread.setup?.prompt?.tools.filter((definition) => added.has(nameOf(definition))) ?? [];
   thread.fresh = sum(thread.fresh, weighTools(tools));
 }
 

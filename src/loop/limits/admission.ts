@@ -16,7 +16,7 @@ import { type Plan, windowOf } from '../request/plan.js';
 import { lineOf, type Thread } from '../state.js';
 import { WRAP_UP } from '../words.js';
 import { type Ask, admitWithin, askOf, type Grant, outputFor, type PricedQuote } from './ledger.js';
-import { type Admission, admit, lastTurnOf, type Quote, roomIn, sharersOf, tokensUsed } from './limits.js';
+import { type Admission, admit, isAmple, lastTurnOf, type Quote, roomIn, sharersOf, tokensUsed } from './limits.js';
 
 /** A request, with all that is needed to admit it and to charge it. */
 export interface Order extends Request {
@@ -76,6 +76,13 @@ export const guessedUsage = ({ tariff, size }: Pick<Order, 'tariff' | 'size'>): 
 
 /** The next thing to do about a request that has not been sent. */
 export function nextStepFor(thread: Thread, plan: Plan, order: Order, funds: Funds): Step {
+  // Most turns are far from every limit, and need no weighing.
+  if (order.purpose === 'turn' && !funds.isShared && plan.budgets.every(isAmple))
+    return { type: 'send', maxTokens: order.quote.output };
+  return stepNearLimits(thread, plan, order, funds);
+}
+
+function stepNearLimits(thread: Thread, plan: Plan, order: Order, funds: Funds): Step {
   const { purpose, quote } = order;
   if (!quote.prices && (funds.isShared || plan.budgets.some(({ limits }) => limits.usd < Infinity)))
     return { type: 'unpriced' };

@@ -100,12 +100,17 @@ function leftOf({ limits, task }: Budget): Reservation {
 const isMetered = ({ limits }: Budget): boolean => Math.min(limits.tokens, limits.taskTokens, limits.usd) < Infinity;
 
 /** Most runs limit only their turns, and have some to spare. No request of theirs needs pricing. */
-const isAmple = (budget: Budget): boolean =>
-  !isMetered(budget) && budget.limits.turns - budget.task.meter.used.turns - budget.task.meter.reserved.turns > 1;
+export function isAmple(budget: Budget): boolean {
+  const { turns, wrapUp } = budget.limits;
+  const { used, reserved } = budget.task.meter;
+  return !isMetered(budget) && turns - used.turns - reserved.turns > (wrapUp ? 1 : 0);
+}
 
 /** A limit with nothing left at all. `budgets` are an agent's own, then its ancestors'. */
-export function spent(budgets: readonly Budget[]): Reached | undefined {
-  if (budgets.every(isAmple)) return undefined;
+export const spent = (budgets: readonly Budget[]): Reached | undefined =>
+  budgets.every(isAmple) ? undefined : firstSpent(budgets);
+
+function firstSpent(budgets: readonly Budget[]): Reached | undefined {
   for (const budget of budgets.toReversed()) {
     const left = leftOf(budget);
     // A sub-agent leaves its parent the turn in which to wrap up.

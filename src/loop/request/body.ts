@@ -80,20 +80,27 @@ export function baseOf(thread: Thread, plan: Plan, params: Params, messages: Mes
   if (container) body.container = isObject(params.container) ? { ...params.container, id: container.id } : container.id;
   if (params.thinking?.type === 'enabled' && !opensWithThinking(messages)) delete body.thinking;
 
-  const system = messages.filter(({ role }) => role === 'system');
-  const betas = sendable(plan, system)
-    .flatMap(featuresOf)
-    .flatMap((feature) => BETAS[feature] ?? []);
-  const total = Math.floor(plan.budgets[0].limits.taskTokens);
-  if (total >= TASK_BUDGET.least && total < Infinity && !lacks(thread, plan, 'task_budget')) {
-    // The API counts down by itself from the history, and so needs telling only once that has been distilled.
-    const { taskTokensAtDistill } = task.meter;
-    const remaining = taskTokensAtDistill === undefined ? undefined : Math.max(0, total - taskTokensAtDistill);
-    body.output_config = { ...body.output_config, task_budget: { type: 'tokens', total, ...defined({ remaining }) } };
-    betas.push(TASK_BUDGET.beta);
-  }
-  if (betas.length > 0) body.betas = [...new Set([...(body.betas ?? []), ...betas])];
+  if (messages.some(isSystem)) addBetas(body, betasFor(sendable(plan, messages.filter(isSystem))));
+  if (plan.budgets[0].limits.taskTokens < Infinity) addTaskBudget(thread, plan, body);
   return body;
+}
+
+const isSystem = ({ role }: Message): boolean => role === 'system';
+
+const betasFor = (system: Message[]): string[] => system.flatMap(featuresOf).flatMap((feature) => BETAS[feature] ?? []);
+
+function addBetas(body: Body, betas: string[]): void {
+  if (betas.length > 0) body.betas = [...new Set([...(body.betas ?? []), ...betas])];
+}
+
+function addTaskBudget(thread: Thread, plan: Plan, body: Body): void {
+  const total = Math.floor(plan.budgets[0].limits.taskTokens);
+  if (total < TASK_BUDGET.least || lacks(thread, plan, 'task_budget')) return;
+  // The API counts down by itself from the history, and so needs telling only once that has been distilled.
+  const { taskTokensAtDistill } = thread.task.meter;
+  const remaining = taskTokensAtDistill === undefined ? undefined : Math.max(0, total - taskTokensAtDistill);
+  body.output_config = { ...body.output_config, task_budget: { type: 'tokens', total, ...defined({ remaining }) } };
+  addBetas(body, [TASK_BUDGET.beta]);
 }
 
 /** The part of a history that goes to the plan's model. */

@@ -71,16 +71,20 @@ export async function runTool(
     return { ending: isLater(value) ? 'deferred' : isFailure(value) ? 'failed' : 'succeeded', value };
   } catch (error) {
     if (error === outer.reason && outer.reason) throw error;
-    const late = scope.reason !== undefined && error === scope.reason;
-    // By name, since the class may come from another copy of this package.
-    const unknown = late || (error instanceof Error && error.name === 'UnknownOutcome') || connectionBroke(error);
-    const value = late ? timedOut(spec.timeoutMs) : thrownValue(error);
-    return { ending: unknown ? 'unknown' : 'failed', value, failure: { error } };
+    return failed(error, spec, scope);
   } finally {
     scope.close();
     const screening = progress.end();
     if (screening) await screening;
   }
+}
+
+function failed(error: unknown, { timeoutMs }: ToolSpec, scope: Scope): Ran {
+  const late = scope.reason !== undefined && error === scope.reason;
+  // By name, since the class may come from another copy of this package.
+  const unknown = late || (error instanceof Error && error.name === 'UnknownOutcome') || connectionBroke(error);
+  const value = late ? timedOut(timeoutMs) : thrownValue(error);
+  return { ending: unknown ? 'unknown' : 'failed', value, failure: { error } };
 }
 
 async function readWhole({ effect }: ToolSpec, value: unknown, scope: Scope): Promise<Ran> {
@@ -98,8 +102,12 @@ type AroundTool = NonNullable<Session['agent']['hooks']['aroundTool']>;
 /** The hook of the call's own agent, inside that of the agent that handed over to it. */
 function aroundToolFor(session: Session, { owner }: Call): AroundTool | undefined {
   const { agent, first } = session.reach(owner);
-  const [outer, inner] = [first.hooks.aroundTool, agent?.hooks.aroundTool];
-  if (!outer || !inner || outer === inner) return outer ?? inner;
+  const outer = first.hooks.aroundTool;
+  const inner = agent?.hooks.aroundTool;
+  return outer && inner && outer !== inner ? nested(outer, inner) : (outer ?? inner);
+}
+
+function nested(outer: AroundTool, inner: AroundTool): AroundTool {
   return async (call, next) => {
     let ran: Promise<unknown> | undefined;
     let returned: Promise<unknown> | undefined;

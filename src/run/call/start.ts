@@ -31,7 +31,7 @@ interface Starting {
 }
 
 export async function start(session: Session, call: Call, starting: Starting): Promise<void> {
-  const { log, scope, plan } = session;
+  const { log, scope } = session;
   const { inspected, early, drive } = starting;
   const spec = session.specOf(call) as ToolSpec;
   const job: Job = { spec, call, input: inspected.input, scope };
@@ -51,21 +51,24 @@ export async function start(session: Session, call: Call, starting: Starting): P
   // A hook that threw before the tool ran has left the call as it was.
   const next = tried.thrown && tried.ending === 'vetoed' ? undefined : afterAttempt(call.state, tried.ending);
   if (next === 'result') await answerWith(session, call, spec, tried, starting);
-  else if (next === 'defer') {
-    if (!plan.hasStore)
-      throw invalidOption(
-        `The tool ${call.use.name} returned later(), which needs somewhere to wait. Give the agent a store.`,
-      );
-    const given = isLater(tried.value) ? tried.value.data : undefined;
-    // The tool has run, so the call is deferred even if the run is stopped while the guards look.
-    const [data, notices] = await screenValue(gateFor(session, call), call, given, 'later').catch(
-      () => [undefined, []] as const,
-    );
-    const deferral: Fact = { type: 'defer', call: call.id, ...defined({ data, expiresMs: spec.expiresMs }) };
-    // A hook may defer a call in the tool's place.
-    await log.commit(...(call.state.is === 'started' ? [] : [fact]), ...notices, deferral);
-  } else if (next) log.record({ type: next, call: call.id });
+  else if (next === 'defer') await defer(session, job, fact, tried);
+  else if (next) log.record({ type: next, call: call.id });
   if (tried.thrown) throw tried.thrown.error;
+}
+
+async function defer(session: Session, { spec, call }: Job, started: Fact<'start'>, { value }: Tried): Promise<void> {
+  if (!session.plan.hasStore)
+    throw invalidOption(
+      `The tool ${call.use.name} returned later(), which needs somewhere to wait. Give the agent a store.`,
+    );
+  const given = isLater(value) ? value.data : undefined;
+  // The tool has run, so the call is deferred even if the run is stopped while the guards look.
+  const [data, notices] = await screenValue(gateFor(session, call), call, given, 'later').catch(
+    () => [undefined, []] as const,
+  );
+  const deferral: Fact = { type: 'defer', call: call.id, ...defined({ data, expiresMs: spec.expiresMs }) };
+  // A hook may defer a call in the tool's place.
+  await session.log.commit(...(call.state.is === 'started' ? [] : [started]), ...notices, deferral);
 }
 
 /** Once the start is durable, this process is known still to own the run. Only then may the tool do anything. */

@@ -143,7 +143,9 @@ async function attempt<O extends Order>(session: Session, planned: Attempt<O>, a
       return { type: 'batched' };
     }
     isSent = true;
-    usage = await (purpose === 'refresh' ? refresh(session, planned) : stream(session, planned));
+    if (purpose === 'refresh') usage = await refresh(session, planned);
+    else await stream(session, planned);
+    usage ??= reply.usage;
   } catch (error) {
     // The API bills a request that it took, even if none of its answer gets back.
     const isBilled = Boolean(reply.usage) || (isSent && (mayHaveArrived(error) || isGivenUp(planned, error)));
@@ -157,24 +159,12 @@ async function attempt<O extends Order>(session: Session, planned: Attempt<O>, a
 
 const idleMsOf = ({ agent, plan }: Session): number => agent.retry.idleTimeoutMs ?? idleTimeoutOf(plan.target.client);
 
-async function stream(session: Session, { order, reply, permit, scope }: Attempt): Promise<ApiUsage | undefined> {
+function stream(session: Session, { order, reply, permit, scope }: Attempt): Promise<void> {
   const { client } = session.plan.target;
   const body = Object.assign(order.body, { stream: true as const });
   const headers = order.purpose === 'turn' ? undefined : { 'x-stopwise-request': 'summary' };
   const traceAs = session.trace?.recording && !isInBackground(order) ? session.user.runId : undefined;
-  await send(
-    {
-      client,
-      body,
-      scope,
-      idleMs: idleMsOf(session),
-      headers,
-      traceAs,
-      permit,
-    },
-    reply,
-  );
-  return reply.usage;
+  return send({ client, body, scope, idleMs: idleMsOf(session), headers, traceAs, permit }, reply);
 }
 
 async function refresh({ plan }: Session, { order, scope: parent }: Attempt): Promise<ApiUsage | undefined> {

@@ -20,10 +20,15 @@ import type { Session } from '../session.js';
 import { exchange } from './exchange.js';
 import { liveEvents } from './live.js';
 import { paramsOf } from './prepare.js';
+import type { Seat } from './seat.js';
 
-export async function takeTurn(session: Session, reads: EarlyReads): Promise<void> {
+export function takeTurn(session: Session, reads: EarlyReads): Promise<void> {
   const { seat } = session.shared;
-  if (!seat) return ask(session, reads, {});
+  return seat ? askInJob(seat, session, reads) : ask(session, reads, {});
+}
+
+/** A bulk job chooses each turn's way, and may put the turn off. */
+async function askInJob(seat: Seat, session: Session, reads: EarlyReads): Promise<void> {
   try {
     const way = await seat.wayFor(session, paramsOf(session));
     return way ? await ask(session, reads, way) : seat.postpone();

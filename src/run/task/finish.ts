@@ -35,7 +35,8 @@ export async function judge(session: Session, ending: Fact<'end'>): Promise<void
 /** There is none if a steer arrived meanwhile, which calls for another answer. */
 async function judgementOf(session: Session): Promise<Judgement | undefined> {
   const { turn, course } = session.thread.task;
-  const [{ unhandled }, { final }] = [turn, course];
+  const { unhandled } = turn;
+  const { final } = course;
   const judgement = await askJudges(session);
   return turn.unhandled === unhandled && course.final === final ? judgement : undefined;
 }

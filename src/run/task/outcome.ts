@@ -2,6 +2,7 @@
 import { quoteInexact } from '../../claude/flaws.js';
 import { StopwiseError } from '../../errors.js';
 import { openBatchOf } from '../../loop/batch/ticket.js';
+import type { Task } from '../../loop/task.js';
 import { newTask } from '../../loop/task.js';
 import { answerOf, deferredOf, pendingOf, transcriptOf, usageOf } from '../../loop/views.js';
 import type { FinalCall, LimitName, Outcome, Status } from '../../outcome.js';
@@ -25,8 +26,16 @@ export async function outputOf(
   text = answerOf(task),
 ): Promise<Checked> {
   const output = agent.output ?? firstAgent.output;
+  return output && !task.course.final ? readOutput(output, task, replacement, text) : { value: replacement ?? text };
+}
+
+function readOutput(
+  output: NonNullable<Session['agent']['output']>,
+  task: Task,
+  replacement: string | undefined,
+  text: string,
+): Checked | Promise<Checked> {
   const { reply } = task.turn;
-  if (!output || task.course.final) return { value: replacement ?? text };
   // Around server tools a reply has words before its JSON, and without a grammar it may have a code fence.
   const last = reply?.content.findLast((block) => block.type === 'text')?.text ?? '';
   for (const candidate of replacement === undefined ? [text, last] : [replacement]) {
@@ -40,18 +49,17 @@ export async function outputOf(
   return { problems: '- It is not JSON.' };
 }
 
-async function finalOf({ firstAgent, thread }: Answering): Promise<{ final?: FinalCall }> {
-  const final = copy(thread.task.course.final);
-  if (!final) return {};
+async function finalOf(
+  { firstAgent, thread }: Answering,
+  final: NonNullable<Task['course']['final']>,
+): Promise<FinalCall> {
   // The round that completed the task may also have handed the conversation on.
   const specs = agentsAlong(firstAgent, thread.handoffs).map(({ toolbox }) => toolbox.specs.get(final.name));
   const checked = await specs.findLast((spec) => spec?.final)?.check(final.input);
   return {
-    final: {
-      ...final,
-      value: final.value,
-      input: checked && checked.problems === undefined ? checked.value : final.input,
-    },
+    ...final,
+    value: final.value,
+    input: checked && checked.problems === undefined ? checked.value : final.input,
   };
 }
 
@@ -79,7 +87,7 @@ export async function outcomeOf(
           status,
           output: checked.value,
           stopSequence: reply?.stopSequence ?? null,
-          ...(await finalOf(session)),
+          ...(course.final && { final: await finalOf(session, copy(course.final)) }),
           ...ending,
         };
       const message = `The stored answer does not pass this agent's output schema. Use the agent that ran it:\n${checked.problems}`;
