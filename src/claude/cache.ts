@@ -87,9 +87,11 @@ function addMarker(body: Body, markers: Marker[], place: Place | undefined, want
 const hasMarker = ({ cache_control }: Markable): boolean => Boolean(cache_control);
 
 function hasMarkers(body: Body): boolean {
-  for (let message = TOOLS; message < body.messages.length; message++)
-    if (blocksAt(body, message).some(hasMarker)) return true;
-  return hasMarker(body);
+  const inAny = (blocks: string | readonly object[] | undefined): boolean =>
+    Array.isArray(blocks) && blocks.some(hasMarker);
+  return (
+    hasMarker(body) || inAny(body.tools) || inAny(body.system) || body.messages.some(({ content }) => inAny(content))
+  );
 }
 
 /** The caller's markers, once those that the API would reject have been removed or shortened. */

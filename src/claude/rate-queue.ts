@@ -160,10 +160,11 @@ export class RateQueue {
       if (this.#allowance) this.#advance();
     };
     const used = ({ input_tokens, cache_creation_input_tokens, output_tokens = 0 }: ApiUsage): void => {
+      this.#outputTokens += (output_tokens - this.#outputTokens) / (this.#outputTokens > 0 ? 8 : 1);
+      if (!this.#allowance) return;
       const input = (input_tokens ?? 0) + (cache_creation_input_tokens ?? 0);
       draw.amounts = { requests: 1, 'input-tokens': input, 'output-tokens': output_tokens };
-      this.#outputTokens += (output_tokens - this.#outputTokens) / (this.#outputTokens > 0 ? 8 : 1);
-      if (this.#allowance) this.#advance();
+      this.#advance();
     };
     const limited: Permit['limited'] = (retryAfterMs, backoffMs, error) => {
       close();

@@ -35,71 +35,56 @@ export function liveEventsOf(entry: Entry, thread: Thread, state: State): Live[]
 }
 
 function ownLiveEventsOf(entry: Entry, thread: Thread, state: State): Live[] {
-  const { task } = thread;
-  const turn = task.turn.replies + 1;
-  switch (entry.type) {
-    case 'input': {
-      const rewind: Live[] = entry.replaces === undefined ? [] : [{ type: 'rewind', inputId: entry.replaces }];
-      return [...lostRefreshesOf(thread), ...rewind];
-    }
-    case 'open':
-      return [...lostTurnsOf(thread, 'open'), ...lostRefreshesOf(thread)];
-    case 'summary':
-      return [{ type: 'summary', since: task.turn.request?.at ?? entry.at, ...chargeOf(entry.spend) }];
-    case 'failure':
-      return [failureEvent(task.turn.request, entry)];
-    case 'refresh':
-      return refreshEvents(thread, entry);
-    case 'reject':
-      return [
-        { type: 'input_rejected', reason: entry.reason, ...defined({ inputId: entry.inputId, callId: entry.call }) },
-      ];
-    case 'remind':
-      return entry.text === undefined ? [] : [{ type: 'reminder', text: entry.text }];
-    case 'request': {
-      const { size, window, threshold, screened } = entry;
-      if (entry.summary) return [];
-      const model = thread.setup?.model ?? '';
-      const start: Live = { type: 'turn_start', turn, model, contextTokens: size, window, threshold };
-      return [screened ? { ...start, screened } : start];
-    }
-    case 'reply':
-      return [turnEnd(turn, entry)];
-    case 'say':
-      return entry.why === 'hook' || entry.why === 'output' ? [{ type: 'answer_rejected' }] : [];
-    case 'approve': {
-      const more = defined({ by: entry.decider, input: copy(entry.input) });
-      return [{ type: 'decision', callId: entry.call, decision: 'approve', ...more }];
-    }
-    case 'ask': {
-      const call = callOf(thread, entry.call);
-      return call.wait?.told ? [] : [{ type: 'waiting', ...pendingFor(afterWaitBegins(call, entry), entry.reason) }];
-    }
-    case 'defer':
-      return [{ type: 'deferred', ...deferredFor(afterWaitBegins(callOf(thread, entry.call), entry), entry.data) }];
-    case 'result':
-      return answerEvents(entry, callOf(thread, entry.call));
-    case 'late':
-      return answerEvents(entry, state.overdue.get(entry.call) as Call);
-    case 'retry':
-      return [
-        { type: 'retry', attempt: Math.max(1, task.strikes.attempts), waitMs: entry.waitMs, reason: entry.reason },
-      ];
-    case 'distilled':
-      return [{ type: 'distilled', before: entry.before, after: entry.after, summary: entry.summary, by: entry.by }];
-    case 'notice':
-      return [{ type: 'notice', code: entry.code, message: entry.message, ...defined({ miss: copy(entry.miss) }) }];
-    case 'end': {
-      const { final } = task.course;
-      const events: Live[] = entry.answer === undefined ? [] : [{ type: 'answer_replaced', text: entry.answer }];
-      if (final && entry.status === 'completed' && !entry.again)
-        events.push({ type: 'final', callId: final.callId, name: final.name });
-      return events;
-    }
-    default:
-      return [];
-  }
+  if (!Object.hasOwn(LIVE_EVENTS, entry.type)) return [];
+  return (LIVE_EVENTS[entry.type] as EventsFor<Entry['type']>)(entry, thread, state);
 }
+
+type EventsFor<Type extends Entry['type']> = (entry: Entry<Type>, thread: Thread, state: State) => Live[];
+
+const LIVE_EVENTS: { [Type in Entry['type']]?: EventsFor<Type> } = {
+  input({ replaces }, thread) {
+    const lost = lostRefreshesOf(thread);
+    return replaces === undefined ? lost : [...lost, { type: 'rewind', inputId: replaces }];
+  },
+  open: (_, thread) => [...lostTurnsOf(thread, 'open'), ...lostRefreshesOf(thread)],
+  summary: ({ at, spend }, { task }) => [{ type: 'summary', since: task.turn.request?.at ?? at, ...chargeOf(spend) }],
+  failure: (entry, { task }) => [failureEvent(task.turn.request, entry)],
+  refresh: (entry, thread) => refreshEvents(thread, entry),
+  reject: ({ reason, inputId, call }) => [{ type: 'input_rejected', reason, ...defined({ inputId, callId: call }) }],
+  remind: ({ text }) => (text === undefined ? [] : [{ type: 'reminder', text }]),
+  request({ size, window, threshold, screened, summary }, { task, setup }) {
+    if (summary) return [];
+    const turn = task.turn.replies + 1;
+    const start: Live = { type: 'turn_start', turn, model: setup?.model ?? '', contextTokens: size, window, threshold };
+    return [screened ? { ...start, screened } : start];
+  },
+  reply: (entry, { task }) => [turnEnd(task.turn.replies + 1, entry)],
+  say: ({ why }) => (why === 'hook' || why === 'output' ? [{ type: 'answer_rejected' }] : []),
+  approve: ({ call, decider, input }) => [
+    { type: 'decision', callId: call, decision: 'approve', ...defined({ by: decider, input: copy(input) }) },
+  ],
+  ask(entry, thread) {
+    const call = callOf(thread, entry.call);
+    return call.wait?.told ? [] : [{ type: 'waiting', ...pendingFor(afterWaitBegins(call, entry), entry.reason) }];
+  },
+  defer: (entry, thread) => [
+    { type: 'deferred', ...deferredFor(afterWaitBegins(callOf(thread, entry.call), entry), entry.data) },
+  ],
+  result: (entry, thread) => answerEvents(entry, callOf(thread, entry.call)),
+  late: (entry, _, state) => answerEvents(entry, state.overdue.get(entry.call) as Call),
+  retry: ({ waitMs, reason }, { task }) => [
+    { type: 'retry', attempt: Math.max(1, task.strikes.attempts), waitMs, reason },
+  ],
+  distilled: ({ before, after, summary, by }) => [{ type: 'distilled', before, after, summary, by }],
+  notice: ({ code, message, miss }) => [{ type: 'notice', code, message, ...defined({ miss: copy(miss) }) }],
+  end({ answer, status, again }, { task }) {
+    const { final } = task.course;
+    const events: Live[] = answer === undefined ? [] : [{ type: 'answer_replaced', text: answer }];
+    if (final && status === 'completed' && !again)
+      events.push({ type: 'final', callId: final.callId, name: final.name });
+    return events;
+  },
+};
 
 function turnEnd(turn: number, { content, stop, size, verdict, flaws, spend }: Entry<'reply'>): Live {
   const cutCallId = flaws && Object.keys(flaws).find((id) => flaws[id] === 'cut');
@@ -144,10 +129,10 @@ export function unreportedEventOf({ caching: { unreported } }: Thread): Live | u
 function answerEvents(entry: Entry<'result' | 'late'>, { use: { name }, late }: Call): Live[] {
   const { call: callId, by: decision } = entry;
   const type = entry.type === 'late' || late ? 'late_result' : 'tool_result';
-  const result = { type, callId, name, content: copy(entry.content), isError: entry.kind !== 'ok' } as const;
-  const events: Live[] = [
-    Object.assign(result, defined({ data: copy(entry.data), later: entry.kind === 'later' || undefined })),
-  ];
+  const result: Live = { type, callId, name, content: copy(entry.content), isError: entry.kind !== 'ok' };
+  if (entry.data !== undefined) Object.assign(result, { data: copy(entry.data) });
+  if (entry.kind === 'later') Object.assign(result, { later: true });
+  const events: Live[] = [result];
   if (decision)
     events.unshift({ type: 'decision', callId, decision, ...defined({ by: entry.decider, reason: entry.reason }) });
   if (entry.type === 'result' && entry.handoff)

@@ -9,7 +9,7 @@
 import { beginRefresh, endRefresh, noteRequest, reportIdleSpend } from '../cache/fold.js';
 import { swap } from '../decide/swap.js';
 import type { Entry } from '../entries.js';
-import { charge, reserve } from '../limits/limits.js';
+import { reserve } from '../limits/limits.js';
 import { beginGuess, followTrial, rejectGuess, takingEffect } from '../rejections/trial.js';
 import { noteStoppedWords } from '../request/knowledge.js';
 import { findOpen, lineOf, newThread, type State, type Thread, treeOf } from '../state.js';
@@ -19,7 +19,7 @@ import { applyLateResult, applyToCall, handOver } from './round.js';
 import { applyReminder, applySetup } from './setup.js';
 import { beginTask, endTask, fork, reopen, resumeTask, say } from './task.js';
 import { deliverInbox, distill, restate, rewind, rewrite, withhold } from './transcript.js';
-import { noteFailure, takeCount, takeReply } from './turn.js';
+import { endRequest, noteFailure, takeCount, takeReply } from './turn.js';
 
 /** Changes `state` in place, which keeps a long run's replay linear. */
 export function apply(state: State, entry: Entry): void {
@@ -100,168 +100,145 @@ function runClock(thread: Thread, until: number): void {
 
 function change(state: State, thread: Thread, entry: Entry): void {
   followTrial(thread, entry);
-  const { task } = thread;
-  const { turn, meter, route, strikes } = task;
-  switch (entry.type) {
-    case 'run':
-      state.header = { createdAt: entry.at, metadata: entry.metadata };
-      state.format = entry.format;
-      break;
-    case 'upgrade':
-      state.format = entry.format;
-      break;
-    case 'input':
-      beginTask(state, thread, entry);
-      reportIdleSpend(thread, true);
-      break;
-    case 'reject':
-    case 'refer':
-    case 'offer':
-      break;
-    case 'uncut':
-      thread.recallable = true;
-      break;
-    case 'fork':
-      fork(thread);
-      Object.assign(state, { usedBefore: noneUsed(), isRehearsal: true });
-      break;
-    case 'rewind':
-      rewind(thread, entry);
-      break;
-    case 'open':
-      state.agent = entry.agent ?? state.agent;
-      resumeTask(thread, entry);
-      reportIdleSpend(thread, false);
-      break;
-    case 'hand_back':
-      handOver(thread, entry.path);
-      // Nobody is left to judge that answer.
-      if (turn.screened && unhandledVerdict(task) === 'finish') turn.unhandled = undefined;
-      break;
-    case 'swap':
-      swap(thread, entry);
-      break;
-    case 'stop':
-      task.course.stopped = true;
-      break;
-    case 'clock':
-      meter.running = entry.running;
-      break;
-    case 'steer':
-    case 'say':
-      say(state, thread, entry);
-      break;
-    case 'notice':
-      thread.noticed.add(entry.code);
-      if (entry.miss) task.course.misses.push(entry.miss.cause);
-      break;
-    case 'end':
-      endTask(thread, entry);
-      break;
-
-    case 'prepare':
-      if (entry.model !== route.model) task.route = newRoute(route.target, entry.model);
-      thread.disabled = entry.off ?? [];
-      turn.prepared = true;
-      break;
-    case 'setup':
-      applySetup(state, thread, entry);
-      break;
-    case 'remind':
-      applyReminder(thread, entry);
-      break;
-    case 'count':
-      takeCount(thread, entry);
-      break;
-    case 'request':
-      turn.request = entry;
-      turn.batchId = undefined;
-      thread.unsent = undefined;
-      reserve(thread, 1);
-      noteRequest(thread, entry);
-      break;
-    case 'batch':
-      turn.batchId = entry.id;
-      break;
-    case 'reply':
-      takeReply(state, thread, entry);
-      break;
-    case 'summary':
-    case 'failure':
-      if (entry.type === 'failure') noteStoppedWords(thread, entry);
-      if (entry.type === 'failure' && entry.code !== 'abandoned') noteFailure(thread, entry);
-      if (entry.spend) charge(thread, entry.spend, false);
-      reserve(thread, -1);
-      break;
-    case 'retry':
-      turn.unhandled = undefined;
-      if (entry.counts) strikes[entry.counts]++;
-      break;
-    case 'failover':
-      task.route = newRoute(entry.to);
-      turn.unhandled = undefined;
-      Object.assign(strikes, { attempts: 0, repair: 0 });
-      // A container and its open calls belong to the account that made them.
-      rewrite(thread, { type: 'rewrite', edit: 'container' });
-      break;
-    case 'adjust':
-      if (entry.off) route.learned.off.push(entry.off);
-      route.learned.window = entry.window ?? route.learned.window;
-      route.learned.maxOutput = entry.maxOutput ?? route.learned.maxOutput;
-      break;
-
-    case 'guess':
-      for (const part of beginGuess(thread, entry)) change(state, thread, part);
-      break;
-    case 'guess_rejected':
-      rejectGuess(thread, entry);
-      break;
-    case 'repaired':
-      thread.trial = undefined;
-      // `count_tokens` may have failed for the same cause.
-      route.cannotCount = false;
-      thread.caching.noDiagnostics ||= route.learned.off.includes('diagnostics');
-      break;
-    case 'refresh_request':
-      beginRefresh(thread, entry);
-      break;
-    case 'refresh':
-      endRefresh(thread, entry);
-      break;
-
-    case 'distilled':
-      distill(thread, entry);
-      strikes.summary = 0;
-      meter.taskTokensAtDistill = meter.used.taskTokens;
-      turn.reminder = undefined;
-      break;
-    case 'rewrite':
-      rewrite(thread, entry);
-      break;
-    case 'restate':
-      restate(thread, entry);
-      break;
-    case 'withhold':
-      withhold(thread, entry);
-      break;
-
-    case 'claim':
-    case 'queue':
-    case 'consult':
-    case 'ask':
-    case 'approve':
-    case 'start':
-    case 'unstart':
-    case 'interrupt':
-    case 'suspend':
-    case 'defer':
-    case 'result':
-      applyToCall(state, thread, entry);
-      break;
-    case 'late':
-      applyLateResult(state, entry);
-      break;
-    default:
-      throw new Error(`its type, ${(entry satisfies never as Entry).type}, is unknown`);
-  }
+  if (!Object.hasOwn(RULES, entry.type)) throw new Error(`its type, ${entry.type}, is unknown`);
+  (RULES[entry.type] as Rule<Entry['type']>)(state, thread, entry);
 }
+
+type Rule<Type extends Entry['type']> = (state: State, thread: Thread, entry: Entry<Type>) => void;
+
+const changesNothing = (): void => {};
+
+/** How each type of entry changes the state. */
+const RULES: { [Type in Entry['type']]: Rule<Type> } = {
+  run(state, _, { at, metadata, format }) {
+    state.header = { createdAt: at, metadata };
+    state.format = format;
+  },
+  upgrade(state, _, { format }) {
+    state.format = format;
+  },
+  input(state, thread, entry) {
+    beginTask(state, thread, entry);
+    reportIdleSpend(thread, true);
+  },
+  reject: changesNothing,
+  refer: changesNothing,
+  offer: changesNothing,
+  uncut(_, thread) {
+    thread.recallable = true;
+  },
+  fork(state, thread) {
+    fork(thread);
+    Object.assign(state, { usedBefore: noneUsed(), isRehearsal: true });
+  },
+  rewind: (_, thread, entry) => rewind(thread, entry),
+  open(state, thread, entry) {
+    state.agent = entry.agent ?? state.agent;
+    resumeTask(thread, entry);
+    reportIdleSpend(thread, false);
+  },
+  hand_back(_, thread, { path }) {
+    const { task } = thread;
+    handOver(thread, path);
+    // Nobody is left to judge that answer.
+    if (task.turn.screened && unhandledVerdict(task) === 'finish') task.turn.unhandled = undefined;
+  },
+  swap: (_, thread, entry) => swap(thread, entry),
+  stop(_, { task }) {
+    task.course.stopped = true;
+  },
+  clock(_, { task }, { running }) {
+    task.meter.running = running;
+  },
+  steer: say,
+  say,
+  notice(_, { noticed, task }, { code, miss }) {
+    noticed.add(code);
+    if (miss) task.course.misses.push(miss.cause);
+  },
+  end: (_, thread, entry) => endTask(thread, entry),
+
+  prepare(_, thread, { model, off }) {
+    const { task } = thread;
+    if (model !== task.route.model) task.route = newRoute(task.route.target, model);
+    thread.disabled = off ?? [];
+    task.turn.prepared = true;
+  },
+  setup: applySetup,
+  remind: (_, thread, entry) => applyReminder(thread, entry),
+  count: (_, thread, entry) => takeCount(thread, entry),
+  request(_, thread, entry) {
+    const { turn } = thread.task;
+    turn.request = entry;
+    turn.batchId = undefined;
+    thread.unsent = undefined;
+    reserve(thread, 1);
+    noteRequest(thread, entry);
+  },
+  batch(_, { task }, { id }) {
+    task.turn.batchId = id;
+  },
+  reply: takeReply,
+  summary: (_, thread, { spend }) => endRequest(thread, spend),
+  failure(_, thread, entry) {
+    noteStoppedWords(thread, entry);
+    if (entry.code !== 'abandoned') noteFailure(thread, entry);
+    endRequest(thread, entry.spend);
+  },
+  retry(_, { task }, { counts }) {
+    task.turn.unhandled = undefined;
+    if (counts) task.strikes[counts]++;
+  },
+  failover(_, thread, { to }) {
+    const { task } = thread;
+    task.route = newRoute(to);
+    task.turn.unhandled = undefined;
+    Object.assign(task.strikes, { attempts: 0, repair: 0 });
+    // A container and its open calls belong to the account that made them.
+    rewrite(thread, { type: 'rewrite', edit: 'container' });
+  },
+  adjust(_, { task }, { off, window, maxOutput }) {
+    const { learned } = task.route;
+    if (off) learned.off.push(off);
+    learned.window = window ?? learned.window;
+    learned.maxOutput = maxOutput ?? learned.maxOutput;
+  },
+
+  guess(state, thread, entry) {
+    for (const part of beginGuess(thread, entry)) change(state, thread, part);
+  },
+  guess_rejected: (_, thread, entry) => rejectGuess(thread, entry),
+  repaired(_, thread) {
+    const { route } = thread.task;
+    thread.trial = undefined;
+    // `count_tokens` may have failed for the same cause.
+    route.cannotCount = false;
+    thread.caching.noDiagnostics ||= route.learned.off.includes('diagnostics');
+  },
+  refresh_request: (_, thread, entry) => beginRefresh(thread, entry),
+  refresh: (_, thread, entry) => endRefresh(thread, entry),
+
+  distilled(_, thread, entry) {
+    const { strikes, meter, turn } = thread.task;
+    distill(thread, entry);
+    strikes.summary = 0;
+    meter.taskTokensAtDistill = meter.used.taskTokens;
+    turn.reminder = undefined;
+  },
+  rewrite: (_, thread, entry) => rewrite(thread, entry),
+  restate: (_, thread, entry) => restate(thread, entry),
+  withhold: (_, thread, entry) => withhold(thread, entry),
+
+  claim: applyToCall,
+  queue: applyToCall,
+  consult: applyToCall,
+  ask: applyToCall,
+  approve: applyToCall,
+  start: applyToCall,
+  unstart: applyToCall,
+  interrupt: applyToCall,
+  suspend: applyToCall,
+  defer: applyToCall,
+  result: applyToCall,
+  late: (state, _, entry) => applyLateResult(state, entry),
+};

@@ -14,6 +14,12 @@ export function noteFailure({ task: { turn, strikes } }: Thread, failure: Entry<
   if (!isSummary) Object.assign(turn, { unhandled: failure, prepared: false });
 }
 
+/** For a request that gives the history no reply. */
+export function endRequest(thread: Thread, spend: Entry<'failure'>['spend']): void {
+  if (spend) charge(thread, spend, false);
+  reserve(thread, -1);
+}
+
 export function takeCount(thread: Thread, { tokens, lasting = false }: Entry<'count'>): void {
   thread.counted = true;
   thread.task.route.cannotCount = lasting;

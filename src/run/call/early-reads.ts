@@ -37,7 +37,7 @@ export class EarlyReads {
 
   /** The reply is over. This stops the reads that it does not ask for, as it was recorded. */
   keepOnly(calls: readonly Call[] = []): void {
-    this.#takeOffers(false);
+    this.#dropOffers();
     if (this.#reads.size === 0) return;
     for (const [id, { scope }] of this.#reads) {
       if (calls.some((call) => call.id === id)) continue;
@@ -50,11 +50,15 @@ export class EarlyReads {
     return this.#reads.get(id);
   }
 
-  #takeOffers(isStreaming: boolean): void {
-    const offers = this.#offers;
+  #dropOffers(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     this.#offers = [];
+  }
+
+  #takeOffers(isStreaming: boolean): void {
+    const offers = this.#offers;
+    this.#dropOffers();
     if (!isStreaming) return;
     const { thread } = this.#session;
     for (const { use, index } of offers) {
