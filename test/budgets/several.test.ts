@@ -21,6 +21,17 @@ test("after a hand-off, a request fits the target's budget and the run's", async
   expect(await all.spent()).toBeCloseTo(expert.mock.bill.usd + triage.mock.bill.usd, 9);
 });
 
+test("a hand-off's target keeps to its own budget in a run that has none", async () => {
+  const experts = sharedBudget(memoryStore(), 'experts', { usd: 0.01 });
+  const expert = setup(() => LONG, { budget: experts });
+  const triage = setup([call('pass')], {
+    tools: [handoff({ name: 'pass', description: 'Passes.', to: expert.agent })],
+  });
+  expect((await triage.run()).status).toBe('limit');
+  expect(expert.mock.bill.usd).toBeGreaterThan(0);
+  expect(await experts.spent()).toBeCloseTo(expert.mock.bill.usd, 9);
+});
+
 test.each([
   ['another store', () => memoryStore()],
   ['the same store', (store) => store],

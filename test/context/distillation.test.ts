@@ -43,6 +43,16 @@ describe('the cache', () => {
     ['a 5m marker before our 1h', { system: [marked('a')], cache: '1h' }, 'Go.'],
     ['a 1h marker after our 5m', { system: 'a' }, [marked('Go.', '1h')]],
     ['a 1h marker after their own 5m', { system: [marked('a')] }, [marked('Go.', '1h')]],
+    ['top-level 1h marker alone', { system: 'a', params: { cache_control: { type: 'ephemeral', ttl: '1h' } } }, 'Go.'],
+    [
+      '5m marker on a tool, before our 1h',
+      {
+        tools: [page(10), { type: 'web_search_20250305', name: 'web_search', cache_control: { type: 'ephemeral' } }],
+        system: 'a',
+        cache: '1h',
+      },
+      'Go.',
+    ],
     [
       'a top-level marker',
       { system: [marked('a', '1h'), marked('b', '1h')], params: { cache_control: { type: 'ephemeral', ttl: '1h' } } },

@@ -27,6 +27,11 @@ async function redeploy(before, after = before) {
 let clock = 0;
 test.each([
   ['a default that changed', schema({ to: z.string().default('credit') }), schema({ to: z.string().default('card') })],
+  [
+    'a default that changed as the need for approval was dropped',
+    schema({ to: z.string().default('credit') }),
+    { ...schema({ to: z.string().default('card') }), approval: undefined },
+  ],
   ['a computed default', schema({ at: z.number().default(() => ++clock) })],
   ['a computed date', { ...schema({ at: z.date().default(() => new Date(++clock)) }), jsonSchema: { type: 'object' } }],
 ])('with %s, the value that was shown runs', async (_, before, after) => {

@@ -162,3 +162,9 @@ describe('a refusal', () => {
     },
   );
 });
+
+test('an input that ends in half a character is sent well formed', async () => {
+  const { run, sent } = setup(['Done.']);
+  expect((await run('Look: 😀'.slice(0, -1))).status).toBe('completed');
+  expect(sent().messages[0].content[0].text).toBe('Look: \ufffd');
+});
