@@ -13,7 +13,8 @@ export const MAX_TOKENS = 32_000;
 /** The cap on turns that a guarded peer is given, if it has a setting for one. */
 export const GUARDED_TURNS = 20;
 export const SYSTEM = 'You are a careful assistant. Use the tools to do the task.';
-export const API_KEY = 'not-a-key';
+/** As long as a real key. A short one is taken for a placeholder, and would spare stopwise the work of redacting it. */
+export const API_KEY = `not-a-key-${'0123456789'.repeat(10)}`;
 
 export const CONTENDERS = {
   bare: { title: 'bare', module: './bare.js' },
