@@ -2,10 +2,11 @@
 //
 // The state's shape, and the rules that make it, change from release to release. So a checkpoint has no format to keep
 // up: it is read only by the build that wrote it, and any other replays the journal.
-import type { Holder, State } from '../loop/state.js';
+import type { State } from '../loop/state.js';
 import { fromLine, toLine } from '../stores/line.js';
 import { isObject } from '../util/json.js';
 import { BUILD_ID } from './build-id.js';
+import { type KeysInText, PackedIds, PackedKeys } from './packed.js';
 
 export interface Checkpoint {
   state: State;
@@ -36,46 +37,20 @@ export const backlogOf = (lines: readonly string[]): Backlog => ({
 
 const labelOf = (id: string): string => `${BUILD_ID} ${JSON.stringify(id)} `;
 
-type Keys = State['keys'];
-
 const packTexts = (texts: readonly string[]): string => texts.map((text) => `${toLine(text)}\n`).join('');
 const unpackTexts = (lines: string): string[] => lines.split('\n').slice(0, -1).map(fromLine);
 
-/** For each key in turn: the key, its holder's id, and the place in `shapes` of all else. With no id, that is all of it. */
-type PackedKeys = [keys: string, ids: string, places: string, shapes: Holder[][]];
-
-/** A key is held for good. Most have one holder, which differs from the others of its tool only in its id. */
-function packKeys(keys: Keys): PackedKeys {
-  const [ids, places, shapes]: [string[], number[], Holder[][]] = [[], [], []];
-  const known = new Map<string, number>();
-  for (const holders of keys.values()) {
-    const { id, call, ...rest } = holders[0] as Holder;
-    const shape = holders.length === 1 && id && !call ? JSON.stringify(rest) : undefined;
-    if (shape && !known.has(shape)) known.set(shape, shapes.push([{ id: '', ...JSON.parse(shape) }]) - 1);
-    ids.push(shape ? id : '');
-    places.push(shape ? (known.get(shape) as number) : shapes.push(holders) - 1);
-  }
-  return [packTexts([...keys.keys()]), packTexts(ids), JSON.stringify(places), shapes];
-}
-
-function unpackKeys([packedKeys, packedIds, packedPlaces, shapes]: PackedKeys): Keys {
-  const [ids, places, keys]: [string[], number[], Keys] = [unpackTexts(packedIds), JSON.parse(packedPlaces), new Map()];
-  unpackTexts(packedKeys).forEach((key, index) => {
-    const [id, holders] = [ids[index], shapes[places[index] as number] as Holder[]];
-    keys.set(key, id ? [{ ...(holders[0] as Holder), id }] : holders);
-  });
-  return keys;
-}
-
 /** Each packs the values that it applies to. Keys and ids grow with a run's age, and devalue is slow over many small values. */
-const reducersFor = ({ keys }: State) => ({
-  Keys: (value: unknown) => value === keys && packKeys(keys),
+const reducersFor = ({ keys, callIds }: State) => ({
+  Keys: (value: unknown) => value === keys && PackedKeys.pack(keys),
+  CallIds: (value: unknown) => value === callIds && PackedIds.pack(callIds),
   Ids: (value: unknown) => value instanceof Set && [...value].every(isString) && [packTexts([...value])],
   // devalue refuses this property, which a model may write in any input. Such a value came from JSON.
   Json: (value: unknown) => isObject(value) && Object.hasOwn(value, '__proto__') && JSON.stringify(value),
 });
 const REVIVERS = {
-  Keys: unpackKeys,
+  Keys: (packed: KeysInText) => new PackedKeys(packed),
+  CallIds: ([text]: [string]) => new PackedIds(text),
   Ids: ([lines]: [string]) => new Set(unpackTexts(lines)),
   Json: (text: string) => JSON.parse(text),
 };

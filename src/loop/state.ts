@@ -29,7 +29,7 @@ export interface State {
   /** Sub-agents under way, by the id of the call that started each. */
   children: Map<string, Thread>;
   /** Every call id that the run has had. They are unique across its sub-agents, so a decision needs no more. */
-  callIds: Set<string>;
+  callIds: IdSet;
   /** How many tasks the run's own agent has been given. */
   tasks: number;
   inputIds: Set<string>;
@@ -37,7 +37,7 @@ export interface State {
   inputId: string | undefined;
   steerIds: Set<string>;
   /** The calls that hold each business key. There are several only where different tools have one name. */
-  keys: Map<string, Holder[]>;
+  keys: KeyMap;
   /** The latest holders to be answered, which still have their calls. */
   recentHolders: Holder[];
   /** Calls that the model was told may have happened. */
@@ -52,6 +52,18 @@ export interface State {
 
 /** The names of the hand-offs and sub-agents that lead from a run's first agent to another. */
 export type Address = readonly string[];
+
+/** These two are as much of a `Set` and a `Map` as a state that was read from a checkpoint has. */
+interface IdSet extends Iterable<string> {
+  has(id: string): boolean;
+  add(id: string): void;
+}
+
+interface KeyMap extends Iterable<[string, Holder[]]> {
+  get(key: string): Holder[] | undefined;
+  set(key: string, holders: Holder[]): void;
+  delete(key: string): void;
+}
 
 export interface Holder {
   id: string;

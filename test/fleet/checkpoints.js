@@ -5,6 +5,12 @@ import { load } from '../../src/journal/look.js';
 /** As an input's metadata, this makes the journal long enough for its task to leave a checkpoint. */
 export const PADDING = '.'.repeat(256_000);
 
+const unpacked = (state) => ({
+  ...state,
+  keys: new Map(state.keys),
+  callIds: new Set(state.callIds),
+  bookmarks: undefined,
+});
 const replayed = (id, entries) => load(undefined, id, { entries });
 
 /** A checkpoint made after `cut` of the entries, with those that follow, must give the state of a full replay. */
@@ -22,6 +28,10 @@ export async function expectStoredCheckpointToHold(store, id) {
   const saved = await store.read(id, { fromCheckpoint: true });
   if (!saved?.checkpoint) return false;
   const [quick, whole] = [await load(store, id, saved), await replayed(id, (await store.read(id)).entries)];
-  expect({ ...quick.state, bookmarks: undefined }).toEqual({ ...whole.state, bookmarks: undefined });
+  expect(unpacked(quick.state)).toEqual(unpacked(whole.state));
+  // A search of the packed ids must find each one, and must not take the start of one for the whole.
+  const asked = [...whole.state.callIds].flatMap((callId) => [callId, callId.slice(0, -1)]);
+  const known = ({ state }) => asked.filter((callId) => state.callIds.has(callId));
+  expect(known(quick)).toEqual(known(whole));
   return true;
 }

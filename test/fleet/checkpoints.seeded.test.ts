@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { memoryStore } from 'stopwise';
-import { mockClaude } from 'stopwise/testing';
+import { call, mockClaude } from 'stopwise/testing';
 import { expect, test } from 'vitest';
-import { setup } from '../support/agents.js';
+import { setup, spy } from '../support/agents.js';
 import { finishRichRun, richAgent, richModel } from '../support/rich-run.js';
 import { trials } from '../support/sample.js';
 import { expectSameFromCheckpoint, expectStoredCheckpointToHold, PADDING } from './checkpoints.js';
@@ -79,4 +79,23 @@ test.each([
   const { reads, say, said } = longChat(change);
   for (const text of 'AB') await say(text);
   expect([said(), reads]).toEqual([['A', 'Answer 1.', 'B'], ['run']]);
+});
+
+test('over several checkpoints, each key is paid once and no call id is used twice', async () => {
+  // These make keys that begin one another, and that sort on either side of the marks between lines.
+  const unit = fc.constantFrom('a', 'b', '\n', '\0', '"', '\\', ' ', '😀', '\uffff');
+  const orders = fc.array(fc.string({ unit, maxLength: 3 }), { minLength: 1, maxLength: 30, size: 'max' });
+  const property = fc.asyncProperty(fc.array(orders, { minLength: 3, maxLength: 4 }), async (tasks) => {
+    const store = memoryStore();
+    const pay = spy('pay', { key: ({ order }) => order });
+    const script = tasks.flatMap((task) => [task.map((order, n) => call('pay', { order }, { id: `c${n}` })), 'Done.']);
+    const { run, of } = setup(script, { store, tools: [pay] });
+    for (const _ of tasks) {
+      expect((await run('Pay.', { id: 'run', metadata: PADDING })).status).toBe('completed');
+      expect(await expectStoredCheckpointToHold(store, 'run')).toBe(true);
+    }
+    expect(pay.calls.map(({ order }) => order)).toEqual([...new Set(tasks.flat())]);
+    expect(new Set(of('tool_result').map(({ callId }) => callId)).size).toBe(tasks.flat().length);
+  });
+  await fc.assert(property, { seed: 20, numRuns: trials(60) });
 });

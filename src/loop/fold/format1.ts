@@ -38,7 +38,7 @@ export function fromFormat1(state: State, thread: Thread, entry: Entry): Entry[]
   const interrupted = entry.type !== 'result' && before.is === 'started';
   const key = 'key' in entry && typeof entry.key === 'string' ? keyFrom(entry.key) : undefined;
   const claims =
-    entry.type === 'start' || (entry.type === 'result' && !hasStarted(before) && !state.keys.has(key ?? ''));
+    entry.type === 'start' || (entry.type === 'result' && !hasStarted(before) && !state.keys.get(key ?? ''));
   return [
     ...(interrupted ? [made({ type: 'interrupt', call: id })] : []),
     ...(claims && key !== undefined ? [made({ type: 'claim', call: id, key })] : []),
