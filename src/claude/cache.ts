@@ -50,7 +50,7 @@ export interface Marked {
  */
 export function markCache(body: Body, marks: Marks | undefined): Marked {
   body.messages = body.messages.slice();
-  const markers = hasMarkers(body) ? validMarkersIn(body) : [];
+  const markers = validMarkersIn(body);
   const messages = marks?.messages ?? body.messages.length;
   const end = lastPlaceBefore(body, messages, 0);
   if (marks) {
@@ -86,19 +86,12 @@ function addMarker(body: Body, markers: Marker[], place: Place | undefined, want
 
 const hasMarker = ({ cache_control }: Markable): boolean => Boolean(cache_control);
 
-function hasMarkers(body: Body): boolean {
-  const inAny = (blocks: string | readonly object[] | undefined): boolean =>
-    Array.isArray(blocks) && blocks.some(hasMarker);
-  return (
-    hasMarker(body) || inAny(body.tools) || inAny(body.system) || body.messages.some(({ content }) => inAny(content))
-  );
-}
-
 /** The caller's markers, once those that the API would reject have been removed or shortened. */
 function validMarkersIn(body: Body): Marker[] {
   const markers: Marker[] = [];
   for (let message = TOOLS; message < body.messages.length; message++) {
     const blocks: readonly Markable[] = blocksAt(body, message);
+    if (!blocks.some(hasMarker)) continue;
     blocks.forEach(({ cache_control }, block) => {
       if (!cache_control) return;
       const place = { message, block };

@@ -117,8 +117,6 @@ export interface Refusals {
   final?: { category: string | null | undefined } | undefined;
 }
 
-const NO_REFUSALS: Refusals = { passedOn: [] };
-
 /** A refusal that comes before any output is free, except in these categories. */
 const BILLED_REFUSALS: readonly unknown[] = ['bio', 'frontier_llm', 'reasoning_extraction'];
 
@@ -148,7 +146,7 @@ function addTokens(spend: Spend, call: Counts): Spend {
   };
 }
 
-export function tokensOf(usage: ApiUsage, refusals: Refusals = NO_REFUSALS): Spend {
+export function tokensOf(usage: ApiUsage, refusals: Refusals): Spend {
   return countedCalls(usage, refusals).reduce(addTokens, { input: 0, output: 0, read: 0, write: 0 });
 }
 
@@ -156,7 +154,7 @@ export function spendOf(
   usage: ApiUsage,
   model: string | undefined,
   asked: Tariff,
-  refusals: Refusals = NO_REFUSALS,
+  refusals: Refusals = { passedOn: [] },
 ): Spend {
   const tariff = asServed(asked, usage);
   const calls = countedCalls(usage, refusals);

@@ -129,12 +129,7 @@ export class Reply {
     return this.#outputWasCounted ? usage : withOutput(usage, request, this.output);
   }
 
-  /** Only a refusal, or a reply that several models attempted, can have any. */
-  get refusals(): Refusals | undefined {
-    return this.stop === 'refusal' || this.#usage?.iterations ? this.#findRefusals() : undefined;
-  }
-
-  #findRefusals(): Refusals {
+  get refusals(): Refusals {
     const passedOn = this.#parts
       .map(({ block }) => block as Beta.BetaContentBlock)
       .filter((block) => block.type === 'fallback')
@@ -296,10 +291,9 @@ export class Reply {
   #takeDelta(index: number, delta: Beta.BetaRawContentBlockDelta): void {
     const part = this.#byIndex.get(index)?.at(-1);
     const piece = pieceOf(delta);
-    if (!piece) {
-      if (part) addDetail(part.block, delta);
-    } else if (!piece.text) return;
-    else if (part && !part.settled && pieceTypeOf(part.block) === piece.type) {
+    if (!piece && part) addDetail(part.block, delta);
+    if (!piece?.text) return;
+    if (part && !part.settled && pieceTypeOf(part.block) === piece.type) {
       this.#expectMore();
       this.#add(part, piece.type, piece.text);
     } else this.#takeStrayPiece(index, part, piece, delta.type);

@@ -6,7 +6,7 @@ import type { State } from '../loop/state.js';
 import { fromLine, toLine } from '../stores/line.js';
 import { isObject } from '../util/json.js';
 import { BUILD_ID } from './build-id.js';
-import { type KeysInText, PackedIds, PackedKeys } from './packed.js';
+import { type KeysInText, linesIn, PackedIds, PackedKeys } from './packed.js';
 
 export interface Checkpoint {
   state: State;
@@ -38,7 +38,7 @@ export const backlogOf = (lines: readonly string[]): Backlog => ({
 const labelOf = (id: string): string => `${BUILD_ID} ${JSON.stringify(id)} `;
 
 const packTexts = (texts: readonly string[]): string => texts.map((text) => `${toLine(text)}\n`).join('');
-const unpackTexts = (lines: string): string[] => lines.split('\n').slice(0, -1).map(fromLine);
+const unpackTexts = (lines: string): string[] => linesIn(lines).map(fromLine);
 
 /** Each packs the values that it applies to. Keys and ids grow with a run's age, and devalue is slow over many small values. */
 const reducersFor = ({ keys, callIds }: State) => ({

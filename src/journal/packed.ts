@@ -8,7 +8,7 @@ const END = '\0';
 
 const headOf = (name: string): string => toLine(name) + END;
 const nameIn = (line: string): string => fromLine(line.slice(0, line.indexOf(END)));
-const linesIn = (text: string): string[] => text.split('\n').slice(0, -1);
+export const linesIn = (text: string): string[] => text.split('\n').slice(0, -1);
 const textOf = (lines: string[]): string => (lines.length > 0 ? `${lines.sort().join('\n')}\n` : '');
 
 /** The line that has this name, by a binary search. */

@@ -129,10 +129,10 @@ export function unreportedEventOf({ caching: { unreported } }: Thread): Live | u
 function answerEvents(entry: Entry<'result' | 'late'>, { use: { name }, late }: Call): Live[] {
   const { call: callId, by: decision } = entry;
   const type = entry.type === 'late' || late ? 'late_result' : 'tool_result';
-  const result: Live = { type, callId, name, content: copy(entry.content), isError: entry.kind !== 'ok' };
-  if (entry.data !== undefined) Object.assign(result, { data: copy(entry.data) });
-  if (entry.kind === 'later') Object.assign(result, { later: true });
-  const events: Live[] = [result];
+  const result = { type, callId, name, content: copy(entry.content), isError: entry.kind !== 'ok' } as const;
+  const events: Live[] = [
+    Object.assign(result, defined({ data: copy(entry.data), later: entry.kind === 'later' || undefined })),
+  ];
   if (decision)
     events.unshift({ type: 'decision', callId, decision, ...defined({ by: entry.decider, reason: entry.reason }) });
   if (entry.type === 'result' && entry.handoff)

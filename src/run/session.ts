@@ -136,7 +136,7 @@ export class Session {
   }
 
   get plan(): Plan {
-    return this.#planner.planFor(this.agent, this.parent?.plan, this);
+    return this.#planner.planFor(this.agent, this.parent?.plan, this.approver !== undefined);
   }
 
   get trace(): Trace | undefined {

@@ -82,7 +82,7 @@ test.each([
 });
 
 test('over several checkpoints, each key is paid once and no call id is used twice', async () => {
-  // These make keys that begin one another, and that sort on either side of the marks between lines.
+  // Few enough that orders repeat, and among them the marks that end a name and a line.
   const unit = fc.constantFrom('a', 'b', '\n', '\0', '"', '\\', ' ', '😀', '\uffff');
   const orders = fc.array(fc.string({ unit, maxLength: 3 }), { minLength: 1, maxLength: 30, size: 'max' });
   const property = fc.asyncProperty(fc.array(orders, { minLength: 3, maxLength: 4 }), async (tasks) => {

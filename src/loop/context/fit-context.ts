@@ -22,11 +22,12 @@ export function fitContext(thread: Thread, plan: Plan): Action | undefined {
   const { draft } = thread.caching;
   if (draft) return useDraft(thread, plan, draft);
   const size = sizeOf(thread, plan).likely;
-  const { threshold } = windowOf(thread, plan);
+  const { window, threshold } = windowOf(thread, plan);
   const large = thread.measured === undefined && size >= threshold / 2;
   const matters = context.count === 'auto' && !thread.task.route.cannotCount && (large || size >= threshold * NEAR);
   if (!thread.counted && (matters || context.count === 'always') && isCountable(thread)) return { type: 'count' };
-  return size >= threshold || distilsEarly(thread, plan) ? distillIfItHelps(thread, plan, size) : undefined;
+  if (size < threshold && !distilsEarly(thread, plan)) return undefined;
+  return distillIfItHelps(thread, plan, { size, window, threshold });
 }
 
 function useDraft(thread: Thread, plan: Plan, draft: NonNullable<Thread['caching']['draft']>): Action {
@@ -34,8 +35,11 @@ function useDraft(thread: Thread, plan: Plan, draft: NonNullable<Thread['caching
   return record(...distillationFacts(thread, plan, { from }, { summary: draft.summary, by: 'model' }));
 }
 
-function distillIfItHelps(thread: Thread, plan: Plan, size: number): Action | undefined {
-  const { window, threshold } = windowOf(thread, plan);
+function distillIfItHelps(
+  thread: Thread,
+  plan: Plan,
+  { size, window, threshold }: Record<'size' | 'window' | 'threshold', number>,
+): Action | undefined {
   const cut = cutFor(thread, plan, 'recent');
   const isWorthIt = isWorthASummary(thread, plan, cut);
   if (size < threshold) return isWorthIt ? { type: 'distill', cut, next: [], early: true } : undefined;

@@ -142,17 +142,17 @@ function encoded(thread: Thread, plan: Plan, call: Call, { kind, value }: Answer
   const keepsWhole = plan.context.recall && !specFor(plan.toolbox, call.use)?.builtIn;
   const notices: Fact<'notice'>[] = [];
   const encoding = encodingOf(plan, call, kind);
-  encoding.maxChars = allowance(thread, plan);
-  if (keepsWhole && plan.toolbox.specs.get('recall')?.builtIn) encoding.remedy = words.useRecall(call.id);
-  encoding.report = (code, message) =>
-    notices.push(notice(code, `The result of ${call.use.name} (${call.id}): ${message}`));
-  const said = encode(value, encoding);
+  const said = encode(value, {
+    ...encoding,
+    maxChars: allowance(thread, plan),
+    remedy: keepsWhole && plan.toolbox.specs.get('recall')?.builtIn ? words.useRecall(call.id) : undefined,
+    report: (code, message) => notices.push(notice(code, `The result of ${call.use.name} (${call.id}): ${message}`)),
+  });
   const result: Encoded = { content: said };
   if (isContent(value))
     Object.assign(result, defined({ data: asJson(value.data), pin: kind === 'ok' ? value.pin : undefined }));
   const before: Fact[] = notices.slice(0, 3);
-  if (keepsWhole && notices.some(({ code }) => code === 'result_cut'))
-    before.push(uncutFact(call, value, encodingOf(plan, call, kind)));
+  if (keepsWhole && notices.some(({ code }) => code === 'result_cut')) before.push(uncutFact(call, value, encoding));
   return { result, before };
 }
 

@@ -147,10 +147,14 @@ function holderFor({ state, isRival }: Omit<Bench, 'busy'>, call: Call, key: str
   return { id, is: its?.state.is === 'kept' ? 'kept' : !its || resultOf(its) ? 'answered' : 'open' };
 }
 
-function refusalOf(bench: Omit<Bench, 'busy'>, call: Call, spec: ToolSpec | undefined): Refusal | undefined {
-  const { state, thread, plan } = bench;
+function refusalOf(
+  { state, thread, plan }: Omit<Bench, 'busy'>,
+  call: Call,
+  spec: ToolSpec | undefined,
+): Refusal | undefined {
   const { use, flaw, late } = call;
   const { round } = thread;
+  const calls = round?.calls ?? [];
   const isNew = !hasStarted(call.state) && !late;
   if (round?.repeatsCycle && isNew) return { as: 'skipped', text: words.REPEATED };
   // The model's code would take the result as that of the call that it wrote, and could not read a warning beside it.
@@ -164,20 +168,6 @@ function refusalOf(bench: Omit<Bench, 'busy'>, call: Call, spec: ToolSpec | unde
   }
   if (!late && plan.disabled.includes(use.toolset_name ?? use.name))
     return { as: 'invalid', text: words.disabledTool(use.name) };
-  const dependsOnOthers =
-    use.toolset_name || spec.handoff || spec.final || state.unsure.length + state.overdue.size > 0;
-  return dependsOnOthers ? refusalForOthers(bench, call, spec, isNew) : undefined;
-}
-
-/** Why a sound call cannot run, given what has become of other calls. */
-function refusalForOthers(
-  { state, thread: { round }, plan }: Omit<Bench, 'busy'>,
-  call: Call,
-  spec: ToolSpec,
-  isNew: boolean,
-): Refusal | undefined {
-  const { use } = call;
-  const calls = round?.calls ?? [];
   // A toolset's actions build on each other, so the first failure stops the rest.
   const failed = (other: Call): boolean =>
     other.use.toolset_name === use.toolset_name && (resultOf(other)?.kind ?? 'ok') !== 'ok';

@@ -151,7 +151,6 @@ export type Admission =
 const ANSWER = 1000;
 
 export function admit(budgets: readonly Budget[], quote: Quote): Admission {
-  if (budgets.every(isAmple)) return { type: 'send', maxTokens: quote.output };
   const all = roomIn(budgets, quote);
   const unreserved = roomIn(budgets, quote, 'unreserved');
   if (all.reached && all.tokens < Math.min(quote.least, quote.output)) return { type: 'limit', reached: all.reached };

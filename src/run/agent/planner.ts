@@ -41,23 +41,18 @@ export class Planner {
     this.#hasStore = hasStore;
   }
 
-  planFor(agent: Config, parent: Plan | undefined, session: { approver: unknown }): Plan {
-    const last = this.#last;
-    return last && this.#stillHolds(last, agent, parent)
-      ? last.plan
-      : this.#replan(agent, parent, session.approver !== undefined);
-  }
-
-  #replan(agent: Config, parent: Plan | undefined, hasApprover: boolean): Plan {
+  planFor(agent: Config, parent: Plan | undefined, hasApprover: boolean): Plan {
+    if (this.#last && this.#stillHolds(this.#last, agent, parent)) return this.#last.plan;
     const { task, setup, disabled } = this.#thread;
     const { route, brief } = task;
     const plan = this.#make(agent, parent?.budgets ?? [], hasApprover);
+    const [lacking, recalls] = [route.learned.off.length, offersRecall(this.#thread)];
     this.#last = {
       plan,
       agent,
       route,
-      lacking: route.learned.off.length,
-      recalls: offersRecall(this.#thread),
+      lacking,
+      recalls,
       limits: brief.limits,
       setup,
       disabled,

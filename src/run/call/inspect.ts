@@ -1,6 +1,6 @@
 // Asks a tool's own code about a call: whether it is on, whether its input is valid, what its key is, and whether it
 // needs approval. This is also the one check that what will run is what was approved.
-import { type Inspection, isUndecided, type Question, type Refusal } from '../../loop/call.js';
+import { type Inspection, isUndecided, type Question } from '../../loop/call.js';
 import { asJson } from '../../loop/decide/results.js';
 import { effectOf } from '../../loop/decide/schedule.js';
 import { keyOf, lockOf } from '../../loop/keys.js';
@@ -30,23 +30,11 @@ export async function inspect(session: Session, call: Call, asks: 'all' | 'key' 
   if (spec.enabled && isResumed && !(await isEnabled(session, spec, call)))
     return { refusal: { as: 'invalid', text: disabledTool(call.use.name) } };
   const checked = await scope.race(spec.check(call.input));
-  if (checked.problems !== undefined) return { refusal: refusalOfInput(call, checked.problems) };
-  const hasGates = spec.key || spec.agent?.session || spec.approval || call.shown;
-  return hasGates ? inspectGates(session, spec, call, checked, asks) : { input: checked.value };
-}
-
-const refusalOfInput = ({ flaw }: Call, problems: string): Refusal =>
-  flaw === 'cut' ? { as: 'invalid', text: FLAWS.cut } : { as: 'invalid', text: invalidInput(problems), quotes: true };
-
-/** What stands between a valid call and its start: its key, and its approval. */
-async function inspectGates(
-  session: Session,
-  spec: ToolSpec,
-  call: Call,
-  checked: { value: unknown },
-  asks: 'all' | 'key',
-): Promise<Inspected> {
-  const { scope } = session;
+  if (checked.problems !== undefined) {
+    const refusal =
+      call.flaw === 'cut' ? { text: FLAWS.cut } : { text: invalidInput(checked.problems), quotes: true as const };
+    return { refusal: { as: 'invalid', ...refusal } };
+  }
   const approved =
     call.shown && !call.child ? await scope.race(asApproved(session, spec, call, checked.value)) : checked;
   const found: Inspected = approved ? { input: approved.value } : { input: checked.value, differs: true };

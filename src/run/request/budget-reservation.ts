@@ -58,7 +58,6 @@ export class BudgetReservation implements Funds {
 
   /** Replaces what is reserved with what the request cost. If its price is unknown, all of it is spent. */
   settle(spend: Pick<Spend, 'usd'>): void {
-    if (!this.isShared) return;
     const { settlements } = this.#shared;
     for (const budget of this.#holders) {
       const settling = settleIn(budget, this.id, spend);

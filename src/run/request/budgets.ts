@@ -47,13 +47,8 @@ type Spender = Pick<Session, 'agent' | 'firstAgent' | 'thread' | 'shared'> & { p
 
 /** One for each ledger, always in the same order, so that two requests cannot each hold what the other waits for. */
 export function budgetsOf(session: Spender): BudgetSource[] {
-  return mayHaveBudget(session) ? oneForEachLedger(everyBudgetOf(session)) : [];
-}
-
-const mayHaveBudget = ({ parent, agent, firstAgent, thread, shared }: Spender): boolean =>
-  Boolean(parent ?? shared.budget ?? thread.task.brief.budget ?? firstAgent.budget ?? agent.budget);
-
-function oneForEachLedger(all: BudgetSource[]): BudgetSource[] {
+  const all = everyBudgetOf(session);
+  if (all.length < 2) return all;
   // A sub-agent is often made with its parent's budget, which must be charged once. The lowest ceiling holds.
   return all
     .toSorted((a, b) => compare(a.budget.usd, b.budget.usd))

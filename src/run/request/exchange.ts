@@ -143,9 +143,7 @@ async function attempt<O extends Order>(session: Session, planned: Attempt<O>, a
       return { type: 'batched' };
     }
     isSent = true;
-    if (purpose === 'refresh') usage = await refresh(session, planned);
-    else await stream(session, planned);
-    usage ??= reply.usage;
+    usage = await (purpose === 'refresh' ? refresh(session, planned) : stream(session, planned));
   } catch (error) {
     // The API bills a request that it took, even if none of its answer gets back.
     const isBilled = Boolean(reply.usage) || (isSent && (mayHaveArrived(error) || isGivenUp(planned, error)));
@@ -159,12 +157,24 @@ async function attempt<O extends Order>(session: Session, planned: Attempt<O>, a
 
 const idleMsOf = ({ agent, plan }: Session): number => agent.retry.idleTimeoutMs ?? idleTimeoutOf(plan.target.client);
 
-function stream(session: Session, { order, reply, permit, scope }: Attempt): Promise<void> {
+async function stream(session: Session, { order, reply, permit, scope }: Attempt): Promise<ApiUsage | undefined> {
   const { client } = session.plan.target;
   const body = Object.assign(order.body, { stream: true as const });
   const headers = order.purpose === 'turn' ? undefined : { 'x-stopwise-request': 'summary' };
   const traceAs = session.trace?.recording && !isInBackground(order) ? session.user.runId : undefined;
-  return send({ client, body, scope, idleMs: idleMsOf(session), headers, traceAs, permit }, reply);
+  await send(
+    {
+      client,
+      body,
+      scope,
+      idleMs: idleMsOf(session),
+      headers,
+      traceAs,
+      permit,
+    },
+    reply,
+  );
+  return reply.usage;
 }
 
 async function refresh({ plan }: Session, { order, scope: parent }: Attempt): Promise<ApiUsage | undefined> {

@@ -2,7 +2,6 @@
 import { invalidOption } from '../../errors.js';
 import { afterInvalidOutput } from '../../loop/decide/replies.js';
 import { type Fact, notice } from '../../loop/entries.js';
-import type { Checked } from '../../tools/schema.js';
 import { defined, isObject } from '../../util/json.js';
 import { isBlank } from '../../util/text.js';
 import { askGuard } from '../guards.js';
@@ -36,18 +35,16 @@ export async function judge(session: Session, ending: Fact<'end'>): Promise<void
 /** There is none if a steer arrived meanwhile, which calls for another answer. */
 async function judgementOf(session: Session): Promise<Judgement | undefined> {
   const { turn, course } = session.thread.task;
-  const { unhandled } = turn;
-  const { final } = course;
-  const checked = await session.scope.race(outputOf(session, undefined, turn.text));
-  let judgement: Judgement = checked.problems === undefined ? { output: checked.value, answer: undefined } : checked;
-  if ('output' in judgement && session.judges.length > 0) judgement = await askJudges(session, judgement.output);
+  const [{ unhandled }, { final }] = [turn, course];
+  const judgement = await askJudges(session);
   return turn.unhandled === unhandled && course.final === final ? judgement : undefined;
 }
 
-async function askJudges(session: Session, output: unknown): Promise<Judgement> {
+async function askJudges(session: Session): Promise<Judgement> {
   const { thread, user, scope } = session;
   let answer: string | undefined;
-  let checked: Checked = { value: output };
+  let checked = await scope.race(outputOf(session, undefined, thread.task.turn.text));
+  if (checked.problems !== undefined) return { problems: checked.problems };
   for (const beforeFinish of session.judges) {
     const context: Parameters<typeof beforeFinish>[0] = user.turnContext({
       text: answer ?? thread.task.turn.text,

@@ -2,7 +2,6 @@
 import { invalidOption } from '../../errors.js';
 import { cleanBlock } from '../../history/blocks.js';
 import { hasThinking, withoutThinking } from '../../history/edits.js';
-import type { MediaLimits } from '../../history/media.js';
 import { unreadableIn } from '../../history/media.js';
 import type { HistoryProblem } from '../../history/problems.js';
 import { repairWithin } from '../../history/repair.js';
@@ -65,34 +64,29 @@ export function checkResume(id: unknown, options: ResumeOptions): Decisions {
   return Object.fromEntries(decisions);
 }
 
-interface Content {
-  content: Block[];
-  notices: Fact[];
-  unreadable: string | undefined;
-}
-
 /** An input as the API takes it, with a notice for each image or document that had to go. */
-export function contentOf({ targets }: Config, input: unknown): Content {
-  const found: Content =
-    typeof input === 'string'
-      ? { content: isBlank(input) ? [] : [textBlock(input.toWellFormed())], notices: [], unreadable: undefined }
-      : cleanBlocks(input, targets[0].media);
-  if (found.content.length === 0) throw invalidOption('The input is empty. Give the model a task.');
-  return found;
-}
-
-function cleanBlocks(input: unknown, media: MediaLimits): Content {
-  if (!Array.isArray(input)) throw invalidOption('The input must be text, or content blocks.');
+export function contentOf(
+  { targets }: Config,
+  input: unknown,
+): { content: Block[]; notices: Fact[]; unreadable: string | undefined } {
+  if (typeof input !== 'string' && !Array.isArray(input))
+    throw invalidOption('The input must be text, or content blocks.');
   const notices: Fact[] = [];
   const report = (rule: string, message: string): void => {
     if (rule === 'bad_media') notices.push(notice('media_dropped', `In the input: ${message}`));
   };
+  const blocks = typeof input === 'string' ? [textBlock(input)] : input;
   const content = asOption('The input', () =>
-    input.flatMap((block) => cleanBlock(block, 'user', media, report) ?? []),
+    blocks.flatMap((block) => cleanBlock(block, 'user', targets[0].media, report) ?? []),
   ).filter((block) => block.type !== 'text' || !isBlank(block.text));
+  if (content.length === 0) throw invalidOption('The input is empty. Give the model a task.');
   if (content.some(({ type }) => type === 'tool_result'))
     throw invalidOption('The input cannot hold tool results. Put them in history.');
-  return { content, notices, unreadable: unreadableIn(input, media) };
+  return {
+    content,
+    notices,
+    unreadable: typeof input === 'string' ? undefined : unreadableIn(blocks, targets[0].media),
+  };
 }
 
 /** A new task, checked and copied before the run is opened, so that nothing the caller does later can change it. */

@@ -2,8 +2,7 @@
 import { quoteInexact } from '../../claude/flaws.js';
 import { StopwiseError } from '../../errors.js';
 import { openBatchOf } from '../../loop/batch/ticket.js';
-import type { Task } from '../../loop/task.js';
-import { newTask } from '../../loop/task.js';
+import { newTask, type Task } from '../../loop/task.js';
 import { answerOf, deferredOf, pendingOf, transcriptOf, usageOf } from '../../loop/views.js';
 import type { FinalCall, LimitName, Outcome, Status } from '../../outcome.js';
 import type { Checked } from '../../tools/schema.js';
