@@ -112,6 +112,10 @@ export type Outcome<Output = string, Final = FinalCall> =
 
 export type Status = Outcome['status'];
 
+/** Whether the model has had its last word, so that a resume would add nothing. */
+export const hasFinished = (status: Status | 'running' | 'interrupted' | undefined): boolean =>
+  status === 'completed' || status === 'truncated' || status === 'refused';
+
 declare module './errors.js' {
   interface StopwiseError {
     /** On an error thrown by `unwrap`: the outcome that was not `completed`. */

@@ -1,4 +1,5 @@
 // `run` and `resume`.
+import { hasFinished } from '../outcome.js';
 import { isBlank } from '../util/text.js';
 import { type Conversation, type ConversationFlags, earlierRun, forNewTask, forResuming } from './conversation.js';
 import { type DecisionFlags, decisionsOf } from './decisions.js';
@@ -11,8 +12,6 @@ import { stopSignal } from './signals.js';
 import { findRun, withRuns } from './store.js';
 import { err } from './terminal.js';
 
-const FINISHED = ['completed', 'truncated', 'refused'];
-
 export async function run(words: string[], flags: ConversationFlags & TaskFlags): Promise<number> {
   const input = await taskOf(words);
   if (!input && !flags.continue) {
@@ -23,7 +22,7 @@ export async function run(words: string[], flags: ConversationFlags & TaskFlags)
   return withRuns(flags.store, async (runs) => {
     const earlier = await earlierRun(runs, flags);
     if (input) return perform(forNewTask(runs, earlier, flags), flags, { input });
-    if (earlier && !FINISHED.includes(earlier.status))
+    if (earlier && !hasFinished(earlier.status))
       return perform(forResuming(runs, earlier, flags), flags, { decisions: {} });
     throw new UsageError('The latest run has finished its task. Give it another: stopwise run -c "And the tests?"');
   });

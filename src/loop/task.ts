@@ -4,6 +4,7 @@ import { roundUsd } from '../claude/cost.js';
 import type { Feature } from '../claude/platforms.js';
 import type { CacheMiss } from '../events.js';
 import type { Notice } from '../notices.js';
+import { hasFinished } from '../outcome.js';
 import type { Block, ResultContent, ToolUse } from '../util/api.js';
 import type { Json } from '../util/json.js';
 import type { Entry, Reached, Reservation, StoredBudget, StoredLimits } from './entries.js';
@@ -228,8 +229,7 @@ export function newTask(input: Block[], given: Partial<Entry<'input'>> = {}): Ta
 }
 
 /** A resume gives such a task's outcome again, and asks the model nothing. */
-export const isFinished = ({ end }: Task): boolean =>
-  end?.status === 'completed' || end?.status === 'truncated' || end?.status === 'refused';
+export const isFinished = ({ end }: Task): boolean => hasFinished(end?.status);
 
 /** The verdict of the last reply, until that has been dealt with. */
 export const unhandledVerdict = ({ turn: { unhandled } }: Task): Entry<'reply'>['verdict'] | undefined =>

@@ -5,6 +5,7 @@ import { decode, notFound } from '../journal/codec.js';
 import { listRuns } from '../journal/list.js';
 import { linesOf } from '../journal/look.js';
 import { runIds } from '../journal/store-calls.js';
+import { hasFinished } from '../outcome.js';
 import type { Config } from '../run/agent/config.js';
 import { agentAt } from '../run/agent/graph.js';
 import { codeOf, isUnreadable } from '../stores/failures.js';
@@ -88,8 +89,7 @@ export async function readRecording(store: Store, id: string): Promise<Recording
 }
 
 /** Whether the model had done all that it meant to. Otherwise the task shows only how it began. */
-export const ranItsCourse = ({ end }: RecordedTask): boolean =>
-  end?.status === 'completed' || end?.status === 'refused' || end?.status === 'truncated';
+export const ranItsCourse = ({ end }: RecordedTask): boolean => hasFinished(end?.status);
 
 /** The tool of `first`, or of an agent that it leads to, that would take this call. */
 export function toolFor(first: Config, call: Call): ToolSpec | undefined {

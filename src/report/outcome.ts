@@ -1,4 +1,5 @@
 // Why did it stop, and what do I do?
+import { hasFinished } from '../outcome.js';
 import { reasonOf, toneOf } from '../view/format.js';
 import { type Choice, choicesOf, endingOf, type Step, type Template } from '../view/next-steps.js';
 import type { ReachedLimit, Story } from '../view/turns.js';
@@ -18,8 +19,7 @@ const BLANKS: Record<string, string> = {
 export function outcomeSection(story: Story, next: Part): Html {
   const ending = endingOf(story);
   const { status, stopReason, error, limit, final } = story.run;
-  const cause =
-    error?.code ?? limit ?? (!final && ['completed', 'truncated', 'refused'].includes(status) && stopReason);
+  const cause = error?.code ?? limit ?? (!final && hasFinished(status) && stopReason);
   return html`<section class="card outcome ${toneOf(status)}" id="outcome" aria-label="Why it stopped">
 <p class="verdict"><strong>${status}</strong><span>${verdictOf(story) ?? reasonOf(ending)}</span>${(cause && html`<code>${cause}</code>`) || ''}</p>
 ${ending.reached && gauge(ending.reached)}${answerOf(story)}${next}</section>`;

@@ -1,7 +1,7 @@
 // Keeps back a reply that may be the final answer until `beforeFinish` has judged it. Every reply that is sent whole
 // passes through here, so an answer that was rejected or replaced never reaches a page that way.
 import type { RunEvent, StoredEvent } from '../events.js';
-import type { Status } from '../outcome.js';
+import { hasFinished, type Status } from '../outcome.js';
 import { type Block, isCall, textBlock } from '../util/api.js';
 
 export interface WholeReply {
@@ -51,6 +51,9 @@ export class AnswerGate {
       case 'retry':
         this.#partial = [];
         return [];
+      case 'end':
+        // A finished task is opened again while a kept call runs, and its answer stands meanwhile.
+        return hasFinished(event.status) ? this.end(event.status, event.passed === true) : [];
       default:
         return [];
     }

@@ -12,7 +12,7 @@ import { aStore, errorText, MESSAGES_OPTIONS, type MessagesOptions, type ViewOpt
 import { PartsBuilder, type UIMessage, type UIPart } from './parts.js';
 import { endingOf, openingOf } from './stored.js';
 import { Translator } from './translate.js';
-import { wasPut } from './waiting.js';
+import { isOwn, wasPut } from './waiting.js';
 
 /**
  * A stored chat as `useChat`'s `messages`, or `[]` if the store has no such run. Without `canApprove`, a call that
@@ -76,6 +76,7 @@ async function replyParts(view: RunView, task: Task, given: ViewOptions): Promis
     translator.pushStored(event);
     const earlier = opening.endings?.get(event);
     if (earlier) translator.end(earlier);
+    else if (ending?.movedOn) translator.noteWaiting(task.ends.get(event)?.unanswered.filter(isOwn) ?? []);
   }
   if (ending) translator.end(ending);
   return ending || page.parts.length > 0 ? page.parts : undefined;

@@ -7,14 +7,14 @@ import { outputOf } from './calls.js';
 import { unreadIn } from './content.js';
 import type { ViewOptions } from './options.js';
 import type { Opening, StreamEnd } from './translate.js';
-import { refer, referOwn, stillWaiting } from './waiting.js';
+import { approvedAndUnanswered, refer, referOwn, stillWaiting } from './waiting.js';
 import type { Chunk } from './writer.js';
 
 /** What a reply starts from when it is sent whole. */
 export async function openingOf(view: RunView, task: Task, options: ViewOptions): Promise<Opening> {
   const endings = new Map<StoredEvent, StreamEnd>();
   for (const [event, end] of task.ends) {
-    if (end !== task.end && (end.status === 'waiting' || end.status === 'limit'))
+    if (end !== task.end && end.status !== 'aborted' && end.status !== 'failed')
       endings.set(event, { ...end, waiting: await referOwn(end.unanswered, options) });
   }
   return { endings, parts: [...unreadIn(task.content), ...earlierWrites(view, task.previous, task)] };
@@ -29,9 +29,13 @@ export async function endingOf(view: RunView, task: Task, options: ViewOptions):
   if (isLatest || (end.status !== 'waiting' && end.status !== 'failed'))
     return { ...end, waiting: await referOwn(end.unanswered, options) };
   // A deferred call is not put to a page again once the chat has moved on, since that would run `onToolCall`.
-  const waiting = (await refer(stillWaiting(view, task), options)).filter(
+  const asked = (await refer(stillWaiting(view, task), options)).filter(
     (call) => call.referred || call.reason === 'approval',
   );
+  // A page loads the chat for as long as a call is referred, so one that is approved stays so until it has its result.
+  const ids = new Set(asked.map(({ callId }) => callId));
+  const approved = approvedAndUnanswered(task).filter(({ callId }) => !ids.has(callId));
+  const waiting = [...asked, ...approved.map((call) => ({ ...call, referred: true }))];
   return { status: waiting.length > 0 ? 'waiting' : 'aborted', waiting, movedOn: true };
 }
 

@@ -6,7 +6,7 @@ import { defined } from '../util/json.js';
 import { type CallEvent, type CallOptions, CallParts, isCallEvent } from './calls.js';
 import type { PageCopy } from './copy.js';
 import { ReplySteps } from './replies.js';
-import type { Waiting } from './waiting.js';
+import type { Unanswered, Waiting } from './waiting.js';
 import { type Chunk, MessageWriter } from './writer.js';
 
 /** What a response starts from. */
@@ -105,6 +105,11 @@ export class Translator {
   /** For a message that is built with no page: the user has answered this call's request for approval. */
   noteApproval(callId: string, approved: boolean): void {
     this.#message.noteApproval(callId, approved);
+  }
+
+  /** For a message that is built with no page: the task waited for these, so the page has those of sub-agents too. */
+  noteWaiting(calls: readonly Unanswered[]): void {
+    for (const call of calls) if (!this.#message.shown(call.callId)) this.#message.call(call, call.input);
   }
 
   /** A task that failed is not finished here, because an error follows. */

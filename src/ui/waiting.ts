@@ -21,6 +21,7 @@ export function unansweredOf(lists: { pending?: Pending[]; deferred?: Omit<Waiti
 
 /** Whether the call is from an earlier task than the one whose ending lists it, and so belongs to another message. */
 export const isKept = (call: Unanswered): boolean => 'laterMessages' in call;
+export const isOwn = (call: Unanswered): boolean => !isKept(call);
 
 /** The calls of an earlier task that still wait: an approval that was kept, or a deferred call that is overdue. */
 export function stillWaiting({ run }: RunView, { events }: Task): Unanswered[] {
@@ -30,6 +31,17 @@ export function stillWaiting({ run }: RunView, { events }: Task): Unanswered[] {
     if (event.type !== 'deferred' || !run.overdue.some(isIt)) return [];
     return { ...omit(event, 'type', 'runId', 'parentCallId', 'at'), reason: 'deferred' };
   });
+}
+
+/** The calls that an earlier task waited on, and that have been approved since but have no result yet. */
+export function approvedAndUnanswered({ end, events }: Task): Unanswered[] {
+  const ids = new Set<string>();
+  for (const event of events) {
+    if (event.type === 'end' && !event.parentCallId) ids.clear();
+    else if (event.type === 'decision' && event.decision === 'approve') ids.add(event.callId);
+    else if (event.type === 'late_result' && !('later' in event)) ids.delete(event.callId);
+  }
+  return end?.unanswered.filter((call) => ids.has(call.callId) && isOwn(call)) ?? [];
 }
 
 /** Asks `canApprove` about each call. Anything but `true`, a throw included, keeps the call from the page. */
@@ -47,10 +59,7 @@ export function refer(calls: readonly Unanswered[], options: ViewOptions): Promi
 }
 
 export const referOwn = (calls: readonly Unanswered[], options: ViewOptions): Promise<Waiting[]> =>
-  refer(
-    calls.filter((call) => !isKept(call)),
-    options,
-  );
+  refer(calls.filter(isOwn), options);
 
 /** A call is put to its approver again when the value that would run has changed, and an earlier yes must not count. */
 export function approvalIdOf(call: Unanswered): string {

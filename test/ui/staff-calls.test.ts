@@ -1,8 +1,9 @@
-import { later, readRun, stopRun } from 'stopwise';
+import { later, memoryStore, readRun, stopRun } from 'stopwise';
 import { call } from 'stopwise/testing';
+import { uiMessages } from 'stopwise/ui';
 import { describe, expect, test } from 'vitest';
-import { json, results, setup, spy } from '../support/agents.js';
-import { chatWith, chunksOf, plain } from './support.js';
+import { gate, json, results, setup, spy } from '../support/agents.js';
+import { chatWith, chunksOf, plain, until } from './support.js';
 
 const REFUND = call('refund', {}, { id: 'toolu_refund' });
 const WAITS = 'This call is waiting for someone else to decide it.';
@@ -71,6 +72,95 @@ describe('a new message', () => {
     const { chat, approve } = await asked([REFUND, 'Very well.'], [refund]);
     await chat.sendMessage({ text: 'No refund.', messageId: chat.messages[0].id });
     expect([(await approve()).ignored, refund.calls]).toEqual([[{ callId: 'toolu_refund', reason: 'too_late' }], []]);
+  });
+});
+
+describe('a page that loads the chat for as long as a call is referred', () => {
+  const outcomes = (messages) => messages.flatMap(({ parts }) => parts).filter(({ type }) => type === 'data-outcome');
+  const refers = (messages) => outcomes(messages).some(({ data }) => data.referred);
+  const decide = (decision) => (agent) => agent.resume('chat', { decisions: { toolu_refund: decision } });
+  const [approve, deny, answer] = [{ type: 'approve' }, { type: 'deny' }, { type: 'result', content: 'Paid.' }].map(
+    decide,
+  );
+  const paying = (run) => ({ script: [REFUND], tools: [spy('refund', { approval: true, run })] });
+  const helper = () => setup([REFUND, 'Inner.'], { tools: [guarded('refund')] }).agent;
+
+  /** What a load would show after each entry that `steps` add. */
+  async function loadsDuring({ script, tools }, writesAgain, steps) {
+    const [inner, loads] = [memoryStore(), []];
+    async function open(id, options) {
+      const writer = await inner.open(id, options);
+      async function append(entries, listing) {
+        for (const entry of entries) {
+          await writer.append([entry], listing);
+          loads.push(await uiMessages(inner, id));
+        }
+      }
+      return { ...writer, append };
+    }
+    const ui = { canApprove: undefined };
+    const { chat, agent, stored } = chatWith([...script, 'One.', 'Two.', 'Three.'], {
+      tools,
+      ui,
+      store: { ...inner, open },
+    });
+    await chat.sendMessage({ text: 'Refund.' });
+    if (writesAgain) await chat.sendMessage({ text: 'Any news?' });
+    loads.splice(0, Infinity, await stored());
+    for (const step of steps) await step(agent);
+    return [...loads, await stored()];
+  }
+
+  const WAYS = {
+    'is approved': [() => paying(), approve],
+    'is denied': [() => paying(), deny],
+    'is approved, and fails': [() => paying(() => Promise.reject(new Error('No funds.'))), approve],
+    'is approved, and answers later': [() => paying(() => later()), approve, answer],
+    'is deferred': [() => ({ script: [REFUND], tools: [spy('refund', { run: () => later() })] }), answer],
+    "is a sub-agent's": [
+      () => ({
+        script: [call('help', { task: 'Go.' })],
+        tools: [helper().asTool({ name: 'help', description: 'Helps.' })],
+      }),
+      approve,
+    ],
+  };
+  const cases = Object.keys(WAYS).flatMap((way) => [
+    [way, false],
+    [way, true],
+  ]);
+
+  test.each(cases)('ends with the whole chat, if the call %s (the user wrote again: %s)', async (way, writesAgain) => {
+    const [make, ...steps] = WAYS[way];
+    const loads = await loadsDuring(make(), writesAgain, steps);
+    const lastLoads = loads.filter((messages) => !refers(messages));
+    expect([refers(loads[0]), refers(loads.at(-1))]).toEqual([true, false]);
+    expect(lastLoads).toEqual(lastLoads.map(() => loads.at(-1)));
+    // Nothing that the page has shown goes away, even for a moment.
+    const shown = (messages) =>
+      messages.flatMap(({ parts }) => parts.flatMap((part) => part.text ?? part.toolCallId ?? []));
+    for (const messages of loads) expect(shown(messages)).toEqual(expect.arrayContaining(shown(loads[0])));
+  });
+
+  test('has the latest answer at once, if it joins while a kept call runs', async () => {
+    const [begun, paid] = [gate(), gate()];
+    const refund = spy('refund', {
+      approval: true,
+      run() {
+        begun.open();
+        return paid;
+      },
+    });
+    const { chat, approve, reload } = await asked([REFUND, 'Not yet.'], [refund]);
+    await chat.sendMessage({ text: 'Any news?' });
+    const approving = approve();
+    await begun;
+    const page = await reload();
+    const joining = page.resumeStream();
+    await until(() => expect([page.status, page.shown]).toEqual(['streaming', ['|', 'Not yet.']]));
+    paid.open();
+    await Promise.all([approving, joining]);
+    expect(page.shown).toEqual(['|', 'Not yet.']);
   });
 });
 

@@ -1,6 +1,6 @@
 // One run: the report, with buttons where the report has commands.
 import { notFound } from '../../journal/codec.js';
-import type { LimitName } from '../../outcome.js';
+import { hasFinished, type LimitName } from '../../outcome.js';
 import { heading } from '../../report/heading.js';
 import { html, type Part } from '../../report/html.js';
 import { pageTitle, panelsOf, SEARCH, sectionLinks } from '../../report/page.js';
@@ -36,8 +36,7 @@ export async function runScreen(site: Site, query: URLSearchParams): Promise<Scr
 /** Resume and Stop keep their places whatever the status, so that neither ever appears under a click meant for the other. */
 function controls(site: Site, story: Story): Part {
   const { id, status, stopped, limit, pending, deferred, batch } = story.run;
-  const isFinished = ['completed', 'truncated', 'refused'].includes(status);
-  if (isFinished || (status === 'waiting' && !batch && pending.length + deferred.length > 0)) return undefined;
+  if (hasFinished(status) || (status === 'waiting' && !batch && pending.length + deferred.length > 0)) return undefined;
   const { reached } = endingOf(story);
   const isServed = site.desk.agentOf(story) !== undefined;
   const unit = limit && reached?.budget === undefined ? UNITS[limit] : undefined;
