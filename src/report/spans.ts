@@ -2,8 +2,7 @@
 
 import { fateOf, isInterruptedWrite } from '../view/calls.js';
 import { duration } from '../view/format.js';
-import type { Story } from '../view/turns.js';
-import { type Call, type Note, type Thread, type Turn, threadsOf } from '../view/turns.js';
+import type { Call, Note, Story, Thread, Turn } from '../view/turns.js';
 import { decisionLabel, noteText } from '../view/wording.js';
 import { turnName } from './links.js';
 
@@ -22,13 +21,10 @@ export interface Span {
 
 const WAITS = { approval: 'Approval', unknown_outcome: 'Unknown outcome', result: 'Deferred' };
 
+/** In the order of time. Those that start in the same millisecond stay in the order of the story. */
 export function spansOf(story: Story): Span[] {
   const end = story.until;
-  const spans = [
-    ...threadsOf(story).flatMap((thread) => spansOfThread(thread, end)),
-    ...[...story.calls.values()].flatMap((call) => spansOfCall(call, end)),
-    ...stops(story),
-  ];
+  const spans = [...spansOfThread(story.thread, end), ...stops(story)];
   // A cache can be kept warm after the last task, which is where the timeline ends.
   return spans
     .filter(({ to }) => to <= end)
@@ -45,11 +41,10 @@ function spansOfThread(thread: Thread, end: number): Span[] {
     const { notes, request, reply } = item;
     const next = (n: number): number => notes[n + 1]?.at ?? (reply ? request.at : (thread.items[i + 1]?.at ?? end));
     const spans = notes.flatMap((note, n) => spansOfNote(note, lane, item, next(n)));
-    if (!reply) return spans;
-    return [
-      ...spans,
-      { lane, kind: 'model', from: request.at, to: reply.at, label: turnName(item), detail: request.model, target },
-    ];
+    const label = turnName(item);
+    if (reply)
+      spans.push({ lane, kind: 'model', from: request.at, to: reply.at, label, detail: request.model, target });
+    return spans.concat(item.calls.flatMap((call) => spansOfCall(call, end)));
   });
 }
 
@@ -108,7 +103,10 @@ function spansOfCall(call: Call, end: number): Span[] {
     const detail = `${call.name}${decision ? `, ${decisionLabel(decision).text}` : ''}`;
     return { lane: 'Waits', kind: 'wait', from, to: to ?? end, label: WAITS[reason], detail, target: call };
   });
-  return [...tries, ...waits];
+  // An approval comes before the call starts, and any other wait after.
+  const approvals = waits.filter(({ label }) => label === WAITS.approval);
+  const others = waits.filter(({ label }) => label !== WAITS.approval);
+  return [...approvals, ...tries, ...(call.thread ? spansOfThread(call.thread, end) : []), ...others];
 }
 
 /** The times when no process had the run, unless a call's own wait accounts for that. */

@@ -40,9 +40,10 @@ export function timeline(story: Story): Html {
       html`<button data-action="zoom" data-zoom="${zoom}" aria-pressed="${String(zoom === 1)}">${zoom}×</button>`,
   );
 
+  const order = new Map(spans.map((span, i) => [span, i]));
   const dense = thread.turns.length > LONG_TURNS;
   const rowHtml = (row: Span[]): Html => {
-    const bars = html`${row.map((span) => bar(span, clock))}`;
+    const bars = html`${row.map((span) => bar(span, order.get(span) as number, clock))}`;
     return dense ? html`<!-- ${bars} -->${sketch(row, clock)}` : bars;
   };
 
@@ -58,13 +59,14 @@ ${lanes.map(({ rows }) => html`<div class="lane" style="--rows:${rows.length}">$
 const extent = ({ place }: Clock, from: number, to: number): string =>
   `left:${percent(place(from))};width:${percent(place(to) - place(from))}`;
 
-function bar({ lane, kind, from, to, label, detail, target }: Span, clock: Clock): Html {
+/** `order` is for the arrow keys. Bars that start together cannot be told apart by their places. */
+function bar({ lane, kind, from, to, label, detail, target }: Span, order: number, clock: Clock): Html {
   const took = to > from ? duration(to - from) : '';
   const reading = [label, took, `at ${dateOf(from).slice(11)}`, detail && clip(detail, 200)]
     .filter(Boolean)
     .join(' · ');
   const text = lane === 'Waits' ? `${label} ${took}` : label;
-  return html`<span class="bar ${kind}" style="${extent(clock, from, to)}" data-reading="${reading}"${target && html` data-href="${hrefOf(target)}"`}><b>${text}</b></span>`;
+  return html`<span class="bar ${kind}" style="${extent(clock, from, to)}" data-order="${order}" data-reading="${reading}"${target && html` data-href="${hrefOf(target)}"`}><b>${text}</b></span>`;
 }
 
 /** Thousands of bars are slow to lay out, so a long run's row is one picture until it is pointed at or zoomed. */

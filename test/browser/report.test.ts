@@ -150,6 +150,25 @@ test('a long run marks each distillation, and can be searched and read by keyboa
   expect(await page.innerText('#timeline .reading')).toMatch(/^Turn 300 /);
 });
 
+test('the arrow keys take bars that start in the same millisecond in the order that they happened', async () => {
+  const { page } = await report(async (store, id) => {
+    const agent = (script, tools) => createAgent({ client: mockClaude(script).client(), model, tools, store });
+    const input = { type: 'object' };
+    const look = tool({ name: 'look', description: 'Looks.', input, run: () => 'Seen.' });
+    const help = agent([call('look'), 'Helped.'], [look]).asTool({ name: 'help', description: 'Helps.' });
+    vi.useFakeTimers({ toFake: ['Date', 'performance'] });
+    const run = agent([call('help', { task: 'Go.' }), call('look'), 'Done.'], [help, look]).run('Go.', { id });
+    await run.finally(() => vi.useRealTimers());
+  });
+  await page.focus('#timeline .scroll');
+  const readings = [];
+  for (const key of ['Home', ...Array(7).fill('ArrowRight')]) {
+    await page.keyboard.press(key);
+    readings.push((await page.innerText('#timeline .reading')).split(' · ')[0]);
+  }
+  expect(readings).toEqual(['Turn 1', 'help', 'Turn 1 of help', 'look', 'Turn 2 of help', 'Turn 2', 'look', 'Turn 3']);
+});
+
 test('search steps through its matches and scrolls to each, and a link opens a turn or a call', async () => {
   const { page, url, run } = await report((store, id) => longRun(store, id, { turns: 120 }));
   const current = () =>

@@ -88,7 +88,7 @@ export function watchTimeline(timeline: HTMLElement): void {
   /** In the order of time. */
   const bars = (): HTMLElement[] => {
     if (!sorted) rows.forEach(unpack);
-    sorted ??= all('.bar', area).sort((a, b) => extentOf(a)[0] - extentOf(b)[0]);
+    sorted ??= all('.bar', area).sort((a, b) => Number(a.dataset.order) - Number(b.dataset.order));
     return sorted;
   };
   const clear = (): void => area.querySelector('.chosen')?.classList.remove('chosen');
