@@ -2,11 +2,10 @@
 //
 // The state's shape, and the rules that make it, change from release to release. So a checkpoint has no format to keep
 // up: it is read only by the build that wrote it, and any other replays the journal.
-import type { State } from '../loop/state.js';
-import { fromLine, toLine } from '../stores/line.js';
+import type { IdSet, State } from '../loop/state.js';
 import { isObject } from '../util/json.js';
 import { BUILD_ID } from './build-id.js';
-import { type KeysInText, linesIn, PackedIds, PackedKeys } from './packed.js';
+import { type KeysInText, PackedIds, PackedKeys } from './packed.js';
 
 export interface Checkpoint {
   state: State;
@@ -37,25 +36,19 @@ export const backlogOf = (lines: readonly string[]): Backlog => ({
 
 const labelOf = (id: string): string => `${BUILD_ID} ${JSON.stringify(id)} `;
 
-const packTexts = (texts: readonly string[]): string => texts.map((text) => `${toLine(text)}\n`).join('');
-const unpackTexts = (lines: string): string[] => linesIn(lines).map(fromLine);
-
 /** Each packs the values that it applies to. Keys and ids grow with a run's age, and devalue is slow over many small values. */
-const reducersFor = ({ keys, callIds }: State) => ({
+const reducersFor = ({ keys, callIds, inputIds, steerIds }: State) => ({
   Keys: (value: unknown) => value === keys && PackedKeys.pack(keys),
-  CallIds: (value: unknown) => value === callIds && PackedIds.pack(callIds),
-  Ids: (value: unknown) => value instanceof Set && [...value].every(isString) && [packTexts([...value])],
+  Ids: (value: unknown) =>
+    (value === callIds || value === inputIds || value === steerIds) && PackedIds.pack(value as IdSet),
   // devalue refuses this property, which a model may write in any input. Such a value came from JSON.
   Json: (value: unknown) => isObject(value) && Object.hasOwn(value, '__proto__') && JSON.stringify(value),
 });
 const REVIVERS = {
   Keys: (packed: KeysInText) => new PackedKeys(packed),
-  CallIds: ([text]: [string]) => new PackedIds(text),
-  Ids: ([lines]: [string]) => new Set(unpackTexts(lines)),
+  Ids: ([text]: [string]) => new PackedIds(text),
   Json: (text: string) => JSON.parse(text),
 };
-
-const isString = (value: unknown): boolean => typeof value === 'string';
 
 /**
  * Most runs never need a checkpoint, so devalue is loaded on demand. Unlike JSON, it keeps maps, sets, cycles, and

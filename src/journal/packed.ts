@@ -1,6 +1,6 @@
-// A run's business keys and call ids, as a checkpoint holds them. Both are kept for good, so to read them all in would
-// make each message slower than the last. They stay as sorted lines of text, in which one can be found when it is wanted.
-import type { Holder, State } from '../loop/state.js';
+// A run's business keys and ids, as a checkpoint holds them. Both are kept for good, so to read them all in would make
+// each message slower than the last. They stay as sorted lines of text, in which one can be found when it is wanted.
+import type { Holder, IdSet, State } from '../loop/state.js';
 import { fromLine, toLine } from '../stores/line.js';
 
 /** It ends a line's name. No name holds it, and it sorts first, so lines are in the order of their names. */
@@ -8,7 +8,7 @@ const END = '\0';
 
 const headOf = (name: string): string => toLine(name) + END;
 const nameIn = (line: string): string => fromLine(line.slice(0, line.indexOf(END)));
-export const linesIn = (text: string): string[] => text.split('\n').slice(0, -1);
+const linesIn = (text: string): string[] => text.split('\n').slice(0, -1);
 const textOf = (lines: string[]): string => (lines.length > 0 ? `${lines.sort().join('\n')}\n` : '');
 
 /** The line that has this name, by a binary search. */
@@ -34,7 +34,7 @@ export class PackedIds {
     this.#text = text;
   }
 
-  static pack(ids: State['callIds']): [text: string] {
+  static pack(ids: IdSet): [text: string] {
     const [text, added] = ids instanceof PackedIds ? [ids.#text, ids.#added] : ['', ids];
     return [textOf(linesIn(text).concat(Array.from(added, headOf)))];
   }

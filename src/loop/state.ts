@@ -32,10 +32,10 @@ export interface State {
   callIds: IdSet;
   /** How many tasks the run's own agent has been given. */
   tasks: number;
-  inputIds: Set<string>;
+  inputIds: IdSet;
   /** That of the root's current task. */
   inputId: string | undefined;
-  steerIds: Set<string>;
+  steerIds: IdSet;
   /** The calls that hold each business key. There are several only where different tools have one name. */
   keys: KeyMap;
   /** The latest holders to be answered, which still have their calls. */
@@ -54,7 +54,7 @@ export interface State {
 export type Address = readonly string[];
 
 /** These two are as much of a `Set` and a `Map` as a state that was read from a checkpoint has. */
-interface IdSet extends Iterable<string> {
+export interface IdSet extends Iterable<string> {
   has(id: string): boolean;
   add(id: string): void;
 }

@@ -27,7 +27,7 @@ const outOfDate = (): Refusal =>
 
 export async function place(chat: Chat, turn: Turn, ask: InputAsk): Promise<Placement> {
   const { id, options } = chat;
-  const stored = new Set([...turn.inputIds].map(messageIdIn));
+  const stored = new Set(Array.from(turn.inputIds, messageIdIn));
   const isStored = (messageId: string): boolean => stored.has(messageId) || isUnnamedInput(messageId);
   const isVersion = (task: TaskName): boolean => messageIdOf(task) === ask.messageId;
   const isEdit = ask.intent === 'edit' || ask.intent === 'regenerate';

@@ -39,7 +39,7 @@ export type Started = Run<unknown> | { outcome: Promise<Outcome<unknown>> };
 
 /** One request's hold on the chat, so that what it has read is still true when it acts. */
 export interface Turn {
-  inputIds: ReadonlySet<string>;
+  inputIds: Iterable<string>;
   /** The calls that need a decision, of any task. */
   pending: Pending[];
   start(input: Input, options: RunOptions): Started;

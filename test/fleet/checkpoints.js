@@ -2,13 +2,15 @@ import { expect } from 'vitest';
 import { checkpointEncoder } from '../../src/journal/checkpoint.js';
 import { load } from '../../src/journal/look.js';
 
+const ID_SETS = ['callIds', 'inputIds', 'steerIds'];
+
 /** As an input's metadata, this makes the journal long enough for its task to leave a checkpoint. */
 export const PADDING = '.'.repeat(256_000);
 
 const unpacked = (state) => ({
   ...state,
   keys: new Map(state.keys),
-  callIds: new Set(state.callIds),
+  ...Object.fromEntries(ID_SETS.map((name) => [name, new Set(state[name])])),
   bookmarks: undefined,
 });
 const replayed = (id, entries) => load(undefined, id, { entries });
@@ -30,8 +32,8 @@ export async function expectStoredCheckpointToHold(store, id) {
   const [quick, whole] = [await load(store, id, saved), await replayed(id, (await store.read(id)).entries)];
   expect(unpacked(quick.state)).toEqual(unpacked(whole.state));
   // A search of the packed ids must find each one, and must not take the start of one for the whole.
-  const asked = [...whole.state.callIds].flatMap((callId) => [callId, callId.slice(0, -1)]);
-  const known = ({ state }) => asked.filter((callId) => state.callIds.has(callId));
+  const asked = ID_SETS.flatMap((name) => [...whole.state[name]]).flatMap((id) => [id, id.slice(0, -1)]);
+  const known = ({ state }) => ID_SETS.map((name) => asked.filter((id) => state[name].has(id)));
   expect(known(quick)).toEqual(known(whole));
   return true;
 }
