@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, transform } from 'esbuild';
 import { publicDeclarations } from './declarations.js';
+import { functionsOfFirstRun, withEagerFunctions } from './eager.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const read = (path) => readFileSync(join(root, path), 'utf8');
@@ -73,10 +74,20 @@ async function buildCode() {
     splitting: true,
     chunkNames: `${SHARED}/[name]-[hash]`,
   });
+  makeEager(metafile.outputs);
   await Promise.all(Object.keys(metafile.outputs).map(compact));
   await build({ ...options, entryPoints: [entry(WORKFLOW)] });
   await buildCommonJs(metafile.outputs);
   writeLicences(Object.keys(metafile.inputs));
+}
+
+/** Only the files that load with the main entry point are changed. The first run also uses the mock's. */
+function makeEager(outputs) {
+  const isLoadedWithIt = ({ kind, external }) => kind === 'import-statement' && !external;
+  const importsOf = (file) => outputs[file].imports.filter(isLoadedWithIt).map(({ path }) => path);
+  const called = functionsOfFirstRun();
+  for (const file of reachable(['dist/index.js'], importsOf))
+    writeFileSync(join(root, file), withEagerFunctions(read(file), called.get(join(root, file))));
 }
 
 /** The package must stay under 4 MB with two copies of its code. Names and short lines keep stack traces useful. */

@@ -9,7 +9,8 @@ test('the root entry bundles for the browser, loads no other entry, and complete
   const loaded = inputs
     .filter((path) => path.startsWith('dist/'))
     .map((path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8'));
-  const isLoaded = (name) => loaded.some((source) => new RegExp(`function\\s${name}\\(`).test(source));
+  const definitionOf = (name) => new RegExp(`function\\s${name}\\(|var\\s${name}=`);
+  const isLoaded = (name) => loaded.some((source) => definitionOf(name).test(source));
   const others = 'mockClaude connectMcp chatResponse temporalWorker fileStore postgresStore checkRuns loadAgent';
   expect(['createAgent', ...others.split(' ')].filter(isLoaded)).toEqual(['createAgent']);
   expect(externals).toEqual([]);
