@@ -71,5 +71,5 @@ test('the entry points share one copy of each module', async () => {
   const options = { bundle: true, platform: 'node', format: 'esm', write: false };
   const { outputFiles } = await build({ stdin: { contents, resolveDir: ROOT }, ...options });
   expect(outputFiles[0].text.match(/\bStopwiseError\d* = class/g)).toHaveLength(1);
-  expect(outputFiles[0].text.match(/\bfunction newState\d*\(/g)).toHaveLength(1);
+  expect(outputFiles[0].text.match(/\b(function|var) newState\d*\b/g)).toHaveLength(1);
 });
