@@ -83,10 +83,8 @@ async function buildCode() {
 
 /** Only the files that load with the main entry point are changed. The first run also uses the mock's. */
 function makeEager(outputs) {
-  const isLoadedWithIt = ({ kind, external }) => kind === 'import-statement' && !external;
-  const importsOf = (file) => outputs[file].imports.filter(isLoadedWithIt).map(({ path }) => path);
   const called = functionsOfFirstRun();
-  for (const file of reachable(['dist/index.js'], importsOf))
+  for (const file of filesLoadedBy(['index'], outputs, ({ kind }) => kind === 'import-statement'))
     writeFileSync(join(root, file), withEagerFunctions(read(file), called.get(join(root, file))));
 }
 
@@ -120,7 +118,6 @@ function namedBuild() {
  * converting the library's share of them, file for file.
  */
 async function buildCommonJs(outputs) {
-  const importsOf = (file) => outputs[file]?.imports.filter(({ external }) => !external).map(({ path }) => path) ?? [];
   const withOwnUrl = ({ path }) => ({
     contents: readFileSync(path, 'utf8').replaceAll(
       'import.meta.url',
@@ -129,10 +126,7 @@ async function buildCommonJs(outputs) {
   });
   await build({
     absWorkingDir: root,
-    entryPoints: reachable(
-      ENTRIES.map((name) => `dist/${name}.js`),
-      importsOf,
-    ),
+    entryPoints: filesLoadedBy(ENTRIES, outputs),
     outbase: 'dist',
     outdir: 'dist/cjs',
     format: 'cjs',
@@ -177,8 +171,10 @@ function buildDeclarations() {
   rmSync(join(root, all), { recursive: true });
 }
 
-function reachable(starts, nextOf) {
-  const found = new Set(starts);
-  for (const item of found) for (const next of nextOf(item)) found.add(next);
+/** The files of these entry points, and all of dist that they import in a way that `follows` accepts. */
+function filesLoadedBy(entries, outputs, follows = () => true) {
+  const found = new Set(entries.map((name) => `dist/${name}.js`));
+  for (const file of found)
+    for (const each of outputs[file]?.imports ?? []) if (!each.external && follows(each)) found.add(each.path);
   return [...found];
 }
