@@ -2,7 +2,7 @@
 
 import { fateOf, isInterruptedWrite } from '../view/calls.js';
 import { duration } from '../view/format.js';
-import type { Call, Note, Story, Thread, Turn } from '../view/turns.js';
+import type { Call, Note, Story, Thread, Turn, Wait } from '../view/turns.js';
 import { decisionLabel, noteText } from '../view/wording.js';
 import { turnName } from './links.js';
 
@@ -98,15 +98,15 @@ function spansOfCall(call: Call, end: number): Span[] {
       target: call,
     };
   });
-  const waits = call.waits.map(({ reason, from, to }): Span => {
+  const waiting = ({ reason, from, to }: Wait): Span => {
     const decision = call.decisions.find(({ at }) => at === to);
     const detail = `${call.name}${decision ? `, ${decisionLabel(decision).text}` : ''}`;
     return { lane: 'Waits', kind: 'wait', from, to: to ?? end, label: WAITS[reason], detail, target: call };
-  });
+  };
   // An approval comes before the call starts, and any other wait after.
-  const approvals = waits.filter(({ label }) => label === WAITS.approval);
-  const others = waits.filter(({ label }) => label !== WAITS.approval);
-  return [...approvals, ...tries, ...(call.thread ? spansOfThread(call.thread, end) : []), ...others];
+  const before = call.waits.filter(({ reason }) => reason === 'approval').map(waiting);
+  const after = call.waits.filter(({ reason }) => reason !== 'approval').map(waiting);
+  return [...before, ...tries, ...(call.thread ? spansOfThread(call.thread, end) : []), ...after];
 }
 
 /** The times when no process had the run, unless a call's own wait accounts for that. */
