@@ -33,9 +33,8 @@ export function redactAll<T>(value: T, secrets: readonly string[]): T {
 /** Whether any string in a JSON value has something to redact. */
 export function holdsSecret(value: unknown, secrets: readonly string[]): boolean {
   const all = spellingsOf(secrets);
-  const shortest = all.at(-1)?.length ?? Infinity;
   const holds = (part: unknown): boolean => {
-    if (typeof part === 'string') return part.length >= shortest && all.some((spelling) => part.includes(spelling));
+    if (typeof part === 'string') return all.some((spelling) => part.includes(spelling));
     return typeof part === 'object' && part !== null && Object.values(part).some(holds);
   };
   return holds(value);
