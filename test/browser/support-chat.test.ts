@@ -157,6 +157,27 @@ test('Stop keeps the words so far across a reload, and an edit takes their place
   expect(JSON.stringify([await page.said(), mock.requests[1].body.messages])).not.toMatch(/Hello|so far/);
 });
 
+test.each([
+  ['nothing', undefined, (route) => route.continue()],
+  ['an answer', 'Show my orders', (route) => route.continue()],
+  ['no connection', 'Show my orders', (route) => route.abort()],
+])('a page takes no message until it has asked to join its chat, and found %s', async (_, earlier, release) => {
+  const page = await visit(shop.url);
+  if (earlier) await page.send(earlier).then(page.idle);
+  const held = new Promise((resolve) => page.route('**/stream', resolve));
+  await page.reload();
+  const join = await held;
+  await page.getByLabel('Message').fill('Any news?');
+  await page.keyboard.press('Enter');
+  expect(await page.locator('button:enabled, .typing').allInnerTexts()).toEqual([]);
+
+  await release(join);
+  await page.tap('Send');
+  await page.sees('You will see it here.');
+  await page.idle();
+  expect(await page.locator('.said p').allInnerTexts()).toEqual([earlier, 'Any news?'].filter(Boolean));
+});
+
 test('a tab on another server joins the answer, and a budget is spent across both', async () => {
   const page = await visit(shop.url);
   const tab = await visit(`${otherShop.url}?chat=${page.chatId}`);
@@ -164,9 +185,8 @@ test('a tab on another server joins the answer, and a budget is spent across bot
   await page.sees('within 30 days');
   await tab.reload();
   await Promise.all([page, tab].map((each) => each.locator('cite', { hasText: 'Returns policy' }).waitFor()));
-  await page.idle();
-  // A tab looks idle for a moment before it has joined, so it is given time to catch up.
-  await expect.poll(tab.said, { timeout: 30_000 }).toBe(await page.said());
+  await Promise.all([page.idle(), tab.idle()]);
+  expect(await tab.said()).toBe(await page.said());
   expect((await page.run()).usage.turns).toBe(2);
 
   await tab.send('Show my orders');
@@ -257,7 +277,7 @@ test('a refund that nobody decides expires, and the customer is told', async () 
 test('a double click gets one whole answer, and a message sent offline or from an old tab is kept', async () => {
   const page = await visit(shop.url);
   await page.getByLabel('Message').fill('Good morning');
-  await page.button('Send').dblclick({ delay: 80, force: true });
+  await page.button('Send').dblclick({ delay: 80 });
   await page.sees('a return to be collected.');
   await page.idle();
   expect([await page.locator('.said').count(), (await page.run()).status]).toEqual([1, 'completed']);

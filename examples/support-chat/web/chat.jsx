@@ -74,7 +74,7 @@ function Chat({ id, stored, me, onSpend }) {
               <Reply key={message.id} {...{ message, chat, busy, isSpent }} open={message === messages.at(-1)} />
             ),
           )}
-          {busy && <span className="typing" role="status" aria-label="Answering" />}
+          {chat.isWorking && <span className="typing" role="status" aria-label="Answering" />}
           {error && <Problem>{error instanceof TypeError ? 'The connection was lost.' : error.message}</Problem>}
           {canSend && messages.length > 0 && (error || !chat.waitsForStaff) && (
             <button

@@ -14,25 +14,31 @@ const STAFF_POLL_MS = 1000;
 /** The latest request, until the server has taken it up. A Stop that overtook it would find nothing to stop. */
 let onItsWay;
 
-const transport = new DefaultChatTransport({
-  fetch(url, init) {
-    onItsWay = plainFetch(url, init);
-    return onItsWay;
-  },
-  // The server has the conversation. Of the earlier messages it needs only the ids, to tell if this page is out of date.
-  prepareSendMessagesRequest({ id, messages, trigger, messageId, body }) {
-    const isNeeded = (message) => message === messages.at(-1) || message.id === messageId;
-    const listed = messages.map((message) => (isNeeded(message) ? message : { id: message.id, role: message.role }));
-    return { api: `/api/chats/${id}`, body: { ...body, trigger, messageId, messages: listed } };
-  },
-  prepareReconnectToStreamRequest: ({ id }) => ({ api: `/api/chats/${id}/stream` }),
-});
+const transportFor = ({ onNothingToJoin }) =>
+  new DefaultChatTransport({
+    async fetch(url, init) {
+      onItsWay = plainFetch(url, init);
+      const response = await onItsWay;
+      if (response.status === 204) onNothingToJoin();
+      return response;
+    },
+    // The server has the conversation. Of the earlier messages it needs only the ids, to tell if this page is out of date.
+    prepareSendMessagesRequest({ id, messages, trigger, messageId, body }) {
+      const isNeeded = (message) => message === messages.at(-1) || message.id === messageId;
+      const listed = messages.map((message) => (isNeeded(message) ? message : { id: message.id, role: message.role }));
+      return { api: `/api/chats/${id}`, body: { ...body, trigger, messageId, messages: listed } };
+    },
+    prepareReconnectToStreamRequest: ({ id }) => ({ api: `/api/chats/${id}/stream` }),
+  });
 
 export function useSupportChat({ id, stored, onSpend }) {
   const path = `/chats/${id}`;
   const [notice, setNotice] = useState();
   const [isActing, setActing] = useState(false);
   const [hitLimit, setHitLimit] = useState(false);
+  // `useChat` says 'ready' while it asks for an answer to join, though one may be under way.
+  const [isJoining, setJoining] = useState(true);
+  const [transport] = useState(() => transportFor({ onNothingToJoin: () => setJoining(false) }));
   /** How the latest request ended, and the promise of the one that is under way. */
   const latest = useRef({});
   const chat = useChat({
@@ -42,15 +48,20 @@ export function useSupportChat({ id, stored, onSpend }) {
     resume: true,
     sendAutomaticallyWhen: (chat) =>
       lastAssistantMessageIsCompleteWithApprovalResponses(chat) || lastAssistantMessageIsCompleteWithToolCalls(chat),
-    onError: (error) => Object.assign(latest.current, { error }),
+    onError(error) {
+      latest.current.error = error;
+      setJoining(false);
+    },
     onFinish({ message }) {
       latest.current.reply = message;
+      setJoining(false);
       onSpend();
     },
   });
   const { messages, status, setMessages, clearError } = chat;
   const isAnswering = status === 'submitted' || status === 'streaming';
-  const busy = isAnswering || isActing;
+  const isWorking = isAnswering || isActing;
+  const busy = isWorking || isJoining;
   const waitsForStaff = !busy && messages.some((message) => outcomeOf(message)?.referred);
 
   // Nothing is pushed to a page when staff decide, so it asks.
@@ -130,6 +141,7 @@ export function useSupportChat({ id, stored, onSpend }) {
     ...chat,
     busy,
     isAnswering,
+    isWorking,
     waitsForStaff,
     hitLimit,
     notice,
