@@ -47,8 +47,8 @@ async function report(make, options = {}, id = 'r') {
 }
 
 const model = 'claude-sonnet-5-6';
-const theIncident = (store, id) =>
-  incident(store, id, (ms) => vi.setSystemTime(Date.now() + ms)).finally(() => vi.useRealTimers());
+const pass = (ms) => void vi.setSystemTime(Date.now() + ms);
+const theIncident = (store, id) => incident(store, id, pass).finally(() => vi.useRealTimers());
 const right = ({ x, width }) => x + width;
 
 test('a short run shows its outcome, its cost in parts, and its sub-agent nested', async () => {
@@ -79,7 +79,7 @@ test('the timeline shows overlapping calls, and each wait where it happened', as
 
 test('a wait of days leaves room for the work', async () => {
   const { page, box } = await report(async (store, id) => {
-    const run = () => new Promise((resolve) => setTimeout(resolve, 500));
+    const run = () => pass(500);
     const tools = [tool({ name: 'pay', description: 'Pays.', input: { type: 'object' }, approval: true, run })];
     const agent = createAgent({
       client: mockClaude([call('pay', {}, { id: 'p' }), 'Paid.']).client(),
@@ -87,9 +87,10 @@ test('a wait of days leaves room for the work', async () => {
       tools,
       store,
     });
-    vi.setSystemTime(Date.now() - 2 * 86_400_000);
-    await agent.run('Pay.', { id }).finally(() => vi.useRealTimers());
-    await agent.resume(id, { decisions: { p: { type: 'approve' } } });
+    pass(-2 * 86_400_000);
+    await agent.run('Pay.', { id });
+    pass(2 * 86_400_000);
+    await agent.resume(id, { decisions: { p: { type: 'approve' } } }).finally(() => vi.useRealTimers());
   });
   expect((await box('pay')).width).toBeGreaterThan((await box('Approval · 2d')).width);
   expect(await page.innerText('.stats')).toContain('and 2d stopped');

@@ -11,6 +11,9 @@ const define = (name, run, options = { effect: 'read' }) =>
 export async function shortRun(store, id, pace = 30) {
   const paced = (...content) => reply(content, { delayMs: pace });
   const slow = (turns, value) => () => sleep(pace * turns).then(() => value);
+  // One read waits for the other to start, so that they overlap however long the machine stalls between them.
+  let trackingStarted;
+  const tracking = new Promise((resolve) => (trackingStarted = resolve));
   const policy = createAgent({
     model,
     client: mockClaude([
@@ -37,8 +40,11 @@ export async function shortRun(store, id, pace = 30) {
       paced('I refunded $79.00 for order A-1042. The kettle was damaged in transit, which the policy covers in full.'),
     ]).client(),
     tools: [
-      define('find_order', slow(4, { item: 'Kettle', cents: 7900 })),
-      define('track_parcel', slow(5, 'Delivered. The driver noted a crushed box.')),
+      define('find_order', () => tracking.then(slow(4, { item: 'Kettle', cents: 7900 }))),
+      define('track_parcel', () => {
+        trackingStarted();
+        return tracking.then(slow(5, 'Delivered. The driver noted a crushed box.'));
+      }),
       define('refund', slow(2, 'Refund re_881 was paid.'), { approval: true }),
       policy.asTool({ name: 'policy', description: 'Answers questions on the refund policy.' }),
     ],
