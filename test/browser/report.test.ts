@@ -181,7 +181,8 @@ test('search steps through its matches and scrolls to each, and a link opens a t
       return [document.querySelector('#found').textContent, holder.closest('.turn').id, seen];
     });
   await page.keyboard.press('/');
-  await page.keyboard.type('17-END');
+  // It goes in at once. After a pause between keys, a part of it would be searched for, and has the same matches.
+  await page.keyboard.insertText('17-END');
   // Turn 117 reads two pages, 117 and -117.
   await eventually(async () => expect(await current()).toEqual(['1 of 3', 'turn-17', true]));
   await page.keyboard.press('Enter');
