@@ -1,9 +1,9 @@
 // Stored runs worth a report. Each takes a store and an id, and goes through the real loop.
 import { createAgent, tool } from 'stopwise';
 import { broken, call, httpError, mockClaude, reply, thinking } from 'stopwise/testing';
+import { gate, sleep } from '../support/waiting.js';
 
 const model = 'claude-sonnet-5-6';
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const define = (name, run, options = { effect: 'read' }) =>
   tool({ name, description: `The ${name} tool.`, input: { type: 'object' }, run, ...options });
 
@@ -12,8 +12,7 @@ export async function shortRun(store, id, pace = 30) {
   const paced = (...content) => reply(content, { delayMs: pace });
   const slow = (turns, value) => () => sleep(pace * turns).then(() => value);
   // One read waits for the other to start, so that they overlap however long the machine stalls between them.
-  let trackingStarted;
-  const tracking = new Promise((resolve) => (trackingStarted = resolve));
+  const tracking = gate();
   const policy = createAgent({
     model,
     client: mockClaude([
@@ -42,7 +41,7 @@ export async function shortRun(store, id, pace = 30) {
     tools: [
       define('find_order', () => tracking.then(slow(4, { item: 'Kettle', cents: 7900 }))),
       define('track_parcel', () => {
-        trackingStarted();
+        tracking.open();
         return tracking.then(slow(5, 'Delivered. The driver noted a crushed box.'));
       }),
       define('refund', slow(2, 'Refund re_881 was paid.'), { approval: true }),

@@ -19,9 +19,10 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { KEYS, withCode } from '../stores/support.js';
 import { MODEL, never, spy } from '../support/agents.js';
 import { CARD, finishOpenRun, OPEN_WRITES, openAgent, openModel } from '../support/open-run.js';
+import { gate } from '../support/waiting.js';
 import { Chat, plain } from '../ui/support.js';
 import { PATIENTLY, results, said } from './cluster.js';
-import { gate, useWorkers } from './workers.js';
+import { useWorkers } from './workers.js';
 
 const { cluster, setUp } = useWorkers();
 
@@ -162,7 +163,7 @@ describe('a decision', () => {
     await runs.start('Go.', { id });
     await runs.outcome(id);
     await runs.decide(id, { r: { type: 'approve', by: 'ana' } });
-    await asked.opened;
+    await asked;
     await worker.stop();
     await work();
     const { text, ignored } = await runs.outcome(id);

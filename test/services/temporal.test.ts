@@ -9,9 +9,10 @@ import { call, httpError, mockClaude, reply } from 'stopwise/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { withCode } from '../stores/support.js';
+import { gate } from '../support/waiting.js';
 import { PATIENTLY, results, said } from './cluster.js';
 import { CROWDED, LONG_POLLS } from './temporal-server.js';
-import { gate, useWorkers } from './workers.js';
+import { useWorkers } from './workers.js';
 
 const { cluster, setUp } = useWorkers();
 
@@ -125,7 +126,7 @@ describe('a task', () => {
       async open(id) {
         if (++attempts > 1) return cluster.store.open(id);
         stuck.open();
-        const writer = await wake.opened.then(() => cluster.store.open(id));
+        const writer = await wake.then(() => cluster.store.open(id));
         return { ...writer, close: () => writer.close().then(left.open) };
       },
     };
@@ -133,12 +134,12 @@ describe('a task', () => {
     const worker = { store, maxHeartbeatThrottleInterval: '1 minute' };
     const { id, runs, mock, workflow } = await setUp([httpError(403), 'Revived.'], { worker });
     await runs.start('Go.', { id });
-    await stuck.opened;
+    await stuck;
     await sleep(1500);
     await cluster.client.activity.fail({ workflowId: workflow.workflowId, activityId: '1' }, new Error('Timed out'));
     expect(await runs.outcome(id)).toMatchObject({ status: 'failed' });
     wake.open();
-    await left.opened;
+    await left;
     expect([(await runs.status(id)).status, mock.requests.length]).toEqual(['failed', 1]);
   });
 
@@ -364,7 +365,7 @@ describe('cancel', () => {
     const deps = () => Promise.resolve(asked.open()).then(make);
     const { id, runs, mock } = await setUp([], { worker: { deps } });
     await runs.start('Go.', { id });
-    await asked.opened;
+    await asked;
     await runs.cancel(id);
     expect(await runs.outcome(id)).toMatchObject({ status: 'aborted' });
     expect(mock.requests).toEqual([]);
@@ -382,7 +383,7 @@ describe('cancel', () => {
     const asked = gate();
     const { id, runs, workflow } = await setUp([() => new Promise(() => asked.open()), 'Done.']);
     await runs.start('Go.', { id });
-    await asked.opened;
+    await asked;
     await workflow.terminate();
     await expect.poll(async () => (await runs.status(id)).status, PATIENTLY).toBe('interrupted');
     await expect(runs.outcome(id)).rejects.toMatchObject(withCode('run_lost'));
@@ -432,7 +433,7 @@ describe('a worker that shuts down', () => {
     const asked = gate();
     const { id, runs, mock, worker, work } = await setUp([() => new Promise(() => asked.open()), 'Done.']);
     await runs.start('Go.', { id });
-    await asked.opened;
+    await asked;
     await Promise.all([runs.steer(id, 'In euros.'), worker.stop()]);
     await work();
     expect(await runs.outcome(id)).toMatchObject({ output: 'Done.' });
@@ -444,7 +445,7 @@ describe('a worker that shuts down', () => {
     const { id, runs, work } = await setUp(['Done.'], { idle: true });
     const worker = await work({ deps: () => new Promise(() => asked.open()) });
     await runs.start('Go.', { id });
-    await asked.opened;
+    await asked;
     await worker.stop();
     await work();
     expect(await runs.outcome(id)).toMatchObject({ output: 'Done.' });
@@ -457,7 +458,7 @@ describe('a worker that shuts down', () => {
     await runs.start('First.', { id });
     await runs.outcome(id);
     await runs.steer(id, 'Second.');
-    await asked.opened;
+    await asked;
     await runs.start('Third.', { id });
     await worker.stop();
     await work();

@@ -6,17 +6,10 @@ import { temporalClient, temporalWorker } from 'stopwise/temporal';
 import { mockClaude } from 'stopwise/testing';
 import { expect, onTestFinished } from 'vitest';
 import { z } from 'zod';
+import { gate } from '../support/waiting.js';
 import { useCluster } from './cluster.js';
 
 Runtime.install({ logger: new DefaultLogger('ERROR'), telemetryOptions: { logging: { filter: 'error' } } });
-
-export function gate<Value = void>() {
-  let open!: (value: Value) => void;
-  const opened = new Promise<Value>((resolve) => {
-    open = resolve;
-  });
-  return { open, opened };
-}
 
 export function useWorkers() {
   const cluster = useCluster();
@@ -36,7 +29,7 @@ export function useWorkers() {
     const tools = [
       tool({ ...payment, name: 'pay' }),
       tool({ ...payment, name: 'refund', approval: true }),
-      tool({ ...payment, name: 'slow', run: () => Promise.resolve(started.open()).then(() => finish.opened) }),
+      tool({ ...payment, name: 'slow', run: () => Promise.resolve(started.open()).then(() => finish) }),
       ...more,
     ];
     const agent = createAgent({ client: mock.client(), model: 'claude-sonnet-5-6', tools, ...agentOptions });
@@ -65,7 +58,7 @@ export function useWorkers() {
     onTestFinished(() => expect(mock.rejected).toEqual([]));
 
     return {
-      ...{ id, agent, shared, mock, paid, work, started: started.opened, finish: finish.open },
+      ...{ id, agent, shared, mock, paid, work, started, finish: finish.open },
       worker: idle ? undefined : await work(),
       runs: temporalClient({ ...shared, client }),
       workflow: client.workflow.getHandle(`${taskQueue}/${id}`),

@@ -2,6 +2,9 @@
 import { createAgent, tool } from 'stopwise';
 import { mockClaude } from 'stopwise/testing';
 import { expect, onTestFinished } from 'vitest';
+import { sleep } from './waiting.js';
+
+export { gate, never, sleep } from './waiting.js';
 
 export const MODEL = 'claude-sonnet-5-6';
 
@@ -71,19 +74,6 @@ export const tokensOf = (usage) =>
 export const json = (value) => JSON.stringify(value);
 export const unmarked = (value) =>
   JSON.parse(JSON.stringify(value, (key, field) => (key === 'cache_control' ? undefined : field)));
-export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-export const never = () => new Promise(() => {});
-
-/** A promise with its `open` function. */
-export function gate() {
-  let open;
-  return Object.assign(
-    new Promise((resolve) => {
-      open = resolve;
-    }),
-    { open: (value) => open(value) },
-  );
-}
 
 /** The header of a PNG of this size, padded to `bytes`, as an image block. */
 export function image(width = 8, height = width, bytes = 64, media_type = 'image/png') {
